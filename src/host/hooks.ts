@@ -1,0 +1,58 @@
+import type { JobControl, UnitKind } from "../control/host.js";
+import type { GpuDevice, GpuStatus, JobGpuDetail } from "../model/gpu.js";
+import type { PerResource } from "../model/resources.js";
+
+export interface HookRequest {
+  id: string;
+  /** The run's folder. The job's owner can pass through it but not list or change it. */
+  runDirectory: string;
+  owner: { uid: number; gid: number } | null;
+  /** The GPUs that the job may see, in the order that it sees them. */
+  gpuUuids: string[];
+  /** The cap on each of those GPUs. */
+  gpuMemoryBytes: number | null;
+  frames: boolean;
+  /** Leaves CUPTI free for a profiler. The job is then unmetered. */
+  profiling: boolean;
+}
+
+/** The parts of `JobCounters` that come from inside the job. */
+export interface HookCounters {
+  gpuSeconds: PerResource;
+  gpuWaitedSeconds: PerResource;
+  spinSeconds: number;
+  units: number;
+  unitKind: UnitKind | null;
+  sleptSeconds: number;
+  gpuMemoryBytes: number;
+}
+
+export interface HookEvents {
+  /** The watchdog saw the job over its GPU memory cap: first as a warning, and then `fatal` if it stayed there. */
+  overGpuMemory(id: string, usedBytes: number, fatal: boolean): void;
+}
+
+/** The GPUs, and the channel to the libraries loaded into each job. It also works on a machine with no GPU. */
+export interface Hooks {
+  readonly gpus: readonly GpuDevice[];
+  /** Why there are no GPUs or they cannot be metered, with the remedy; null when all is well. */
+  readonly gpuProblem: string | null;
+  /**
+   * Makes the job's channel. Returns the variables to set, given a way to read those that the job already has.
+   * Throws a RefusedError if a hook that was asked for has not been built.
+   */
+  prepare(request: HookRequest, variable: (name: string) => string | undefined): Record<string, string>;
+  /** Takes over the channel of a run that an earlier daemon prepared. Totals carry on. */
+  adopt(request: HookRequest): void;
+  /** Lets go of a job that has ended, and returns its final totals. */
+  release(id: string): HookCounters;
+  measure(pidsOf: (id: string) => number[]): {
+    outsideGpuSeconds: PerResource;
+    jobs: ReadonlyMap<string, HookCounters>;
+  };
+  /** Reads the GPU keys of weights and ceilings, and the pacing by unit. Also the heartbeat. */
+  enforce(controls: ReadonlyMap<string, JobControl>): void;
+  gpuStatus(): GpuStatus[];
+  detail(id: string): JobGpuDetail;
+  close(): void;
+}

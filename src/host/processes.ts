@@ -1,0 +1,93 @@
+import type { Readable, Writable } from "node:stream";
+
+export type CpuControlChoice = "auto" | "cgroup" | "signals";
+export type CpuMechanism = "cgroup-v2" | "cgroup-v1" | "signals";
+
+export interface ProcessLaunch {
+  id: string;
+  /** A new, empty folder for this run, writable only by the daemon. It holds all that adoption needs. */
+  runDirectory: string;
+  /** Bytes, because arguments, paths and variables need not be UTF-8. The program is looked up in the job's PATH. */
+  command: Buffer[];
+  environment: Buffer[];
+  cwd: Buffer;
+  umask: number;
+  /** Null runs the job as the daemon's own user. */
+  owner: { uid: number; gid: number } | null;
+  /** Appended to, so that it carries on over restarts. Both streams go here unless redirected. */
+  logDirectory: string;
+  logLimitBytes: number;
+  /** Files opened as the owner, relative to `cwd`. Equal paths share one descriptor. */
+  stdoutPath: string | null;
+  stderrPath: string | null;
+  appendOutput: boolean;
+  /** Also connects the job's three streams to the caller, without loss for as long as the caller reads. */
+  attached: boolean;
+  memoryLimitBytes: number | null;
+}
+
+export interface AttachedStreams {
+  stdin: Writable;
+  stdout: Readable;
+  stderr: Readable;
+}
+
+export interface ProcessExit {
+  /** The job's own status, 128 + signal, 126 or 127 when it could not start, or null if its supervisor was killed. */
+  exitCode: number | null;
+  signal: string | null;
+  /** Why the program could not be started, or why its status is unknown. */
+  failure: string | null;
+  outOfMemory: boolean;
+  endedAtMs: number;
+  cpuSeconds: number;
+  peakMemoryBytes: number;
+}
+
+export type Adoption =
+  { state: "running"; pid: number } | { state: "ended"; exit: ProcessExit } | { state: "unstarted" };
+
+export interface ProcessCounters {
+  cpuSeconds: number;
+  /** As `JobCounters.waitedSeconds`. */
+  cpuWaitedSeconds: number;
+  /** Resident memory of the whole tree. It may be up to a second old. */
+  memoryBytes: number;
+}
+
+export interface CpuControl {
+  /** Null leaves the job as it would be without Fairwarp. */
+  weight: number | null;
+  ceilingCores: number | null;
+}
+
+export interface ProcessEvents {
+  /** The program has been executed. */
+  started(id: string, pid: number): void;
+  /** The whole tree has gone and its output is on disk. Called once, also when the program could not start. */
+  ended(id: string, exit: ProcessExit): void;
+}
+
+/** Jobs as process trees, each under a supervisor that outlives the daemon. No call blocks for long. */
+export interface Processes {
+  readonly mechanism: CpuMechanism;
+  /** Why this mechanism and not a better one, in a sentence for `doctor`. */
+  readonly mechanismReason: string;
+  /** What affinity and quota leave us. */
+  readonly cores: number;
+  start(launch: ProcessLaunch): AttachedStreams | null;
+  /** Takes over a run from an earlier daemon. After "unstarted" that run can never begin, so a new one is safe. */
+  adopt(id: string, runDirectory: string): Adoption;
+  /** Signals the job's first process, its process group as a terminal would, or every descendant. */
+  signal(id: string, signal: NodeJS.Signals, scope: "leader" | "group" | "tree"): void;
+  /** Sends the tree `signal`, then KILL after the grace, even if the daemon dies meanwhile. Wakes a paused job. */
+  terminate(id: string, signal: NodeJS.Signals, graceSeconds: number): void;
+  /** A paused job runs again if the daemon dies. */
+  setPaused(id: string, paused: boolean): void;
+  pidsOf(id: string): number[];
+  measure(): { outsideCpuSeconds: number; jobs: ReadonlyMap<string, ProcessCounters> };
+  /** Also the heartbeat: two seconds after the last call, every limit and pause is lifted. */
+  enforce(controls: ReadonlyMap<string, CpuControl>): void;
+  /** Lifts all limits and lets go of the jobs, which run on. Removes whatever no running job needs. */
+  close(): void;
+}

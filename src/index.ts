@@ -1,0 +1,1 @@
+export { FairwarpError, InputError } from "./model/errors.js";

@@ -1,0 +1,18 @@
+import { spawnSync } from "node:child_process";
+import type { TestContext } from "vitest";
+
+export function findProgram(name: string): string | null {
+  const found = spawnSync("sh", ["-c", 'command -v "$1"', "sh", name], { encoding: "utf8" });
+  return found.status === 0 ? found.stdout.trim() : null;
+}
+
+/** Skips the test and says why when something it needs is absent. In CI that is a failure. */
+export function need(context: TestContext, present: unknown, what: string): void {
+  if (present) return;
+  if (process.env.CI) throw new Error(`CI must provide ${what}`);
+  context.skip(`needs ${what}`);
+}
+
+export function needPrograms(context: TestContext, ...names: string[]): void {
+  for (const name of names) need(context, findProgram(name), `${name} on PATH`);
+}
