@@ -1,0 +1,176 @@
+import type { JobGpuDetail } from "./gpu.js";
+import type { PerResource, ResourceId } from "./resources.js";
+
+export const ACTIVE_STATES = ["queued", "running", "paused"] as const;
+export const JOB_STATES = [...ACTIVE_STATES, "completed", "failed", "cancelled", "timeout", "lost"] as const;
+export type JobState = (typeof JOB_STATES)[number];
+
+export const PREEMPT_MODES = ["suspend", "requeue", "cancel", "never"] as const;
+export type PreemptMode = (typeof PREEMPT_MODES)[number];
+
+export function isActive(job: { state: JobState }): boolean {
+  return job.state === "queued" || job.state === "running" || job.state === "paused";
+}
+
+/** A signal that lets a job checkpoint: sent before its time limit, and when it is to be requeued. */
+export interface WarningSignal {
+  /** Without the SIG, as in USR1. */
+  name: string;
+  beforeSeconds: number;
+  /** For a batch script: whether the shell gets it, or what the shell has started. */
+  toShell: boolean;
+}
+
+/** What the job flags set. */
+export interface JobSettings {
+  name: string;
+  weight: number;
+  priority: number;
+  preempt: PreemptMode;
+  /** Null asks for nothing: the job shares one GPU if there is one to share. */
+  gpus: number | null;
+  gpuMemoryBytes: number | null;
+  memoryBytes: number | null;
+  maxCpus: number | null;
+  exclusive: boolean;
+  frames: boolean;
+  profiling: boolean;
+  targetRate: number | null;
+  maxRate: number | null;
+  timeLimitSeconds: number | null;
+  /** From TERM or the warning signal to KILL. */
+  graceSeconds: number;
+  signal: WarningSignal | null;
+  retries: number;
+  beginAt: string | null;
+  reservation: string | null;
+  /** The machine that `--node` asked for. */
+  requestedNode: string | null;
+  /** File name patterns. Null keeps the stream in the job's log. */
+  output: string | null;
+  error: string | null;
+}
+
+export const DEFAULT_SETTINGS: Omit<JobSettings, "name"> = {
+  weight: 1,
+  priority: 0,
+  preempt: "suspend",
+  gpus: null,
+  gpuMemoryBytes: null,
+  memoryBytes: null,
+  maxCpus: null,
+  exclusive: false,
+  frames: false,
+  profiling: false,
+  targetRate: null,
+  maxRate: null,
+  timeLimitSeconds: null,
+  graceSeconds: 10,
+  signal: null,
+  retries: 0,
+  beginAt: null,
+  reservation: null,
+  requestedNode: null,
+  output: null,
+  error: null,
+};
+
+/** The settings that can change after submission. */
+export type JobChanges = Partial<
+  Pick<
+    JobSettings,
+    "name" | "weight" | "priority" | "preempt" | "maxCpus" | "targetRate" | "maxRate" | "timeLimitSeconds"
+  >
+>;
+
+/** One job, or one array of jobs, as a client asks for it. */
+export interface JobRequest extends Partial<JobSettings> {
+  command: string[];
+  cwd: string;
+  environment?: Record<string, string>;
+  umask?: number;
+  /** Exact bytes in base64, each item ending in NUL, for values that need not be UTF-8. They take precedence. */
+  bytes?: { command?: string; environment?: string; cwd?: string };
+  /** A batch script in base64. It runs in place of the command's first word, with Slurm's variables set. */
+  script?: string;
+  /** As in Slurm: `0-15:4`, `0,6,16-32`, `1-100%4`. */
+  array?: string;
+  /** As in Slurm: `afterok:ID:ID,afterany:ID`. An earlier job of the same request can be given as `#0`, `#1`… */
+  dependency?: string;
+  /** The job waits until a client reads its streams, and is cancelled when that client goes. */
+  attached?: boolean;
+}
+
+export interface JobUsage {
+  cpuSeconds: number;
+  gpuSeconds: number;
+  /** Now for a running job, and the peak for one that has ended. */
+  memoryBytes: number;
+  gpuMemoryBytes: number;
+}
+
+/** Fractions of each resource's capacity. */
+export interface JobShare {
+  wanted: PerResource;
+  allocated: PerResource;
+  measured: PerResource;
+  limitedBy: ResourceId | null;
+  /** Why the job runs no faster, in plain words. */
+  explanation: string;
+}
+
+/** A job as commands and the API show it. What only an owner or administrator may see is null for others. */
+export interface Job extends JobSettings {
+  id: string;
+  /** Counts up on each machine; SLURM_JOB_ID. */
+  number: number;
+  arrayId: string | null;
+  arrayIndex: number | null;
+  user: string;
+  node: string | null;
+  command: string[] | null;
+  cwd: string | null;
+  dependency: string | null;
+  pid: number | null;
+  state: JobState;
+  reason: string | null;
+  exitCode: number | null;
+  restarts: number;
+  preemptions: number;
+  submittedAt: string;
+  startedAt: string | null;
+  endedAt: string | null;
+  /** Of the latest run, not counting pauses. */
+  runSeconds: number;
+  expectedStartAt: string | null;
+  expectedEndAt: string | null;
+  gpuUuids: string[];
+  rate: number | null;
+  rateUnit: "frames" | "progress" | "launches" | null;
+  usage: JobUsage;
+  share: JobShare | null;
+  gpu: JobGpuDetail | null;
+}
+
+/** What `submit --dry-run` says of each job. */
+export interface DryRun {
+  name: string;
+  arrayIndex: number | null;
+  startsNow: boolean;
+  node: string | null;
+  gpuUuids: string[];
+  /** Ids of the jobs that it would displace. */
+  preempts: string[];
+  reason: string | null;
+  expectedStartAt: string | null;
+}
+
+/** The answer to `why`. */
+export interface Explanation {
+  id: string;
+  state: JobState;
+  /** A stable word for scripts, such as "dependency" or "contended". */
+  kind: string;
+  reason: string;
+  details: string[];
+}

@@ -1,0 +1,145 @@
+import { InputError } from "./errors.js";
+import type { WarningSignal } from "./job.js";
+import { quoted } from "./text.js";
+
+export const MAX_ARRAY_TASKS: number = 10_000;
+export const MAX_DEPENDENCIES: number = 10_000;
+const MAX_ARRAY_INDEX = 2 ** 31 - 1;
+const DEFAULT_WARNING_SECONDS = 60;
+
+export interface ArraySpec {
+  indexes: number[];
+  /** How many tasks may run at once. */
+  limit: number | null;
+}
+
+/** Reads `0-15:4`, `0,6,16-32` and `1-100%4`. */
+export function parseArray(text: string): ArraySpec {
+  const malformed = new InputError(`${quoted(text)} is not an array. Write it as 0-15, 0-15:4, 0,6,16-32 or 1-100%4.`);
+  const whole = /^([^%]+)(?:%([1-9]\d*))?$/.exec(text.replace(/\s/g, ""));
+  if (!whole) throw malformed;
+
+  const indexes = new Set<number>();
+  for (const range of whole[1]!.split(",")) {
+    const match = /^(\d+)(?:-(\d+)(?::([1-9]\d*))?)?$/.exec(range);
+    if (!match) throw malformed;
+    const [first, last, step] = [Number(match[1]), Number(match[2] ?? match[1]), Number(match[3] ?? 1)];
+    if (last < first) throw malformed;
+    if (last > MAX_ARRAY_INDEX) throw new InputError(`An array index can be at most ${MAX_ARRAY_INDEX}.`);
+    for (let index = first; index <= last; index += step) {
+      if (indexes.add(index).size > MAX_ARRAY_TASKS) {
+        throw new InputError(`An array can have at most ${MAX_ARRAY_TASKS} tasks. Split ${quoted(text)}.`);
+      }
+    }
+  }
+  return { indexes: [...indexes].sort((a, b) => a - b), limit: whole[2] ? Number(whole[2]) : null };
+}
+
+const DEPENDENCY_KINDS = ["after", "afterok", "afterany", "afternotok", "aftercorr"] as const;
+
+export interface Condition {
+  kind: (typeof DEPENDENCY_KINDS)[number];
+  /** A job's id or an array's. */
+  target: string;
+}
+
+export interface Dependency {
+  /** One of the clauses is enough (`?`), where normally all must hold (`,`). */
+  any: boolean;
+  clauses: Condition[][];
+  /** Also waits for the same user's earlier jobs of the same name. */
+  singleton: boolean;
+}
+
+/** Reads `afterok:A:B,afterany:C`, `afterok:A?afternotok:B` and `singleton`. A bare id means afterany. */
+export function parseDependency(text: string): Dependency {
+  const any = text.includes("?");
+  if (any && /,|singleton/i.test(text)) {
+    throw new InputError(`${quoted(text)} uses "?" together with "," or singleton. Use one or the other.`);
+  }
+  const parts = text.split(/[,?]/).map((part) => part.trim().toLowerCase());
+  const clauses = parts.filter((part) => part !== "singleton").map(parseClause);
+  if (clauses.flat().length > MAX_DEPENDENCIES) {
+    throw new InputError(`A job can depend on at most ${MAX_DEPENDENCIES} others. Depend on a whole array instead.`);
+  }
+  return { any, clauses, singleton: parts.includes("singleton") };
+}
+
+function parseClause(clause: string): Condition[] {
+  const words = clause.split(/\s*:\s*/);
+  const [kindText, ...targets] = words.length === 1 ? ["afterany", ...words] : words;
+  const kind = DEPENDENCY_KINDS.find((known) => known === kindText);
+  if (!kind || targets.includes("")) {
+    throw new InputError(
+      `${quoted(clause)} is not a dependency. Write KIND:ID, where KIND is one of ${DEPENDENCY_KINDS.join(", ")}.`,
+    );
+  }
+  return targets.map((target) => ({ kind, target }));
+}
+
+export function formatDependency({ any, clauses, singleton }: Dependency): string {
+  const written = clauses.map((clause) => [clause[0]!.kind, ...clause.map(({ target }) => target)].join(":"));
+  return [...written, ...(singleton ? ["singleton"] : [])].join(any ? "?" : ",");
+}
+
+const SIGNAL_NUMBERS: Record<string, number> = {
+  HUP: 1,
+  INT: 2,
+  QUIT: 3,
+  USR1: 10,
+  USR2: 12,
+  ALRM: 14,
+  TERM: 15,
+  URG: 23,
+  XCPU: 24,
+};
+export const WARNING_SIGNALS: string[] = Object.keys(SIGNAL_NUMBERS);
+
+/** Reads `USR1`, `SIGUSR1@90` and `B:10@90`. */
+export function parseWarningSignal(text: string): WarningSignal {
+  const match = /^(?:([BR]{1,2}):)?(?:SIG)?(\w+)(?:@(\d+))?$/.exec(text.trim().toUpperCase());
+  const name = WARNING_SIGNALS.find((known) => known === match?.[2] || SIGNAL_NUMBERS[known] === Number(match?.[2]));
+  if (!match || !name) {
+    throw new InputError(
+      `${quoted(text)} is not a warning signal. Write it as USR1@60, with one of ${WARNING_SIGNALS.join(", ")}.`,
+    );
+  }
+  return {
+    name,
+    beforeSeconds: Number(match[3] ?? DEFAULT_WARNING_SECONDS),
+    toShell: match[1]?.includes("B") ?? false,
+  };
+}
+
+export interface PatternValues {
+  number: number;
+  arrayNumber: number;
+  arrayIndex: number | null;
+  name: string;
+  user: string;
+  node: string;
+}
+
+/** Fills in an output file's pattern: %j, %A, %a, %x, %u, %N and %%, with zero padding as in %4a. */
+export function expandFilePattern(pattern: string, job: PatternValues): string {
+  // Slurm's own stand-in for "not an array".
+  const noIndex = 4294967294;
+  const numbers: Record<string, number> = {
+    j: job.number,
+    J: job.number,
+    A: job.arrayNumber,
+    a: job.arrayIndex ?? noIndex,
+    n: 0,
+    t: 0,
+  };
+  const words: Record<string, string> = {
+    x: job.name.replaceAll("/", "_"),
+    u: job.user,
+    N: job.node,
+    s: "batch",
+    "%": "%",
+  };
+  return pattern.replace(/%(\d*)([a-zA-Z%])/g, (whole, width: string, letter: string) => {
+    return numbers[letter]?.toString().padStart(Math.min(10, Number(width)), "0") ?? words[letter] ?? whole;
+  });
+}
