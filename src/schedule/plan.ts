@@ -1,0 +1,73 @@
+// What the planner answers. It is all plain JSON, so it can be stored or sent as it is.
+import type { PreemptMode, UserLimits } from "./snapshot.js";
+
+export interface Start {
+  job: string;
+  machine: string;
+  gpuUuids: string[];
+}
+
+export type Beneficiary = { kind: "job"; id: string; priority: number } | { kind: "reservation"; id: string };
+
+export interface Preemption {
+  job: string;
+  machine: string;
+  mode: Exclude<PreemptMode, "never">;
+  for: Beneficiary;
+}
+
+/** A reservation whose room cannot all be cleared, and the jobs that stand in it. */
+export interface ReservationConflict {
+  reservation: string;
+  machine: string;
+  jobs: string[];
+}
+
+export interface Shortage {
+  /** `gpus` counts the devices that could take the job; `gpu-memory` is that of the best device that cannot. */
+  resource: "slots" | "cores" | "memory" | "gpus" | "gpu-memory";
+  needed: number;
+  available: number;
+}
+
+/** Where a job comes closest to fitting, and what it lacks there. */
+export interface Misfit {
+  machine: string;
+  shortages: Shortage[];
+}
+
+/** Why no amount of waiting would help. */
+export type NeverFits =
+  | ({ kind: "too-large" } & Misfit)
+  | { kind: "no-such-machine"; machine: string | null }
+  | { kind: "over-limit"; limit: keyof UserLimits; allowed: number; needed: number }
+  | { kind: "reservation-over"; reservation: string };
+
+/** `expectedStartSeconds` follows from time limits, so the job may start sooner. It is null where they do not tell. */
+export type WaitReason =
+  | { kind: "never-fits"; cause: NeverFits }
+  | ({ kind: "no-room"; expectedStartSeconds: number | null } & Misfit)
+  /** Jobs of lower priority run, but taking all that can be taken would not make room. */
+  | ({ kind: "preemption-cannot-help"; expectedStartSeconds: number | null } & Misfit)
+  /** Its room is promised, and the jobs in it have been told to go. */
+  | { kind: "clearing"; machine: string }
+  | { kind: "held-for-job"; machine: string; job: string; expectedStartSeconds: number | null }
+  | { kind: "held-for-reservation"; machine: string; reservation: string; expectedStartSeconds: number | null }
+  | { kind: "reservation-not-started"; reservation: string; expectedStartSeconds: number }
+  | { kind: "user-limit"; limit: keyof UserLimits; allowed: number; held: number; needed: number }
+  | { kind: "draining"; machine: string }
+  /** It was requeued again and again, and sits out a while. */
+  | { kind: "cooling-down"; preemptions: number; expectedStartSeconds: number };
+
+/** Apply the preemptions, then the resumes, then the starts: a start may count on a suspension in the same plan. */
+export interface QueuePlan {
+  preemptions: Preemption[];
+  /** Ids of suspended jobs that may run again, where they are. */
+  resumes: string[];
+  starts: Start[];
+  /** By job id and in queue order, for every job that stays waiting or suspended. Jobs may share one reason object. */
+  waits: Map<string, WaitReason>;
+  conflicts: ReservationConflict[];
+  /** When to plan again even if nothing happens. Always later than now. */
+  nextPlanAtSeconds: number | null;
+}

@@ -1,0 +1,138 @@
+// What the planner is told. Every time is in seconds on one clock, the same as the `nowSeconds` given with it.
+import type { QueueSettings } from "./settings.js";
+
+export interface Gpu {
+  uuid: string;
+  model: string;
+  /** What jobs can be promised. */
+  memoryBytes: number;
+  /** Held by processes that are not jobs. */
+  outsideMemoryBytes: number;
+  /** How busy it is, from 0 to 1. */
+  load: number;
+}
+
+export interface Machine {
+  name: string;
+  /** Nothing new starts here. Suspended jobs still resume, or the machine would never empty. */
+  draining: boolean;
+  /** How many jobs may run at once. */
+  slots: number;
+  cores: number;
+  memoryBytes: number;
+  gpus: readonly Gpu[];
+  /** How busy its cores are, from 0 to 1. */
+  cpuLoad: number;
+}
+
+/** What a job holds besides its one slot. Declared amounts count, not what is in use at the moment. */
+export interface Needs {
+  /** Cores held outright, as in a batch log. Live jobs share CPU time, so theirs is 0. */
+  cores: number;
+  memoryBytes: number;
+  gpus: number;
+  /** On each of its GPUs. An exclusive job that leaves this at 0 is taken to want the whole card. */
+  gpuMemoryBytes: number;
+  /** Its GPUs are its alone. With `gpus` at 0, the whole machine is. */
+  exclusive: boolean;
+  /**
+   * With `gpus` at 0: it is shown one shared GPU if there is one to give, but neither waits for it nor blocks it.
+   * Clear this alone, leaving `gpus` at 0, once the job uses that GPU: it then counts as a sharer there.
+   */
+  gpuOptional: boolean;
+  /** The only machine that it may run on. */
+  machine: string | null;
+  /** The GPU models that it accepts. Absent or empty means any. */
+  gpuModels?: readonly string[];
+}
+
+export type PreemptMode = "suspend" | "requeue" | "cancel" | "never";
+
+/** A job that may start as soon as there is room. Leave out those held by a start time, dependency or array limit. */
+export interface QueueJob {
+  id: string;
+  user: string;
+  /** Higher goes first, and may preempt lower. */
+  priority: number;
+  /** A requeued job keeps its first submit time. Ties keep the order of the list. */
+  submittedAtSeconds: number;
+  needs: Needs;
+  timeLimitSeconds: number | null;
+  preempt: PreemptMode;
+  /** From being told to go (the warning signal, or TERM) until it is killed. */
+  graceSeconds: number;
+  preemptions: number;
+  lastPreemptedAtSeconds: number | null;
+  /** The id of the reservation that it runs in. */
+  reservation: string | null;
+}
+
+/**
+ * - `running`
+ * - `suspended`: frozen by the planner. It gives up its slot, cores and turn on its GPUs, and keeps its memory.
+ * - `paused`: frozen by its user. It keeps everything and can be a victim. A job that is both is `suspended`.
+ * - `ending`: told to go, for whatever cause, and not yet gone. Its room is counted on, but not yet handed out.
+ */
+export type PlacedState = "running" | "suspended" | "paused" | "ending";
+
+export interface PlacedJob extends QueueJob {
+  state: PlacedState;
+  machine: string;
+  gpuUuids: readonly string[];
+  /** When it last started or resumed. */
+  startedAtSeconds: number;
+  /** Time already counted against its limit: before `startedAtSeconds` while it runs, and all of it while frozen. */
+  ranSeconds: number;
+}
+
+/** Null is no limit. They count across all machines. */
+export interface UserLimits {
+  runningJobs: number | null;
+  gpus: number | null;
+  memoryBytes: number | null;
+}
+
+export interface QueueUser {
+  name: string;
+  weight: number;
+  /** Resource-seconds, decayed to now with `decayedUse`. */
+  recentUse: number;
+  limits: UserLimits;
+}
+
+/** Made by `bookReservation`. Its jobs use its room first, and may add any room that is free beside it. */
+export interface Reservation {
+  id: string;
+  machine: string;
+  startSeconds: number;
+  endSeconds: number;
+  /** These take the same fraction of the machine's slots, and at least one. */
+  cores: number;
+  memoryBytes: number;
+  /** Whole devices. */
+  gpuUuids: readonly string[];
+}
+
+export interface QueueSnapshot {
+  machines: readonly Machine[];
+  waiting: readonly QueueJob[];
+  placed: readonly PlacedJob[];
+  /** A user who is not listed has weight 1, no recent use and no limits. */
+  users: readonly QueueUser[];
+  /** Those that have ended are ignored. */
+  reservations: readonly Reservation[];
+  /** Start from `DEFAULT_QUEUE_SETTINGS`. */
+  settings: QueueSettings;
+}
+
+export const NO_NEEDS: Needs = {
+  cores: 0,
+  memoryBytes: 0,
+  gpus: 0,
+  gpuMemoryBytes: 0,
+  exclusive: false,
+  gpuOptional: false,
+  machine: null,
+};
+
+export const NO_LIMITS: UserLimits = { runningJobs: null, gpus: null, memoryBytes: null };
