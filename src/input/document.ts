@@ -1,0 +1,57 @@
+import type { z } from "zod";
+import { InputError } from "../model/errors.js";
+import { printable } from "../model/text.js";
+import { formatSize, MIB } from "../model/units.js";
+import { parseJson } from "./json.js";
+import { type Parsed, placeAt, type Source } from "./syntax.js";
+import { readText, sourceNameOf, tooLarge } from "./text.js";
+import { validate } from "./validate.js";
+import { parseYaml } from "./yaml.js";
+
+export interface DocumentLimits {
+  maxBytes: number;
+  /** YAML takes far more time and memory to read than JSON, so it has a lower limit. */
+  maxYamlBytes: number;
+  maxDepth: number;
+  maxAliases: number;
+}
+
+const DEFAULT_LIMITS: DocumentLimits = { maxBytes: 64 * MIB, maxYamlBytes: 4 * MIB, maxDepth: 32, maxAliases: 2000 };
+
+function parse(source: Source, limits: DocumentLimits): Parsed {
+  const sizeBytes = Buffer.byteLength(source.text);
+  if (sizeBytes > limits.maxBytes) throw tooLarge(source.name, limits.maxBytes);
+  try {
+    return parseJson(source, limits.maxDepth);
+  } catch (error) {
+    if (!(error instanceof SyntaxError)) throw error;
+    // YAML also reads JSON that was typed with a trailing comma or single quotes.
+    if (sizeBytes <= limits.maxYamlBytes) return parseYaml(source, limits.maxDepth, limits.maxAliases);
+    throw new InputError(
+      `${source.name} is past the limit of ${formatSize(limits.maxYamlBytes)} for YAML, and is not JSON ` +
+        `(${printable(error.message)}). Write it as JSON, up to ${formatSize(limits.maxBytes)}.`,
+    );
+  }
+}
+
+/** Reads YAML or JSON and checks it against a schema. An InputError gives each fault's line and field. */
+export function parseDocument<Schema extends z.ZodType>(
+  text: string,
+  sourceName: string,
+  schema: Schema,
+  limits: Partial<DocumentLimits> = {},
+): z.output<Schema> {
+  const source = { name: sourceName, text: text.replace(/\r\n?/g, "\n") };
+  const { value, offsetOf } = parse(source, { ...DEFAULT_LIMITS, ...limits });
+  return validate(value, schema, (path) => placeAt(source, offsetOf(path)));
+}
+
+/** As `parseDocument`, from a file or, for `-`, standard input. */
+export function readDocument<Schema extends z.ZodType>(
+  path: string,
+  schema: Schema,
+  limits: Partial<DocumentLimits> = {},
+): z.output<Schema> {
+  const text = readText(path, { maxBytes: limits.maxBytes ?? DEFAULT_LIMITS.maxBytes });
+  return parseDocument(text, sourceNameOf(path), schema, limits);
+}

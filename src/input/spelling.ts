@@ -1,0 +1,49 @@
+import { printable } from "../model/text.js";
+
+const MAX_LISTED = 24;
+
+/** A name without its letter case and word separators, so that `Max rate`, `max_rate` and `maxRate` are equal. */
+export function plainName(name: string): string {
+  return name.toLowerCase().replace(/[\s_-]+/g, "");
+}
+
+/** Counts insertions, deletions, replacements and swaps of neighbours. */
+function editDistance(from: string, to: string): number {
+  const rows = [Array.from({ length: to.length + 1 }, (_, j) => j)];
+  for (let i = 1; i <= from.length; i++) {
+    const above = rows[i - 1]!;
+    const row = [i];
+    for (let j = 1; j <= to.length; j++) {
+      const replace = above[j - 1]! + (from[i - 1] === to[j - 1] ? 0 : 1);
+      const swapped = i > 1 && j > 1 && from[i - 1] === to[j - 2] && from[i - 2] === to[j - 1];
+      row.push(Math.min(above[j]! + 1, row[j - 1]! + 1, replace, swapped ? rows[i - 2]![j - 2]! + 1 : Infinity));
+    }
+    rows.push(row);
+  }
+  return rows[from.length]![to.length]!;
+}
+
+/** The known name that was most likely meant, if any is close. */
+export function closestName(written: string, known: Iterable<string>): string | undefined {
+  const plain = plainName(written);
+  let closest: string | undefined;
+  let distanceToBeat = plain.length < 6 ? 2 : 3;
+  for (const name of known) {
+    const candidate = plainName(name);
+    if (Math.abs(candidate.length - plain.length) >= distanceToBeat) continue;
+    const distance = editDistance(plain, candidate);
+    if (distance < distanceToBeat) [closest, distanceToBeat] = [name, distance];
+  }
+  return closest;
+}
+
+export function listNames(names: readonly string[]): string {
+  const listed = names.slice(0, MAX_LISTED).map((name) => printable(name.slice(0, 40)));
+  return listed.join(", ") + (names.length > MAX_LISTED ? ` and ${names.length - MAX_LISTED} more` : "");
+}
+
+/** The remedy for a name that is not among the known ones. */
+export function suggestName(written: string, known: readonly string[]): string {
+  const closest = closestName(written, known);
+  return closest === undefined ? `Use one of: ${listNames(known)}.` : `Did you mean "${printable(closest)}"?`;
+}

@@ -1,0 +1,155 @@
+import type { z } from "zod";
+import { InputError } from "../model/errors.js";
+import { plural, printable, quoted } from "../model/text.js";
+import { listNames, suggestName } from "./spelling.js";
+
+export type FieldPath = readonly PropertyKey[];
+
+/** Names the place of a field, such as its file and line. */
+export type Locate = (path: FieldPath) => string;
+
+interface Problem {
+  path: FieldPath;
+  message: string;
+  isUnknownKey?: boolean;
+}
+
+const MAX_PROBLEMS_SHOWN = 5;
+const KINDS: Record<string, string> = {
+  string: "text",
+  number: "a number",
+  int: "a whole number",
+  boolean: "true or false",
+  array: "a list",
+  tuple: "a list",
+  object: "keys with values",
+  record: "keys with values",
+  map: "keys with values",
+};
+
+function describeValue(value: unknown): string {
+  if (typeof value === "string") return `the text ${quoted(value)}`;
+  if (Array.isArray(value)) return "a list";
+  return typeof value === "object" && value !== null ? "keys with values" : String(value);
+}
+
+function wrongKind(expected: string, value: unknown): string {
+  if (value === undefined) return `is missing. Give ${expected}.`;
+  if (value === null) return `is empty. Give ${expected}.`;
+  let remedy = "";
+  if (expected === KINDS.string && typeof value !== "object") remedy = " Put it in quotes.";
+  if (expected === KINDS.number && typeof value === "string") remedy = " Write it as 2 or 1.5, with no quotes or unit.";
+  return `must be ${expected}, not ${describeValue(value)}.${remedy}`;
+}
+
+function outOfBounds(origin: string, relation: string, bound: number, value: unknown): string {
+  if (origin === "string" || origin === "array") {
+    if (relation === "at least" && bound === 1) return "must not be empty.";
+    return `must have ${relation} ${plural(bound, origin === "string" ? "character" : "item")}.`;
+  }
+  return `must be ${relation} ${bound}, not ${describeValue(value)}.`;
+}
+
+function notAChoice(choices: readonly unknown[], value: unknown): string {
+  const names = choices.map(String);
+  if (typeof value === "string") return `cannot be ${quoted(value)}. ${suggestName(value, names)}`;
+  return wrongKind(names.length === 1 ? names[0]! : `one of ${listNames(names)}`, value);
+}
+
+/** One line for each unknown key that can be shown. */
+function unknownKeys(keys: readonly string[], schema: unknown): string {
+  const known = Object.keys((schema as z.ZodObject).shape ?? {});
+  const remedy = (key: string): string => (known.length > 0 ? suggestName(key, known) : "Remove it.");
+  return keys
+    .slice(0, MAX_PROBLEMS_SHOWN)
+    .map((key) => `is an unknown key. ${remedy(key)}`)
+    .join("\n");
+}
+
+function noAlternative(issue: z.core.$ZodRawIssue<z.core.$ZodIssueInvalidUnion>): string {
+  if (issue.discriminator && Array.isArray(issue.options)) {
+    return notAChoice(issue.options, (issue.input as Record<string, unknown>)[issue.discriminator]);
+  }
+  const kinds = issue.errors.flat().flatMap((inner) => {
+    if (inner.code === "invalid_value") return inner.values.map(String);
+    return inner.code === "invalid_type" ? [KINDS[inner.expected] ?? inner.expected] : [];
+  });
+  return wrongKind([...new Set(kinds)].join(", or ") || "in one of the accepted forms", issue.input);
+}
+
+/** Words for a fault whose schema gives no message of its own. */
+function plainMessage(issue: z.core.$ZodRawIssue): string {
+  switch (issue.code) {
+    case "invalid_type":
+      return wrongKind(KINDS[issue.expected] ?? issue.expected, issue.input);
+    case "too_small":
+      return outOfBounds(issue.origin, issue.inclusive ? "at least" : "more than", Number(issue.minimum), issue.input);
+    case "too_big":
+      return outOfBounds(issue.origin, issue.inclusive ? "at most" : "less than", Number(issue.maximum), issue.input);
+    case "invalid_value":
+      return notAChoice(issue.values, issue.input);
+    case "unrecognized_keys":
+      return unknownKeys(issue.keys, issue.inst);
+    case "invalid_union":
+      return noAlternative(issue);
+    case "invalid_format":
+      return `must be in the form ${issue.pattern ?? issue.format}, not ${describeValue(issue.input)}.`;
+    case "invalid_key":
+      return `is not allowed as a key: ${issue.issues[0]?.message}`;
+    default:
+      return `cannot be ${describeValue(issue.input)}.`;
+  }
+}
+
+function isOfAnotherKind(issues: readonly z.core.$ZodIssue[]): boolean {
+  return issues.some(({ code, path }) => path.length === 0 && (code === "invalid_type" || code === "invalid_value"));
+}
+
+function problemsOf(issue: z.core.$ZodIssue, above: FieldPath): Problem[] {
+  const path = [...above, ...issue.path];
+  if (issue.code === "unrecognized_keys") {
+    const messages = issue.message.split("\n");
+    return issue.keys.map((key, at) => ({
+      path: [...path, key],
+      message: messages[at] ?? messages[0]!,
+      isUnknownKey: true,
+    }));
+  }
+  if (issue.code === "invalid_union") {
+    // The alternative that came nearest is the one that the writer meant.
+    const [nearest] = issue.errors.filter((issues) => !isOfAnotherKind(issues)).sort((a, b) => a.length - b.length);
+    if (nearest) return nearest.flatMap((inner) => problemsOf(inner, path));
+  }
+  return [{ path, message: issue.message }];
+}
+
+/** Such as `workloads[2].demand.cpu`. */
+export function formatPath(path: FieldPath): string {
+  const steps = path.map((step) => (typeof step === "number" ? `[${step}]` : `.${String(step).slice(0, 80)}`));
+  return printable(steps.join("").replace(/^\./, ""));
+}
+
+/**
+ * Checks a value against a schema, or throws an InputError that names each faulty field in plain words.
+ * Use `z.strictObject` in schemas, so that a misspelt key is reported and not dropped.
+ */
+export function validate<Schema extends z.ZodType>(
+  value: unknown,
+  schema: Schema,
+  place: string | Locate = "",
+): z.output<Schema> {
+  const result = schema.safeParse(value, { error: plainMessage });
+  if (result.success) return result.data;
+
+  const problems = result.error.issues.flatMap((issue) => problemsOf(issue, []));
+  // A misspelt key is often why another is missing, so it comes first.
+  problems.sort((a, b) => Number(b.isUnknownKey ?? false) - Number(a.isUnknownKey ?? false));
+  const lines = problems.slice(0, MAX_PROBLEMS_SHOWN).map(({ path, message }) => {
+    const continuesSentence = /^(is|must|cannot) /.test(message);
+    const field = formatPath(path);
+    const parts = continuesSentence ? [`${field || "the input"} ${message}`] : [field, message];
+    return [typeof place === "string" ? place : place(path), ...parts].filter((part) => part !== "").join(": ");
+  });
+  if (problems.length > lines.length) lines.push(`…and ${plural(problems.length - lines.length, "more problem")}.`);
+  throw new InputError(lines.join("\n"));
+}

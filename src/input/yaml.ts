@@ -1,0 +1,103 @@
+import { Composer, type CST, type Document, isAlias, isMap, isNode, isScalar, isSeq, Lexer, Parser, visit } from "yaml";
+import { InputError } from "../model/errors.js";
+import { printable, quoted } from "../model/text.js";
+import { duplicateKey, errorAt, type Parsed, type Source, tooDeep } from "./syntax.js";
+import type { FieldPath } from "./validate.js";
+
+const MAX_EXPANDED_VALUES = 2_000_000;
+const REMEDIES: Record<string, string> = {
+  TAB_AS_INDENT: "Indent with spaces.",
+  BLOCK_AS_IMPLICIT_KEY: 'Check the indentation, and put quotes round text that holds ": ".',
+};
+
+/** Watches the depth as it parses, so that endless brackets are refused at once. */
+function* tokensOf(source: Source, maxDepth: number): Generator<CST.Token> {
+  const parser = new Parser();
+  for (const lexeme of new Lexer().lex(source.text)) {
+    yield* parser.next(lexeme);
+    // Besides the open collections, the stack holds the document and the current scalar.
+    if (parser.stack.length > maxDepth + 2) throw tooDeep(source, parser.offset, maxDepth);
+  }
+  yield* parser.end();
+}
+
+function onlyDocument(source: Source, maxDepth: number): Document.Parsed {
+  // The library's own check for duplicate keys takes quadratic time.
+  const composer = new Composer({ merge: true, uniqueKeys: false, stringKeys: true, logLevel: "error" });
+  const documents = [...composer.compose(tokensOf(source, maxDepth), true, source.text.length)];
+  const [fault] = documents.flatMap((document) => document.errors);
+  if (fault) {
+    const remedy = REMEDIES[fault.code] ?? "Check the indentation, quotes, commas and brackets.";
+    throw errorAt(source, fault.pos[0], `${printable(fault.message.slice(0, 200))}. ${remedy}`);
+  }
+  const [first, second] = documents.filter(({ contents }) => contents && !(isScalar(contents) && !contents.source));
+  if (!first) throw new InputError(`${source.name} is empty.`);
+  if (second) throw errorAt(source, second.range[0], "a second document starts here. Give it a file of its own.");
+  return first;
+}
+
+function startOf(node: unknown): number {
+  return (isNode(node) ? node.range?.[0] : undefined) ?? 0;
+}
+
+function checkKeysAndAliases(source: Source, document: Document, maxAliases: number): void {
+  const anchors = new Set<string>();
+  let aliases = 0;
+  visit(document, {
+    Node(_, node) {
+      if (node.anchor) anchors.add(node.anchor);
+      if (isAlias(node) && !anchors.has(node.source)) {
+        const message = `the alias ${quoted(node.source)} has no anchor above it. Put quotes round text that starts with *.`;
+        throw errorAt(source, startOf(node), message);
+      }
+      if (isAlias(node) && ++aliases > maxAliases) {
+        throw errorAt(source, startOf(node), `there are more aliases than the limit of ${maxAliases}.`);
+      }
+      if (!isMap(node)) return;
+      const keys = new Set<string>();
+      for (const { key } of node.items) {
+        if (keys.has(String(key))) throw duplicateKey(source, startOf(key), String(key));
+        keys.add(String(key));
+      }
+    },
+  });
+}
+
+/** A few aliases can stand for a huge value, or for an endless one. */
+function expand(source: Source, document: Document, maxDepth: number, maxAliases: number): unknown {
+  const tooMany = new InputError(`${source.name}: its aliases expand past the limit. Write the values out.`);
+  let values = 0;
+  const count = (value: unknown, depth: number): void => {
+    if (++values > MAX_EXPANDED_VALUES || depth > maxDepth + 1) throw tooMany;
+    if (typeof value === "object" && value !== null) for (const inner of Object.values(value)) count(inner, depth + 1);
+  };
+  let value: unknown;
+  try {
+    value = document.toJS({ maxAliasCount: maxAliases + 1 });
+  } catch (error) {
+    if (error instanceof ReferenceError || error instanceof RangeError) throw tooMany;
+    throw new InputError(`${source.name}: ${(error as Error).message}.`);
+  }
+  count(value, 0);
+  return value;
+}
+
+function offsetIn(document: Document, path: FieldPath): number {
+  let node: unknown = document.contents;
+  let offset = startOf(node);
+  for (const step of path) {
+    if (isAlias(node)) node = node.resolve(document);
+    const pair = isMap(node) ? node.items.find(({ key }) => String(key) === String(step)) : undefined;
+    const entry = isSeq(node) ? node.items[Number(step)] : pair?.key;
+    if (!entry) break;
+    offset = startOf(entry);
+    node = pair ? pair.value : entry;
+  }
+  return offset;
+}
+
+export function parseYaml(source: Source, maxDepth: number, maxAliases: number): Parsed {
+  const document = onlyDocument(source, maxDepth);
+  checkKeysAndAliases(source, document, maxAliases);
+  return { value: expand(source, document, maxDepth, maxAliases), offsetOf: (path) => offsetIn(document, path) };
+}
