@@ -1,0 +1,167 @@
+// The channel: one file for each job, which the hooks in its processes map and the daemon reads and writes.
+// Running jobs outlive upgrades of the daemon, so any change to this layout needs a new kChannelVersion.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fairwarp {
+
+constexpr uint32_t kChannelMagic = 0x50525746;  // "FWRP"
+constexpr uint32_t kChannelVersion = 1;
+constexpr char kChannelVariable[] = "FAIRWARP_CHANNEL";
+constexpr char kChannelFile[] = "channel";
+constexpr char kProgressFile[] = "progress";
+
+// A GPU is named by its position in Header::gpus, which lists every GPU of the machine.
+constexpr int kMaxGpus = 16;
+constexpr int kNoGpu = -1;
+constexpr int kMaxProcesses = 128;
+constexpr int kSpanRingSize = 1024;
+constexpr int kKernelTableSize = 128;
+
+// Times are nanoseconds on CLOCK_MONOTONIC.
+constexpr int64_t kMicrosecond = 1000;
+constexpr int64_t kMillisecond = 1000 * kMicrosecond;
+constexpr int64_t kSecond = 1000 * kMillisecond;
+// How long one heartbeat keeps the controls in force. A held job notices the end within 0.1 s more.
+constexpr int64_t kControlLifeNs = 1800 * kMillisecond;
+// The daemon waits at least this long for spans before it settles who used a GPU.
+constexpr int64_t kSettleDelayNs = 50 * kMillisecond;
+
+// Worst first. Only the best kind that a job has shown is paced.
+enum UnitKind : uint32_t { kLaunches, kProgress, kFrames, kUnitKinds };
+
+struct GpuUuid {
+  uint8_t bytes[16];
+};
+
+// Written once, before the job starts.
+struct Header {
+  uint32_t magic;
+  uint32_t version;
+  uint32_t gpu_count;
+  int32_t first_gpu;         // The first that the job was given, or kNoGpu.
+  int64_t memory_cap_bytes;  // On each GPU; 0 for none.
+  GpuUuid gpus[kMaxGpus];
+};
+
+// Written by the daemon. None of it counts after `valid_until_ns`.
+struct alignas(64) Control {
+  uint32_t held_gpus;       // A bit for each GPU on which the job must submit nothing. Also a futex.
+  uint32_t contended_gpus;  // A bit for each GPU on which the job should keep its queue short.
+  int64_t valid_until_ns;
+  int64_t sleep_ns;
+  int64_t interval_ns;
+};
+
+// Sums over all the job's processes, past and present.
+struct alignas(64) Totals {
+  int64_t units[kUnitKinds];
+  int64_t slept_ns;
+  int64_t last_unit_at_ns;
+  int64_t spin_ns;
+  int64_t kernel_count;
+  int64_t kernel_ns;
+  int64_t copied_bytes;
+  uint32_t slots_used;  // No slot at or past this index has ever been taken.
+  uint32_t processes_without_slot;
+  uint32_t cap_not_honoured;  // The driver allocated memory that the hook had refused.
+  uint32_t refused_allocations;
+  int64_t busy_ns[kMaxGpus];  // Unshared spans: the best figure for a time when no daemon was watching.
+};
+
+// Written by the supervisor, which does not map the file.
+struct alignas(64) ProgressTotals {
+  int64_t micro_units;
+  int64_t slept_ns;
+};
+
+// The daemon's own totals, left for its successor.
+struct alignas(64) SavedUsage {
+  int64_t used_ns[kMaxGpus];
+  int64_t waited_ns[kMaxGpus];
+  int64_t busy_ns[kMaxGpus];  // Totals::busy_ns at the time.
+};
+
+enum class Meter : uint32_t {
+  kMetered,
+  // Degraded: paced on estimates.
+  kRecordsLost,
+  kRecordsUntimed,
+  kUnknownLaunchCall,
+  // Unmetered: not paced.
+  kNoRecords,
+  kUnknownGpu,
+  kNoCupti,
+  kCuptiTaken,
+  kCuptiRefused,
+  kCuptiDetached,
+  kHookFault,
+};
+constexpr bool IsUnmetered(Meter meter) { return meter >= Meter::kNoRecords; }
+
+// One process's state on one GPU.
+struct ProcessGpu {
+  int64_t pending_since_ns;  // Work since then has not been reported yet; 0 when all has.
+  int64_t pending_ns;        // How long that work is expected to take.
+  int64_t memory_bytes;
+  int64_t held_threads;
+};
+
+// A process owns a slot for as long as it holds an open-file lock on the slot's first byte.
+struct alignas(64) ProcessSlot {
+  int32_t pid;
+  Meter meter;
+  uint64_t spans_written;
+  char meter_detail[64];
+  ProcessGpu gpus[kMaxGpus];
+};
+
+// What a span claims of the time in it that is not `own_ns`. Contexts take turns on a GPU, so a kernel's span may
+// include others' turns, and only the daemon sees them all.
+enum class Claim : uint32_t {
+  kNone,      // Idle gaps between short kernels.
+  kWaiting,   // Work was ready but had not begun.
+  kQueued,    // Between two long kernels: an equal part, if someone else was running.
+  kLeftover,  // A short kernel that took long: whatever nobody else claims.
+  kShared,    // A long kernel: an equal part.
+};
+
+struct Span {
+  int64_t start_ns;
+  int64_t end_ns;
+  int64_t own_ns;  // Time for which this process certainly had the GPU.
+  Claim claim;
+  int32_t gpu;
+};
+
+struct KernelRow {
+  uint64_t name_hash;  // 0 while the row is free.
+  int64_t count;
+  int64_t total_ns;
+  char name[232];
+};
+
+// All that the daemon needs of a job that uses no GPU, in one read.
+struct Summary {
+  Header header;
+  Control control;
+  Totals totals;
+  ProgressTotals progress;
+  SavedUsage saved;
+};
+
+struct ChannelLayout {
+  Summary summary;
+  ProcessSlot slots[kMaxProcesses];
+  KernelRow kernels[kKernelTableSize];
+  Span spans[kMaxProcesses][kSpanRingSize];
+};
+
+constexpr size_t SlotOffset(int slot) { return offsetof(ChannelLayout, slots) + slot * sizeof(ProcessSlot); }
+constexpr size_t RingOffset(int slot) { return offsetof(ChannelLayout, spans) + slot * sizeof(Span) * kSpanRingSize; }
+
+static_assert(sizeof(ChannelLayout) == 4310080, "a changed layout needs a new kChannelVersion");
+
+}  // namespace fairwarp
