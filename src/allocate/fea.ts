@@ -1,0 +1,91 @@
+import { copy, type Floats, floatsFor, NO_FLOATS, total } from "./buffers.js";
+import { Clearing } from "./clearing.js";
+import { Limits, LOAD_TOLERANCE } from "./limits.js";
+import { FREE, Market } from "./market.js";
+import type { Allocation, FloorOptions, FloorScale, Problem } from "./problem.js";
+import { gapBetween, logMeanShare, objective, scoreFrom } from "./score.js";
+import { DemandTable } from "./table.js";
+
+/** Fairness-efficiency allocation. Each solve starts from the prices of the last, so keep one allocator per system. */
+export class FeaAllocator {
+  private readonly table = new DemandTable();
+  private readonly limits = new Limits(this.table);
+  private readonly market = new Market(this.table);
+  private readonly clearing = new Clearing(this.market);
+  /** The weights that the score uses: after groups have moved weight between their members, and adding up to 1. */
+  private weight: Floats = NO_FLOATS;
+  private price: Floats = NO_FLOATS;
+  private pricedNames: string[] = [];
+  private pricedBeta: number = 1;
+
+  constructor(private readonly options: FloorOptions = {}) {}
+
+  /** Trusts the problem's numbers: check what users wrote first. */
+  solve(problem: Problem): Allocation & FloorScale {
+    const { table, market } = this;
+    table.read(problem);
+    const floorScale = this.limits.fitFloors(this.options.scaleFloorsTo);
+    market.reset();
+    this.carryPricesOver();
+    this.clearing.run();
+    const bound = this.readMarket();
+    this.limits.removeOverload(market.share);
+    const value = objective(table, this.weight, market.share);
+    const score = scoreFrom(table, value);
+    return {
+      score,
+      gap: score > 0 ? gapBetween(table, value, bound) : 0,
+      iterations: market.responses,
+      prices: Object.fromEntries(table.resourceNames.map((name, resource) => [name, this.price[resource]!])),
+      workloads: table.describe(problem, market.share),
+      floorScale,
+    };
+  }
+
+  /** The score of other rates, in the order of the workloads, for the problem that was last solved. */
+  scoreOf(rates: readonly number[]): number {
+    const { table } = this;
+    const share = new Float64Array(table.rowCount).map(
+      (_, row) => rates[table.workloadIndex[row]!]! * table.sharePerRate[row]!,
+    );
+    return scoreFrom(table, objective(table, this.weight, share));
+  }
+
+  private carryPricesOver(): void {
+    const { table, pricedNames } = this;
+    const { logPrice, load } = this.market;
+    if (table.resourceNames !== pricedNames) {
+      const known = new Map(pricedNames.map((name, resource) => [name, logPrice[resource]!]));
+      for (const [resource, name] of table.resourceNames.entries()) logPrice[resource] = known.get(name) ?? 0;
+      this.pricedNames = table.resourceNames;
+    }
+    // A resource that can satisfy everyone is free, even when that fills it exactly and any low price would clear it.
+    table.measureLoad(table.ceiling, load);
+    for (let resource = 0; resource < table.resourceCount; resource++) {
+      const plentiful = load[resource]! <= 1 + LOAD_TOLERANCE;
+      logPrice[resource] = plentiful ? FREE : logPrice[resource]! * (table.beta / this.pricedBeta);
+    }
+    this.pricedBeta = table.beta;
+  }
+
+  /** Takes the weights and prices from the market, and returns the dual's bound on the objective at efficiency 0. */
+  private readMarket(): number {
+    const { table, market } = this;
+    const { rowCount, resourceCount, beta } = table;
+    this.weight = floatsFor(rowCount, this.weight);
+    this.price = floatsFor(resourceCount, this.price);
+    copy(market.groups.weight, this.weight, rowCount);
+    const totalWeight = total(this.weight, rowCount);
+    for (let row = 0; row < rowCount; row++) this.weight[row]! /= totalWeight;
+
+    const logMean = logMeanShare(table, this.weight, market.share);
+    const logUnit = beta * Math.log(totalWeight) + (1 - beta) * logMean;
+    let unsold = 0;
+    for (let resource = 0; resource < resourceCount; resource++) {
+      const logPrice = market.logPrice[resource]!;
+      this.price[resource] = logPrice === FREE ? 0 : Math.exp(logPrice - logUnit);
+      unsold += this.price[resource]! * (1 - market.load[resource]!);
+    }
+    return logMean + Math.log1p(unsold);
+  }
+}
