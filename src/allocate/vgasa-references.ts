@@ -1,0 +1,95 @@
+import type { PerResource, ResourceId } from "../model/resources.js";
+import { clamp, sumOf } from "../model/statistics.js";
+import type { ReferenceRule, VgasaJob, VgasaSnapshot } from "./vgasa.js";
+
+/** A resource this busy has no slack, give or take the noise in its measurement. */
+const FULL_LOAD = 0.97;
+/** A job that wants less than this multiple of its use is at its own limit, and no help would speed it. */
+const EAGER_GROWTH = 1.04;
+/** FSA frees enough for a job to pass its target by the first margin, and slows none that is within the second. */
+const TARGET_MARGIN = 1.01;
+const PROTECTED_MARGIN = 1.05;
+/** A count of whole frames dips below a target that is being met, so FSA first waits for this much lost time. */
+const MISSED_SECONDS = 0.05;
+const MISSED_ATTAINMENT = 0.98;
+const LOWEST_CAP = 0.01;
+/** ESA keeps its reference this far above the slowest job, so that it finds any slack. */
+const PROBE = 1.02;
+const LARGEST_STEP = 2;
+
+/** SA: each job gets just its promised rate. */
+export class SlaAware implements ReferenceRule {
+  references({ jobs }: VgasaSnapshot): Map<string, number> {
+    return new Map(jobs.flatMap(({ id, targetRate }) => (targetRate ? [[id, targetRate]] : [])));
+  }
+}
+
+/** FSA: all run free until one misses its target. Then those that take the most of the full resource give way. */
+export class FairSlaAware implements ReferenceRule {
+  /** The most that a job may take of each resource, beyond what its own target needs. */
+  private readonly caps: PerResource = {};
+  private readonly missedSeconds: PerResource = {};
+
+  constructor(private readonly gain: number) {}
+
+  references(snapshot: VgasaSnapshot): Map<string, number> {
+    for (const resource in snapshot.capacity) this.caps[resource] = this.nextCap(snapshot, resource);
+    const references = new Map<string, number>();
+    for (const { id, rate, targetRate, used } of snapshot.jobs) {
+      let allowed = Infinity;
+      for (const resource in used) allowed = Math.min(allowed, ((rate ?? 0) * this.caps[resource]!) / used[resource]!);
+      if (allowed < Infinity) references.set(id, Math.max(allowed, (targetRate ?? 0) * PROTECTED_MARGIN));
+    }
+    return references;
+  }
+
+  private nextCap(snapshot: VgasaSnapshot, resource: ResourceId): number {
+    const users = snapshot.jobs.filter((job) => job.rate && job.wanted[resource]);
+    const promised = users.filter((job) => job.targetRate && isEager(job));
+    const attainment = Math.min(...promised.map((job) => job.rate! / (job.targetRate! * TARGET_MARGIN)));
+    const load = loadOf(snapshot, resource);
+    const ratio = load < FULL_LOAD ? Math.max(attainment, FULL_LOAD / load) : attainment;
+    const cap = this.caps[resource] ?? Infinity;
+    const capacity = snapshot.capacity[resource]!;
+    const missed = (this.missedSeconds[resource] ?? 0) + (MISSED_ATTAINMENT - ratio) * snapshot.elapsedSeconds;
+    this.missedSeconds[resource] = clamp(missed, 0, MISSED_SECONDS);
+    if (cap === Infinity && missed < MISSED_SECONDS) return cap;
+    if (ratio >= 1) return cap > capacity ? Infinity : cap * Math.min(ratio, LARGEST_STEP) ** this.gain;
+
+    const donors = users.filter((job) => job.rate! > (job.targetRate ?? 0) * PROTECTED_MARGIN);
+    if (donors.length === 0) return cap;
+    const largestUse = Math.max(...donors.map((job) => job.used[resource] ?? 0));
+    const binding = cap > largestUse * PROTECTED_MARGIN ? largestUse : cap;
+    return Math.max(LOWEST_CAP * capacity, binding * Math.max(ratio, 1 / LARGEST_STEP) ** this.gain);
+  }
+}
+
+/** ESA: one rate for all, raised while there is slack and lowered when some job cannot keep up. */
+export class EnhancedSlaAware implements ReferenceRule {
+  private reference: number | null = null;
+
+  constructor(private readonly gain: number) {}
+
+  references(snapshot: VgasaSnapshot): Map<string, number> {
+    const paced = snapshot.jobs.filter((job) => job.rate);
+    const eager = paced.filter(isEager);
+    if (eager.length === 0) {
+      this.reference = null;
+      return new Map();
+    }
+    const slowest = Math.min(...eager.map((job) => job.rate!));
+    const loads = eager.flatMap((job) => Object.keys(job.wanted).map((resource) => loadOf(snapshot, resource)));
+    const goal = slowest * clamp(FULL_LOAD / Math.max(...loads), 1, LARGEST_STEP) * PROBE;
+    const reference = this.reference === null ? goal : this.reference * (goal / this.reference) ** this.gain;
+    this.reference = reference;
+    return new Map(paced.map(({ id }) => [id, reference]));
+  }
+}
+
+function isEager({ wanted, used }: VgasaJob): boolean {
+  return Object.entries(wanted).some(([resource, amount]) => amount > EAGER_GROWTH * (used[resource] ?? 0));
+}
+
+function loadOf({ jobs, capacity }: VgasaSnapshot, resource: ResourceId): number {
+  return sumOf(jobs, (job) => job.used[resource] ?? 0) / capacity[resource]!;
+}

@@ -1,0 +1,56 @@
+import { Random } from "../model/random.js";
+import type { Scenario } from "./scenario.js";
+import { scenarioFrom } from "./scenario-file.js";
+
+const MIX_SECONDS = 60;
+/** Targets are drawn so that, together, they take at most this much of any resource. */
+const PROMISED_FRACTION = 0.7;
+
+interface Drawn {
+  cpu: number;
+  gpu: number;
+  threads?: number;
+  processes?: number;
+  maxRate?: number;
+  targetRate?: number;
+}
+
+const milliseconds = (random: Random, low: number, high: number): number =>
+  Number((random.logBetween(low, high) / 1000).toPrecision(2));
+
+const KINDS: Record<string, (random: Random, cores: number) => Drawn> = {
+  game: (random) => ({ cpu: milliseconds(random, 2, 14), gpu: milliseconds(random, 1.5, 14), targetRate: 30 }),
+  trainer: (random) => ({
+    cpu: milliseconds(random, 30, 400),
+    gpu: milliseconds(random, 20, 120),
+    threads: random.pick([2, 4, 8]),
+  }),
+  sweep: (random) => {
+    const processes = 2 + random.below(5);
+    return { cpu: milliseconds(random, 1, 30), gpu: milliseconds(random, 5, 30), processes, threads: 2 * processes };
+  },
+  build: (random, cores) => ({ cpu: milliseconds(random, 50, 1000), gpu: 0, threads: cores * random.pick([1, 2, 4]) }),
+  service: (random) => {
+    const maxRate = 10 * (1 + random.below(5));
+    return { cpu: milliseconds(random, 1, 8), gpu: milliseconds(random, 1, 5), maxRate, targetRate: maxRate };
+  },
+};
+
+/** A mix of games, trainers, sweeps, builds and services on one GPU. It has 2 to 8 workloads unless told. */
+export function randomMix(seed: number, workloadCount?: number): Scenario {
+  const random = new Random(seed);
+  const cores = random.pick([4, 8, 16, 32]);
+  const drawnCount = 2 + random.below(7);
+  const promised = { cpu: 0, gpu: 0 };
+  const workloads = Array.from({ length: workloadCount ?? drawnCount }, (_, index) => {
+    const [kind, draw] = random.pick(Object.entries(KINDS));
+    const { targetRate = 0, ...drawn } = draw(random, cores);
+    const cpu = promised.cpu + (targetRate * drawn.cpu) / cores;
+    const gpu = promised.gpu + targetRate * drawn.gpu;
+    const keepsTarget = targetRate > 0 && Math.max(cpu, gpu) <= PROMISED_FRACTION;
+    if (keepsTarget) Object.assign(promised, { cpu, gpu });
+    const weight = random.pick([1, 1, 1, 2]);
+    return { name: `${kind}-${index + 1}`, ...drawn, weight, targetRate: keepsTarget ? targetRate : undefined };
+  });
+  return scenarioFrom(`random mix ${seed}`, { host: { cores, gpus: 1 }, duration: MIX_SECONDS, workloads });
+}

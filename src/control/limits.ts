@@ -1,0 +1,48 @@
+import type { ResourceId } from "../model/resources.js";
+import { clamp } from "../model/statistics.js";
+import type { ResourceUse, Usage } from "./usage.js";
+
+const LOWEST_CEILING = 0.005;
+/** A job that is this many units ahead of its rate, without having slept, is one that the host cannot pace. */
+const UNPACED_UNITS = 2;
+/** The part of a rate's error that one reading corrects, and the fewest units that a reading is judged against. */
+const CORRECTION = 0.1;
+const FEWEST_UNITS = 4;
+/** The trim only makes up for a ceiling that the host holds inexactly, so a job that idles cannot save up much. */
+const LEAST_TRIM = 0.5;
+const MOST_TRIM = 1.1;
+
+/** Holds a job to a rate through a ceiling on its main resource, where the host cannot pace its units. */
+export class RateLimiter {
+  /** The resource that has a ceiling, if any. */
+  resource: ResourceId | null = null;
+  ceiling: number = Infinity;
+  private trim: number = 1;
+  private unitsAhead: number = 0;
+
+  update(usage: Usage, maxRate: number): void {
+    if (maxRate === Infinity || usage.unitKind === null || usage.sleptNow > 0) {
+      this.resource = null;
+      this.unitsAhead = 0;
+      return;
+    }
+    const allowedUnits = maxRate * usage.readSeconds;
+    const excessUnits = usage.readSeconds > 0 ? usage.unitsNow - allowedUnits : 0;
+    if (this.resource === null) {
+      this.unitsAhead = Math.max(0, this.unitsAhead + excessUnits);
+      if (this.unitsAhead <= UNPACED_UNITS) return;
+    } else {
+      const error = Math.min(1, excessUnits / Math.max(allowedUnits, FEWEST_UNITS));
+      this.trim = clamp(this.trim * Math.exp(-CORRECTION * error), LEAST_TRIM, MOST_TRIM);
+    }
+    if (usage.steadyRate === 0) return;
+    const main = mainUse(usage);
+    this.resource = main.resource;
+    this.ceiling = Math.max(LOWEST_CEILING, (this.trim * main.used.value * maxRate) / usage.steadyRate);
+  }
+}
+
+/** The resource that the job spends the most time on, which is the one that a ceiling holds most finely. */
+function mainUse(usage: Usage): ResourceUse {
+  return usage.uses.reduce((main, use) => (use.used.value > main.used.value ? use : main));
+}

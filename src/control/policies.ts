@@ -1,0 +1,64 @@
+import { DrfAllocator } from "../allocate/drf.js";
+import { DEFAULT_BETA } from "../allocate/problem.js";
+import { type ReferenceRule, TUNED_GAINS, Vgasa, type VgasaGains } from "../allocate/vgasa.js";
+import { EnhancedSlaAware, FairSlaAware, SlaAware } from "../allocate/vgasa-references.js";
+import { NOTHING } from "./job.js";
+import { FLOORS, problemOf, scaled } from "./optimum.js";
+import type { Policy, PolicyOptions, PolicyOrder, PolicyPlan, PolicySnapshot } from "./policy.js";
+
+export const POLICY_NAMES = ["fea", "drf", "vgasa-sa", "vgasa-fsa", "vgasa-esa", "none"] as const;
+export type PolicyName = (typeof POLICY_NAMES)[number];
+
+export const DEFAULT_POLICY_OPTIONS: PolicyOptions = { beta: DEFAULT_BETA, efficiency: 0 };
+
+const NO_ORDERS: PolicyPlan = new Map();
+const IDLE_ORDER: PolicyOrder = { share: NOTHING };
+
+export function isPolicyName(name: string): name is PolicyName {
+  return POLICY_NAMES.some((known) => known === name);
+}
+
+/** A policy keeps state, so make one for each loop. */
+export function createPolicy(
+  name: PolicyName,
+  options: PolicyOptions = DEFAULT_POLICY_OPTIONS,
+  vgasaGains: VgasaGains = TUNED_GAINS,
+): Policy {
+  return { name, options, decide: deciderOf(name, options, vgasaGains) };
+}
+
+function deciderOf(name: PolicyName, options: PolicyOptions, gains: VgasaGains): Policy["decide"] {
+  switch (name) {
+    case "fea":
+      return optimalShares;
+    case "drf":
+      return drf(options);
+    case "vgasa-sa":
+      return vgasa(new SlaAware(), gains);
+    case "vgasa-fsa":
+      return vgasa(new FairSlaAware(gains.reference), gains);
+    case "vgasa-esa":
+      return vgasa(new EnhancedSlaAware(gains.reference), gains);
+    case "none":
+      return () => NO_ORDERS;
+  }
+}
+
+function optimalShares({ jobs }: PolicySnapshot): PolicyPlan {
+  const plan = new Map<string, PolicyOrder>();
+  for (const { id, optimal } of jobs) plan.set(id, optimal === NOTHING ? IDLE_ORDER : { share: optimal });
+  return plan;
+}
+
+function drf(options: PolicyOptions): Policy["decide"] {
+  const allocator = new DrfAllocator(FLOORS);
+  return ({ jobs, capacity }) => {
+    const { workloads } = allocator.solve(problemOf(jobs, capacity, options));
+    return new Map(jobs.map(({ id, wanted }, at) => [id, { share: scaled(wanted, workloads[at]!.rate) }]));
+  };
+}
+
+function vgasa(rule: ReferenceRule, gains: VgasaGains): Policy["decide"] {
+  const controller = new Vgasa(rule, gains);
+  return (snapshot) => controller.decide(snapshot);
+}
