@@ -41,7 +41,8 @@ export type NeverFits =
   | ({ kind: "too-large" } & Misfit)
   | { kind: "no-such-machine"; machine: string | null }
   | { kind: "over-limit"; limit: keyof UserLimits; allowed: number; needed: number }
-  | { kind: "reservation-over"; reservation: string };
+  | { kind: "reservation-over"; reservation: string }
+  | { kind: "reservation-elsewhere"; reservation: string; machine: string };
 
 /** `expectedStartSeconds` follows from time limits, so the job may start sooner. It is null where they do not tell. */
 export type WaitReason =

@@ -1,0 +1,138 @@
+// Where a job may go, and whether it ever could.
+import { groupBy, sumOf } from "../model/statistics.js";
+import type { Bid } from "./backfill.js";
+import type { Misfit, NeverFits, Start, WaitReason } from "./plan.js";
+import { askOf, askOfPlaced, capacityOf, fits, type Room, shortagesOf, withoutMemory } from "./room.js";
+import type { Machine, PlacedJob, QueueJob, QueueSnapshot, Reservation } from "./snapshot.js";
+import { type Request, secondsLeftOf, Timeline } from "./timeline.js";
+import { Accounts } from "./users.js";
+
+function requestOn(timeline: Timeline, job: QueueJob | PlacedJob, reservation: Reservation | undefined): Request {
+  const inside = timeline.reservationOf(job);
+  if (!("state" in job)) {
+    const ask = askOf(job.needs, timeline.machine, reservation);
+    return { job, ask, runSeconds: secondsLeftOf(job, 0), ignoresHolds: inside !== undefined, inside };
+  }
+  const ask = askOfPlaced(job, timeline.machine, inside);
+  const keepsMemory =
+    timeline.settings.swap === null &&
+    (ask.memoryBytes > 0 || ask.gpuBytes.some((bytes) => bytes > 0 && bytes !== Infinity));
+  const runSeconds = secondsLeftOf(job, job.ranSeconds);
+  return {
+    job,
+    ask: keepsMemory ? withoutMemory(ask) : ask,
+    runSeconds,
+    ignoresHolds: keepsMemory || inside !== undefined,
+    inside,
+  };
+}
+
+/** The machine on which the job lacks least. */
+export function closestMisfit(bids: readonly Bid[], roomOf: (bid: Bid) => Room): Misfit {
+  let closest: Misfit | undefined;
+  let leastLack = Infinity;
+  for (const bid of bids) {
+    const shortages = shortagesOf(bid.request.ask, roomOf(bid));
+    const lack = sumOf(shortages, ({ needed, available }) => 2 - available / needed);
+    if (lack < leastLack) [closest, leastLack] = [{ machine: bid.timeline.machine.name, shortages }, lack];
+  }
+  return closest!;
+}
+
+/** What the machine would offer if nobody used it, from outside the queue either. */
+function vacantRoomOf(machine: Machine): Room {
+  return capacityOf({ ...machine, gpus: machine.gpus.map((gpu) => ({ ...gpu, outsideMemoryBytes: 0 })) });
+}
+
+/** A snapshot, laid out for one pass. */
+export class Pool {
+  readonly timelines: Timeline[];
+  readonly accounts: Accounts;
+  private readonly reservations: Map<string, Reservation>;
+  private readonly vacantRooms: Map<Timeline, Room>;
+  private readonly nowSeconds: number;
+
+  constructor(snapshot: QueueSnapshot, nowSeconds: number) {
+    const current = snapshot.reservations.filter(({ endSeconds }) => endSeconds > nowSeconds);
+    const placedOn = groupBy(snapshot.placed, (job) => job.machine);
+    const reservedOn = groupBy(current, (reservation) => reservation.machine);
+    this.timelines = snapshot.machines.map((machine) => {
+      const [placed, reserved] = [placedOn.get(machine.name) ?? [], reservedOn.get(machine.name) ?? []];
+      return new Timeline(machine, placed, reserved, snapshot.settings, nowSeconds);
+    });
+    this.accounts = new Accounts(snapshot);
+    this.reservations = new Map(current.map((reservation) => [reservation.id, reservation]));
+    this.vacantRooms = new Map(this.timelines.map((timeline) => [timeline, vacantRoomOf(timeline.machine)]));
+    this.nowSeconds = nowSeconds;
+  }
+
+  /** The job's requests on the machines that are large enough for it, or why there is none. */
+  possibleBids(job: QueueJob | PlacedJob): Bid[] | NeverFits {
+    const isPlaced = "state" in job;
+    const reservation = job.reservation === null ? undefined : this.reservations.get(job.reservation);
+    if (job.reservation !== null && !reservation && !isPlaced) {
+      return { kind: "reservation-over", reservation: job.reservation };
+    }
+    const only = isPlaced ? job.machine : (reservation?.machine ?? job.needs.machine);
+    if (!isPlaced && job.needs.machine !== null && job.needs.machine !== only) {
+      return { kind: "reservation-elsewhere", reservation: reservation!.id, machine: reservation!.machine };
+    }
+    const bids = this.timelines
+      .filter(({ machine }) => only === null || machine.name === only)
+      .map((timeline) => ({ timeline, request: requestOn(timeline, job, reservation) }));
+    if (bids.length === 0) return { kind: "no-such-machine", machine: only };
+
+    const vacantRoom = ({ timeline }: Bid): Room => this.vacantRooms.get(timeline)!;
+    const possible = bids.filter((bid) => fits(bid.request.ask, vacantRoom(bid)));
+    if (possible.length === 0) return { kind: "too-large", ...closestMisfit(bids, vacantRoom) };
+    return this.accounts.outgrownBy(job) ?? possible;
+  }
+
+  /** The job's requests on the machines that may take it now, room permitting, or why there is none. */
+  openBids(job: QueueJob | PlacedJob): Bid[] | WaitReason {
+    const bids = this.possibleBids(job);
+    if (!Array.isArray(bids)) return { kind: "never-fits", cause: bids };
+    const reservation = job.reservation === null ? undefined : this.reservations.get(job.reservation);
+    if (reservation && reservation.startSeconds > this.nowSeconds) {
+      const expectedStartSeconds = reservation.startSeconds;
+      return { kind: "reservation-not-started", reservation: reservation.id, expectedStartSeconds };
+    }
+    const open = "state" in job ? bids : bids.filter(({ timeline }) => !timeline.machine.draining);
+    if (open.length === 0) return { kind: "draining", machine: bids[0]!.timeline.machine.name };
+    return this.accounts.reachedBy(job) ?? open;
+  }
+}
+
+/** Why the job could not start however long it waited, or null if it could. For refusing it when it is submitted. */
+export function neverFits(job: QueueJob, snapshot: QueueSnapshot, nowSeconds: number): NeverFits | null {
+  const bids = new Pool({ ...snapshot, placed: [] }, nowSeconds).possibleBids(job);
+  return Array.isArray(bids) ? null : bids;
+}
+
+/**
+ * The applier's check of one start, against a snapshot that shows the plan's earlier steps and still has the job
+ * waiting. Null means go ahead. It asks only whether the start is safe, not whether it is that job's turn.
+ */
+export function recheckStart(start: Start, snapshot: QueueSnapshot, nowSeconds: number): WaitReason | null {
+  const job = snapshot.waiting.find(({ id }) => id === start.job);
+  if (!job) throw new Error(`job ${start.job} is not waiting`);
+  const machines = snapshot.machines.filter(({ name }) => name === start.machine);
+  const bids = new Pool({ ...snapshot, machines }, nowSeconds).openBids(job);
+  if (!Array.isArray(bids)) return bids;
+
+  const { timeline, request } = bids[0]!;
+  const isGiven = (gpu: number): boolean => start.gpuUuids.includes(timeline.machine.gpus[gpu]!.uuid);
+  const ask = { ...request.ask, gpuBytes: request.ask.gpuBytes.map((bytes, gpu) => (isGiven(gpu) ? bytes : Infinity)) };
+  const room = timeline.seenBy(request, timeline.free);
+  const { machine } = start;
+  if (!fits(ask, room))
+    return { kind: "no-room", machine, shortages: shortagesOf(ask, room), expectedStartSeconds: null };
+  const outlook = timeline.outlook({ ...request, ask }, room);
+  if (!("opening" in outlook)) return null;
+  return {
+    kind: "held-for-reservation",
+    machine,
+    reservation: outlook.opening.reservation.id,
+    expectedStartSeconds: null,
+  };
+}

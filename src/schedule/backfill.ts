@@ -1,0 +1,46 @@
+// Holding room for a blocked job, so that those who pass it cannot delay it.
+import { addTo, fits, fittingGpus, type Room } from "./room.js";
+import { FOREVER_SECONDS, type Request, type Timeline } from "./timeline.js";
+
+export interface Bid {
+  timeline: Timeline;
+  request: Request;
+}
+
+interface Chance extends Bid {
+  atSeconds: number;
+  room: Room;
+}
+
+/** The first moment at which the request fits on its machine, if jobs run to their limits. */
+function firstChance({ timeline, request }: Bid): Chance | null {
+  const changes: Array<{ atSeconds: number; demand: Room; sign: number }> = [];
+  for (const { fromSeconds, untilSeconds, demand } of timeline.stays) {
+    if (untilSeconds <= fromSeconds) continue;
+    if (fromSeconds > timeline.nowSeconds) changes.push({ atSeconds: fromSeconds, demand, sign: -1 });
+    changes.push({ atSeconds: untilSeconds, demand, sign: 1 });
+  }
+  changes.sort((first, second) => first.atSeconds - second.atSeconds);
+
+  const room = [...timeline.settled];
+  for (const [index, { atSeconds, demand, sign }] of changes.entries()) {
+    addTo(room, demand, sign);
+    if (changes[index + 1]?.atSeconds === atSeconds || !fits(request.ask, room)) continue;
+    const outlook = timeline.outlook(request, room, atSeconds);
+    if ("room" in outlook) return { timeline, request, atSeconds, room: outlook.room };
+  }
+  return null;
+}
+
+/** Holds room on whichever machine has it first. Returns when that is, or null if it depends on a job with no limit. */
+export function holdRoom(bids: readonly Bid[]): number | null {
+  let best: Chance | null = null;
+  for (const bid of bids) {
+    const chance = firstChance(bid);
+    if (chance && (!best || chance.atSeconds < best.atSeconds)) best = chance;
+  }
+  if (!best) return null;
+  const { timeline, request, atSeconds, room } = best;
+  timeline.holdFor(request, fittingGpus(request.ask, room).slice(0, request.ask.gpus), atSeconds);
+  return atSeconds - timeline.nowSeconds < FOREVER_SECONDS / 2 ? atSeconds : null;
+}

@@ -1,0 +1,111 @@
+// The order in which jobs are offered room.
+import { groupBy } from "../model/statistics.js";
+import { takesWholeMachine } from "./room.js";
+import type { QueueJob, QueueSnapshot } from "./snapshot.js";
+import type { Account, Accounts } from "./users.js";
+
+/** Use from some time ago, as it counts now. */
+export function decayedUse(use: number, elapsedSeconds: number, halfLifeSeconds: number): number {
+  return use * 0.5 ** (Math.max(0, elapsedSeconds) / halfLifeSeconds);
+}
+
+/**
+ * Lower goes first. Recent use over weight comes too late to divide room that is free all at once, so it grows with
+ * each job that the user has running. The added second keeps that working between users who have used nothing.
+ */
+function standingOf({ user, runningJobs }: Account): number {
+  return ((user.recentUse + 1) / user.weight) * (1 + runningJobs / user.weight);
+}
+
+/** One user's jobs of one priority, oldest first. */
+interface Line {
+  account: Account;
+  jobs: QueueJob[];
+  next: number;
+  isOverdue: boolean;
+}
+
+function goesBefore(first: Line, second: Line): boolean {
+  if (first.isOverdue !== second.isOverdue) return first.isOverdue;
+  const lead = standingOf(second.account) - standingOf(first.account);
+  if (lead !== 0) return lead > 0;
+  return first.jobs[first.next]!.submittedAtSeconds < second.jobs[second.next]!.submittedAtSeconds;
+}
+
+export class QueueOrder {
+  /** When a job's wait will next move it forward. */
+  readonly wakeAtSeconds: number[] = [];
+  private readonly snapshot: QueueSnapshot;
+  private readonly accounts: Accounts;
+  private readonly nowSeconds: number;
+
+  constructor(snapshot: QueueSnapshot, accounts: Accounts, nowSeconds: number) {
+    this.snapshot = snapshot;
+    this.accounts = accounts;
+    this.nowSeconds = nowSeconds;
+  }
+
+  /**
+   * Visits the jobs by priority; within one, victims first; then by their users' standing; then by age. Standing is
+   * read afresh at each step, so a job that `visit` starts counts against its user's next.
+   */
+  forEach(jobs: readonly QueueJob[], visit: (job: QueueJob) => void): void {
+    const levels = [...groupBy(jobs, (job) => job.priority)].sort(([first], [second]) => second - first);
+    for (const [, level] of levels) {
+      level.sort((first, second) => first.submittedAtSeconds - second.submittedAtSeconds);
+      const isVictim = (job: QueueJob): boolean => job.preemptions > 0 || "state" in job;
+      level.filter(isVictim).forEach(visit);
+      this.interleave(this.linesOf(level.filter((job) => !isVictim(job))), visit);
+    }
+  }
+
+  /** The lines stay sorted, and only the one that was served can have moved, and only backwards. */
+  private interleave(lines: Line[], visit: (job: QueueJob) => void): void {
+    lines.sort((first, second) => Number(goesBefore(second, first)) - Number(goesBefore(first, second)));
+    while (lines.length > 0) {
+      const line = lines[0]!;
+      visit(line.jobs[line.next++]!);
+      line.isOverdue = false;
+      if (line.next === line.jobs.length) {
+        lines.shift();
+        continue;
+      }
+      let at = 0;
+      for (; at + 1 < lines.length && goesBefore(lines[at + 1]!, line); at++) lines[at] = lines[at + 1]!;
+      lines[at] = line;
+    }
+  }
+
+  private linesOf(jobs: readonly QueueJob[]): Line[] {
+    const lines = [...groupBy(jobs, (job) => job.user)].map(([user, ofUser]) => {
+      return { account: this.accounts.of(user), jobs: ofUser, next: 0, isOverdue: false };
+    });
+    const smallest = lines.reduce((size, line) => Math.min(size, this.sizeOf(line.jobs[0]!)), Infinity);
+    for (const line of lines) line.isOverdue = this.isOverdue(line.jobs[0]!, smallest);
+    return lines;
+  }
+
+  /**
+   * A user whose small jobs keep backfilling might never come first, and then their large job would never have room
+   * held. So it moves up in the end, but only one at a time, or an old array would shut everyone else out.
+   */
+  private isOverdue(job: QueueJob, smallestRival: number): boolean {
+    const size = this.sizeOf(job);
+    if (size <= smallestRival) return false;
+    const dueSeconds = job.submittedAtSeconds + this.snapshot.settings.patienceSeconds;
+    if (dueSeconds > this.nowSeconds) {
+      this.wakeAtSeconds.push(dueSeconds);
+      return false;
+    }
+    return !this.snapshot.placed.some((other) => other.user === job.user && this.sizeOf(other) >= size);
+  }
+
+  /** Its largest share of any resource of the first machine, which will do as a yardstick. */
+  private sizeOf({ needs }: QueueJob): number {
+    const machine = this.snapshot.machines[0];
+    if (!machine || takesWholeMachine(needs)) return 1;
+    const cardShare = needs.exclusive ? 1 : needs.gpuMemoryBytes / (machine.gpus[0]?.memoryBytes || Infinity);
+    const gpuShare = (needs.gpus * cardShare) / Math.max(1, machine.gpus.length);
+    return Math.max(needs.cores / machine.cores, needs.memoryBytes / Math.max(1, machine.memoryBytes), gpuShare);
+  }
+}

@@ -1,0 +1,207 @@
+// One pass over the queue: a snapshot and the time in, a plan and its reasons out.
+import { closestMisfit, Pool } from "./admission.js";
+import { type Bid, holdRoom } from "./backfill.js";
+import { clearReservations } from "./clearing.js";
+import { QueueOrder } from "./fair-share.js";
+import type { QueuePlan, WaitReason } from "./plan.js";
+import { cooledAtSeconds, Preemptor, preempt, protectedUntilSeconds } from "./preemption.js";
+import { fits, lesserOf, type Room } from "./room.js";
+import type { Needs, QueueJob, QueueSnapshot } from "./snapshot.js";
+import { type Offer, Spreader } from "./spreading.js";
+import { victimMethod } from "./victims/methods.js";
+
+export function planQueue(snapshot: QueueSnapshot, nowSeconds: number): QueuePlan {
+  return new Pass(snapshot, nowSeconds).run();
+}
+
+function settledRoom({ timeline, request }: Bid): Room {
+  return timeline.seenBy(request, timeline.settled);
+}
+
+function freeRoom(bid: Bid): Room {
+  return lesserOf(bid.timeline.seenBy(bid.request, bid.timeline.free), settledRoom(bid));
+}
+
+function offersOf(bids: readonly Bid[], roomOf: (bid: Bid) => Room): Offer[] {
+  const offers: Offer[] = [];
+  for (const bid of bids) {
+    const room = roomOf(bid);
+    const outlook = fits(bid.request.ask, room) ? bid.timeline.outlook(bid.request, room) : null;
+    if (outlook && "room" in outlook) offers.push({ ...bid, room: outlook.room });
+  }
+  return offers;
+}
+
+function haveSameNeeds(first: Needs, second: Needs): boolean {
+  return (
+    first.cores === second.cores &&
+    first.memoryBytes === second.memoryBytes &&
+    first.gpus === second.gpus &&
+    first.gpuMemoryBytes === second.gpuMemoryBytes &&
+    first.exclusive === second.exclusive &&
+    first.machine === second.machine &&
+    first.gpuModels?.join() === second.gpuModels?.join()
+  );
+}
+
+/** Whether whatever keeps one of a user's jobs waiting must keep the other too, as with the tasks of an array. */
+function areAlike(first: QueueJob, second: QueueJob): boolean {
+  return (
+    first.priority === second.priority &&
+    first.timeLimitSeconds === second.timeLimitSeconds &&
+    first.preempt === second.preempt &&
+    first.graceSeconds === second.graceSeconds &&
+    first.reservation === second.reservation &&
+    haveSameNeeds(first.needs, second.needs)
+  );
+}
+
+class Pass {
+  private readonly snapshot: QueueSnapshot;
+  private readonly nowSeconds: number;
+  private readonly pool: Pool;
+  private readonly spreader: Spreader;
+  private readonly preemptor: Preemptor;
+  private readonly lastBlockedByUser: Map<string, { job: QueueJob; reason: WaitReason }> = new Map();
+  private holdsLeft: number;
+  private readonly plan: QueuePlan = {
+    preemptions: [],
+    resumes: [],
+    starts: [],
+    waits: new Map(),
+    conflicts: [],
+    nextPlanAtSeconds: null,
+  };
+
+  constructor(snapshot: QueueSnapshot, nowSeconds: number) {
+    this.snapshot = snapshot;
+    this.nowSeconds = nowSeconds;
+    this.pool = new Pool(snapshot, nowSeconds);
+    this.spreader = new Spreader(snapshot);
+    this.preemptor = new Preemptor(victimMethod(snapshot.settings.preemption));
+    this.holdsLeft = snapshot.settings.holdDepth;
+  }
+
+  run(): QueuePlan {
+    const { snapshot, plan } = this;
+    for (const timeline of this.pool.timelines) {
+      const clearing = clearReservations(timeline, victimMethod(snapshot.settings.preemption));
+      plan.preemptions.push(...clearing.preemptions);
+      plan.conflicts.push(...clearing.conflicts);
+      this.wakeAt(clearing.wakeAtSeconds);
+    }
+    const order = new QueueOrder(snapshot, this.pool.accounts, this.nowSeconds);
+    const suspended = snapshot.placed.filter((job) => job.state === "suspended");
+    order.forEach([...suspended, ...snapshot.waiting], (job) => this.consider(job));
+    if (plan.waits.size > 0) {
+      this.wakeAt(order.wakeAtSeconds);
+      this.wakeAt(snapshot.placed.map((job) => protectedUntilSeconds(job, snapshot.settings)));
+    }
+    return plan;
+  }
+
+  private consider(job: QueueJob): void {
+    const isFresh = job.preemptions === 0 && !("state" in job);
+    const last = this.lastBlockedByUser.get(job.user);
+    if (isFresh && last && areAlike(job, last.job)) {
+      this.plan.waits.set(job.id, last.reason);
+      return;
+    }
+    const reason = this.cooling(job) ?? this.findRoom(job);
+    if (!reason) return;
+    this.plan.waits.set(job.id, reason);
+    if (!isFresh || reason.kind === "clearing") return;
+    // The next one has no room held, so the start expected for this one says nothing about its own.
+    const isEstimate = "expectedStartSeconds" in reason && reason.kind !== "reservation-not-started";
+    this.lastBlockedByUser.set(job.user, {
+      job,
+      reason: isEstimate ? ({ ...reason, expectedStartSeconds: null } as WaitReason) : reason,
+    });
+  }
+
+  private cooling(job: QueueJob): WaitReason | null {
+    const expectedStartSeconds = cooledAtSeconds(job, this.snapshot.settings);
+    if ("state" in job || expectedStartSeconds <= this.nowSeconds) return null;
+    this.wakeAt([expectedStartSeconds]);
+    return { kind: "cooling-down", preemptions: job.preemptions, expectedStartSeconds };
+  }
+
+  /** Starts the job, or promises it room that is being cleared, or preempts for it, or else says why it waits. */
+  private findRoom(job: QueueJob): WaitReason | null {
+    const bids = this.pool.openBids(job);
+    if (!Array.isArray(bids)) return bids;
+    let offers = offersOf(bids, settledRoom);
+    if (offers.length === 0) {
+      const found = this.preemptor.choose(bids);
+      if (!found) return this.blocked(job, bids);
+      for (const victim of found.choice.victims) {
+        const beneficiary = { kind: "job", id: job.id, priority: job.priority } as const;
+        this.plan.preemptions.push(preempt(found.bid.timeline, victim.job, beneficiary));
+      }
+      offers = offersOf([found.bid], settledRoom);
+    }
+    return this.grant(job, offers);
+  }
+
+  private grant(job: QueueJob, offers: readonly Offer[]): WaitReason | null {
+    const immediate = offersOf(offers, freeRoom);
+    const startsNow = immediate.length > 0;
+    const { timeline, request, gpus, shownGpus } = this.spreader.place(startsNow ? immediate : offers);
+    const { machine } = timeline;
+    timeline.grant(request, gpus, startsNow);
+    this.pool.accounts.charge(job);
+    if (!startsNow) return { kind: "clearing", machine: machine.name };
+    if ("state" in job) this.plan.resumes.push(job.id);
+    else
+      this.plan.starts.push({
+        job: job.id,
+        machine: machine.name,
+        gpuUuids: shownGpus.map((gpu) => machine.gpus[gpu]!.uuid),
+      });
+    return null;
+  }
+
+  private blocked(job: QueueJob, bids: readonly Bid[]): WaitReason {
+    const reason = this.promiseInTheWay(bids) ?? this.lackOfRoom(job, bids);
+    // A reservation is its own hold, and its jobs should not tie up the room around it too.
+    if (this.holdsLeft === 0 || bids[0]!.request.inside) return reason;
+    this.holdsLeft--;
+    return { ...reason, expectedStartSeconds: holdRoom(bids) };
+  }
+
+  private promiseInTheWay(bids: readonly Bid[]): Estimated | null {
+    for (const bid of bids) {
+      const { timeline, request } = bid;
+      const common = { machine: timeline.machine.name, expectedStartSeconds: null };
+      if (fits(request.ask, settledRoom(bid))) {
+        const outlook = timeline.outlook(request, settledRoom(bid));
+        if ("hold" in outlook) return { kind: "held-for-job", job: outlook.hold.job, ...common };
+        if ("opening" in outlook) {
+          return { kind: "held-for-reservation", reservation: outlook.opening.reservation.id, ...common };
+        }
+      }
+      const reservation = timeline.reservationInTheWay(request);
+      if (reservation) return { kind: "held-for-reservation", reservation: reservation.id, ...common };
+    }
+    return null;
+  }
+
+  private lackOfRoom(job: QueueJob, bids: readonly Bid[]): Estimated {
+    const outranksSomeone = bids.some(({ timeline }) =>
+      timeline.running.some(({ priority }) => priority < job.priority),
+    );
+    const isHopeless = outranksSomeone && !bids.some((bid) => this.preemptor.couldMakeRoom(bid));
+    const kind = isHopeless ? "preemption-cannot-help" : "no-room";
+    return { kind, ...closestMisfit(bids, settledRoom), expectedStartSeconds: null };
+  }
+
+  private wakeAt(times: readonly number[]): void {
+    for (const atSeconds of times) {
+      if (atSeconds > this.nowSeconds && atSeconds < (this.plan.nextPlanAtSeconds ?? Infinity)) {
+        this.plan.nextPlanAtSeconds = atSeconds;
+      }
+    }
+  }
+}
+
+type Estimated = Extract<WaitReason, { kind: "no-room" | "preemption-cannot-help" | `held-for-${string}` }>;

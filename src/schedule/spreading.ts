@@ -1,0 +1,88 @@
+// The placement rule on machines whose time is shared, where a crowded or busy device is worth less.
+import type { Bid } from "./backfill.js";
+import { type Kind, mixOf, Placer } from "./placement.js";
+import { fittingGpus, gpuMemoryAt, type Room, SLOTS, takesWholeMachine } from "./room.js";
+import type { QueueSnapshot } from "./snapshot.js";
+import type { Timeline } from "./timeline.js";
+
+/** In stranded GPUs: what it costs to join one more job, or a fully busy device or machine. */
+const CROWDING_COST = 0.15;
+/** Enough of the queue to tell what kinds of job come. */
+const MIX_SAMPLE = 1000;
+
+export interface Offer extends Bid {
+  room: Room;
+}
+
+export interface Placement extends Offer {
+  /** The GPUs that it takes room on. */
+  gpus: number[];
+  /** The GPUs that it is shown: those, or one that it only may use. */
+  shownGpus: number[];
+}
+
+export class Spreader {
+  private readonly snapshot: QueueSnapshot;
+  private readonly sharersByUuid: Map<string, number> = new Map();
+  private readonly placers: Map<Timeline, Placer> = new Map();
+  private mix: Kind[] | undefined;
+
+  constructor(snapshot: QueueSnapshot) {
+    this.snapshot = snapshot;
+    for (const job of snapshot.placed) this.count(job.machine, job.gpuUuids, job.needs.gpuOptional);
+  }
+
+  /** The best of the offers, each of which has room. The choice counts towards the crowding of later ones. */
+  place(offers: readonly Offer[]): Placement {
+    const { offer, gpus } = offers
+      .map((offer) => ({ offer, ...this.priceOf(offer, offers.length > 1) }))
+      .reduce((best, other) => (other.cost < best.cost ? other : best));
+    const { needs } = offer.request.job;
+    const shownGpus = needs.gpus === 0 && (needs.gpuOptional || needs.exclusive) ? this.optionalGpus(offer) : gpus;
+    const { machine } = offer.timeline;
+    const uuids = shownGpus.map((gpu) => machine.gpus[gpu]!.uuid);
+    this.count(machine.name, uuids, needs.gpuOptional);
+    return { ...offer, gpus, shownGpus };
+  }
+
+  private priceOf(offer: Offer, hasRivals: boolean): { gpus: number[]; cost: number } {
+    const { timeline, request, room } = offer;
+    if (request.ask.gpus === 0 && !hasRivals) return { gpus: [], cost: 0 };
+    const { machine, settled } = timeline;
+    const spot = this.placerOf(timeline).bestSpot(request.ask, room, this.crowdingOf(offer));
+    // Cores held outright are not shared, so there the tightest fit is best, and keeps other machines whole.
+    const fullness = 1 - settled[SLOTS]! / machine.slots;
+    const machineCrowding = request.ask.cores > 0 ? -fullness / 100 : machine.cpuLoad + fullness;
+    return { gpus: spot.gpus, cost: spot.cost + CROWDING_COST * machineCrowding };
+  }
+
+  private optionalGpus(offer: Offer): number[] {
+    const usable = fittingGpus(offer.request.ask, offer.room);
+    if (takesWholeMachine(offer.request.job.needs)) return usable;
+    const crowding = this.crowdingOf(offer);
+    return usable.sort((first, second) => crowding[first]! - crowding[second]!).slice(0, 1);
+  }
+
+  private crowdingOf({ timeline: { machine }, room }: Offer): number[] {
+    return machine.gpus.map((gpu, index) => {
+      const fullness = 1 - room[gpuMemoryAt(index)]! / Math.max(1, gpu.memoryBytes);
+      const sharers = this.sharersByUuid.get(`${machine.name} ${gpu.uuid}`) ?? 0;
+      return CROWDING_COST * (gpu.load + sharers + fullness);
+    });
+  }
+
+  /** A job that may never touch its GPU counts for little, but enough that a burst of them is dealt out evenly. */
+  private count(machine: string, uuids: readonly string[], isOptional: boolean): void {
+    for (const uuid of uuids) {
+      const key = `${machine} ${uuid}`;
+      this.sharersByUuid.set(key, (this.sharersByUuid.get(key) ?? 0) + (isOptional ? 0.25 : 1));
+    }
+  }
+
+  private placerOf(timeline: Timeline): Placer {
+    const { placed, waiting } = this.snapshot;
+    this.mix ??= mixOf([...placed, ...waiting.slice(0, MIX_SAMPLE)].map((job) => job.needs));
+    if (!this.placers.has(timeline)) this.placers.set(timeline, new Placer(timeline.machine, this.mix));
+    return this.placers.get(timeline)!;
+  }
+}

@@ -1,0 +1,296 @@
+// What is free on one machine now, and at the future moments that have been promised to someone.
+import { sumOf } from "../model/statistics.js";
+import {
+  type Ask,
+  addTo,
+  allowedGpus,
+  askOfPlaced,
+  capacityOf,
+  demandOf,
+  emptyRoom,
+  fits,
+  isMemory,
+  lesserOf,
+  type Room,
+  reservedRoom,
+} from "./room.js";
+import type { QueueSettings } from "./settings.js";
+import type { Machine, PlacedJob, QueueJob, Reservation } from "./snapshot.js";
+import { suspendSeconds } from "./victims/objectives.js";
+
+/**
+ * A job with no time limit is taken to run this long. Such jobs then end after all others and in the order in which
+ * they started, so room can be held behind the oldest, and no newcomer can put that moment off.
+ */
+export const FOREVER_SECONDS = 2 ** 36;
+
+/** Room that is taken for a period. */
+export interface Stay {
+  fromSeconds: number;
+  untilSeconds: number;
+  demand: Room;
+  /** Null for a reservation, or for room that is only held. */
+  job: QueueJob | null;
+}
+
+export interface Hold {
+  atSeconds: number;
+  free: Room;
+  job: string;
+}
+
+/** The start of a reservation that is still to come. */
+export interface Opening {
+  reservation: Reservation;
+  free: Room;
+  /** What would be free if every job that can be preempted were. */
+  freeIfCleared: Room;
+}
+
+/** A job that wants room on this machine. */
+export interface Request {
+  job: QueueJob;
+  ask: Ask;
+  runSeconds: number;
+  /**
+   * A reservation's jobs were promised their room first. And a suspended job that keeps memory must be let finish,
+   * since whoever the room is held for may need that memory.
+   */
+  ignoresHolds: boolean;
+  /** The reservation that it runs in, which has begun. */
+  inside: Reservation | undefined;
+}
+
+/** What is left to a request, once the promises that it would run into are kept. */
+export type Outlook = { room: Room } | { hold: Hold } | { opening: Opening };
+
+export class Timeline {
+  readonly machine: Machine;
+  readonly nowSeconds: number;
+  readonly settings: QueueSettings;
+  readonly capacity: Room;
+  /** Free at this instant. */
+  readonly free: Room;
+  /** Free once the jobs that are ending have gone, less what is promised to those that wait for them. */
+  readonly settled: Room;
+  readonly holds: Hold[] = [];
+  readonly openings: Opening[];
+  /** Those that have begun. */
+  readonly reservations: Reservation[];
+  /** The jobs that were running or paused when the pass began, and have not been preempted in it. */
+  running: PlacedJob[];
+  stays: Stay[] = [];
+  /** How long it would take to suspend everything here. */
+  readonly swapOutSeconds: number;
+  private readonly unusedByReservation: Map<string, Room> = new Map();
+
+  constructor(
+    machine: Machine,
+    placed: readonly PlacedJob[],
+    reservations: readonly Reservation[],
+    settings: QueueSettings,
+    nowSeconds: number,
+  ) {
+    this.machine = machine;
+    this.nowSeconds = nowSeconds;
+    this.settings = settings;
+    this.capacity = capacityOf(machine);
+    this.free = [...this.capacity];
+    this.settled = [...this.capacity];
+    this.running = placed.filter((job) => job.state === "running" || job.state === "paused");
+    this.swapOutSeconds = sumOf(placed, (job) => (job.state === "suspended" ? 0 : suspendSeconds(job, settings.swap)));
+    this.reservations = reservations.filter((reservation) => reservation.startSeconds <= nowSeconds);
+    this.openings = reservations
+      .filter((reservation) => reservation.startSeconds > nowSeconds)
+      .sort((first, second) => first.startSeconds - second.startSeconds)
+      .map((reservation) => ({ reservation, free: [...this.capacity], freeIfCleared: [...this.capacity] }));
+
+    for (const reservation of reservations) {
+      const demand = reservedRoom(reservation, machine);
+      this.add({ fromSeconds: reservation.startSeconds, untilSeconds: reservation.endSeconds, demand, job: null });
+      this.unusedByReservation.set(reservation.id, [...demand]);
+    }
+    for (const job of placed) this.addPlaced(job);
+  }
+
+  reservationOf(job: QueueJob): Reservation | undefined {
+    return job.reservation === null ? undefined : this.reservations.find(({ id }) => id === job.reservation);
+  }
+
+  /** The part of a demand that preempting its job would give back. */
+  freedByPreempting(job: QueueJob, demand: Room): Room {
+    return demand.map((amount, at) => (this.preemptionFrees(job, at) ? amount : 0));
+  }
+
+  /** A room as the request sees it at some time: with what its own reservation has not yet used. */
+  seenBy(request: Request, room: Room, atSeconds: number = this.nowSeconds): Room {
+    if (!request.inside || atSeconds >= request.inside.endSeconds) return room;
+    const unused = this.unusedByReservation.get(request.inside.id)!;
+    // A shortfall now is physical. One in the future is for preemption to mend, and not this reservation's concern.
+    const floor = atSeconds > this.nowSeconds ? 0 : -Infinity;
+    return room.map((amount, at) => Math.max(floor, amount) + unused[at]!);
+  }
+
+  /** Narrows the room that a request has at `startSeconds` by each later promise, or names one that it would break. */
+  outlook(request: Request, roomAtStart: Room, startSeconds: number = this.nowSeconds): Outlook {
+    let room = roomAtStart;
+    for (const opening of this.openings) {
+      const limit = this.limitAtOpening(request, opening, startSeconds);
+      if (limit === null) continue;
+      room = lesserOf(room, this.seenBy(request, limit, opening.reservation.startSeconds));
+      if (!fits(request.ask, room)) return { opening };
+    }
+    for (const hold of request.ignoresHolds ? [] : this.holds) {
+      if (!this.runsInto(request, hold, startSeconds)) continue;
+      room = lesserOf(room, this.seenBy(request, hold.free, hold.atSeconds));
+      if (!fits(request.ask, room)) return { hold };
+    }
+    return { room };
+  }
+
+  /** A reservation that has begun and whose idle room the request would fit in. */
+  reservationInTheWay(request: Request): Reservation | undefined {
+    return this.reservations.find((reservation) => {
+      if (reservation === request.inside) return false;
+      const room = [...this.seenBy(request, this.settled)];
+      addTo(room, this.unusedByReservation.get(reservation.id)!);
+      return fits(request.ask, room);
+    });
+  }
+
+  /** Gives a request its room: at once if it starts, and otherwise as soon as the jobs that are ending have gone. */
+  grant(request: Request, gpus: readonly number[], startsNow: boolean): void {
+    const taken = this.addJob(request.job, demandOf(request.ask, gpus), this.nowSeconds + request.runSeconds);
+    if (!startsNow) addTo(this.free, taken);
+  }
+
+  holdFor(request: Request, gpus: readonly number[], atSeconds: number): void {
+    const free = [...this.capacity];
+    for (const stay of this.stays) if (covers(stay, atSeconds)) addTo(free, stay.demand, -1);
+    this.holds.push({ atSeconds, free, job: request.job.id });
+    const demand = demandOf(request.ask, gpus);
+    this.add({ fromSeconds: atSeconds, untilSeconds: atSeconds + request.runSeconds, demand, job: null });
+  }
+
+  /** Takes back what preempting the job frees, and returns a function that undoes that. */
+  evict(job: PlacedJob): () => void {
+    const { running, stays } = this;
+    const refunds = stays
+      .filter((stay) => stay.job === job)
+      .map((stay) => ({ ...stay, demand: this.freedByPreempting(job, stay.demand).map((amount) => -amount) }));
+    const isImmediate = job.preempt === "suspend" && suspendSeconds(job, this.settings.swap) === 0;
+    for (const refund of refunds) this.charge(refund, 1, isImmediate);
+    this.running = running.filter((other) => other !== job);
+    this.stays = [...stays, ...refunds];
+    return () => {
+      for (const refund of refunds) this.charge(refund, -1, isImmediate);
+      this.running = running;
+      this.stays = stays;
+    };
+  }
+
+  private preemptionFrees(job: QueueJob, at: number): boolean {
+    return job.preempt === "suspend" ? this.settings.swap !== null || !isMemory(at) : job.preempt !== "never";
+  }
+
+  private limitAtOpening({ job, runSeconds }: Request, opening: Opening, startSeconds: number): Room | null {
+    const secondsLeft = opening.reservation.startSeconds - startSeconds;
+    if (secondsLeft <= 0 || runSeconds + job.graceSeconds <= secondsLeft) return null;
+    if (job.preempt === "never") return opening.freeIfCleared;
+    // Starting a job only to send it away again would waste more than it gained.
+    const noticeSeconds = job.preempt === "suspend" ? suspendSeconds(job, this.settings.swap) : job.graceSeconds;
+    if (secondsLeft <= 2 * noticeSeconds + this.swapOutSeconds) return opening.free;
+    return opening.freeIfCleared.map((amount, at) => (this.preemptionFrees(job, at) ? Infinity : amount));
+  }
+
+  private runsInto({ runSeconds }: Request, hold: Hold, startSeconds: number): boolean {
+    if (hold.atSeconds < startSeconds) return false;
+    const isBlind = hold.atSeconds - startSeconds > FOREVER_SECONDS / 2;
+    return isBlind ? runSeconds > this.settings.blindBackfillSeconds : startSeconds + runSeconds > hold.atSeconds;
+  }
+
+  private addPlaced(job: PlacedJob): void {
+    const ask = askOfPlaced(job, this.machine, this.reservationOf(job));
+    const demand = demandOf(ask, allowedGpus(ask));
+    if (job.state === "ending") {
+      this.addEnding(job, demand);
+    } else if (job.state === "suspended") {
+      const kept = demand.map((amount, at) => (isMemory(at) && this.settings.swap === null ? amount : 0));
+      if (kept.some((amount) => amount > 0)) this.addJob(job, kept, job.startedAtSeconds + FOREVER_SECONDS);
+    } else {
+      const leftSeconds = job.state === "paused" ? FOREVER_SECONDS : secondsLeftOf(job, job.ranSeconds);
+      this.addJob(job, demand, Math.max(job.startedAtSeconds + leftSeconds, this.nowSeconds + 1));
+    }
+  }
+
+  /** An ending job's room counts as settled already. What its reservation covers is not taken twice meanwhile. */
+  private addEnding(job: PlacedJob, demand: Room): void {
+    const inside = this.reservationOf(job);
+    addTo(this.free, demand, -1);
+    if (!inside) return;
+    const unused = this.unusedByReservation.get(inside.id)!;
+    const covered = lesserOf(demand, unused);
+    addTo(unused, covered, -1);
+    addTo(this.free, covered);
+  }
+
+  /** Returns what the job takes from the free room: the part that its reservation covers costs nothing until that ends. */
+  private addJob(job: QueueJob, demand: Room, untilSeconds: number): Room {
+    const inside = this.reservationOf(job);
+    let beside = demand;
+    if (inside) {
+      const unused = this.unusedByReservation.get(inside.id)!;
+      const covered = lesserOf(demand, unused);
+      addTo(unused, covered, -1);
+      beside = demand.map((amount, at) => amount - covered[at]!);
+      this.add({ fromSeconds: inside.endSeconds, untilSeconds, demand: covered, job });
+    }
+    this.add({ fromSeconds: this.nowSeconds, untilSeconds, demand: beside, job });
+    return beside;
+  }
+
+  private add(stay: Stay): void {
+    this.stays.push(stay);
+    this.charge(stay, 1, true);
+    for (const opening of this.openings) {
+      if (!standsIn(stay, opening)) continue;
+      for (const [at, amount] of stay.demand.entries()) {
+        if (!stay.job || !this.preemptionFrees(stay.job, at)) opening.freeIfCleared[at]! -= amount;
+      }
+    }
+  }
+
+  private charge(stay: Stay, sign: number, isImmediate: boolean): void {
+    if (covers(stay, this.nowSeconds)) {
+      addTo(this.settled, stay.demand, -sign);
+      if (isImmediate) addTo(this.free, stay.demand, -sign);
+    }
+    for (const hold of this.holds) if (covers(stay, hold.atSeconds)) addTo(hold.free, stay.demand, -sign);
+    for (const opening of this.openings) if (standsIn(stay, opening)) addTo(opening.free, stay.demand, -sign);
+  }
+
+  /** What each running job holds, now or at an opening, by the job's id. */
+  holdings(opening?: Opening): Map<string, Room> {
+    const held = new Map<string, Room>();
+    for (const stay of this.stays) {
+      if (!stay.job || !(opening ? standsIn(stay, opening) : covers(stay, this.nowSeconds))) continue;
+      if (!held.has(stay.job.id)) held.set(stay.job.id, emptyRoom(this.machine));
+      addTo(held.get(stay.job.id)!, stay.demand);
+    }
+    return held;
+  }
+}
+
+export function secondsLeftOf(job: QueueJob, ranSeconds: number): number {
+  return job.timeLimitSeconds === null ? FOREVER_SECONDS : Math.max(job.timeLimitSeconds - ranSeconds, 0.001);
+}
+
+function covers(stay: Stay, atSeconds: number): boolean {
+  return stay.fromSeconds <= atSeconds && atSeconds < stay.untilSeconds;
+}
+
+/** A job at its time limit still has its grace, and a reservation must not wait for that. */
+function standsIn(stay: Stay, { reservation }: Opening): boolean {
+  const goneSeconds = stay.untilSeconds + (stay.job?.graceSeconds ?? 0);
+  return stay.fromSeconds <= reservation.startSeconds && reservation.startSeconds < goneSeconds;
+}

@@ -1,0 +1,64 @@
+import type { PreemptionSettings } from "../settings.js";
+import { exhaustiveChoice, type GreedyKey, greedyChoice } from "./baselines.js";
+import { bestOfFirstK } from "./best-kff.js";
+import { rankerOf } from "./objectives.js";
+import { type Candidate, type Choice, isMetBy, type Shortfall } from "./shortfall.js";
+
+/** Past this many candidates, exhaustive search leaves it to Best-KFF with no limit on k, which prunes. */
+const MOST_ENUMERATED = 20;
+
+export interface VictimMethod {
+  /** Null when not even all the candidates together would do. */
+  choose(shortfall: Shortfall, candidates: readonly Candidate[]): Choice | null;
+  /** Between machines: negative when the first choice is better. A tie goes to the earlier machine. */
+  compare(first: Choice, second: Choice): number;
+}
+
+function oldestStart({ victims }: Choice): number {
+  return Math.min(...victims.map(({ job }) => job.startedAtSeconds));
+}
+
+export function victimMethod({ method, k, ranking }: PreemptionSettings): VictimMethod {
+  const ranker = rankerOf(ranking);
+  const byRanking = (first: Choice, second: Choice): number => ranker.compare(first.cost, second.cost);
+  const greedy = (keyOf: GreedyKey, totalOf: (choice: Choice) => number): VictimMethod => ({
+    choose: (shortfall, candidates) => greedyChoice(shortfall, candidates, ranker, keyOf),
+    compare: (first, second) => totalOf(first) - totalOf(second),
+  });
+  switch (method) {
+    case "best-kff":
+      return { choose: (shortfall, candidates) => bestOfFirstK(shortfall, candidates, ranker, k), compare: byRanking };
+    case "exhaustive":
+      return {
+        choose: (shortfall, candidates) => {
+          if (!isMetBy(shortfall, candidates)) return null;
+          return candidates.length > MOST_ENUMERATED
+            ? bestOfFirstK(shortfall, candidates, ranker, Infinity)
+            : exhaustiveChoice(shortfall, candidates, ranker);
+        },
+        compare: byRanking,
+      };
+    case "first-fit":
+      return greedy(
+        ({ job }) => job.startedAtSeconds,
+        () => 0,
+      );
+    case "youngest-first":
+      return greedy(
+        ({ job }) => -job.startedAtSeconds,
+        (choice) => -oldestStart(choice),
+      );
+    case "fewest-victims":
+      return greedy(
+        ({ cost }, gain) => -gain + cost.stoppedShare * 1e-6,
+        ({ cost }) => cost.preemptions,
+      );
+    case "least-overhead":
+      return greedy(
+        ({ cost }) => cost.preemptionSeconds,
+        ({ cost }) => cost.preemptionSeconds,
+      );
+    case "none":
+      return { choose: () => null, compare: () => 0 };
+  }
+}
