@@ -114,6 +114,7 @@ struct alignas(64) ProcessSlot {
   int32_t pid;
   Meter meter;
   uint64_t spans_written;
+  int64_t updated_at_ns;  // Falls behind when the process is stopped or dead.
   char meter_detail[64];
   ProcessGpu gpus[kMaxGpus];
 };

@@ -162,8 +162,10 @@ void Link::WaitForTurn(int gpu) {
   if (!is_held()) return;
   const KeepErrno keep_errno;
   Add(slot().gpus[gpu].held_threads, 1);
-  do FutexWait(control_.held_gpus, held, kRecheckNs);
-  while (is_held());
+  do {
+    Store(slot().updated_at_ns, NowNs());
+    FutexWait(control_.held_gpus, held, kRecheckNs);
+  } while (is_held());
   Add(slot().gpus[gpu].held_threads, -1);
 }
 

@@ -1,0 +1,60 @@
+import { loadAddon } from "../addon.js";
+
+/** The limits in native/channel/layout.h. */
+export const MAX_GPUS: number = 16;
+export const MAX_PROCESSES: number = 128;
+
+/** A process that has loaded a hook, or the last one to have had its slot. */
+export interface ProcessReading {
+  alive: boolean;
+  /** `Meter` in native/channel/layout.h. */
+  meter: number;
+  meterDetail: string;
+  /** What it has allocated on each GPU. */
+  memoryBytes: number[];
+}
+
+/** The job can write to its channel, so these are finite numbers and strings, and nothing more can be assumed. */
+export interface ChannelReading {
+  frames: number;
+  progress: number;
+  launches: number;
+  sleptSeconds: number;
+  spinSeconds: number;
+  kernelCount: number;
+  kernelSeconds: number;
+  copiedBytes: number;
+  processesWithoutSlot: number;
+  capHonoured: boolean;
+  /** By GPU index. */
+  usedSeconds: number[];
+  waitedSeconds: number[];
+  processes: ProcessReading[];
+}
+
+export interface Channels {
+  /** Returns a handle. -1 means no GPU and no change of owner, and 0 no cap. */
+  create(path: string, firstGpu: number, memoryCapBytes: number, uid: number, gid: number): number;
+  /** Null if the file is missing, damaged or of another version. */
+  adopt(path: string): number | null;
+  /** Null while the job has reported nothing. */
+  read(handle: number): ChannelReading | null;
+  readKernels(handle: number): { name: string; count: number; seconds: number }[];
+  /** By GPU index; a missing weight is 0 and a missing ceiling Infinity. They lapse within two seconds. */
+  setControls(
+    handle: number,
+    weights: Float64Array,
+    ceilings: Float64Array,
+    sleepSeconds: number,
+    intervalSeconds: number,
+  ): void;
+  remove(handle: number): ChannelReading | null;
+  close(): void;
+}
+
+/** `uuids` lists every GPU of the machine, by index. */
+export function openChannels(uuids: readonly string[]): Channels {
+  const bytes = Buffer.alloc(16 * uuids.length);
+  for (const [index, uuid] of uuids.entries()) bytes.write(uuid.replace(/^GPU|-/g, ""), 16 * index, 16, "hex");
+  return new (loadAddon<{ Channels: new (uuids: Buffer) => Channels }>().Channels)(bytes);
+}
