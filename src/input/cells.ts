@@ -41,6 +41,7 @@ export function isNumber(text: string): boolean {
 /** The decimal mark that a cell proves to be in use: 1,5 proves a comma, but 1,500 proves nothing. */
 export function decimalMarkShownBy(text: string): DecimalMark | undefined {
   if (!text.includes(",") && !text.includes(".")) return undefined;
+  if (PLAIN.test(text)) return ".";
   const readings = readingsOf(text);
   if (Number.isNaN(readings["."]) === Number.isNaN(readings[","])) return undefined;
   return Number.isNaN(readings["."]) ? "," : ".";

@@ -7,7 +7,10 @@ function closingQuote(text: string, opening: number): number {
   return at;
 }
 
-/** Visits each key and list item of valid JSON, since JSON.parse tells neither positions nor duplicate keys. */
+/**
+ * Visits each key and list item, since JSON.parse tells neither positions nor duplicate keys, and has no limit on depth.
+ * It stops at the first sign that the text is YAML.
+ */
 function walk(source: Source, maxDepth: number, visit?: (path: FieldPath, offset: number) => void): void {
   const { text } = source;
   const path: (string | number)[] = [];
@@ -22,10 +25,12 @@ function walk(source: Source, maxDepth: number, visit?: (path: FieldPath, offset
       expectsEntry = false;
       continue;
     }
+    if (character === "'" || character === "#" || (path.length === 0 && character !== "{" && character !== "[")) return;
     const end = character === '"' ? closingQuote(text, at) : at;
     if (expectsEntry) {
       const keys = keysOfOpen.at(-1);
       if (keys) {
+        if (character !== '"') return;
         const written = text.slice(at + 1, end);
         const key: string = written.includes("\\") ? JSON.parse(`"${written}"`) : written;
         if (keys.has(key)) throw duplicateKey(source, at, key);
@@ -47,8 +52,8 @@ function walk(source: Source, maxDepth: number, visit?: (path: FieldPath, offset
 
 /** Throws a SyntaxError when the text is not JSON. */
 export function parseJson(source: Source, maxDepth: number): Parsed {
-  const value: unknown = JSON.parse(source.text);
   walk(source, maxDepth);
+  const value: unknown = JSON.parse(source.text);
   const offsetOf = (wanted: FieldPath): number => {
     let nearest = 0;
     walk(source, maxDepth, (path, offset) => {

@@ -15,7 +15,9 @@ export interface Records {
 
 const SEPARATORS = [",", ";", "\t", "|"];
 const SEPARATOR_LINE = /^"?sep=(.)"?.*/i;
-const SAMPLE_RECORDS = 40;
+const TOTAL = /^(grand )?totals?:?$/i;
+const SAMPLE_LINES = 50;
+const SAMPLE_CHARACTERS = 256 * 1024;
 const MAX_COLUMNS = 100_000;
 
 function lineBreaksIn(cells: readonly string[]): number {
@@ -24,20 +26,33 @@ function lineBreaksIn(cells: readonly string[]): number {
   return breaks;
 }
 
-function parseCsv(text: string, separator: string, options: Options): string[][] {
-  const common = { delimiter: separator, record_delimiter: "\n", relax_column_count: true, relax_quotes: true };
-  // Trimming on the left lets a quoted cell follow a space, but would swallow the empty cells between tabs.
-  return parse(text, { ...common, ltrim: separator !== "\t" && text.includes(`${separator} "`), ...options });
+function addUnlessEmpty(records: CsvRecord[], line: number, written: readonly string[]): void {
+  const cells = written.map((cell) => cell.trim());
+  if (cells.some((cell) => cell !== "")) records.push({ line, cells });
 }
 
-/** Leaves out empty rows. Lines are counted here, which spares the library an object for each row. */
-function split(text: string, separator: string, options: Options = {}): CsvRecord[] {
+function splitQuoted(text: string, separator: string, options: Options): CsvRecord[] {
   const records: CsvRecord[] = [];
-  let line = 1;
-  for (const written of parseCsv(text, separator, options)) {
-    const cells = written.map((cell) => cell.trim());
-    if (cells.some((cell) => cell !== "")) records.push({ line, cells });
-    line += 1 + lineBreaksIn(written);
+  parse(text, {
+    delimiter: separator,
+    record_delimiter: "\n",
+    relax_column_count: true,
+    relax_quotes: true,
+    skip_empty_lines: true,
+    // Trimming on the left lets a quoted cell follow a space, but would swallow the empty cells between tabs.
+    ltrim: separator !== "\t" && text.includes(`${separator} "`),
+    on_record: (cells, { lines }) => void addUnlessEmpty(records, lines - lineBreaksIn(cells), cells),
+    ...options,
+  });
+  return records;
+}
+
+/** The library builds an Error for each row unlike its first, so it starts at the header, and only if there are quotes. */
+function splitFrom(firstLine: number, text: string, separator: string): CsvRecord[] {
+  if (text.includes('"')) return splitQuoted(text, separator, { from_line: firstLine });
+  const records: CsvRecord[] = [];
+  for (const [at, line] of text.split("\n").entries()) {
+    if (line !== "" && at + 1 >= firstLine) addUnlessEmpty(records, at + 1, line.split(separator));
   }
   return records;
 }
@@ -56,27 +71,29 @@ function findHeader(sample: readonly CsvRecord[], expected: ReadonlySet<string>)
   const width = sample[at]?.cells.length ?? 0;
   const evenRows = sample.slice(at).filter(({ cells }) => width > 1 && cells.length === width).length;
   // A separator is judged by the names that it uncovers, then by how many rows it splits alike, then by their width.
-  return { at, score: (most * (SAMPLE_RECORDS + 1) + evenRows) * MAX_COLUMNS + Math.min(width, MAX_COLUMNS - 1) };
+  return { at, score: (most * (SAMPLE_LINES + 1) + evenRows) * MAX_COLUMNS + Math.min(width, MAX_COLUMNS - 1) };
 }
 
-function findLayout(text: string, separators: string[], expected: Set<string>): { separator: string; at: number } {
+function findLayout(text: string, separators: string[], expected: Set<string>): { separator: string; line: number } {
+  const start = text.slice(0, SAMPLE_CHARACTERS);
   const layouts = separators.map((separator) => {
-    const sample = split(text, separator, { to: SAMPLE_RECORDS, skip_records_with_error: true });
-    return { separator, ...findHeader(sample, expected) };
+    const sample = splitQuoted(start, separator, { to_line: SAMPLE_LINES, skip_records_with_error: true });
+    const { at, score } = findHeader(sample, expected);
+    return { separator, line: sample[at]?.line ?? 1, score };
   });
   return layouts.reduce((best, layout) => (layout.score > best.score ? layout : best));
 }
 
 /** A note on a line of its own, or the header again where two files were joined. */
 function isAside({ cells }: CsvRecord, header: CsvRecord): boolean {
-  const isNote = /^#( |$)/.test(cells[0]!) && cells.length < header.cells.length;
+  const isNote = /^(# |#$|```)/.test(cells[0]!) && cells.length < header.cells.length;
   return isNote || header.cells.every((name, at) => name === cells[at]);
 }
 
 function unreadable(error: CsvError, sourceName: string): InputError {
   if (error.code !== "CSV_QUOTE_NOT_CLOSED") return new InputError(`${sourceName}: ${error.message}`);
   return new InputError(
-    `${sourceName}, line ${Number(error.records) + 1} or later: a quote is never closed. Close it.`,
+    `${sourceName}, line ${Number(error.records) + Number(error.empty_lines) + 1} or later: a quote is never closed. Close it.`,
   );
 }
 
@@ -86,11 +103,13 @@ export function splitRecords(written: string, sourceName: string, expectedColumn
   const text = written.replace(SEPARATOR_LINE, "").replace(/\r+\n?/g, "\n");
   const present = SEPARATORS.filter((separator) => separator === "," || text.includes(separator));
   try {
-    const { separator, at } = findLayout(text, stated ? [stated] : present, new Set(expectedColumns.map(plainName)));
-    const records = split(text, separator);
-    const header = records[Math.max(0, at)];
+    const { separator, line } = findLayout(text, stated ? [stated] : present, new Set(expectedColumns.map(plainName)));
+    const [header, ...rest] = splitFrom(line, text, separator);
     if (!header) throw new InputError(`${sourceName} is empty.`);
-    return { separator, header, body: records.slice(Math.max(0, at) + 1).filter((record) => !isAside(record, header)) };
+    const body = rest.filter((record) => !isAside(record, header));
+    // A spreadsheet's closing row of sums is not data.
+    if (TOTAL.test(body.at(-1)?.cells[0] ?? "")) body.pop();
+    return { separator, header, body };
   } catch (error) {
     throw error instanceof CsvError ? unreadable(error, sourceName) : error;
   }

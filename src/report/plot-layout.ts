@@ -1,6 +1,13 @@
 import type { Box } from "./plot-frame.js";
 import { label, type Pixel, shortened, textWidth } from "./plot-marks.js";
 
+export interface Mark {
+  at: Pixel;
+  text?: string | undefined;
+  /** The error bars, which a label avoids when it can. */
+  bars?: readonly (readonly [Pixel, Pixel])[];
+}
+
 const LABEL_SIZE = 11;
 const MAX_LABELS = 200;
 const MARKER_RADIUS = 4;
@@ -44,18 +51,22 @@ function boxesAround([x, y]: Pixel, width: number): Box[] {
 }
 
 /** Puts each label beside its point, earliest first. One with no free place is left to its marker's tooltip. */
-export function placeLabels(points: readonly { at: Pixel; text?: string | undefined }[], canvas: Box): string[] {
+export function placeLabels(points: readonly Mark[], canvas: Box): string[] {
   const taken = points.map(({ at: [x, y] }) => ({
     left: x - MARKER_RADIUS,
     top: y - MARKER_RADIUS,
     right: x + MARKER_RADIUS,
     bottom: y + MARKER_RADIUS,
   }));
+  const bars = points
+    .flatMap((point) => point.bars ?? [])
+    .map(([[left, bottom], [right, top]]) => ({ left: left - 1, top: top - 1, right: right + 1, bottom: bottom + 1 }));
   const labelled = points.filter(({ text }) => text).slice(0, MAX_LABELS);
   return labelled.map(({ at, text }) => {
     const shown = shortened(text!, 32);
     const isFree = (box: Box): boolean => contains(canvas, box) && !taken.some((other) => overlaps(box, other));
-    const box = boxesAround(at, textWidth(shown, LABEL_SIZE)).find(isFree);
+    const free = boxesAround(at, textWidth(shown, LABEL_SIZE)).filter(isFree);
+    const box = free.find((place) => !bars.some((bar) => overlaps(place, bar))) ?? free[0];
     if (!box) return "";
     taken.push(box);
     const isLeftOfPoint = box.left < at[0];

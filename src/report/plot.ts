@@ -143,11 +143,18 @@ export function linePlot(plot: XyPlot<LineSeries>): string {
   });
 }
 
-function drawIntervals(point: ScatterPoint, colour: string, canvas: Canvas): string {
+function intervalEnds(point: ScatterPoint, canvas: Canvas): [Pixel, Pixel][] {
   const { x, y, low, high, xLow, xHigh } = point;
-  const upright = hasInterval(point) ? errorBar(canvas.at(x, low!), canvas.at(x, high!), colour) : "";
-  const hasWidth = hasInterval({ y, low: xLow, high: xHigh });
-  return upright + (hasWidth ? errorBar(canvas.at(xLow!, y), canvas.at(xHigh!, y), colour) : "");
+  const ends: [Pixel, Pixel][] = [];
+  if (hasInterval(point)) ends.push([canvas.at(x, low!), canvas.at(x, high!)]);
+  if (hasInterval({ y, low: xLow, high: xHigh })) ends.push([canvas.at(xLow!, y), canvas.at(xHigh!, y)]);
+  return ends;
+}
+
+function drawIntervals(point: ScatterPoint, colour: string, canvas: Canvas): string {
+  return intervalEnds(point, canvas)
+    .map(([from, to]) => errorBar(from, to, colour))
+    .join("");
 }
 
 function drawScatter(series: readonly ScatterSeries[], canvas: Canvas): string {
@@ -156,7 +163,12 @@ function drawScatter(series: readonly ScatterSeries[], canvas: Canvas): string {
     ...points.map((point) => drawIntervals(point, colourOf(index), canvas)),
   ]);
   const marks = series.flatMap(({ points }, index) =>
-    points.map((point) => ({ at: canvas.at(point.x, point.y), text: point.label, index })),
+    points.map((point) => ({
+      at: canvas.at(point.x, point.y),
+      text: point.label,
+      bars: intervalEnds(point, canvas),
+      index,
+    })),
   );
   // Of the markers of one series that land on the same pixel, one is enough.
   const distinct = new Map(marks.map((mark) => [`${mark.index} ${mark.at.map(Math.round)}`, mark]));

@@ -19,6 +19,7 @@ test.each([
   "Runs, by date; 2026\n\n\tinstance_type\t\telapsed_s\tcompleted\n0\ta\t\t1234,5\t1\n\t\t\t\t\n1\tb\t\t2000\t-",
   'Runs,,\rinstance_type, elapsed_s, completed\ra, "$1,234.50", Y\rb, "$2,000", #N/A',
   "instance_type,elapsed_s,completed\n# first batch\na,1234.5,true\ninstance_type,elapsed_s,completed\nb,2000,\n",
+  "```csv\ninstance_type,elapsed_s,completed\na,1234.5,true\nb,2000,\nTotal,3234.5,\n```",
 ])("reads %j", (text) => {
   expect(read(text)).toEqual([
     ["a", 1234.5, true],
