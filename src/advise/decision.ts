@@ -1,0 +1,67 @@
+// Choosing under doubt. Each possible truth about the job gives every option a regret: its expected cost over the
+// least that any option would cost. Options rank by mean regret, and a trial is worth what it takes off that.
+import { mean } from "../model/statistics.js";
+import { addScaled, vectorOf } from "./learn/algebra.js";
+
+const OUTCOME_BINS = 6;
+const MAX_CONTENDERS = 80;
+const TINY = 1e-12;
+
+export interface Prospects {
+  /** Possible truths, each a log time for every option. */
+  curves: Float64Array[];
+  /** By option: what a second on it costs, in whatever is to be minimised. */
+  rates: number[];
+  risks: number[];
+  /** The options that could be chosen. */
+  eligible: number[];
+}
+
+/** By truth, then by option. A failed run is paid for, and then run again at the mean cost of the eligible options. */
+export function regretsOf({ curves, rates, risks, eligible }: Prospects): Float64Array[] {
+  return curves.map((curve) => {
+    const costs = vectorOf(curve.length, (option) => Math.exp(curve[option]!) * rates[option]! + TINY);
+    const eligibleCosts = eligible.map((option) => costs[option]!);
+    const [least, rerun] = [Math.min(...eligibleCosts), mean(eligibleCosts)];
+    return vectorOf(costs.length, (option) => (costs[option]! + risks[option]! * rerun) / least);
+  });
+}
+
+export function meanRegrets(regrets: readonly Float64Array[]): Float64Array {
+  const means = new Float64Array(regrets[0]!.length);
+  for (const regret of regrets) addScaled(means, regret, 1 / regrets.length);
+  return means;
+}
+
+/**
+ * The knowledge gradient: for each trial, the truths are sorted by what it would show and cut into bins, and the best
+ * option is chosen afresh in each bin. The gain is the fall in mean regret, as a fraction of it.
+ */
+export function bestTrial(
+  { curves, risks, eligible }: Prospects,
+  regrets: readonly Float64Array[],
+  trials: readonly number[],
+): { option: number; gain: number } {
+  const means = meanRegrets(regrets);
+  const contenders = eligible.toSorted((a, b) => means[a]! - means[b]!).slice(0, MAX_CONTENDERS);
+  const now = means[contenders[0]!]!;
+  const contested = regrets.map((regret) => vectorOf(contenders.length, (at) => regret[contenders[at]!]!));
+  const gains = trials.map((option) => {
+    const shown = vectorOf(curves.length, (truth) => curves[truth]![option]!);
+    const sorted = shown.toSorted();
+    const cuts = Array.from(
+      { length: OUTCOME_BINS - 1 },
+      (_, at) => sorted[Math.floor(((at + 1) * sorted.length) / OUTCOME_BINS)]!,
+    );
+    const totals = Array.from({ length: OUTCOME_BINS }, () => new Float64Array(contenders.length));
+    for (let truth = 0; truth < curves.length; truth++) {
+      let bin = 0;
+      while (bin < cuts.length && shown[truth]! >= cuts[bin]!) bin++;
+      addScaled(totals[bin]!, contested[truth]!, 1 / curves.length);
+    }
+    const after = totals.reduce((total, bin) => total + Math.min(...bin), 0);
+    // A trial that fails shows no time.
+    return { option, gain: (1 - risks[option]!) * Math.max(0, 1 - after / now) };
+  });
+  return gains.reduce((best, trial) => (trial.gain > best.gain + TINY ? trial : best));
+}

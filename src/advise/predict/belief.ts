@@ -1,0 +1,172 @@
+import { addScaled, dot, Factored, vectorOf } from "../learn/algebra.js";
+import { MEMORY_STEPS, type Point, SPILLS } from "./law.js";
+
+/** What is known of a job's needs: a Gaussian over the linear ones, and chances over a grid of memory needs. */
+export interface Needs {
+  mean: Float64Array;
+  covariance: Float64Array[];
+  /** By memory step, then by spill. */
+  cliffChances: Float64Array;
+}
+
+/** The variances of what the law leaves unexplained in a job's log time. */
+export interface Scatter {
+  /** Shared by setups of like size. */
+  smooth: number;
+  /** Shared by setups of one type. */
+  type: number;
+  /** Particular to a setup. */
+  setup: number;
+  /** Particular to a run. */
+  run: number;
+}
+
+export interface Evidence {
+  point: Point;
+  logSeconds: number;
+  runCount: number;
+  staleVariance: number;
+}
+
+/** A point with the part of its covariances that the evidence explains. */
+export interface Projection {
+  point: Point;
+  /** The needs' covariance times the point's basis. */
+  spread: Float64Array;
+  explained: Float64Array;
+  /** The mean log time with no spill, and what one unit of spill adds at each memory step. */
+  base: number;
+  exposure: Float64Array;
+}
+
+export function likeness(a: Point, b: Point): number {
+  return Math.exp(-((a.logUnits - b.logUnits) ** 2 + (a.logMemory - b.logMemory) ** 2) / 2);
+}
+
+export function spillOf(cell: number): number {
+  return SPILLS[cell % SPILLS.length]!;
+}
+
+export function stepOf(cell: number): number {
+  return Math.floor(cell / SPILLS.length);
+}
+
+/**
+ * A job's needs after seeing some of its runs. Given the memory cliff the law is linear, so this is a mixture of
+ * Gaussian processes that share one covariance, and a single factorisation serves them all.
+ */
+export class Belief {
+  readonly needs: Needs;
+  readonly factored: Factored;
+  /** The expected spill that begins at each memory step. */
+  private readonly spills = new Float64Array(MEMORY_STEPS);
+  private readonly whiteErrors: Float64Array;
+  private readonly whiteShortfalls: Float64Array[];
+
+  constructor(
+    private readonly prior: Needs,
+    private readonly scatter: Scatter,
+    readonly evidence: readonly Evidence[],
+  ) {
+    const size = evidence.length;
+    const spreads = evidence.map(({ point }) => this.spreadOf(point));
+    this.factored = new Factored(size, (row, column) => {
+      const { point, runCount, staleVariance } = evidence[row]!;
+      const noise = row === column ? scatter.run / runCount + staleVariance : 0;
+      return this.priorCovariance(point, spreads[row]!, evidence[column]!.point) + noise;
+    });
+    const whitened = (entry: (at: number) => number): Float64Array => this.factored.whiten(vectorOf(size, entry));
+    this.whiteErrors = whitened((at) => evidence[at]!.logSeconds - dot(prior.mean, evidence[at]!.point.basis));
+    this.whiteShortfalls = Array.from(this.spills, (_, step) =>
+      whitened((at) => evidence[at]!.point.shortfalls[step]!),
+    );
+
+    const cliffChances = this.weighCliffs();
+    for (const [cell, chance] of cliffChances.entries()) this.spills[stepOf(cell)]! += chance * spillOf(cell);
+    const gains = Array.from(prior.mean, (_, need) => whitened((at) => spreads[at]![need]!));
+    const errors = this.whiteErrorsAfterSpill();
+    this.needs = {
+      mean: prior.mean.map((value, need) => value + dot(gains[need]!, errors)),
+      covariance: prior.covariance.map((row, a) => row.map((value, b) => value - dot(gains[a]!, gains[b]!))),
+      cliffChances,
+    };
+  }
+
+  /** The evidence's errors under the prior needs and the expected spill, times the inverse of their covariance. */
+  weightedErrors(): Float64Array {
+    return this.factored.solve(
+      this.evidence.map(
+        ({ point, logSeconds }) => logSeconds - dot(this.prior.mean, point.basis) - this.spillAt(point),
+      ),
+    );
+  }
+
+  spillAt(point: Point): number {
+    return dot(this.spills, point.shortfalls);
+  }
+
+  /** The law alone, at the expected needs. */
+  lawAt(point: Point): number {
+    return dot(this.needs.mean, point.basis) + this.spillAt(point);
+  }
+
+  project(point: Point): Projection {
+    const spread = this.spreadOf(point);
+    const explained = this.factored.whiten(
+      this.evidence.map((seen) => this.priorCovariance(point, spread, seen.point)),
+    );
+    return {
+      point,
+      spread,
+      explained,
+      base: dot(this.prior.mean, point.basis) + dot(explained, this.whiteErrors),
+      exposure: point.shortfalls.map((shortfall, step) => shortfall - dot(explained, this.whiteShortfalls[step]!)),
+    };
+  }
+
+  /** Between the true log times at two points, for a given cliff. */
+  covariance(a: Projection, b: Projection): number {
+    return this.priorCovariance(a.point, a.spread, b.point) - dot(a.explained, b.explained);
+  }
+
+  /** Of the log time of one more run. */
+  moments(projection: Projection): { mean: number; variance: number } {
+    const { base, exposure } = projection;
+    const { cliffChances } = this.needs;
+    const shift = dot(this.spills, exposure);
+    let variance = this.covariance(projection, projection) + this.scatter.run;
+    for (let cell = 0; cell < cliffChances.length; cell++) {
+      variance += cliffChances[cell]! * (spillOf(cell) * exposure[stepOf(cell)]! - shift) ** 2;
+    }
+    return { mean: base + shift, variance };
+  }
+
+  private spreadOf(point: Point): Float64Array {
+    return vectorOf(point.basis.length, (need) => dot(this.prior.covariance[need]!, point.basis));
+  }
+
+  private priorCovariance(a: Point, spreadOfA: Float64Array, b: Point): number {
+    const { smooth, type, setup } = this.scatter;
+    const ofType = a.typeName === b.typeName ? type + a.slownessVariance + (a.key === b.key ? setup : 0) : 0;
+    return dot(spreadOfA, b.basis) + smooth * likeness(a, b) + ofType;
+  }
+
+  private weighCliffs(): Float64Array {
+    const fits = this.whiteShortfalls.map((shortfall) => dot(shortfall, this.whiteErrors));
+    const norms = this.whiteShortfalls.map((shortfall) => dot(shortfall, shortfall));
+    const logChances = this.prior.cliffChances.map((chance, cell) => {
+      const spill = spillOf(cell);
+      return Math.log(chance) + spill * fits[stepOf(cell)]! - (spill ** 2 * norms[stepOf(cell)]!) / 2;
+    });
+    const highest = Math.max(...logChances);
+    const chances = logChances.map((logChance) => Math.exp(logChance - highest));
+    const total = chances.reduce((sum, chance) => sum + chance, 0);
+    return chances.map((chance) => chance / total);
+  }
+
+  private whiteErrorsAfterSpill(): Float64Array {
+    const errors = this.whiteErrors.slice();
+    for (const [step, shortfall] of this.whiteShortfalls.entries()) addScaled(errors, shortfall, -this.spills[step]!);
+    return errors;
+  }
+}

@@ -1,0 +1,93 @@
+import { groupBy, mean, median } from "../../model/statistics.js";
+import { type JobDescription, type Run, type Setup, setupKey } from "../runs.js";
+
+/** Only the latest runs on a setup count, so that a slow change is followed. */
+export const RECENT_RUNS: number = 4;
+const MAX_SETUPS_PER_JOB = 100;
+const SURPRISES_FOR_CHANGE = 3;
+const SMALLEST_CHANGE = Math.log(1.2);
+/** The median gap between two runs is about one standard deviation, so this is a rare gap. */
+const SURPRISE_IN_MEDIAN_GAPS = 3.5;
+
+/** What one job's completed runs on one setup say. */
+export interface Observation {
+  setup: Setup;
+  logSeconds: number;
+  runCount: number;
+  /** Added doubt, for runs from before the job changed. */
+  staleVariance: number;
+}
+
+export interface JobRecord {
+  key: string;
+  job: JobDescription;
+  observations: Observation[];
+  /** The factor by which its run times last jumped, if they did. */
+  change: number | null;
+}
+
+interface Series {
+  setup: Setup;
+  logs: number[];
+  staleVariance: number;
+}
+
+/** The gap between repeats of a job on a setup that noise alone does not explain. */
+export function surprisingGap(runs: readonly Run[]): number {
+  const completed = runs.filter((run) => run.completed);
+  const gaps = [...groupBy(completed, (run) => run.jobKey + setupKey(run)).values()].flatMap((repeats) =>
+    repeats.slice(1).map((run, at) => Math.abs(Math.log(run.seconds / repeats[at]!.seconds))),
+  );
+  return Math.max(SMALLEST_CHANGE, gaps.length > 0 ? SURPRISE_IN_MEDIAN_GAPS * median(gaps) : 0);
+}
+
+/**
+ * Condenses a job's runs, oldest first. When several repeats in a row are surprising in the same direction the job has
+ * changed, and its earlier runs are moved by that factor and trusted less.
+ */
+export function recordOf(runs: readonly Run[], gapLimit: number): JobRecord {
+  const bySetup = new Map<string, Series>();
+  let surprises: Array<{ series: Series; log: number; gap: number }> = [];
+  let change: number | null = null;
+  const append = (series: Series, log: number): void => {
+    series.logs = series.staleVariance > 0 ? [log] : [...series.logs, log].slice(-RECENT_RUNS);
+    series.staleVariance = 0;
+  };
+  const settle = (): void => {
+    for (const { series, log } of surprises) append(series, log);
+    surprises = [];
+  };
+
+  for (const run of runs.filter(({ completed }) => completed)) {
+    const log = Math.log(run.seconds);
+    const series = bySetup.get(setupKey(run)) ?? { setup: run, logs: [], staleVariance: 0 };
+    bySetup.delete(setupKey(run));
+    bySetup.set(setupKey(run), series);
+    const isRepeat = series.logs.length > 0 && series.staleVariance === 0;
+    const gap = isRepeat ? log - mean(series.logs) : 0;
+    if (Math.abs(gap) <= gapLimit) {
+      if (isRepeat) settle();
+      append(series, log);
+      continue;
+    }
+    if (surprises.some((earlier) => earlier.gap * gap < 0)) settle();
+    surprises.push({ series, log, gap });
+    if (surprises.length < SURPRISES_FOR_CHANGE) continue;
+    const shift = mean(surprises.map((surprise) => surprise.gap));
+    for (const old of bySetup.values()) {
+      old.logs = old.logs.map((oldLog) => oldLog + shift);
+      old.staleVariance += shift ** 2;
+    }
+    change = Math.exp(shift);
+    settle();
+  }
+  settle();
+
+  const observations = [...bySetup.values()].slice(-MAX_SETUPS_PER_JOB).map(({ setup, logs, staleVariance }) => ({
+    setup,
+    logSeconds: mean(logs),
+    runCount: logs.length,
+    staleVariance,
+  }));
+  return { key: runs[0]!.jobKey, job: runs[0]!.job, observations, change };
+}

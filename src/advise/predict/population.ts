@@ -1,0 +1,196 @@
+// What the jobs of a history have in common, by expectation-maximisation: the speed of each instance type, the spread
+// of needs among jobs, and the scatter that the law leaves. Each job's own needs fall out of the last pass.
+import { clamp, mean, sumOf } from "../../model/statistics.js";
+import { addScaled, dot, thinned, vectorOf } from "../learn/algebra.js";
+import { type Examples, fitRidge } from "../learn/regression.js";
+import { distinctSetups, type InstanceType, type Setup, setupKey } from "../runs.js";
+import { Belief, type Evidence, likeness, type Needs, type Scatter, spillOf } from "./belief.js";
+import type { JobEncoder } from "./features.js";
+import { MEMORY_STEPS, type Point, SPILLS, Space } from "./law.js";
+import type { JobRecord } from "./observations.js";
+
+const PASSES = 4;
+const OBSERVATIONS_PER_PASS = 1500;
+/** Before any data: doubling the cores gives about 1.6 times the speed, and half of all jobs have no memory cliff. */
+const USUAL_SCALING = -0.7;
+const USUAL_DEVIATIONS = [2, 0.25, 0.4, 0.1, 0.3];
+const USUAL_SPILL_CHANCES = [1 / 2, 1 / 6, 1 / 6, 1 / 6];
+const USUAL_SCATTER: Scatter = { smooth: 0.01, type: 0.005, setup: 0.005, run: 0.005 };
+const SMALLEST_SCATTER = 1e-4;
+/** The usual values count as this many jobs. */
+export const PRIOR_JOBS: number = 2;
+/** How much more jobs are taken to differ from their descriptions than runs from their job. */
+const JOB_TO_RUN_VARIANCE = 10;
+const BASELINE_PENALTY = 0.1;
+
+export interface TriedType {
+  type: InstanceType;
+  slowness: number;
+}
+
+export function cliffGrid(stepChances: ArrayLike<number>, spillChances: readonly number[]): Float64Array {
+  return vectorOf(
+    MEMORY_STEPS * SPILLS.length,
+    (cell) => stepChances[Math.floor(cell / SPILLS.length)]! * spillChances[cell % SPILLS.length]!,
+  );
+}
+
+export class Population {
+  readonly space: Space;
+  readonly triedSetups: Setup[];
+  triedTypes: Map<string, TriedType>;
+  scatter: Scatter = USUAL_SCATTER;
+  spillChances: number[] = USUAL_SPILL_CHANCES;
+  /** The needs of a job of which nothing is known. */
+  needs: Needs;
+  /** One for each record, from its runs alone. */
+  readonly beliefs: Belief[];
+  private readonly points = new Map<string, Point>();
+
+  constructor(
+    readonly records: readonly JobRecord[],
+    private readonly encoder: JobEncoder,
+  ) {
+    this.triedSetups = distinctSetups(records.flatMap(({ observations }) => observations.map(({ setup }) => setup)));
+    this.space = new Space(this.triedSetups);
+    this.triedTypes = new Map(this.triedSetups.map(({ type }) => [type.name, { type, slowness: 0 }]));
+    const evenSteps = vectorOf(MEMORY_STEPS, () => 1 / MEMORY_STEPS);
+    this.needs = {
+      mean: Float64Array.of(0, USUAL_SCALING, 0, 0, 1),
+      covariance: USUAL_DEVIATIONS.map((deviation, a) => vectorOf(5, (b) => (a === b ? deviation ** 2 : 0))),
+      cliffChances: cliffGrid(evenSteps, this.spillChances),
+    };
+    const observationCount = sumOf(records, ({ observations }) => observations.length);
+    const sample = thinned(records, Math.ceil((records.length * OBSERVATIONS_PER_PASS) / observationCount));
+    const beliefOf = (record: JobRecord): Belief => new Belief(this.needs, this.scatter, this.evidenceOf(record));
+
+    this.fitBaseline(new Map());
+    for (let pass = 0; pass < PASSES; pass++) {
+      const beliefs = sample.map(beliefOf);
+      this.scatter = this.rescaledScatter(beliefs);
+      this.spillChances = SPILLS.map((spill, at) => {
+        const seen = sumOf(beliefs, ({ needs }) =>
+          sumOf(needs.cliffChances.entries(), ([cell, chance]) => (spillOf(cell) === spill ? chance : 0)),
+        );
+        return (seen + PRIOR_JOBS * USUAL_SPILL_CHANCES[at]!) / (beliefs.length + PRIOR_JOBS);
+      });
+      this.needs = {
+        ...this.needs,
+        covariance: this.spreadOf(beliefs),
+        cliffChances: cliffGrid(evenSteps, this.spillChances),
+      };
+      this.fitBaseline(new Map(sample.map((record, at) => [record, beliefs[at]!])));
+    }
+    this.beliefs = records.map(beliefOf);
+  }
+
+  /** For a setup of a tried type. */
+  pointOf(setup: Setup): Point {
+    const key = setupKey(setup);
+    const slowness = { value: this.triedTypes.get(setup.type.name)!.slowness, variance: 0 };
+    if (!this.points.has(key)) this.points.set(key, this.space.pointOf(setup, slowness));
+    return this.points.get(key)!;
+  }
+
+  evidenceOf({ observations }: JobRecord): Evidence[] {
+    return observations.map((observation) => ({ ...observation, point: this.pointOf(observation.setup) }));
+  }
+
+  /**
+   * One regression over all jobs gives the mean scaling and each type's slowness. Most of each job's mean is taken
+   * off its rows first (a random effect), so that a type is not thought slow because the long jobs were sent to it.
+   */
+  private fitBaseline(beliefs: Map<JobRecord, Belief>): void {
+    const typeNames = [...this.triedTypes.keys()];
+    const examples: Examples = { inputs: [], targets: [], weights: [] };
+    const expectedSpill = new Belief(this.needs, this.scatter, []);
+    const spillAt = (record: JobRecord, point: Point): number => (beliefs.get(record) ?? expectedSpill).spillAt(point);
+    for (const record of this.records) {
+      const evidence = this.evidenceOf(record);
+      const described = this.encoder.encode(record.job);
+      const inputs = evidence.map(({ point }) => {
+        const input = new Float64Array(3 + typeNames.length + described.length);
+        input.set(point.basis.subarray(0, 3));
+        input[3 + typeNames.indexOf(point.typeName)] = 1;
+        input.set(described, 3 + typeNames.length);
+        return input;
+      });
+      const targets = evidence.map(
+        ({ point, logSeconds }) => logSeconds - spillAt(record, point) - USUAL_SCALING * point.logUnits,
+      );
+      const pull = 1 - 1 / Math.sqrt(1 + evidence.length * JOB_TO_RUN_VARIANCE);
+      const centre = new Float64Array(inputs[0]!.length);
+      for (const input of inputs) addScaled(centre, input, 1 / inputs.length);
+      const level = mean(targets);
+      for (const [at, input] of inputs.entries()) {
+        addScaled(input, centre, -pull);
+        examples.inputs.push(input);
+        examples.targets.push(targets[at]! - pull * level);
+        examples.weights.push(this.scatter.run / (this.scatter.run + evidence[at]!.staleVariance));
+      }
+    }
+    const predict = fitRidge(examples, BASELINE_PENALTY);
+    const width = examples.inputs[0]!.length;
+    const coefficient = (feature: number): number =>
+      predict(vectorOf(width, (at) => Number(at === feature))) - predict(new Float64Array(width));
+
+    const meanSlowness = mean(typeNames.map((_, at) => coefficient(3 + at)));
+    for (const [at, name] of typeNames.entries())
+      this.triedTypes.get(name)!.slowness = coefficient(3 + at) - meanSlowness;
+    this.points.clear();
+    const shape = Float64Array.of(0, USUAL_SCALING + coefficient(1), coefficient(2), 0, 1);
+    shape[0] = mean(
+      this.records.map((record) =>
+        mean(
+          this.evidenceOf(record).map(
+            ({ point, logSeconds }) => logSeconds - spillAt(record, point) - dot(shape, point.basis),
+          ),
+        ),
+      ),
+    );
+    this.needs = { ...this.needs, mean: shape };
+  }
+
+  private spreadOf(beliefs: Belief[]): Float64Array[] {
+    const centre = this.needs.mean;
+    return USUAL_DEVIATIONS.map((deviation, a) =>
+      vectorOf(centre.length, (b) => {
+        if (a !== b) return 0;
+        const seen = sumOf(beliefs, ({ needs }) => (needs.mean[a]! - centre[a]!) ** 2 + needs.covariance[a]![a]!);
+        return (seen + PRIOR_JOBS * deviation ** 2) / (beliefs.length + PRIOR_JOBS);
+      }),
+    );
+  }
+
+  /** MacKay's fixed point: each variance is scaled by the scatter that it explains over the scatter that it expects. */
+  private rescaledScatter(beliefs: Belief[]): Scatter {
+    const parts = Object.keys(USUAL_SCATTER) as Array<keyof Scatter>;
+    const explained = new Float64Array(parts.length);
+    const expected = new Float64Array(parts.length);
+    const shapes = new Float64Array(parts.length);
+    for (const belief of beliefs) {
+      const { evidence } = belief;
+      const errors = belief.weightedErrors();
+      for (const [row, a] of evidence.entries()) {
+        const precisions = belief.factored.solve(vectorOf(evidence.length, (at) => Number(at === row)));
+        for (let column = 0; column <= row; column++) {
+          const b = evidence[column]!;
+          shapes[0] = likeness(a.point, b.point);
+          shapes[1] = Number(a.point.typeName === b.point.typeName);
+          shapes[2] = Number(row === column);
+          shapes[3] = shapes[2] / a.runCount;
+          const copies = row === column ? 1 : 2;
+          addScaled(explained, shapes, copies * errors[row]! * errors[column]!);
+          addScaled(expected, shapes, copies * precisions[column]!);
+        }
+      }
+    }
+    const scatter = { ...this.scatter };
+    for (const [at, part] of parts.entries()) {
+      const now = scatter[part];
+      const next = (now * now * explained[at]! + PRIOR_JOBS * USUAL_SCATTER[part]) / (now * expected[at]! + PRIOR_JOBS);
+      scatter[part] = clamp(next, SMALLEST_SCATTER, 1);
+    }
+    return scatter;
+  }
+}

@@ -1,0 +1,50 @@
+import type { Random } from "../../model/random.js";
+import { addScaled, vectorOf } from "../learn/algebra.js";
+import { type Belief, type Projection, spillOf, stepOf } from "./belief.js";
+
+const MAX_RANK = 16;
+
+/** A pivoted Cholesky factor: a few directions that hold most of the covariance, and each point's remaining variance. */
+function mainDirections(belief: Belief, projections: Projection[]): { directions: Float64Array[]; rest: Float64Array } {
+  const rest = Float64Array.from(projections, (projection) => belief.covariance(projection, projection));
+  const directions: Float64Array[] = [];
+  while (directions.length < Math.min(MAX_RANK, projections.length)) {
+    const pivot = rest.reduce((largest, variance, at) => (variance > rest[largest]! ? at : largest), 0);
+    if (rest[pivot]! < 1e-9) break;
+    const column = Float64Array.from(projections, (projection) => belief.covariance(projection, projections[pivot]!));
+    for (const earlier of directions) addScaled(column, earlier, -earlier[pivot]!);
+    const direction = column.map((value) => value / Math.sqrt(rest[pivot]!));
+    for (const [at, value] of direction.entries()) rest[at] = Math.max(0, rest[at]! - value ** 2);
+    directions.push(direction);
+  }
+  return { directions, rest };
+}
+
+/** Possible truths: each draw gives the job's log time at every point. They come in mirrored pairs, for less noise. */
+export function drawCurves(
+  belief: Belief,
+  projections: Projection[],
+  pairCount: number,
+  random: Random,
+): Float64Array[] {
+  const { directions, rest } = mainDirections(belief, projections);
+  const { cliffChances } = belief.needs;
+  const curves: Float64Array[] = [];
+  let cell = 0;
+  let covered = cliffChances[0]!;
+  for (let pair = 0; pair < pairCount; pair++) {
+    while (covered < (pair + 0.5) / pairCount && cell < cliffChances.length - 1) covered += cliffChances[++cell]!;
+    const [spill, step] = [spillOf(cell), stepOf(cell)];
+    const noise = rest.map((variance) => Math.sqrt(variance) * random.normal());
+    for (const direction of directions) addScaled(noise, direction, random.normal());
+    for (const sign of [1, -1]) {
+      curves.push(
+        vectorOf(
+          noise.length,
+          (at) => projections[at]!.base + spill * projections[at]!.exposure[step]! + sign * noise[at]!,
+        ),
+      );
+    }
+  }
+  return curves;
+}
