@@ -1,15 +1,18 @@
+import { clamp } from "../model/statistics.js";
 import { copy, type Floats, floatsFor, NO_FLOATS } from "./buffers.js";
 import { Curvature } from "./curvature.js";
 import { LOAD_TOLERANCE } from "./limits.js";
 import { FREE, type Market } from "./market.js";
 import { findRoot } from "./root.js";
 
-const MAX_ROUNDS: number = 200;
+const MAX_ROUNDS: number = 50;
 /** Beyond this imbalance curvature says little, and plain subgradient steps are the cheaper way to get close. */
 const FAR: number = 0.3;
 const MAX_PLAIN_STEPS: number = 4;
 /** A whole step stands if it brings the imbalance below this part of the best so far, which rules out cycles. */
 const PROGRESS: number = 0.7;
+/** The most that one step may change the log of a share. */
+const LONGEST_STEP: number = 3;
 
 function logExcess(load: number): number {
   return load > 0 ? load * Math.log(load) : -1;
@@ -29,8 +32,33 @@ export class Clearing {
     this.curvature = new Curvature(market);
   }
 
-  /** Starts from the market's prices. Returns whether it cleared; either way the market is up to date. */
-  run(): boolean {
+  /** Starts from the market's prices and leaves it up to date. Should it not clear, the duality gap will say so. */
+  run(): void {
+    const { market } = this;
+    market.changeBeta(market.table.beta);
+    if (this.iterate() || this.approachFromOne()) return;
+    // Moving weight within groups can keep prices circling. With the weights fixed, every step lowers the dual.
+    market.groups.freeze();
+    this.approachFromOne();
+  }
+
+  /** An extreme beta makes the response nearly a step, so this starts afresh at 1, where it is smooth. */
+  private approachFromOne(): boolean {
+    const { market } = this;
+    const { beta } = market.table;
+    for (let resource = 0; resource < market.table.resourceCount; resource++) {
+      if (market.logPrice[resource] !== FREE) market.logPrice[resource] = 0;
+    }
+    const stages = Math.ceil(Math.abs(Math.log2(beta)));
+    for (let stage = 0; stage < stages; stage++) {
+      market.changeBeta(beta ** (stage / stages));
+      this.iterate();
+    }
+    market.changeBeta(beta);
+    return this.iterate();
+  }
+
+  private iterate(): boolean {
     const { market } = this;
     this.origin = floatsFor(market.table.resourceCount, this.origin);
     market.respond();
@@ -49,9 +77,9 @@ export class Clearing {
 
   /** price *= load^beta, which is exact for a single resource with nobody at a bound. */
   private stepPlainly(): void {
-    const { logPrice, load, table } = this.market;
+    const { logPrice, load, table, beta } = this.market;
     for (let resource = 0; resource < table.resourceCount; resource++) {
-      logPrice[resource]! += table.beta * Math.log(load[resource]!);
+      logPrice[resource]! += beta * Math.log(load[resource]!);
     }
     this.market.respond();
   }
@@ -72,12 +100,13 @@ export class Clearing {
   private tryWholeStep(goal: number): boolean {
     const { market, curvature, origin } = this;
     const { resourceCount } = market.table;
+    const longest = LONGEST_STEP * market.beta;
     curvature.findDirection(logExcess);
     copy(market.logPrice, origin, resourceCount);
     for (let resource = 0; resource < resourceCount; resource++) {
       if (origin[resource] === FREE) continue;
       const part = curvature.ownPart[resource]!;
-      const change = part * curvature.direction[resource]!;
+      const change = clamp(part * curvature.direction[resource]!, -longest, longest);
       const geometric = part > 1 - 1e-9 || change > 100;
       market.logPrice[resource]! += geometric ? change : Math.log1p(Math.max(-1, Math.expm1(change) / part));
     }

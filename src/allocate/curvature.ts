@@ -22,7 +22,7 @@ export class Curvature {
   /** Finds the changes of price that would, to first order, lower each load by `excessOf` it. */
   findDirection(excessOf: (load: number) => number): void {
     const { market, system } = this;
-    const { resourceCount, beta } = market.table;
+    const { resourceCount } = market.table;
     this.direction = floatsFor(resourceCount, this.direction);
     this.ownPart = floatsFor(resourceCount, this.ownPart);
     this.placeResources();
@@ -35,7 +35,7 @@ export class Curvature {
       for (let other = 0; other < size; other++) allParts += matrix[at * size + other]!;
       matrix[at * size + at] = matrix[at * size + at]! * (1 + DAMPING) + DAMPING ** 2;
       this.ownPart[resource] = Math.min(1, matrix[at * size + at]! / allParts);
-      vector[at] = beta * excessOf(market.load[resource]!);
+      vector[at] = market.beta * excessOf(market.load[resource]!);
     }
     for (let group = 0; group < market.groups.count; group++)
       if (market.groups.freeWeight[group]! > 0) this.addGroup(group);

@@ -1,9 +1,10 @@
 import { copy, type Floats, floatsFor, NO_FLOATS, total } from "./buffers.js";
 import { Clearing } from "./clearing.js";
+import { InteriorPoint } from "./interior.js";
 import { Limits, LOAD_TOLERANCE } from "./limits.js";
 import { FREE, Market } from "./market.js";
 import type { Allocation, FloorOptions, FloorScale, Problem } from "./problem.js";
-import { gapBetween, logMeanShare, objective, scoreFrom } from "./score.js";
+import { boundWithEfficiency, gapBetween, logMeanShare, objective, scoreFrom } from "./score.js";
 import { DemandTable } from "./table.js";
 
 /** Fairness-efficiency allocation. Each solve starts from the prices of the last, so keep one allocator per system. */
@@ -12,11 +13,11 @@ export class FeaAllocator {
   private readonly limits = new Limits(this.table);
   private readonly market = new Market(this.table);
   private readonly clearing = new Clearing(this.market);
+  private readonly interior = new InteriorPoint(this.table);
   /** The weights that the score uses: after groups have moved weight between their members, and adding up to 1. */
   private weight: Floats = NO_FLOATS;
   private price: Floats = NO_FLOATS;
   private pricedNames: string[] = [];
-  private pricedBeta: number = 1;
 
   constructor(private readonly options: FloorOptions = {}) {}
 
@@ -28,15 +29,19 @@ export class FeaAllocator {
     market.reset();
     this.carryPricesOver();
     this.clearing.run();
-    const bound = this.readMarket();
+    const fairBound = this.readMarket();
+    const refines = table.efficiency > 0 && total(market.share, table.rowCount) > 0;
+    const { bound, steps } = refines ? this.addEfficiency() : { bound: fairBound, steps: 0 };
     this.limits.removeOverload(market.share);
     const value = objective(table, this.weight, market.share);
     const score = scoreFrom(table, value);
     return {
       score,
       gap: score > 0 ? gapBetween(table, value, bound) : 0,
-      iterations: market.responses,
-      prices: Object.fromEntries(table.resourceNames.map((name, resource) => [name, this.price[resource]!])),
+      iterations: market.responses + steps,
+      prices: Object.fromEntries(
+        table.resourceNames.map((name, resource) => [name, this.price[resource]! / (1 + table.efficiency)]),
+      ),
       workloads: table.describe(problem, market.share),
       floorScale,
     };
@@ -62,10 +67,8 @@ export class FeaAllocator {
     // A resource that can satisfy everyone is free, even when that fills it exactly and any low price would clear it.
     table.measureLoad(table.ceiling, load);
     for (let resource = 0; resource < table.resourceCount; resource++) {
-      const plentiful = load[resource]! <= 1 + LOAD_TOLERANCE;
-      logPrice[resource] = plentiful ? FREE : logPrice[resource]! * (table.beta / this.pricedBeta);
+      if (load[resource]! <= 1 + LOAD_TOLERANCE) logPrice[resource] = FREE;
     }
-    this.pricedBeta = table.beta;
   }
 
   /** Takes the weights and prices from the market, and returns the dual's bound on the objective at efficiency 0. */
@@ -87,5 +90,30 @@ export class FeaAllocator {
       unsold += this.price[resource]! * (1 - market.load[resource]!);
     }
     return logMean + Math.log1p(unsold);
+  }
+
+  /** Moves from the fair shares to the best ones, keeping the weights, and bounds the objective. */
+  private addEfficiency(): { bound: number; steps: number } {
+    const { table, weight, price, interior } = this;
+    const { share, logPrice } = this.market;
+    if (!this.isTotalAtItsMost()) {
+      interior.solve(weight, share, price);
+      return { bound: boundWithEfficiency(table, weight, share, price), steps: interior.steps };
+    }
+    const bonus = table.efficiency / total(share, table.rowCount);
+    for (let resource = 0; resource < table.resourceCount; resource++)
+      if (logPrice[resource] !== FREE) price[resource]! += bonus;
+    return { bound: boundWithEfficiency(table, weight, share, price), steps: 0 };
+  }
+
+  /** True when each row is either satisfied for free or takes just its share from the full resources, as on one CPU. */
+  private isTotalAtItsMost(): boolean {
+    const { table, market } = this;
+    const isFull = market.logPrice.map((logPrice) => (logPrice === FREE ? 0 : 1));
+    for (let row = 0; row < table.rowCount; row++) {
+      const taken = table.weighRow(row, isFull);
+      if (taken !== 0 && taken !== 1) return false;
+    }
+    return true;
   }
 }

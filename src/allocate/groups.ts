@@ -40,6 +40,11 @@ export class Groups {
     if (this.firstMember[1] === table.rowCount) this.count = 0;
   }
 
+  /** Keeps the weights as they are until the next reset. */
+  freeze(): void {
+    this.count = 0;
+  }
+
   balanceAll(cost: Floats): void {
     for (let group = 0; group < this.count; group++) this.balance(group, cost);
   }
@@ -68,7 +73,9 @@ export class Groups {
         const offered = factor * weight[row]!;
         const most = ceiling[row]! > 0 ? ceiling[row]! * cost[row]! : 0;
         const least = floor[row]! * cost[row]!;
-        if (offered >= most) {
+        if (floor[row] === ceiling[row]) {
+          boundSpending += most;
+        } else if (offered >= most) {
           boundSpending += most;
           below = Math.max(below, most / weight[row]!);
         } else if (offered < least) {
@@ -77,14 +84,11 @@ export class Groups {
         } else freeWeight += weight[row]!;
       }
       const excess = boundSpending + factor * freeWeight - budget;
-      if (excess <= 0 && freeWeight === 0 && above === Infinity) {
-        // Every member is satisfied. Take the least factor that keeps it so, but no less than the even split.
-        factor = Math.max(1, below);
-        break;
-      }
-      if (excess > 0 && factor === LEAST_FACTOR) break;
-      if (Math.abs(excess) <= 1e-13 * budget || low > high * (1 - 1e-14)) {
-        this.freeWeight[group] = factor * freeWeight;
+      const atLimit = excess > 0 ? factor === LEAST_FACTOR : freeWeight === 0 && above === Infinity;
+      if (atLimit || Math.abs(excess) <= 1e-13 * budget || low > high * (1 - 1e-14)) {
+        // With every member at a bound, a range of factors gives the same shares. Take the nearest to the even split.
+        if (freeWeight === 0) factor = clamp(1, below, above);
+        if (!atLimit) this.freeWeight[group] = factor * freeWeight;
         break;
       }
       if (excess > 0) high = factor;

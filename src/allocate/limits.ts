@@ -5,6 +5,8 @@ import type { DemandTable } from "./table.js";
 
 /** Loads this close to the capacity count as equal to it. */
 export const LOAD_TOLERANCE: number = 1e-9;
+const ROUNDING: number = 1e-14;
+const BEARABLE_CUT: number = 1e-6;
 
 /** Floors that need more of a resource than there is. */
 export class FloorsError extends InputError {
@@ -22,7 +24,9 @@ export class FloorsError extends InputError {
 /** Holds a table's floors, and the shares that are handed out, within the capacity. */
 export class Limits {
   /** The fraction of each resource that the floors take. */
-  floorLoad: Floats = NO_FLOATS;
+  private floorLoad: Floats = NO_FLOATS;
+  private load: Floats = NO_FLOATS;
+  private kept: Floats = NO_FLOATS;
   private factor: Floats = NO_FLOATS;
 
   constructor(private readonly table: DemandTable) {}
@@ -31,6 +35,7 @@ export class Limits {
   fitFloors(limit: number | undefined): number {
     const { table } = this;
     this.floorLoad = floatsFor(table.resourceCount, this.floorLoad);
+    this.load = floatsFor(table.resourceCount, this.load);
     this.factor = floatsFor(table.resourceCount, this.factor);
     table.measureLoad(table.floor, this.floorLoad);
     let fullest = 0;
@@ -44,22 +49,38 @@ export class Limits {
     return scale;
   }
 
-  /** Takes any overload out of what the workloads on that resource get above their floors. */
+  /** Takes any overload out of what workloads get above their floors, sparing those at a ceiling if others can bear it. */
   removeOverload(share: Floats): void {
-    const { table, factor, floorLoad } = this;
-    table.measureLoad(share, factor);
+    const { table, load, factor, floorLoad } = this;
+    const { rowCount, resourceCount, floor, ceiling } = table;
+    table.measureLoad(share, load);
     let overloaded = false;
-    for (let resource = 0; resource < table.resourceCount; resource++) {
-      const load = factor[resource]!;
-      const reserved = floorLoad[resource]!;
-      overloaded ||= load > 1;
-      factor[resource] = load > 1 && reserved < 1 ? (1 - reserved) / (load - reserved) : 1;
-    }
+    for (let resource = 0; resource < resourceCount; resource++) overloaded ||= load[resource]! > 1 + ROUNDING;
     if (!overloaded) return;
-    for (let row = 0; row < table.rowCount; row++) {
-      const floor = table.floor[row]!;
-      share[row] = floor + (share[row]! - floor) * table.leastInRow(row, factor);
+
+    this.kept = floatsFor(rowCount, this.kept);
+    let { kept } = this;
+    for (let row = 0; row < rowCount; row++) kept[row] = share[row] === ceiling[row] ? share[row]! : floor[row]!;
+    table.measureLoad(kept, factor);
+    if (this.findFactors(factor) < 1 - BEARABLE_CUT) {
+      kept = floor;
+      this.findFactors(floorLoad);
     }
+    for (let row = 0; row < rowCount; row++) {
+      share[row] = kept[row]! + (share[row]! - kept[row]!) * table.leastInRow(row, factor);
+    }
+  }
+
+  /** Sets the factor by which the rest of each load must shrink to fit beside the part kept. Returns the least. */
+  private findFactors(keptLoad: Floats): number {
+    let least = 1;
+    for (let resource = 0; resource < this.table.resourceCount; resource++) {
+      const load = this.load[resource]!;
+      const kept = keptLoad[resource]!;
+      this.factor[resource] = load <= 1 + ROUNDING ? 1 : kept < 1 ? (1 - kept) / (load - kept) : 0;
+      least = Math.min(least, this.factor[resource]!);
+    }
+    return least;
   }
 
   /** Only floors on an overcommitted resource shrink, and an absurd one counts for no more than the whole resource. */

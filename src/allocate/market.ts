@@ -15,6 +15,7 @@ const PLAIN_LOG_PRICE: number = 300;
  */
 export class Market {
   readonly groups: Groups;
+  beta: number = 1;
   logPrice: Floats = NO_FLOATS;
   load: Floats = NO_FLOATS;
   share: Floats = NO_FLOATS;
@@ -42,6 +43,13 @@ export class Market {
     this.entryPart = floatsFor(firstEntry[rowCount]!, this.entryPart);
     this.groups.reset();
     this.responses = 0;
+  }
+
+  /** Above 1 it is costs that change little with beta, and below 1 prices. */
+  changeBeta(beta: number): void {
+    const scale = Math.max(1, beta) / Math.max(1, this.beta);
+    for (let resource = 0; resource < this.table.resourceCount; resource++) this.logPrice[resource]! *= scale;
+    this.beta = beta;
   }
 
   /** Brings every cost, share and load up to date with the prices. */
@@ -80,7 +88,7 @@ export class Market {
    * and their groups, so call respond() before reading shares or loads.
    */
   searchPrice(resource: number): void {
-    const { beta } = this.table;
+    const { beta } = this;
     const userCount = this.listUsers(resource);
     const logLoadAt = (logPrice: number): number => Math.log(this.loadAt(resource, logPrice, userCount));
     const current = this.logPrice[resource]!;
@@ -101,8 +109,8 @@ export class Market {
   }
 
   private findCostsPlainly(): void {
-    const { price, cost, entryPart } = this;
-    const { rowCount, firstEntry, entryResource, entryUse, beta } = this.table;
+    const { price, cost, entryPart, beta } = this;
+    const { rowCount, firstEntry, entryResource, entryUse } = this.table;
     for (let row = 0; row < rowCount; row++) {
       const first = firstEntry[row]!;
       const end = firstEntry[row + 1]!;
@@ -117,8 +125,8 @@ export class Market {
   }
 
   private findCostByLogs(row: number): void {
-    const { logPrice, entryPart } = this;
-    const { firstEntry, entryResource, entryUse, beta } = this.table;
+    const { logPrice, entryPart, beta } = this;
+    const { firstEntry, entryResource, entryUse } = this.table;
     const first = firstEntry[row]!;
     const end = firstEntry[row + 1]!;
     let highest = -Number.MAX_VALUE;

@@ -1,3 +1,4 @@
+import { clamp } from "../model/statistics.js";
 import { type Floats, total } from "./buffers.js";
 import type { DemandTable } from "./table.js";
 
@@ -8,9 +9,9 @@ const NEAR_ONE: number = 1e-8;
  * The log of the weighted power mean, with exponent 1 - beta, of share / weight, for weights that add up to 1.
  * It passes over rows that others' floors shut out, so that the rest can still be told apart.
  */
-export function logMeanShare(table: DemandTable, weight: Floats, share: Floats): number {
+export function logMeanShare(table: DemandTable, weight: Floats, share: Floats, beta: number = table.beta): number {
   const { rowCount, ceiling } = table;
-  const exponent = 1 - table.beta;
+  const exponent = 1 - beta;
   let sum = 0;
   if (exponent === -1) {
     for (let row = 0; row < rowCount; row++) if (ceiling[row]! > 0) sum += weight[row]! ** 2 / share[row]!;
@@ -50,4 +51,27 @@ export function scoreFrom(table: DemandTable, value: number): number {
 /** How far a value of the objective may be from the best, as a fraction of the score, given a bound on the best. */
 export function gapBetween(table: DemandTable, value: number, bound: number): number {
   return Math.max(0, -Math.expm1((value - bound) / (1 + table.efficiency)));
+}
+
+/**
+ * The dual bound on the objective when efficiency counts. It is valid for any prices, and tight for the right ones.
+ * The shares only set the scale and the bonus b. Every row answers the prices as best it can; the mean share lies
+ * under its tangent T at those answers, and the prices limit T + b × total share to a budget, best split 1 : efficiency.
+ */
+export function boundWithEfficiency(table: DemandTable, weight: Floats, share: Floats, price: Floats): number {
+  const { rowCount, resourceCount, beta, efficiency, floor, ceiling } = table;
+  const bonus = efficiency / total(share, rowCount);
+  const logScale = (1 - beta) * logMeanShare(table, weight, share);
+  const answer = new Float64Array(rowCount);
+  let budget = total(price, resourceCount);
+  for (let row = 0; row < rowCount; row++) {
+    const netPrice = table.weighRow(row, price) - bonus;
+    const wanted = netPrice > 0 ? weight[row]! * Math.exp(-(Math.log(netPrice) + logScale) / beta) : Infinity;
+    answer[row] = clamp(wanted, floor[row]!, ceiling[row]!);
+    budget -= netPrice * answer[row]!;
+  }
+  const logMean = logMeanShare(table, weight, answer);
+  const logTangent = (1 - beta) * logMean - logScale;
+  const part = (budget + Math.exp(logTangent)) / (1 + efficiency);
+  return logMean - logTangent + Math.log(part) + efficiency * Math.log((efficiency * part) / bonus);
 }
