@@ -39,8 +39,8 @@ interface Estimate {
 }
 
 function estimatesOf({ mean, covariance, cliffChances }: Needs, memoryGrid: Float64Array): Estimate[] {
-  const over = (chances: Float64Array, valueOf: (cell: number) => number): Estimate => {
-    const values = chances.map((_, cell) => valueOf(cell));
+  const over = (chances: Float64Array, amountOf: (cell: number) => number): Estimate => {
+    const values = chances.map((_, cell) => amountOf(cell));
     const centre = weightedMean(values, chances);
     return {
       mean: centre,

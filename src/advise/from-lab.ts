@@ -1,0 +1,70 @@
+// Advice for a command from its runs in the lab. They all took place on one kind of machine, so there is no scaling to
+// learn: the job's needs are read off its measured use, and each cloud type is reached by augmentation.
+import type { Job } from "../model/job.js";
+import { mean, median, standardDeviation } from "../model/statistics.js";
+import { GIB } from "../model/units.js";
+import { aimsAtSpeed, type Limits, type Option, optionOf, ranked, type Timing } from "./options.js";
+import { transferred } from "./predict/augmentation.js";
+import type { InstanceType } from "./runs.js";
+
+const RECENT_RUNS = 8;
+const GAUSSIAN_REACH = 1.2816;
+/** The spread of log time assumed of a single run, and the least that several can show. */
+const USUAL_DEVIATION = 0.25;
+const LEAST_DEVIATION = 0.03;
+/** Room for the operating system and for a peak that sampling missed. */
+const MEMORY_MARGIN = 1.2;
+
+export interface LabRecord extends Timing {
+  runCount: number;
+  failureRisk: number;
+  cpuSeconds: number;
+  gpuSeconds: number;
+  memoryBytes: number;
+  gpus: number;
+  deviation: number;
+}
+
+function timingAround(seconds: number, deviation: number): Timing {
+  const factor = Math.exp(GAUSSIAN_REACH * deviation);
+  return { seconds, secondsLow: seconds / factor, secondsHigh: seconds * factor };
+}
+
+/** `jobs` are the ended runs of one command, oldest first. Null unless one of them completed. */
+export function labRecordOf(jobs: readonly Job[]): LabRecord | null {
+  const recent = jobs.filter(({ state }) => state === "completed").slice(-RECENT_RUNS);
+  if (recent.length === 0) return null;
+  const logs = recent.map(({ runSeconds }) => Math.log(Math.max(runSeconds, 1e-3)));
+  const scatter = (USUAL_DEVIATION ** 2 + (logs.length - 1) * standardDeviation(logs) ** 2) / logs.length;
+  const deviation = Math.max(LEAST_DEVIATION, Math.sqrt(scatter * (1 + 1 / logs.length)));
+  const verdicts = jobs.filter(({ state }) => state === "completed" || state === "failed").slice(-2 * RECENT_RUNS);
+  const gpuSeconds = mean(recent.map(({ usage }) => usage.gpuSeconds));
+  return {
+    ...timingAround(Math.exp(median(logs)), deviation),
+    runCount: recent.length,
+    failureRisk: verdicts.filter(({ state }) => state === "failed").length / verdicts.length,
+    cpuSeconds: mean(recent.map(({ usage }) => usage.cpuSeconds)),
+    gpuSeconds,
+    memoryBytes: Math.max(...recent.map(({ usage }) => usage.memoryBytes)),
+    gpus: Math.max(...recent.map(({ gpus }) => gpus ?? Number(gpuSeconds > 0))),
+    deviation,
+  };
+}
+
+/** One instance of each type that has the memory and GPUs. More cores than the job kept busy are not assumed to help. */
+export function optionsFromLab(record: LabRecord, types: readonly InstanceType[], limits: Limits): Option[] {
+  const { seconds, cpuSeconds, memoryBytes, gpus, deviation, failureRisk } = record;
+  const suitable = types.filter((type) => type.gpuCount >= gpus && type.memoryGib * GIB >= MEMORY_MARGIN * memoryBytes);
+  const options = suitable.map((type) => {
+    // The lab's own specifications are unknown, so it stands in as the same type at another provider.
+    const { variance } = transferred(type, { type: { ...type, provider: "the lab" }, slowness: 0 }, false);
+    const doubt = Math.sqrt(deviation ** 2 + (gpus > 0 ? 4 : 1) * variance);
+    const timing = timingAround(Math.max(seconds, cpuSeconds / type.vcpus), doubt);
+    return optionOf({ type, count: 1, basis: "augmented" }, timing, failureRisk, limits);
+  });
+  // Among equally fast options, the cheaper.
+  const scores = options.map((option) =>
+    aimsAtSpeed(limits) ? option.seconds + 1e-6 * option.costUsd : option.costUsd,
+  );
+  return ranked(options, scores, limits, true).map((at) => options[at]!);
+}

@@ -1,0 +1,79 @@
+import { appendFileSync, existsSync, readFileSync } from "node:fs";
+import { splitRecords } from "../input/records.js";
+import { plainName } from "../input/spelling.js";
+import { parseTable, type Table } from "../input/table.js";
+import { readText } from "../input/text.js";
+import { InputError, messageOf, RefusedError } from "../model/errors.js";
+import { printable, quoted } from "../model/text.js";
+import { formatCsv } from "../report/csv.js";
+import { checkWritable } from "../report/files.js";
+import { holdsDates, MAX_HISTORY_BYTES, RUN_COLUMNS } from "./history.js";
+import { numberIn } from "./predict/features.js";
+import { parsePairs } from "./query.js";
+
+export interface FinishedRun {
+  /** As KEY=VALUE. */
+  job: readonly string[];
+  instanceType: string;
+  instanceCount: number;
+  seconds: number;
+  completed: boolean;
+}
+
+function lineOf(cells: readonly string[], separator: string): string {
+  return cells.map((title) => formatCsv([{ title, value: () => null }], []).slice(0, -1)).join(separator);
+}
+
+function readPlainText(path: string): string {
+  if (path !== "-" && !existsSync(path)) return "";
+  const text = path === "-" ? "" : readText(path, { maxBytes: MAX_HISTORY_BYTES });
+  if (path === "-" || !readFileSync(path, "utf8").endsWith(text)) {
+    throw new InputError(`Cannot add a run to ${printable(path)}. Give a plain CSV file that is not compressed.`);
+  }
+  return text;
+}
+
+function cellsFor(table: Table, run: FinishedRun, nowMs: number): Map<string, string> {
+  const jobColumns = table.columns.filter((column) => !RUN_COLUMNS.includes(column));
+  const cells = parsePairs(run.job, jobColumns);
+  cells.set("elapsed_s", String(Number(run.seconds.toFixed(run.seconds < 1 ? 6 : 2))));
+  for (const [column, value] of cells) {
+    if (value === "" || !table.holdsNumbers(column)) continue;
+    if (numberIn(value) === null) {
+      throw new InputError(
+        `--job: ${printable(column)} holds numbers, and ${quoted(value)} is not one. Give a number.`,
+      );
+    }
+    if (table.decimalMarkOf(column) === ",") cells.set(column, value.replace(".", ","));
+  }
+  for (const column of jobColumns) {
+    const isDate = column === "finished_at" || holdsDates(table, column);
+    if (isDate && !cells.has(column)) cells.set(column, new Date(nowMs).toISOString());
+  }
+  cells.set("instance_type", run.instanceType).set("instance_count", String(run.instanceCount));
+  return cells.set("completed", String(run.completed));
+}
+
+/** Appends a row in the file's own layout, or starts the file. Gives the columns that were left blank. */
+export function recordRun(path: string, run: FinishedRun, nowMs: number): { runCount: number; blankColumns: string[] } {
+  const text = readPlainText(path);
+  checkWritable(path);
+  const newColumns = [...new Set([...parsePairs(run.job, null).keys(), ...RUN_COLUMNS, "finished_at"])];
+  const newHeader = text.trim() === "" ? `${lineOf(newColumns, ",")}\n` : "";
+  const table = parseTable(text + newHeader, printable(path), { required: RUN_COLUMNS });
+  const { header, separator } = splitRecords(text + newHeader, table.sourceName, RUN_COLUMNS);
+  const cells = cellsFor(table, run, nowMs);
+  const byPlainName = new Map([...cells].map(([column, value]) => [plainName(column), value]));
+  const line = lineOf(
+    header.cells.map((name) => byPlainName.get(plainName(name)) ?? ""),
+    separator,
+  );
+
+  const ending = /\r\n?|\n/.exec(text)?.[0] ?? "\n";
+  try {
+    appendFileSync(path, `${text === "" || /[\r\n]$/.test(text) ? "" : ending}${newHeader}${line}${ending}`);
+  } catch (error) {
+    throw new RefusedError(`Cannot add the run to ${printable(path)}: ${messageOf(error)}`);
+  }
+  return { runCount: table.rows.length + 1, blankColumns: table.columns.filter((column) => !cells.has(column)) };
+}
