@@ -4,11 +4,13 @@ import { clamp } from "../model/statistics.js";
 const RATE_MEMORY_UNITS = 6;
 const SHORTEST_RATE_MEMORY_SECONDS = 0.1;
 const LONGEST_RATE_MEMORY_SECONDS = 30;
-const COST_MEMORY_UNITS = 30;
-const COST_MEMORY_SECONDS = 1.5;
-/** A count this far from what the known cost predicts means that the cost has changed. */
-const COST_CHANGE_UNITS = 1.5;
-const COST_CHANGE_FRACTION = 0.25;
+const COST_MEMORY_UNITS = 20;
+const COST_MEMORY_SECONDS = 1;
+/** A count this far from the expected one means a change, and not rounding or noise. */
+const CHANGE_UNITS = 1.5;
+const CHANGE_FRACTION = 0.25;
+/** Rounding cancels from one reading to the next and a change adds up, so most of a shortfall is carried forward. */
+const CARRIED = 0.7;
 
 /** How fast a job finishes units of work, and how much use each one costs. */
 export class RateEstimate {
@@ -17,6 +19,7 @@ export class RateEstimate {
   private ageSeconds: number = 0;
   private recentUnits: number = 0;
   private recentUse: number = 0;
+  private unexpectedUnits: number = 0;
 
   /** `use` is what the job consumed for these units, in any measure that stays the same. */
   add(units: number, use: number, seconds: number): void {
@@ -25,13 +28,16 @@ export class RateEstimate {
       SHORTEST_RATE_MEMORY_SECONDS,
       LONGEST_RATE_MEMORY_SECONDS,
     );
-    const rememberedSeconds = isSurprise(units, this.rate * seconds) ? 0 : Math.min(this.ageSeconds, memorySeconds);
+    const rateChanged = isChange(units - this.rate * seconds, this.rate * seconds);
+    const rememberedSeconds = rateChanged ? 0 : Math.min(this.ageSeconds, memorySeconds);
     this.rate += ((units / seconds - this.rate) * seconds) / (seconds + rememberedSeconds);
     this.ageSeconds = rememberedSeconds + seconds;
 
-    const kept = isSurprise(units, this.unitsFor(use))
-      ? 0
-      : Math.exp(-Math.min(units / COST_MEMORY_UNITS, seconds / COST_MEMORY_SECONDS));
+    const expected = this.unitsFor(use);
+    this.unexpectedUnits = this.unexpectedUnits * CARRIED + units - expected;
+    const costChanged = isChange(this.unexpectedUnits, expected);
+    if (costChanged) this.unexpectedUnits = 0;
+    const kept = costChanged ? 0 : Math.exp(-Math.min(units / COST_MEMORY_UNITS, seconds / COST_MEMORY_SECONDS));
     this.recentUnits = this.recentUnits * kept + units;
     this.recentUse = this.recentUse * kept + use;
   }
@@ -42,6 +48,6 @@ export class RateEstimate {
   }
 }
 
-function isSurprise(units: number, expected: number): boolean {
-  return Math.abs(units - expected) > COST_CHANGE_UNITS + COST_CHANGE_FRACTION * expected;
+function isChange(unexpectedUnits: number, expectedUnits: number): boolean {
+  return Math.abs(unexpectedUnits) > CHANGE_UNITS + CHANGE_FRACTION * expectedUnits;
 }

@@ -97,11 +97,9 @@ export function shareOut(flows: readonly Flow[], available: Readonly<PerResource
     }
   }
   const cpuLoad = loadAt(flows, CPU, levels[CPU]!, levels) / available[CPU]!;
-  for (const flow of flows) {
-    let gpuLoad = 0;
-    for (const other of flows) if (other.gpu === flow.gpu) gpuLoad += other.gpuUsed;
-    flow.settle(cpuLoad, gpuLoad, available[CPU]!);
-  }
+  const gpuLoads: PerResource = {};
+  for (const { gpu, gpuUsed } of flows) gpuLoads[gpu] = (gpuLoads[gpu] ?? 0) + gpuUsed;
+  for (const flow of flows) flow.settle(cpuLoad, gpuLoads[flow.gpu]!, available[CPU]!);
 }
 
 function loadAt(flows: readonly Flow[], resource: ResourceId, level: number, levels: PerResource): number {
