@@ -3,6 +3,7 @@ import { fds, jainIndex } from "../allocate/measures.js";
 import type { Workload } from "../allocate/problem.js";
 import type { PolicyOptions } from "../control/policy.js";
 import { CPU, gpuResource, type PerResource } from "../model/resources.js";
+import { mean, sum } from "../model/statistics.js";
 import { soloRate } from "../sim/host/workload.js";
 import { type Epoch, modelAt, type Scenario, type ScenarioWorkload } from "./scenario.js";
 
@@ -13,7 +14,10 @@ export interface Verdict {
   score: number;
   /** NaN at beta = 1, where it is undefined. */
   fds: number;
+  /** Of dominant shares over weights, leaving out the workloads that have less only because they want no more. */
   jain: number;
+  /** The sum of the dominant shares, which is what `efficiency` rewards. */
+  totalShare: number;
 }
 
 export function capacityOf({ cores, gpus }: Scenario): PerResource {
@@ -56,13 +60,26 @@ export class Judge {
   judge(shares: readonly number[]): Verdict {
     const { beta, efficiency } = this.options;
     const rates = shares.map((share, at) => share / this.sharesPerRate[at]!);
-    const unsatisfied = shares.flatMap((share, at) =>
-      rates[at]! < SATISFIED_FRACTION * this.workloads[at]!.maxRate! ? [share / this.weights[at]!] : [],
-    );
+    // A user's promised workloads can use up all of the user's weight, and leave none for the others.
+    const counted = shares
+      .map((share, at) => {
+        const satisfied = rates[at]! >= SATISFIED_FRACTION * this.workloads[at]!.maxRate!;
+        return { share, weight: this.weights[at]!, level: share / this.weights[at]!, satisfied };
+      })
+      .filter(({ weight }) => weight > 0);
+    const usualLevel = mean(counted.filter(({ satisfied }) => !satisfied).map(({ level }) => level));
+    const competing = counted.filter(({ satisfied, level }) => !satisfied || level > usualLevel);
+    const lambda = ((1 + efficiency) * (1 - beta)) / beta;
     return {
       score: this.allocator.scoreOf(rates),
-      fds: fds(shares, beta, ((1 + efficiency) * (1 - beta)) / beta, this.weights),
-      jain: jainIndex(unsatisfied),
+      fds: fds(
+        counted.map(({ share }) => share),
+        beta,
+        lambda,
+        counted.map(({ weight }) => weight),
+      ),
+      jain: jainIndex(competing.map(({ level }) => level)),
+      totalShare: sum(shares),
     };
   }
 

@@ -1,18 +1,15 @@
 import type { PolicyOptions } from "../control/policy.js";
 import { CPU, gpuResource, type PerResource } from "../model/resources.js";
 import { mean, standardDeviation, sumOf } from "../model/statistics.js";
-import { capacityOf, Judge } from "./judge.js";
+import { capacityOf, Judge, type Verdict } from "./judge.js";
 import { type Epoch, epochsOf, type Scenario } from "./scenario.js";
-import { settlingSeconds } from "./settling.js";
+import { type ShareOf, settlingSeconds } from "./settling.js";
 import type { Trace } from "./trace.js";
 
 const TARGET_TOLERANCE = 0.02;
 
 /** The figures of one run. NaN stands for a figure that the run does not have. */
-export interface RunFigures {
-  score: number;
-  fds: number;
-  jain: number;
+export interface RunFigures extends Verdict {
   utilization: PerResource;
   targetsMet: number;
   /** The standard deviation of a workload's rate from second to second, over its mean, averaged over workloads. */
@@ -69,11 +66,7 @@ export class Assessor {
 
   assess(trace: Trace): RunFigures {
     const { scenario, spans } = this;
-    const shareOf = (index: number, from: number, to: number): number =>
-      Math.max(
-        trace.rateOf(index, "cpuSeconds", from, to) / scenario.cores,
-        trace.rateOf(index, "gpuSeconds", from, to),
-      );
+    const shareOf: ShareOf = (index, from, to) => trace.dominantShareOf(index, scenario.cores, from, to);
     const verdicts = spans.map((span) => {
       const shares = span.judge.epoch.running.map((index) => shareOf(index, span.from, span.to));
       return { ...span, ...span.judge.judge(shares) };
@@ -86,6 +79,7 @@ export class Assessor {
       score: meanOver(verdicts, ({ score }) => score),
       fds: meanOver(verdicts, ({ fds }) => fds),
       jain: meanOver(verdicts, ({ jain }) => jain),
+      totalShare: meanOver(verdicts, ({ totalShare }) => totalShare),
       utilization: this.utilizationOf(trace),
       targetsMet: this.targetsMetBy(workloads),
       rateVariation: this.rateVariationOf(trace),

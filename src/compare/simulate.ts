@@ -5,7 +5,12 @@ import { epochsOf, modelAt, type Scenario } from "./scenario.js";
 import { Trace } from "./trace.js";
 
 /** Runs the production control loop on a simulated host. The trace holds what truly happened, free of noise. */
-export function simulate(scenario: Scenario, policy: Policy, seed: number): Trace {
+export function simulate(
+  scenario: Scenario,
+  policy: Policy,
+  seed: number,
+  onAdvance?: (seconds: number) => void,
+): Trace {
   const { cores, gpus, noise, delaySeconds, workloads } = scenario;
   const host = new SimulatedHost({ cores, gpus, noise, delaySeconds, seed });
   const loop = new ControlLoop(host, policy);
@@ -30,6 +35,7 @@ export function simulate(scenario: Scenario, policy: Policy, seed: number): Trac
       if (stepIsDue) loop.step(terms);
       const nextSeconds = Math.min(endSeconds, periods * PERIOD_SECONDS);
       host.advance(nextSeconds - nowSeconds);
+      onAdvance?.(nextSeconds - nowSeconds);
       nowSeconds = nextSeconds;
       trace.record(nowSeconds, (index) => host.totalsOf(workloads[index]!.name));
     }

@@ -9,8 +9,6 @@ export interface WorkloadTrace {
 
 export type Totals = Record<keyof WorkloadTrace, number>;
 
-export const NO_TOTALS: Totals = { units: 0, cpuSeconds: 0, gpuSeconds: 0, spinSeconds: 0 };
-
 /** The record of one run, simulated or live. Its workloads are in the scenario's order. */
 export class Trace {
   readonly times: number[] = [0];
@@ -38,6 +36,11 @@ export class Trace {
   rateOf(index: number, total: keyof WorkloadTrace, fromSeconds: number, toSeconds: number): number {
     const totals = this.workloads[index]![total];
     return (this.totalAt(totals, toSeconds) - this.totalAt(totals, fromSeconds)) / (toSeconds - fromSeconds);
+  }
+
+  dominantShareOf(index: number, cores: number, fromSeconds: number, toSeconds: number): number {
+    const cpuShare = this.rateOf(index, "cpuSeconds", fromSeconds, toSeconds) / cores;
+    return Math.max(cpuShare, this.rateOf(index, "gpuSeconds", fromSeconds, toSeconds));
   }
 
   private totalAt(totals: readonly number[], atSeconds: number): number {

@@ -1,0 +1,146 @@
+import { groupBy } from "../../model/statistics.js";
+import { type Block, figure, formatReport, paragraph, type Section, table } from "../../report/html.js";
+import { barPlot, linePlot, scatterPlot } from "../../report/plot.js";
+import type { FrontierPoint } from "../frontier.js";
+import { headingOf, type Outcome } from "./outcome.js";
+import { FRONTIER_COLUMNS, policyColumns, predictionColumns, SCENARIO_COLUMNS, workloadColumns } from "./tables.js";
+
+/** More lines or groups of bars than this cannot be told apart. */
+const MOST_PLOTTED_WORKLOADS = 10;
+
+export const SIMULATED_NOTE: string =
+  "These figures are simulated: the production control loop ran on a model of the machine, with noisy, delayed measurements.";
+export const RECONSTRUCTED_NOTE: string =
+  "FEA and the vGASA variants are Fairwarp's reconstructions from the papers' abstracts, not the authors' code.";
+
+const DEFINITIONS = [
+  "A workload's dominant share is the largest fraction that it gets of any one resource. The score is the power mean, with exponent 1 − beta, of dominant shares over weights, times a term for their total when efficiency is above 0. It rises and falls with FDS, and unlike FDS it is positive and scales with the shares.",
+  "The best score is the highest that keeps every target, given the true demands, so a policy that misses a target can pass it. A target is met at 98% of its rate. Jain's index is of dominant shares over weights, without the workloads that have less only because they want no more.",
+  "Jitter is the standard deviation of a workload's rate from second to second over its mean, averaged over workloads. A run has settled once every share holds within 5% of its final value for 2 s, and within 10% in each half second of them; the figure is the longest over the start and every later change. All other figures are means over the second half of the run, and intervals are 95% t-intervals over the repeats.",
+];
+
+export function htmlOf(outcome: Outcome): string {
+  const { experiment, prediction, frontier, notes } = outcome;
+  const { scenario, options } = experiment;
+  const measurement = prediction
+    ? []
+    : ([
+        ["Measurement noise", scenario.noise],
+        ["Measurement delay, seconds", scenario.delaySeconds],
+      ] as const);
+  return formatReport({
+    title: `Allocation policies compared on ${scenario.name}`,
+    notes: [...(prediction ? [] : [SIMULATED_NOTE]), RECONSTRUCTED_NOTE, ...notes],
+    settings: [["Run", headingOf(outcome)], ["Beta", options.beta], ["Efficiency", options.efficiency], ...measurement],
+    sections: [
+      scoreSection(outcome),
+      workloadSection(outcome),
+      ...(frontier ? [frontierSection(outcome, frontier)] : []),
+      timeSection(outcome),
+      { title: "Scenario", blocks: [table(SCENARIO_COLUMNS, scenario.workloads, "Each workload as it starts.")] },
+      { title: "Definitions", blocks: DEFINITIONS.map(paragraph) },
+    ],
+  });
+}
+
+function captionOf({ prediction }: Outcome, text: string): string {
+  return `${text} ${prediction ? "Measured live." : "Simulated."}`;
+}
+
+function scoreSection(outcome: Outcome): Section {
+  const { policies, optimum } = outcome.comparison;
+  const categories = policies.map(({ policy }) => policy);
+  const scores = barPlot({
+    categories,
+    y: { title: "Score" },
+    series: [{ name: "", bars: policies.map(({ intervals: { score } }) => ({ ...score, y: score.mean })) }],
+    references: [{ y: optimum.score, label: "best that keeps the targets" }],
+  });
+  const utilization = barPlot({
+    categories,
+    y: { title: "Utilisation", percent: true, max: 1 },
+    series: Object.keys(policies[0]!.utilization).map((resource) => ({
+      name: resource,
+      bars: policies.map((result) => ({ y: result.utilization[resource]! })),
+    })),
+  });
+  return {
+    title: "Policies",
+    blocks: [
+      table(policyColumns(outcome), policies),
+      figure(scores, captionOf(outcome, "Each policy's score, with its 95% interval over the repeats.")),
+      figure(utilization, captionOf(outcome, "How busy each policy keeps each resource.")),
+    ],
+  };
+}
+
+function workloadSection(outcome: Outcome): Section {
+  const { comparison, experiment, prediction } = outcome;
+  const indexes = [...experiment.scenario.workloads.keys()];
+  const plotted = indexes.slice(0, MOST_PLOTTED_WORKLOADS);
+  const shares = barPlot({
+    categories: plotted.map((at) => experiment.scenario.workloads[at]!.name),
+    y: { title: "Dominant share", percent: true },
+    series: [...comparison.policies, { policy: "best", ...comparison.optimum }].map(({ policy, workloads }) => ({
+      name: policy,
+      bars: plotted.map((at) => ({ y: workloads[at]!.dominantShare })),
+    })),
+  });
+  return {
+    title: "Workloads",
+    blocks: [
+      figure(shares, captionOf(outcome, `The dominant share of ${whichWorkloads(outcome)} under each policy.`)),
+      table(workloadColumns(outcome, "rate"), indexes),
+      table(prediction ? predictionColumns(outcome, prediction) : workloadColumns(outcome, "dominantShare"), indexes),
+    ],
+  };
+}
+
+function whichWorkloads({ experiment }: Outcome): string {
+  const isCut = experiment.scenario.workloads.length > MOST_PLOTTED_WORKLOADS;
+  return isCut ? `the first ${MOST_PLOTTED_WORKLOADS} workloads` : "each workload";
+}
+
+function frontierSection(outcome: Outcome, frontier: readonly FrontierPoint[]): Section {
+  const curves = [...groupBy(frontier, (point) => point.efficiency)].map(([efficiency, points], at) => ({
+    name: `fea, efficiency ${efficiency}`,
+    joined: true,
+    points: points.map(({ totalShare, jain, beta }) => ({
+      x: totalShare,
+      y: jain,
+      label: at === 0 ? `β ${beta}` : undefined,
+    })),
+  }));
+  const baselines = outcome.comparison.policies
+    .filter(({ policy }) => policy !== "fea")
+    .map(({ policy, totalShare, jain }) => ({ name: policy, points: [{ x: totalShare, y: jain }] }));
+  const plot = scatterPlot({
+    x: { title: "Efficiency: the sum of dominant shares" },
+    y: { title: "Fairness: Jain's index" },
+    series: [...curves, ...baselines],
+  });
+  const caption = "The fairness-efficiency frontier that FEA traces as beta varies, and the other policies.";
+  return { title: "Frontier", blocks: [figure(plot, captionOf(outcome, caption)), table(FRONTIER_COLUMNS, frontier)] };
+}
+
+function timeSection(outcome: Outcome): Section {
+  const { timelines, policies } = outcome.comparison;
+  const { workloads, durationSeconds } = outcome.experiment.scenario;
+  const blocks = timelines.map((timeline, at): Block => {
+    const { policy } = policies[at]!;
+    const plot = linePlot({
+      title: policy,
+      x: { title: "Seconds", min: 0, max: durationSeconds },
+      y: { title: "Dominant share", percent: true, min: 0, max: 1 },
+      series: timeline.slice(0, MOST_PLOTTED_WORKLOADS).map((points, index) => ({
+        name: workloads[index]!.name,
+        points: points.map(({ atSeconds, dominantShare }) => ({ x: atSeconds, y: Math.min(1, dominantShare) })),
+      })),
+    });
+    return figure(
+      plot,
+      captionOf(outcome, `The dominant share of ${whichWorkloads(outcome)} in the first run of ${policy}.`),
+    );
+  });
+  return { title: "Over time", blocks };
+}
