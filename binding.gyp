@@ -1,10 +1,12 @@
 {
   "variables": {
-    "in_ci": "<!(test -n \"$CI\" && echo 1 || echo 0)"
+    "in_ci": "<!(test -n \"$CI\" && echo 1 || echo 0)",
+    "has_static_runtime": "<!(test -f \"$(${CXX:-c++} -print-file-name=libstdc++.a)\" && echo 1 || echo 0)"
   },
   "target_defaults": {
     "include_dirs": ["native"],
     "cflags!": ["-O3"],
+    "cflags_cc!": ["-fno-exceptions"],
     "cflags": ["-O2", "-Wall", "-Wextra"],
     "conditions": [["in_ci==1", { "cflags": ["-Werror"] }]]
   },
@@ -15,16 +17,16 @@
       "include_dirs": ["<!(node -p \"require('node-addon-api').include_dir\")"],
       "defines": ["NAPI_VERSION=8", "NAPI_CPP_EXCEPTIONS", "NODE_ADDON_API_CPP_EXCEPTIONS_ALL"],
       "cflags": ["-fvisibility=hidden"],
-      "cflags_cc!": ["-fno-exceptions"],
       "libraries": ["-ldl"]
     },
     {
       "target_name": "fairwarp-supervisor",
       "type": "executable",
       "sources": ["<!@(find native/supervisor native/common -name '*.cc' | sort)"],
-      # One starts for every job, and loading the shared C++ library would double the time that takes.
       "ldflags!": ["-rdynamic"],
-      "ldflags": ["-static-libstdc++", "-static-libgcc", "-Wl,--gc-sections"]
+      "ldflags": ["-pthread", "-Wl,--gc-sections"],
+      # One starts for every job, and loading the shared C++ library would double the time that takes.
+      "conditions": [["has_static_runtime==1", { "ldflags": ["-static-libstdc++", "-static-libgcc"] }]]
     }
   ]
 }

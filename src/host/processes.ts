@@ -3,9 +3,12 @@ import type { Readable, Writable } from "node:stream";
 export type CpuControlChoice = "auto" | "cgroup" | "signals";
 export type CpuMechanism = "cgroup-v2" | "cgroup-v1" | "signals";
 
+/** The job's first process, its process group as a terminal would, every process, or every process but the first. */
+export type SignalScope = "leader" | "group" | "tree" | "descendants";
+
 export interface ProcessLaunch {
   id: string;
-  /** A new, empty folder for this run, writable only by the daemon. It holds all that adoption needs. */
+  /** A new folder for this run, writable only by the daemon. It holds all that adoption needs. */
   runDirectory: string;
   /** Bytes, because arguments, paths and variables need not be UTF-8. The program is looked up in the job's PATH. */
   command: Buffer[];
@@ -78,8 +81,7 @@ export interface Processes {
   start(launch: ProcessLaunch): AttachedStreams | null;
   /** Takes over a run from an earlier daemon. After "unstarted" that run can never begin, so a new one is safe. */
   adopt(id: string, runDirectory: string): Adoption;
-  /** Signals the job's first process, its process group as a terminal would, or every descendant. */
-  signal(id: string, signal: NodeJS.Signals, scope: "leader" | "group" | "tree"): void;
+  signal(id: string, signal: NodeJS.Signals, scope: SignalScope): void;
   /** Sends the tree `signal`, then KILL after the grace, even if the daemon dies meanwhile. Wakes a paused job. */
   terminate(id: string, signal: NodeJS.Signals, graceSeconds: number): void;
   /** A paused job runs again if the daemon dies. */

@@ -1,0 +1,94 @@
+#include "addon/throttled_job.h"
+
+#include <signal.h>
+
+#include <algorithm>
+
+#include "common/affinity.h"
+#include "common/clock.h"
+#include "common/files.h"
+
+namespace fairwarp {
+namespace {
+
+cpu_set_t FirstCores(const cpu_set_t& all, int count) {
+  cpu_set_t first{};
+  for (int cpu = 0; cpu < CPU_SETSIZE && count > 0; ++cpu) {
+    if (!CPU_ISSET(cpu, &all)) continue;
+    CPU_SET(cpu, &first);
+    --count;
+  }
+  return first;
+}
+
+}  // namespace
+
+ThrottledJob::ThrottledJob(pid_t supervisor, pid_t leader, std::string run_directory)
+    : meter_(supervisor),
+      leader_(leader),
+      narrowed_path_(std::move(run_directory) + "/" + kNarrowedFile),
+      step_began_at_(ClockSeconds()) {}
+
+void ThrottledJob::EndStep(double now) {
+  const double step_seconds = now - std::exchange(step_began_at_, now);
+  const double used = meter_.used_seconds() - std::exchange(used_before_, meter_.used_seconds());
+  const double queued = meter_.queued_seconds() - std::exchange(queued_before_, meter_.queued_seconds());
+  if (step_seconds <= 0) return;
+  ran_in_step_ = used > 0;
+  if (stopped_) stopped_seconds_ += turn_.wanted_cores() * step_seconds;
+  // An adopted job's first sample holds its whole past, which is no debt to the others.
+  const bool first_sample = used == used_before_;
+  const double scale = first_sample && used > step_seconds ? step_seconds / used : 1;
+  turn_.Record(used * scale, queued * scale, step_seconds);
+}
+
+void ThrottledJob::Apply(double now) {
+  if (turn_.width == kStopped) {
+    // Again if it ran, in case a process was missed or somebody continued it.
+    if (!stopped_ || ran_in_step_) meter_.Signal(SIGSTOP, leader_);
+    stopped_ = true;
+    return;
+  }
+  if (turn_.width == kUnrestricted || turn_.width != narrowed_width_) Widen(now);
+  if (turn_.width != narrowed_width_) Narrow(turn_.width, now);
+  if (std::exchange(stopped_, false)) meter_.Signal(SIGCONT, leader_);
+}
+
+void ThrottledJob::Release() {
+  turn_.width = kUnrestricted;
+  if (!stopped_ && !narrowed_to_) return;
+  const double now = ClockSeconds();
+  meter_.Sample(now);
+  Apply(now);
+}
+
+void ThrottledJob::Narrow(int width, double now) {
+  const cpu_set_t all = OwnAffinity();
+  meter_.Sample(now, /*thorough=*/true);
+  const std::vector<pid_t> threads = meter_.Threads();
+  // A job that places its own threads keeps its placement.
+  if (!std::all_of(threads.begin(), threads.end(), [&](pid_t thread) { return HasAffinity(thread, all); })) return;
+  const cpu_set_t cores = FirstCores(all, width);
+  if (!StoreNarrowed(cores)) return;
+  for (pid_t thread : threads) sched_setaffinity(thread, sizeof cores, &cores);
+  narrowed_to_ = cores;
+  narrowed_width_ = width;
+}
+
+void ThrottledJob::Widen(double now) {
+  if (!narrowed_to_) return;
+  const cpu_set_t all = OwnAffinity();
+  meter_.Sample(now, /*thorough=*/true);
+  for (pid_t thread : meter_.Threads()) ReplaceAffinity(thread, *narrowed_to_, all);
+  if (std::exchange(narrowed_width_, kUnrestricted) != kUnrestricted) return;
+  narrowed_to_.reset();
+  // No thread has an empty set, so the supervisor will match none.
+  StoreNarrowed(cpu_set_t{});
+}
+
+bool ThrottledJob::StoreNarrowed(const cpu_set_t& cores) {
+  if (!narrowed_file_) narrowed_file_.Reset(open(narrowed_path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+  return pwrite(narrowed_file_.get(), &cores, sizeof cores, 0) == sizeof cores;
+}
+
+}  // namespace fairwarp

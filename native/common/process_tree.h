@@ -1,0 +1,30 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace fairwarp {
+
+struct ProcessStat {
+  pid_t parent = 0;
+  pid_t group = 0;
+  pid_t session = 0;
+  double reaped_cpu_seconds = 0;
+  size_t threads = 0;
+  int64_t resident_bytes = 0;
+};
+
+std::string ProcPath(pid_t pid, const std::string& file);
+std::string ThreadPath(pid_t pid, pid_t thread, const std::string& file);
+// Parses /proc/PID/stat.
+std::optional<ProcessStat> ParseStat(const std::string& text);
+
+std::vector<pid_t> ThreadsOf(pid_t pid);
+// Parents come before their children. Under a subreaper this is the whole job, whatever sessions it made.
+std::vector<pid_t> DescendantsOf(pid_t root);
+
+}  // namespace fairwarp

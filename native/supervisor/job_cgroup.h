@@ -1,0 +1,32 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+
+#include "supervisor/launch.h"
+
+namespace fairwarp {
+
+// The cgroup that the daemon made for the job. Without one, every call does the plain thing or nothing.
+// The supervisor stays outside it, so that the job's limits never slow or kill the supervisor.
+class JobCgroup {
+ public:
+  explicit JobCgroup(const Launch& launch) : path_(launch.cgroup_path), version_(launch.cgroup_version) {}
+
+  // As fork(). The child must then call Enter.
+  pid_t Fork();
+  bool Enter() const;
+  void LiftCpuLimits() const;
+  bool KernelKilledForMemory() const;
+  void Remove() const;
+  // Succeeds only for the last job. A daemon does this itself, when there is one.
+  void RemoveParent() const;
+
+ private:
+  std::string path_;
+  int version_;
+  bool forked_inside_ = false;
+};
+
+}  // namespace fairwarp

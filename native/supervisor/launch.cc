@@ -1,0 +1,51 @@
+#include "supervisor/launch.h"
+
+#include <cstdlib>
+#include <string_view>
+
+#include "common/files.h"
+
+namespace fairwarp {
+namespace {
+
+void SetField(Launch& launch, std::string_view key, const std::string& value) {
+  const int64_t number = atoll(value.c_str());
+  if (key == "argument") launch.command.push_back(value);
+  if (key == "variable") launch.environment.push_back(value);
+  if (key == "cwd") launch.cwd = value;
+  if (key == "umask") launch.umask = number;
+  if (key == "log") launch.log_directory = value;
+  if (key == "logLimit") launch.log_limit_bytes = number;
+  if (key == "stdout") launch.stdout_path = value;
+  if (key == "stderr") launch.stderr_path = value;
+  if (key == "append") launch.append_output = number;
+  if (key == "attached") launch.attached = number;
+  if (key == "watchedMemory") launch.watched_memory_bytes = number;
+  if (key == "cgroup") launch.cgroup_path = value;
+  if (key == "cgroupVersion") launch.cgroup_version = number;
+  if (key == "boot") launch.boot_id = value;
+  if (key == "owner") {
+    const std::vector<int64_t> ids = ParseNumbers(value);
+    launch.owner = Owner{static_cast<uid_t>(ids.at(0)), static_cast<gid_t>(ids.at(1))};
+  }
+}
+
+}  // namespace
+
+std::optional<Launch> ReadLaunch(int fd) {
+  const std::string text = ReadAll(fd);
+  Launch launch;
+  for (size_t start = 0; start < text.size();) {
+    const size_t end = text.find('\0', start);
+    const size_t equals = text.find('=', start);
+    if (end == std::string::npos || equals > end) break;
+    const std::string_view key(text.data() + start, equals - start);
+    // The closing entry proves that nothing, the owner least of all, was cut off.
+    if (key == "end" && !launch.command.empty()) return launch;
+    SetField(launch, key, text.substr(equals + 1, end - equals - 1));
+    start = end + 1;
+  }
+  return std::nullopt;
+}
+
+}  // namespace fairwarp

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace fairwarp {
+
+struct Owner {
+  uid_t uid = 0;
+  gid_t gid = 0;
+};
+
+// What to run and how. src/host/process/launch.ts writes it.
+struct Launch {
+  std::vector<std::string> command;
+  std::vector<std::string> environment;
+  std::string cwd;
+  mode_t umask = 022;
+  std::optional<Owner> owner;
+  std::string log_directory;
+  int64_t log_limit_bytes = 0;
+  std::optional<std::string> stdout_path;
+  std::optional<std::string> stderr_path;
+  bool append_output = false;
+  bool attached = false;
+  // Zero when there is no limit, or the kernel holds it.
+  int64_t watched_memory_bytes = 0;
+  std::string cgroup_path;
+  // Zero when the job has no cgroup.
+  int cgroup_version = 0;
+  std::string boot_id;
+};
+
+// Reads "key=value" entries, each ended by a NUL. Returns nothing unless they make a whole launch.
+std::optional<Launch> ReadLaunch(int fd);
+
+}  // namespace fairwarp

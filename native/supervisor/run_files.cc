@@ -1,0 +1,73 @@
+#include "supervisor/run_files.h"
+
+#include <sys/stat.h>
+
+#include <cstdio>
+
+#include "common/descriptors.h"
+#include "common/files.h"
+
+namespace fairwarp {
+namespace {
+
+constexpr char kStartFile[] = "start.json";
+constexpr char kStartDraft[] = "start.draft";
+constexpr char kExitFile[] = "exit.json";
+constexpr char kExitDraft[] = "exit.draft";
+constexpr size_t kReservedBytes = 4096;
+
+Fd Create(const char* name) { return Fd(openat(kRunDirectoryFd, name, O_WRONLY | O_CREAT | O_CLOEXEC, 0600)); }
+
+std::string Quoted(const std::string& text) {
+  std::string json = "\"";
+  for (const unsigned char byte : text) {
+    if (byte >= 0x20 && byte != '"' && byte != '\\') {
+      json += byte;
+      continue;
+    }
+    char escape[8];
+    snprintf(escape, sizeof escape, "\\u%04x", byte);
+    json += escape;
+  }
+  return json + '"';
+}
+
+std::string Field(const char* name, const std::string& json) { return ",\"" + std::string(name) + "\":" + json; }
+std::string Field(const char* name, int64_t number) { return Field(name, std::to_string(number)); }
+std::string Record(const std::string& fields) { return "{\"version\":1" + fields + "}\n"; }
+
+}  // namespace
+
+std::string ExitRecord(const Exit& exit) {
+  return Record(Field("exitCode", exit.code) + Field("signal", exit.signal) + Field("failure", Quoted(exit.failure)) +
+                Field("outOfMemory", exit.out_of_memory ? "true" : "false") + Field("endedAtMs", exit.ended_at_ms) +
+                Field("cpuMicroseconds", exit.cpu_microseconds) + Field("peakMemoryBytes", exit.peak_memory_bytes));
+}
+
+bool ClaimRun(const Launch& launch) {
+  const std::string record =
+      Record(Field("pid", getpid()) + Field("supervisorPid", getppid()) + Field("bootId", Quoted(launch.boot_id)) +
+             Field("cgroupPath", Quoted(launch.cgroup_path)) + Field("cgroupVersion", launch.cgroup_version) +
+             Field("watchedMemoryBytes", launch.watched_memory_bytes));
+  const Fd draft = Create(kStartDraft);
+  if (!draft || WriteAll(draft.get(), record) != record.size()) return false;
+  if (linkat(kRunDirectoryFd, kStartDraft, kRunDirectoryFd, kStartFile, 0) != 0) return false;
+  unlinkat(kRunDirectoryFd, kStartDraft, 0);
+  return true;
+}
+
+bool RunIsClaimed() {
+  struct stat status;
+  return fstatat(kRunDirectoryFd, kStartFile, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(status.st_mode);
+}
+
+ExitFile::ExitFile() : draft_(Create(kExitDraft)) { WriteAll(draft_.get(), std::string(kReservedBytes, ' ')); }
+
+bool ExitFile::Write(const std::string& record) {
+  if (!draft_) draft_ = Create(kExitDraft);
+  // The spaces after the record stay: JSON allows them, and truncating costs a flush on some filesystems.
+  return pwrite(draft_.get(), record.data(), record.size(), 0) == static_cast<ssize_t>(record.size()) &&
+         renameat(kRunDirectoryFd, kExitDraft, kRunDirectoryFd, kExitFile) == 0;
+}
+
+}  // namespace fairwarp

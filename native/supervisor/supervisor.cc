@@ -1,0 +1,188 @@
+#include "supervisor/supervisor.h"
+
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+
+#include "common/clock.h"
+#include "common/descriptors.h"
+#include "common/files.h"
+#include "supervisor/child.h"
+
+namespace fairwarp {
+namespace {
+
+constexpr int kRetryExitFileMs = 1000;
+
+Fd WatchChildren() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGCHLD);
+  return Fd(signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC));
+}
+
+int MillisecondsUntil(double deadline) {
+  if (!std::isfinite(deadline)) return -1;
+  return std::clamp(std::ceil((deadline - ClockSeconds()) * 1000), 0.0, 1e9);
+}
+
+int64_t Microseconds(const timeval& time) { return time.tv_sec * int64_t{1000000} + time.tv_usec; }
+
+}  // namespace
+
+Supervisor::Supervisor(const Launch& launch)
+    : launch_(launch),
+      cgroup_(launch),
+      log_(launch.log_directory, launch.log_limit_bytes),
+      stdout_(log_, Fd(launch.attached ? kAttachedStdoutFd : -1)),
+      stderr_(log_, Fd(launch.attached ? kAttachedStderrFd : -1)),
+      memory_(launch.watched_memory_bytes, ClockSeconds()),
+      progress_("/proc/self/fd/" + std::to_string(kRunDirectoryFd)),
+      child_signals_(WatchChildren()) {}
+
+void Supervisor::Run() {
+  if (Start()) {
+    progress_.Start();
+    ReadDaemon();
+    while (!tree_->gone() || start_report_) HandleNextEvents();
+    progress_.Finish();
+  }
+  stdout_.Drain();
+  stderr_.Drain();
+  CompleteExit();
+  cgroup_.Remove();
+  DeliverExit();
+  if (!daemon_.connected()) cgroup_.RemoveParent();
+  FlushOutput();
+}
+
+bool Supervisor::Start() {
+  // With nobody to tell the streams apart for, one pipe keeps their order.
+  const Fd stdout_pipe = stdout_.OpenPipe();
+  const Fd stderr_pipe = launch_.attached ? stderr_.OpenPipe() : Fd(fcntl(stdout_pipe.get(), F_DUPFD_CLOEXEC, 0));
+  Child child;
+  if (child_signals_ && stdout_pipe && stderr_pipe) {
+    child = StartChild(launch_, cgroup_, stdout_pipe.get(), stderr_pipe.get());
+  }
+  if (child.pid < 0) {
+    exit_.failure = std::string("Cannot create the job's process: ") + strerror(errno) + ".";
+    return false;
+  }
+  close(kAttachedStdinFd);
+  tree_.emplace(child.pid);
+  start_report_ = std::move(child.report);
+  return true;
+}
+
+void Supervisor::HandleNextEvents() {
+  enum { kReport, kChildren, kHeartbeat, kDaemon, kStdout, kStderr, kCount };
+  pollfd events[kCount] = {{start_report_.get(), POLLIN, 0},
+                           {child_signals_.get(), POLLIN, 0},
+                           daemon_.AwaitedHeartbeat(),
+                           daemon_.Awaited(),
+                           stdout_.Awaited(),
+                           stderr_.Awaited()};
+  poll(events, kCount, MillisecondsUntil(std::min(tree_->DueAt(), memory_.DueAt(daemon_.trusted()))));
+  const double now = ClockSeconds();
+
+  if (events[kReport].revents) ReadStartReport();
+  if (events[kChildren].revents) {
+    signalfd_siginfo signal;
+    if (read(child_signals_.get(), &signal, sizeof signal) > 0) tree_->Reap(now);
+  }
+  if (events[kHeartbeat].revents) FailOpen();
+  if (events[kDaemon].revents) ReadDaemon();
+  if (events[kStdout].revents) stdout_.OnReady();
+  if (events[kStderr].revents) stderr_.OnReady();
+  if (now >= memory_.DueAt(daemon_.trusted()) && memory_.Exceeded(now)) {
+    exit_.out_of_memory = true;
+    tree_->Terminate(SIGKILL, now);
+  }
+  tree_->OnDue(now);
+}
+
+void Supervisor::ReadStartReport() {
+  char reason[1024];
+  const ssize_t count = read(start_report_.get(), reason, sizeof reason);
+  start_report_.Reset();
+  if (count > 0) {
+    exit_.failure.assign(reason, count);
+  } else {
+    daemon_.Send("started " + std::to_string(tree_->leader()) + "\n");
+  }
+}
+
+void Supervisor::ReadDaemon() {
+  const DaemonLink::Received received = daemon_.Receive();
+  if (!tree_ || tree_->gone()) return;
+  for (const std::string& line : received.lines) Obey(line);
+  if (received.disconnected) FailOpen();
+}
+
+// A supervisor can outlive an upgrade, so commands may be added but never changed. Unknown ones are ignored.
+void Supervisor::Obey(const std::string& line) {
+  const std::string verb = line.substr(0, line.find(' '));
+  std::vector<int64_t> values = ParseNumbers(line.substr(verb.size()));
+  values.resize(2);
+  if (verb == "watch") {
+    daemon_.set_trusted(true);
+    daemon_throttles_ = values[0];
+  }
+  if (verb == "signal-leader") tree_->SignalLeader(values[0]);
+  if (verb == "signal-group") tree_->SignalGroup(values[0]);
+  if (verb == "signal-descendants") tree_->SignalAllButLeader(values[0]);
+  if (verb == "signal-tree") tree_->SignalAll(values[0]);
+  if (verb == "terminate") tree_->Terminate(values[0], ClockSeconds() + values[1] / 1000.0);
+  if (verb == "pause") tree_->Pause();
+  if (verb == "resume" && tree_->paused()) tree_->Continue();
+  if (verb == "check-memory") memory_.RequestCheck();
+}
+
+void Supervisor::FailOpen() {
+  daemon_.set_trusted(false);
+  cgroup_.LiftCpuLimits();
+  if (daemon_throttles_) tree_->Widen();
+  if (daemon_throttles_ || tree_->paused()) tree_->Continue();
+  daemon_.Send("lifted\n");
+}
+
+void Supervisor::CompleteExit() {
+  const int status = tree_ ? tree_->leader_status() : W_EXITCODE(kCannotStartStatus, 0);
+  exit_.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+  exit_.code = exit_.signal ? 128 + exit_.signal : WEXITSTATUS(status);
+  exit_.out_of_memory = exit_.code != 0 && (exit_.out_of_memory || cgroup_.KernelKilledForMemory());
+  exit_.ended_at_ms = ClockSeconds(CLOCK_REALTIME) * 1000;
+  rusage usage{};
+  getrusage(RUSAGE_CHILDREN, &usage);
+  exit_.cpu_microseconds = Microseconds(usage.ru_utime) + Microseconds(usage.ru_stime);
+  exit_.peak_memory_bytes = std::max<int64_t>(usage.ru_maxrss * int64_t{1024}, memory_.peak_bytes());
+}
+
+// If the disk will not take the status, the supervisor stays until it does or a daemon has been told.
+void Supervisor::DeliverExit() {
+  const std::string record = ExitRecord(exit_);
+  for (;;) {
+    const bool stored = exit_file_.Write(record);
+    ReadDaemon();
+    const bool told = daemon_.Send("ended " + record);
+    if (stored || told || !RunIsClaimed()) return;
+    pollfd daemon = daemon_.Awaited();
+    poll(&daemon, 1, kRetryExitFileMs);
+  }
+}
+
+void Supervisor::FlushOutput() {
+  while (stdout_.HasUnsent() || stderr_.HasUnsent()) {
+    pollfd readers[] = {stdout_.Awaited(), stderr_.Awaited()};
+    poll(readers, 2, -1);
+    if (readers[0].revents) stdout_.OnReady();
+    if (readers[1].revents) stderr_.OnReady();
+  }
+}
+
+}  // namespace fairwarp

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "channel/progress_pipe.h"
+#include "supervisor/daemon_link.h"
+#include "supervisor/job_cgroup.h"
+#include "supervisor/job_tree.h"
+#include "supervisor/launch.h"
+#include "supervisor/log.h"
+#include "supervisor/memory_watch.h"
+#include "supervisor/output.h"
+#include "supervisor/run_files.h"
+
+namespace fairwarp {
+
+// One run of one job, from its start to the record of its exit. It sleeps unless something happens.
+class Supervisor {
+ public:
+  explicit Supervisor(const Launch& launch);
+  void Run();
+
+ private:
+  bool Start();
+  void HandleNextEvents();
+  void ReadStartReport();
+  void ReadDaemon();
+  void Obey(const std::string& line);
+  void FailOpen();
+  void CompleteExit();
+  void DeliverExit();
+  void FlushOutput();
+
+  const Launch& launch_;
+  JobCgroup cgroup_;
+  Log log_;
+  Output stdout_;
+  Output stderr_;
+  DaemonLink daemon_;
+  MemoryWatch memory_;
+  ProgressPipe progress_;
+  ExitFile exit_file_;
+  Exit exit_;
+  std::optional<JobTree> tree_;
+  Fd child_signals_;
+  Fd start_report_;
+  bool daemon_throttles_ = false;
+};
+
+}  // namespace fairwarp

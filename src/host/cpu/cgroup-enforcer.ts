@@ -1,0 +1,121 @@
+import { existsSync, readdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import type { CpuControl, CpuMechanism } from "../processes.js";
+import { CpuGroup, DEFAULT_WEIGHT, MAX_WEIGHT, removeCgroup } from "./cpu-group.js";
+import type { Delegation } from "./delegation.js";
+import type { ControlledJob, Enforcer, Placement } from "./enforcer.js";
+import type { Cgroup } from "./own-cgroup.js";
+import { shortHash } from "./short-hash.js";
+
+/** A cgroup for each job, all beneath one that is named after the daemon's home and exists only while jobs do. */
+export class CgroupEnforcer implements Enforcer {
+  readonly mechanism: CpuMechanism;
+  private readonly parent: Cgroup;
+  private readonly groups = new Map<string, CpuGroup>();
+  private parentReady = false;
+  private scale = 0;
+  private startingWeight: number = DEFAULT_WEIGHT;
+
+  constructor(
+    private readonly delegation: Delegation,
+    stateDirectory: string,
+    private readonly cores: number,
+  ) {
+    const { version, path } = delegation.cgroup;
+    this.mechanism = `cgroup-v${version}`;
+    this.parent = { version, path: join(path, `fairwarp-${shortHash(stateDirectory)}`) };
+  }
+
+  place(id: string, runDirectory: string, memoryLimitBytes: number | null): Placement {
+    // The last supervisor of an earlier daemon may have removed it.
+    if (!this.parentReady || !existsSync(this.parent.path)) this.createParent();
+    const group = CpuGroup.create({ ...this.parent, path: join(this.parent.path, `job-${shortHash(runDirectory)}`) });
+    this.groups.set(id, group);
+    group.setWeight(this.startingWeight);
+    const kernelLimitsMemory = memoryLimitBytes !== null && this.delegation.controllers.includes("memory");
+    if (kernelLimitsMemory) group.limitMemory(memoryLimitBytes);
+    return { cgroup: group.cgroup, kernelLimitsMemory };
+  }
+
+  adopt(id: string, cgroup: Cgroup | null): void {
+    if (cgroup) this.groups.set(id, new CpuGroup(cgroup));
+  }
+
+  apply(jobs: readonly ControlledJob[], controls: ReadonlyMap<string, CpuControl>): void {
+    const weights = this.kernelWeights(jobs, controls);
+    jobs.forEach((job, index) => {
+      const group = this.groups.get(job.id);
+      const ceilingCores = controls.get(job.id)?.ceilingCores ?? Number.POSITIVE_INFINITY;
+      group?.setWeight(weights[index]!);
+      // v1 refuses a quota above that of a group further up.
+      group?.setCeiling(ceilingCores < this.cores ? ceilingCores : null);
+    });
+  }
+
+  invalidate(id: string): void {
+    this.groups.get(id)?.forgetWritten();
+  }
+
+  takeThrottledSeconds(id: string): number {
+    return this.groups.get(id)?.takeThrottledSeconds() ?? 0;
+  }
+
+  remove(id: string): void {
+    const group = this.groups.get(id);
+    if (!group) return;
+    this.groups.delete(id);
+    group.close();
+    removeCgroup(group.cgroup.path);
+    if (this.groups.size === 0) removeCgroup(this.parent.path);
+  }
+
+  close(): void {
+    const inUse = new Set<string>();
+    for (const group of this.groups.values()) {
+      group.lift();
+      group.close();
+      inUse.add(group.cgroup.path);
+    }
+    this.groups.clear();
+    // A daemon that was killed between making a group and starting its job has left that group behind.
+    for (const path of this.listGroups()) if (!inUse.has(path)) removeCgroup(path);
+    removeCgroup(this.parent.path);
+  }
+
+  private listGroups(): string[] {
+    try {
+      const names = readdirSync(this.parent.path).filter((name) => name.startsWith("job-"));
+      return names.map((name) => join(this.parent.path, name));
+    } catch {
+      return [];
+    }
+  }
+
+  private createParent(): void {
+    const parent = CpuGroup.create(this.parent);
+    // Against load from outside, the jobs together weigh as much as one thread on each core.
+    parent.setWeight(DEFAULT_WEIGHT * Math.max(1, this.cores));
+    parent.close();
+    if (this.parent.version === 2) {
+      const enable = this.delegation.controllers.map((name) => `+${name}`).join(" ");
+      writeFileSync(join(this.parent.path, "cgroup.subtree_control"), enable);
+    }
+    this.parentReady = true;
+  }
+
+  private kernelWeights(jobs: readonly ControlledJob[], controls: ReadonlyMap<string, CpuControl>): number[] {
+    const asked = jobs.map((job) => controls.get(job.id)?.weight ?? Number.NaN);
+    const given = asked.filter(Number.isFinite);
+    const largest = Math.max(0, ...given);
+    if (largest === 0) {
+      // With no control at all, undo the effect of having groups: the kernel would share the cores by threads.
+      this.startingWeight = DEFAULT_WEIGHT;
+      return jobs.map((job) => DEFAULT_WEIGHT * Math.max(1, Math.round(job.runnableThreads)));
+    }
+    // Large numbers keep small ratios exact. The scale changes rarely, because then every job needs a write.
+    const scaled = largest * this.scale;
+    if (scaled > MAX_WEIGHT || scaled < MAX_WEIGHT / 4) this.scale = MAX_WEIGHT / 2 / largest;
+    this.startingWeight = (given.reduce((sum, weight) => sum + weight) / given.length) * this.scale;
+    return asked.map((weight) => (Number.isFinite(weight) ? weight * this.scale : this.startingWeight));
+  }
+}

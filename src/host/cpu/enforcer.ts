@@ -1,0 +1,35 @@
+import type { CpuControl, CpuMechanism } from "../processes.js";
+import type { Cgroup } from "./own-cgroup.js";
+
+/** Controls hold this long after they were last renewed, which leaves time to lift them within two seconds. */
+export const LEASE_SECONDS = 1.75;
+
+export interface Placement {
+  cgroup: Cgroup | null;
+  kernelLimitsMemory: boolean;
+}
+
+export interface ControlledJob {
+  readonly id: string;
+  readonly supervisorPid: number;
+  /** How many of its threads have lately been running or waiting to. */
+  readonly runnableThreads: number;
+  /** True while its supervisor needs it left alone: when it is paused, or has just been told to end. */
+  readonly handsOff: boolean;
+}
+
+/** One way of making weights and ceilings hold. */
+export interface Enforcer {
+  readonly mechanism: CpuMechanism;
+  /** Prepares for a job that is about to start. */
+  place(id: string, runDirectory: string, memoryLimitBytes: number | null): Placement;
+  adopt(id: string, cgroup: Cgroup | null): void;
+  apply(jobs: readonly ControlledJob[], controls: ReadonlyMap<string, CpuControl>, freeCores: number): void;
+  /** The job's supervisor has lifted its limits, so the next `apply` must set them afresh. */
+  invalidate(id: string): void;
+  /** Time held back by a ceiling since the last call, where the run-queue counters may not show it. */
+  takeThrottledSeconds(id: string): number;
+  /** The job has ended. */
+  remove(id: string): void;
+  close(): void;
+}

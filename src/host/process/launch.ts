@@ -1,0 +1,44 @@
+import { resolve } from "node:path";
+import type { Placement } from "../cpu/enforcer.js";
+import type { ProcessLaunch } from "../processes.js";
+import { bootId } from "./run-files.js";
+
+type Entry = [key: string, value: Buffer | string | number | null];
+
+/** The limit that the supervisor must hold the job to, or 0. */
+export function watchedMemoryBytes(launch: ProcessLaunch, placement: Placement): number {
+  return placement.kernelLimitsMemory ? 0 : Math.ceil(launch.memoryLimitBytes ?? 0);
+}
+
+/** What native/supervisor/launch.cc reads: "key=value" entries, each ended by a NUL. */
+export function encodeLaunch(launch: ProcessLaunch, placement: Placement): Buffer {
+  if (launch.command.length === 0) throw new Error("the command is empty");
+  const entries: Entry[] = [
+    ["owner", launch.owner && `${launch.owner.uid} ${launch.owner.gid}`],
+    ["cwd", launch.cwd],
+    ["umask", launch.umask],
+    ["log", resolve(launch.logDirectory)],
+    ["logLimit", Math.min(Math.floor(launch.logLimitBytes), Number.MAX_SAFE_INTEGER)],
+    ["stdout", launch.stdoutPath],
+    ["stderr", launch.stderrPath],
+    ["append", Number(launch.appendOutput)],
+    ["attached", Number(launch.attached)],
+    ["watchedMemory", watchedMemoryBytes(launch, placement)],
+    ["cgroup", placement.cgroup?.path ?? null],
+    ["cgroupVersion", placement.cgroup?.version ?? null],
+    ["boot", bootId()],
+    ...launch.command.map((argument): Entry => ["argument", argument]),
+    ...launch.environment.map((variable): Entry => ["variable", variable]),
+    ["end", ""],
+  ];
+  let text = "";
+  for (const [key, value] of entries) {
+    if (value === null) continue;
+    // As latin1, one character is one byte.
+    const bytes = (Buffer.isBuffer(value) ? value : Buffer.from(String(value))).toString("latin1");
+    // The system cannot pass one on, and here it would begin an entry of the submitter's choosing.
+    if (bytes.includes("\0")) throw new Error(`its ${key} contains a NUL byte`);
+    text += `${key}=${bytes}\0`;
+  }
+  return Buffer.from(text, "latin1");
+}

@@ -1,0 +1,126 @@
+import { readFileSync, symlinkSync } from "node:fs";
+import { constants } from "node:os";
+import { join } from "node:path";
+import { codeOf, RefusedError } from "../../model/errors.js";
+import type { Cgroup } from "../cpu/own-cgroup.js";
+import type { ProcessExit } from "../processes.js";
+
+// native/supervisor/run_files.cc writes both files.
+const START_FILE = "start.json";
+const EXIT_FILE = "exit.json";
+const VERSION = 1;
+
+export interface RunStart {
+  pid: number;
+  supervisorPid: number;
+  bootId: string;
+  cgroup: Cgroup | null;
+  watchedMemoryBytes: number;
+}
+
+interface StartRecord extends Omit<RunStart, "cgroup"> {
+  cgroupPath: string;
+  cgroupVersion: 0 | 1 | 2;
+}
+
+interface ExitRecord extends Pick<ProcessExit, "outOfMemory" | "endedAtMs" | "peakMemoryBytes"> {
+  exitCode: number;
+  signal: number;
+  failure: string;
+  cpuMicroseconds: number;
+}
+
+let currentBootId: string | undefined;
+
+/** PIDs from another boot mean nothing. */
+export function bootId(): string {
+  currentBootId ??= readFileSync("/proc/sys/kernel/random/boot_id", "latin1").trim();
+  return currentBootId;
+}
+
+/**
+ * Makes sure that a run which has not begun never will, and returns whether that is so. The start file's name is
+ * taken by a link that leads nowhere, which needs no disk space, and the supervisor's own claim on it then fails.
+ */
+export function revokeIfUnstarted(runDirectory: string): boolean {
+  const path = join(runDirectory, START_FILE);
+  try {
+    symlinkSync("revoked", path);
+    return true;
+  } catch (error) {
+    if (codeOf(error) !== "EEXIST" && codeOf(error) !== "ENOENT") throw error;
+    return readIfPresent(path) === null;
+  }
+}
+
+export function readStart(runDirectory: string): RunStart | null {
+  const record = readRecord<StartRecord>(join(runDirectory, START_FILE));
+  if (!record) return null;
+  const { pid, supervisorPid, bootId, watchedMemoryBytes, cgroupPath, cgroupVersion } = record;
+  const cgroup = cgroupVersion === 0 ? null : { version: cgroupVersion, path: cgroupPath };
+  return { pid, supervisorPid, bootId, watchedMemoryBytes, cgroup };
+}
+
+export function readExit(runDirectory: string): ProcessExit | null {
+  const record = readRecord<ExitRecord>(join(runDirectory, EXIT_FILE));
+  return record && toExit(record);
+}
+
+/** The same record, as a supervisor sends it. */
+export function parseExit(json: string): ProcessExit {
+  return toExit(JSON.parse(json) as ExitRecord);
+}
+
+/** For a run of which no supervisor left a record. */
+export function unrecordedExit(exitCode: number | null, failure: string): ProcessExit {
+  return {
+    exitCode,
+    signal: null,
+    failure,
+    outOfMemory: false,
+    endedAtMs: Date.now(),
+    cpuSeconds: 0,
+    peakMemoryBytes: 0,
+  };
+}
+
+function toExit(record: ExitRecord): ProcessExit {
+  return {
+    exitCode: record.exitCode,
+    signal: record.signal === 0 ? null : signalName(record.signal),
+    failure: record.failure || null,
+    outOfMemory: record.outOfMemory,
+    endedAtMs: record.endedAtMs,
+    cpuSeconds: record.cpuMicroseconds / 1e6,
+    peakMemoryBytes: record.peakMemoryBytes,
+  };
+}
+
+function signalName(signal: number): string {
+  return Object.entries(constants.signals).find(([, number]) => number === signal)?.[0] ?? `SIG${signal}`;
+}
+
+/** Null if it is missing or, as after a power cut, incomplete. */
+function readRecord<Fields>(path: string): Fields | null {
+  const text = readIfPresent(path);
+  let record: (Fields & { version?: unknown }) | null;
+  try {
+    record = JSON.parse(text ?? "null");
+  } catch {
+    return null;
+  }
+  if (typeof record?.version !== "number") return null;
+  if (record.version !== VERSION) {
+    throw new RefusedError(`${path} was written by a newer Fairwarp. Run that version until its jobs have ended.`);
+  }
+  return record;
+}
+
+function readIfPresent(path: string): string | null {
+  try {
+    return readFileSync(path, "utf8");
+  } catch (error) {
+    if (codeOf(error) === "ENOENT") return null;
+    throw error;
+  }
+}

@@ -1,0 +1,93 @@
+import { constants } from "node:os";
+import type { ControlledJob } from "../cpu/enforcer.js";
+import type { ProcessCounters, SignalScope } from "../processes.js";
+import type { SupervisorLink } from "./supervisor-link.js";
+
+/** A job that is told to end gets this long unthrottled, so that it can act on the signal however low its weight. */
+const FAREWELL_MS = 1000;
+const SMOOTHING_SECONDS = 0.25;
+
+export interface RunIdentity {
+  id: string;
+  runDirectory: string;
+  supervisorPid: number;
+  /** Started by an earlier daemon, so its supervisor is not our child and its first sample holds its whole past. */
+  adopted: boolean;
+  watchedMemoryBytes: number;
+}
+
+/** One running job: what has been measured of it, and what its supervisor has been told. */
+export class Run implements ControlledJob {
+  readonly id: string;
+  readonly supervisorPid: number;
+  counters: ProcessCounters = { cpuSeconds: 0, cpuWaitedSeconds: 0, memoryBytes: 0 };
+  peakMemoryBytes = 0;
+  runnableThreads = 1;
+  /** The supervisor has stopped trusting us, and waits to hear that we are back. */
+  lifted = false;
+  private paused = false;
+  private terminatedAtMs: number | null = null;
+  private sampled = false;
+  private queuedSeconds = 0;
+
+  constructor(
+    readonly identity: RunIdentity,
+    readonly link: SupervisorLink,
+  ) {
+    this.id = identity.id;
+    this.supervisorPid = identity.supervisorPid;
+  }
+
+  get handsOff(): boolean {
+    return this.paused || (this.terminatedAtMs !== null && performance.now() < this.terminatedAtMs + FAREWELL_MS);
+  }
+
+  /** Takes the addon's totals, and returns the CPU time used since the last sample. */
+  record(totals: ProcessCounters, throttledSeconds: number, elapsedSeconds: number): number {
+    const usedSeconds = totals.cpuSeconds - this.counters.cpuSeconds;
+    // Older kernels count throttled time as time in the run queue, and newer ones do not.
+    const waitedSeconds = Math.max(totals.cpuWaitedSeconds - this.queuedSeconds, throttledSeconds);
+    this.queuedSeconds = totals.cpuWaitedSeconds;
+    this.counters = { ...totals, cpuWaitedSeconds: this.counters.cpuWaitedSeconds + waitedSeconds };
+    this.peakMemoryBytes = Math.max(this.peakMemoryBytes, totals.memoryBytes);
+
+    const { watchedMemoryBytes, adopted } = this.identity;
+    if (watchedMemoryBytes > 0 && totals.memoryBytes > watchedMemoryBytes) this.link.send("check-memory");
+    // Anyone with the owner's rights can continue a paused job.
+    if (this.paused && usedSeconds > 0) this.link.send("pause");
+
+    const holdsItsPast = adopted && !this.sampled;
+    this.sampled = true;
+    if (holdsItsPast) return 0;
+    this.runnableThreads =
+      (this.runnableThreads * SMOOTHING_SECONDS + usedSeconds + waitedSeconds) / (SMOOTHING_SECONDS + elapsedSeconds);
+    return usedSeconds;
+  }
+
+  /** CPU time that no sample has seen, given the final total. */
+  unsampledSeconds(finalCpuSeconds: number): number {
+    return this.identity.adopted && !this.sampled ? 0 : Math.max(0, finalCpuSeconds - this.counters.cpuSeconds);
+  }
+
+  signal(signal: NodeJS.Signals, scope: SignalScope): void {
+    this.link.send(`signal-${scope} ${constants.signals[signal]}`);
+  }
+
+  terminate(signal: NodeJS.Signals, graceSeconds: number): void {
+    this.paused = false;
+    this.terminatedAtMs = performance.now();
+    const graceMs = Math.min(Math.ceil(graceSeconds * 1000), Number.MAX_SAFE_INTEGER);
+    this.link.send(`terminate ${constants.signals[signal]} ${graceMs}`);
+  }
+
+  setPaused(paused: boolean): void {
+    this.paused = paused && this.terminatedAtMs === null;
+    this.link.send(this.paused ? "pause" : "resume");
+  }
+
+  regainTrust(watchCommand: string): void {
+    this.lifted = false;
+    this.link.send(watchCommand);
+    if (this.paused) this.link.send("pause");
+  }
+}

@@ -1,0 +1,77 @@
+import { Socket } from "node:net";
+import type { AttachedStreams, ProcessExit } from "../processes.js";
+import { nativeSupervisors } from "./native.js";
+import { parseExit } from "./run-files.js";
+
+export interface SupervisorEvents {
+  started(pid: number): void;
+  /** The heartbeat ran out, and the supervisor has lifted the job's limits and pause. */
+  lifted(): void;
+  /** With null, the supervisor went away without a word. */
+  ended(exit: ProcessExit | null): void;
+}
+
+/** The daemon's end of the connection to one supervisor. The other is native/supervisor/daemon_link.cc. */
+export class SupervisorLink {
+  private readonly socket: Socket;
+  private partial = "";
+  private closed = false;
+
+  constructor(
+    fd: number,
+    private readonly events: SupervisorEvents,
+  ) {
+    this.socket = new Socket({ fd }).setEncoding("utf8");
+    this.socket.on("data", (text: string) => this.receive(text));
+    // Every error ends in "close".
+    this.socket.on("error", () => {}).on("close", () => this.end(null));
+  }
+
+  send(line: string): void {
+    this.socket.write(`${line}\n`);
+  }
+
+  close(): void {
+    this.closed = true;
+    this.socket.destroy();
+  }
+
+  private receive(text: string): void {
+    const lines = (this.partial + text).split("\n");
+    this.partial = lines.pop()!;
+    for (const line of lines) {
+      if (this.closed) return;
+      const verb = line.split(" ", 1)[0]!;
+      if (verb === "started") this.events.started(Number(line.slice(verb.length)));
+      if (verb === "lifted") this.events.lifted();
+      if (verb === "ended") this.end(parseExit(line.slice(verb.length)));
+    }
+  }
+
+  private end(exit: ProcessExit | null): void {
+    if (this.closed) return;
+    this.close();
+    this.events.ended(exit);
+  }
+}
+
+export function attachedStreams([stdin, stdout, stderr]: number[]): AttachedStreams {
+  return {
+    // A job may close its input at any time, which is no fault of the writer's.
+    stdin: new Socket({ fd: stdin, readable: false }).on("error", () => {}),
+    stdout: new Socket({ fd: stdout, writable: false }),
+    stderr: new Socket({ fd: stderr, writable: false }),
+  };
+}
+
+const FIRST_REAP_MS = 20;
+const SLOWEST_REAP_MS = 5000;
+
+/** Node reaps only children that it started itself. A supervisor stays on while an attached reader is catching up. */
+export function reapSoon(supervisorPid: number, delayMs: number = FIRST_REAP_MS): void {
+  setTimeout(() => {
+    if (!nativeSupervisors().reapSupervisor(supervisorPid)) {
+      reapSoon(supervisorPid, Math.min(delayMs * 2, SLOWEST_REAP_MS));
+    }
+  }, delayMs).unref();
+}

@@ -1,0 +1,91 @@
+import { closeSync, existsSync, openSync, statfsSync } from "node:fs";
+import type { Socket } from "node:net";
+import { totalmem } from "node:os";
+import { dirname, resolve } from "node:path";
+import { loadAddon } from "./addon.js";
+import { findOwnCgroup, type KernelRoots, limitsAbove, SYSTEM_ROOTS } from "./cpu/own-cgroup.js";
+
+export interface PeerCredentials {
+  pid: number;
+  uid: number;
+  gid: number;
+}
+
+export interface SystemUser {
+  name: string;
+  uid: number;
+  gid: number;
+  home: string;
+  /** Names, the primary group's among them. */
+  groups: string[];
+}
+
+interface SystemExports {
+  peerCredentials(fd: number): PeerCredentials;
+  lookupUser(nameOrUid: string | number): SystemUser | null;
+  tryLock(fd: number): boolean;
+}
+
+/** Who opened a Unix socket connection, according to the kernel. Throws for any other socket, and a closed one. */
+export function peerCredentials(socket: Socket): PeerCredentials {
+  // Node has no public way to a socket's descriptor.
+  const handle = (socket as unknown as { _handle: { fd: number } | null })._handle;
+  return loadAddon<SystemExports>().peerCredentials(handle?.fd ?? -1);
+}
+
+/** Looks through NSS, so that LDAP and SSSD users are found too. A string is always a name. */
+export function lookupUser(nameOrUid: string | number): SystemUser | null {
+  // C would cut the name short or wrap the number, and find somebody else.
+  const representable = typeof nameOrUid === "string" ? !nameOrUid.includes("\0") : nameOrUid === nameOrUid >>> 0;
+  return representable ? loadAddon<SystemExports>().lookupUser(nameOrUid) : null;
+}
+
+/** Takes a lock that ends with this process and that no job inherits. Returns its release, or null if it is held. */
+export function lockFile(path: string): (() => void) | null {
+  const fd = openSync(path, "a", 0o600);
+  let held = false;
+  try {
+    held = loadAddon<SystemExports>().tryLock(fd);
+  } finally {
+    if (!held) closeSync(fd);
+  }
+  if (!held) return null;
+  return () => {
+    if (held) closeSync(fd);
+    held = false;
+  };
+}
+
+/** Physical memory, or the tightest limit of a cgroup that we are in. */
+export function memoryCapacityBytes(roots: KernelRoots = SYSTEM_ROOTS): number {
+  const limits = limitsAbove(findOwnCgroup("memory", roots), (read, version) =>
+    Number.parseInt(read(version === 2 ? "memory.max" : "memory.limit_in_bytes"), 10),
+  );
+  return Math.min(totalmem(), ...limits);
+}
+
+/** The f_type that statfs(2) reports. FUSE is left out, since it is as often local. */
+const NETWORK_FILESYSTEMS: Readonly<Record<string, number>> = {
+  nfs: 0x6969,
+  smb: 0x517b,
+  cifs: 0xff534d42,
+  smb2: 0xfe534d42,
+  ceph: 0x00c36400,
+  afs: 0x5346414f,
+  kafs: 0x6b414653,
+  "9p": 0x01021997,
+  ocfs2: 0x7461636f,
+  gfs2: 0x01161970,
+  lustre: 0x0bd00bd0,
+  gpfs: 0x47504653,
+  beegfs: 0x19830326,
+  panfs: 0xaad7aaea,
+};
+
+/** A path that does not exist yet is judged by where it would be made. */
+export function isNetworkFilesystem(path: string): boolean {
+  let existing = resolve(path);
+  while (!existsSync(existing)) existing = dirname(existing);
+  const type = Number(BigInt.asUintN(32, statfsSync(existing, { bigint: true }).type));
+  return Object.values(NETWORK_FILESYSTEMS).includes(type);
+}
