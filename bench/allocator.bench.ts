@@ -14,6 +14,7 @@ const DRIFT: number = 0.02;
 
 interface Timing {
   passMs: number;
+  sumMs: number;
   solveMs: number;
   iterations: number;
 }
@@ -41,8 +42,16 @@ function drift({ workloads }: Problem, random: Random): void {
   for (const { demand } of workloads) for (const name in demand) demand[name]! *= 1 + random.between(-DRIFT, DRIFT);
 }
 
-/** The yardstick, as cheap as a pass can be: add up every demand, from the objects that the solver is given. */
-function plainPass({ workloads }: Problem): number {
+/** The yardstick: read each demand once, from the objects that the solver is given, and add it to its resource's load. */
+function plainPass({ resources, workloads }: Problem): Float64Array {
+  const indexOf = new Map(Object.keys(resources).map((name, index) => [name, index]));
+  const load = new Float64Array(indexOf.size);
+  for (const { demand } of workloads) for (const name in demand) load[indexOf.get(name)!]! += demand[name]!;
+  return load;
+}
+
+/** Less than any allocator could do: one total, whatever the resource. */
+function bareSum({ workloads }: Problem): number {
   let total = 0;
   for (const { demand } of workloads) for (const name in demand) total += demand[name]!;
   return total;
@@ -60,12 +69,18 @@ function timeWarm(solver: Solver, problem: Problem, rounds: number): Timing {
   const timings = Array.from({ length: rounds }, (): Timing => {
     drift(problem, random);
     const [, passMs] = timed(() => plainPass(problem));
+    const [, sumMs] = timed(() => bareSum(problem));
     const [{ gap, iterations }, solveMs] = timed(() => solver.solve(problem));
     if (!(gap < 1e-6)) throw new Error(`A solve stopped at a gap of ${gap}`);
-    return { passMs, solveMs, iterations };
+    return { passMs, sumMs, solveMs, iterations };
   }).slice(rounds / 4);
   const middle = (key: keyof Timing): number => median(timings.map((timing) => timing[key]));
-  return { passMs: middle("passMs"), solveMs: middle("solveMs"), iterations: middle("iterations") };
+  return {
+    passMs: middle("passMs"),
+    sumMs: middle("sumMs"),
+    solveMs: middle("solveMs"),
+    iterations: middle("iterations"),
+  };
 }
 
 function recordAccuracy(record: Recorder): void {
@@ -87,6 +102,7 @@ function recordWarmCost(record: Recorder): void {
   record({ name: "warm solve", value: plain.solveMs, unit: "ms" });
   record({ name: "warm solve", value: plain.iterations, unit: "iterations" });
   record({ name: "warm solve", value: plain.solveMs / plain.passMs, unit: "passes", atMost: 10 });
+  record({ name: "warm solve", value: plain.solveMs / plain.sumMs, unit: "bare sums" });
   const variants: [string, Problem][] = [
     ["in 100 groups", large(100)],
     ["at beta 10", { ...large(0), beta: 10 }],

@@ -59,7 +59,7 @@ export class Curvature {
   private addWorkloads(): void {
     const { position } = this;
     const { size, matrix } = this.system;
-    const { share, entryPart, table } = this.market;
+    const { share, rowPaid, entryPaid, table } = this.market;
     const { rowCount, firstEntry, entryResource, entryUse, floor, ceiling } = table;
     for (let row = 0; row < rowCount; row++) {
       const taken = share[row]!;
@@ -69,10 +69,10 @@ export class Curvature {
       for (let entry = first; entry < end; entry++) {
         const at = position[entryResource[entry]!]!;
         if (at < 0) continue;
-        const load = entryUse[entry]! * taken;
+        const loadPerPaid = (entryUse[entry]! * taken) / rowPaid[row]!;
         for (let other = first; other < end; other++) {
           const column = position[entryResource[other]!]!;
-          if (column >= 0) matrix[at * size + column]! += load * entryPart[other]!;
+          if (column >= 0) matrix[at * size + column]! += loadPerPaid * entryPaid[other]!;
         }
       }
     }
@@ -81,7 +81,7 @@ export class Curvature {
   /** When a price rises, members at a bound spend more, which leaves less weight to the others. */
   private addGroup(group: number): void {
     const { size, matrix } = this.system;
-    const { share, cost, entryPart, table, groups } = this.market;
+    const { share, cost, rowPaid, entryPaid, table, groups } = this.market;
     const { firstEntry, entryResource, entryUse, floor, ceiling } = table;
     this.freeLoad = floatsFor(size, this.freeLoad);
     this.boundSpending = floatsFor(size, this.boundSpending);
@@ -96,7 +96,7 @@ export class Curvature {
       for (let entry = firstEntry[row]!; entry < firstEntry[row + 1]!; entry++) {
         const at = this.position[entryResource[entry]!]!;
         if (at < 0) continue;
-        if (bound) boundSpending[at]! += taken * cost[row]! * entryPart[entry]!;
+        if (bound) boundSpending[at]! += (taken * cost[row]! * entryPaid[entry]!) / rowPaid[row]!;
         else freeLoad[at]! += taken * entryUse[entry]!;
       }
     }

@@ -32,12 +32,12 @@ export class DrfAllocator {
     this.ceilingLoad = floatsFor(table.resourceCount, this.ceilingLoad);
 
     let iterations = 0;
-    for (let logLevel = 0; iterations < table.resourceCount && this.isAnyScarce(); iterations++) {
+    for (let logLevel = 0; this.isAnyScarce() && iterations < table.resourceCount; iterations++) {
       logLevel = findRoot((tried) => -Math.log(this.fullestAt(Math.exp(tried))), logLevel, 0.25, 1e-13);
       this.stopUsersOfFullResources(this.fullestAt(Math.exp(logLevel)));
     }
     // Whoever has not been stopped can have all that it wants.
-    this.limits.removeOverload(table.ceiling);
+    this.limits.removeOverload(table.ceiling, this.ceilingLoad);
     return { iterations, workloads: table.describe(problem, table.ceiling), floorScale };
   }
 

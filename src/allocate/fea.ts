@@ -32,7 +32,7 @@ export class FeaAllocator {
     const fairBound = this.readMarket();
     const refines = table.efficiency > 0 && total(market.share, table.rowCount) > 0;
     const { bound, steps } = refines ? this.addEfficiency() : { bound: fairBound, steps: 0 };
-    this.limits.removeOverload(market.share);
+    this.limits.removeOverload(market.share, market.load);
     const value = objective(table, this.weight, market.share);
     const score = scoreFrom(table, value);
     return {
@@ -98,7 +98,10 @@ export class FeaAllocator {
     const { share, logPrice } = this.market;
     if (!this.isTotalAtItsMost()) {
       interior.solve(weight, share, price);
-      return { bound: boundWithEfficiency(table, weight, share, price), steps: interior.steps };
+      const bound = boundWithEfficiency(table, weight, share, price);
+      // Where more would hardly raise the score, the barriers leave a resource partly unused.
+      this.limits.handOutLeftovers(weight, share, this.market.load);
+      return { bound, steps: interior.steps };
     }
     const bonus = table.efficiency / total(share, table.rowCount);
     for (let resource = 0; resource < table.resourceCount; resource++)

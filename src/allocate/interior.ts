@@ -12,6 +12,8 @@ const STAGES: number = 10;
 const MAX_STEPS_PER_STAGE: number = 200;
 const SHARE_TOLERANCE: number = 1e-6;
 const MAX_HALVINGS: number = 40;
+/** As a part of the mean weight. A barrier any weaker lets its row hit a bound and block everyone's step. */
+const LEAST_BARRIER: number = 1e-3;
 
 /**
  * Maximises the objective when efficiency counts, by a primal-dual interior-point method. Prices alone will not do:
@@ -61,8 +63,9 @@ export class InteriorPoint {
 
   /** Every row takes half of what its weight would get of the room above the floors. */
   private start(): void {
-    const { table, weight, share, softness } = this;
+    const { table, share, softness } = this;
     const { rowCount, resourceCount, floor, ceiling } = table;
+    const weight = this.weight.map((own) => Math.max(own, LEAST_BARRIER / rowCount));
     this.steps = 0;
     this.floors.resize(rowCount);
     this.ceilings.resize(rowCount);

@@ -1,6 +1,6 @@
 import { InputError } from "../model/errors.js";
 import { quoted } from "../model/text.js";
-import { type Floats, floatsFor, NO_FLOATS } from "./buffers.js";
+import { type Floats, fill, floatsFor, NO_FLOATS } from "./buffers.js";
 import type { DemandTable } from "./table.js";
 
 /** Loads this close to the capacity count as equal to it. */
@@ -25,8 +25,6 @@ export class FloorsError extends InputError {
 export class Limits {
   /** The fraction of each resource that the floors take. */
   private floorLoad: Floats = NO_FLOATS;
-  private load: Floats = NO_FLOATS;
-  private kept: Floats = NO_FLOATS;
   private factor: Floats = NO_FLOATS;
 
   constructor(private readonly table: DemandTable) {}
@@ -35,7 +33,6 @@ export class Limits {
   fitFloors(limit: number | undefined): number {
     const { table } = this;
     this.floorLoad = floatsFor(table.resourceCount, this.floorLoad);
-    this.load = floatsFor(table.resourceCount, this.load);
     this.factor = floatsFor(table.resourceCount, this.factor);
     table.measureLoad(table.floor, this.floorLoad);
     let fullest = 0;
@@ -50,32 +47,52 @@ export class Limits {
   }
 
   /** Takes any overload out of what workloads get above their floors, sparing those at a ceiling if others can bear it. */
-  removeOverload(share: Floats): void {
-    const { table, load, factor, floorLoad } = this;
+  removeOverload(share: Floats, load: Floats): void {
+    const { table, factor, floorLoad } = this;
     const { rowCount, resourceCount, floor, ceiling } = table;
-    table.measureLoad(share, load);
     let overloaded = false;
     for (let resource = 0; resource < resourceCount; resource++) overloaded ||= load[resource]! > 1 + ROUNDING;
     if (!overloaded) return;
 
-    this.kept = floatsFor(rowCount, this.kept);
-    let { kept } = this;
-    for (let row = 0; row < rowCount; row++) kept[row] = share[row] === ceiling[row] ? share[row]! : floor[row]!;
-    table.measureLoad(kept, factor);
-    if (this.findFactors(factor) < 1 - BEARABLE_CUT) {
-      kept = floor;
-      this.findFactors(floorLoad);
-    }
+    fill(factor, resourceCount, 0);
     for (let row = 0; row < rowCount; row++) {
-      share[row] = kept[row]! + (share[row]! - kept[row]!) * table.leastInRow(row, factor);
+      const kept = share[row] === ceiling[row] ? share[row]! : floor[row]!;
+      if (kept > 0) table.addLoad(row, kept, factor);
+    }
+    const sparesCeilings = this.findFactors(load, factor) >= 1 - BEARABLE_CUT;
+    if (!sparesCeilings) this.findFactors(load, floorLoad);
+    for (let row = 0; row < rowCount; row++) {
+      if (sparesCeilings && share[row] === ceiling[row]) continue;
+      share[row] = floor[row]! + (share[row]! - floor[row]!) * table.leastInRow(row, factor);
+    }
+  }
+
+  /** Raises, in proportion to weight, every share that has room left on all its resources. Keeps `load` up to date. */
+  handOutLeftovers(weight: Floats, share: Floats, load: Floats): void {
+    const { table } = this;
+    const { rowCount, resourceCount, ceiling } = table;
+    // Each round fills a resource or brings a row to its ceiling.
+    for (let round = 0; round <= rowCount + resourceCount; round++) {
+      table.measureLoad(share, load);
+      const room = load.map((taken) => 1 - taken);
+      const pace = new Float64Array(resourceCount);
+      const rising: number[] = [];
+      for (let row = 0; row < rowCount; row++) {
+        if (share[row]! >= ceiling[row]! || table.leastInRow(row, room) <= LOAD_TOLERANCE) continue;
+        rising.push(row);
+        table.addLoad(row, weight[row]!, pace);
+      }
+      if (rising.length === 0) return;
+      const level = pace.reduce((least, used, at) => (used > 0 ? Math.min(least, room[at]! / used) : least), Infinity);
+      for (const row of rising) share[row] = Math.min(ceiling[row]!, share[row]! + level * weight[row]!);
     }
   }
 
   /** Sets the factor by which the rest of each load must shrink to fit beside the part kept. Returns the least. */
-  private findFactors(keptLoad: Floats): number {
+  private findFactors(wholeLoad: Floats, keptLoad: Floats): number {
     let least = 1;
     for (let resource = 0; resource < this.table.resourceCount; resource++) {
-      const load = this.load[resource]!;
+      const load = wholeLoad[resource]!;
       const kept = keptLoad[resource]!;
       this.factor[resource] = load <= 1 + ROUNDING ? 1 : kept < 1 ? (1 - kept) / (load - kept) : 0;
       least = Math.min(least, this.factor[resource]!);

@@ -20,8 +20,9 @@ export class Market {
   load: Floats = NO_FLOATS;
   share: Floats = NO_FLOATS;
   cost: Floats = NO_FLOATS;
-  /** The part of its row's q that each entry makes up. */
-  entryPart: Floats = NO_FLOATS;
+  /** A row's q and each entry's term of it, in a unit that may differ from row to row. */
+  rowPaid: Floats = NO_FLOATS;
+  entryPaid: Floats = NO_FLOATS;
   /** How many times all the workloads have responded. */
   responses: number = 0;
   private price: Floats = NO_FLOATS;
@@ -40,7 +41,8 @@ export class Market {
     this.load = floatsFor(resourceCount, this.load);
     this.share = floatsFor(rowCount, this.share);
     this.cost = floatsFor(rowCount, this.cost);
-    this.entryPart = floatsFor(firstEntry[rowCount]!, this.entryPart);
+    this.rowPaid = floatsFor(rowCount, this.rowPaid);
+    this.entryPaid = floatsFor(firstEntry[rowCount]!, this.entryPaid);
     this.groups.reset();
     this.responses = 0;
   }
@@ -109,23 +111,23 @@ export class Market {
   }
 
   private findCostsPlainly(): void {
-    const { price, cost, entryPart, beta } = this;
+    const { price, cost, rowPaid, entryPaid, beta } = this;
     const { rowCount, firstEntry, entryResource, entryUse } = this.table;
     for (let row = 0; row < rowCount; row++) {
       const first = firstEntry[row]!;
       const end = firstEntry[row + 1]!;
       let paid = 0;
       for (let entry = first; entry < end; entry++) {
-        entryPart[entry] = entryUse[entry]! * price[entryResource[entry]!]!;
-        paid += entryPart[entry]!;
+        entryPaid[entry] = entryUse[entry]! * price[entryResource[entry]!]!;
+        paid += entryPaid[entry]!;
       }
-      if (paid > 0) for (let entry = first; entry < end; entry++) entryPart[entry]! /= paid;
+      rowPaid[row] = paid;
       cost[row] = beta === 2 ? Math.sqrt(paid) : beta === 1 ? paid : Math.exp(Math.log(paid) / beta);
     }
   }
 
   private findCostByLogs(row: number): void {
-    const { logPrice, entryPart, beta } = this;
+    const { logPrice, entryPaid, beta } = this;
     const { firstEntry, entryResource, entryUse } = this.table;
     const first = firstEntry[row]!;
     const end = firstEntry[row + 1]!;
@@ -133,10 +135,10 @@ export class Market {
     for (let entry = first; entry < end; entry++) highest = Math.max(highest, logPrice[entryResource[entry]!]!);
     let paid = 0;
     for (let entry = first; entry < end; entry++) {
-      entryPart[entry] = entryUse[entry]! * Math.exp(logPrice[entryResource[entry]!]! - highest);
-      paid += entryPart[entry]!;
+      entryPaid[entry] = entryUse[entry]! * Math.exp(logPrice[entryResource[entry]!]! - highest);
+      paid += entryPaid[entry]!;
     }
-    if (paid > 0) for (let entry = first; entry < end; entry++) entryPart[entry]! /= paid;
+    this.rowPaid[row] = paid;
     this.cost[row] = Math.exp((highest + Math.log(paid)) / beta);
   }
 

@@ -12,7 +12,7 @@ export interface Allocation {
   /** The duality gap: the score is proven to be at least 1 - gap of the best possible. */
   gap: number;
   iterations: number;
-  /** The percentage by which the score would rise with one percent more of each resource. */
+  /** The percentage by which the score would rise if one percent more of each resource could be handed out. */
   prices: Record<string, number>;
   /** In the order of the problem. */
   workloads: WorkloadAllocation[];

@@ -5,6 +5,7 @@ import { DEFAULT_BETA, type Problem, type Workload, type WorkloadAllocation } fr
 
 /** The ceiling of a workload that has none: out of reach, so that it is prices that hold the workload back. */
 const NO_CEILING: number = 2;
+const ROUNDING: number = 1e-14;
 
 /**
  * A problem in flat arrays, free of units: capacities are 1, amounts are dominant shares and weights add up to 1.
@@ -57,12 +58,13 @@ export class DemandTable {
 
   /** Writes the fraction of each resource that the given shares take. */
   measureLoad(share: Floats, load: Floats): void {
-    const { firstEntry, entryResource, entryUse, rowCount } = this;
     fill(load, this.resourceCount, 0);
-    for (let row = 0, entry = 0; row < rowCount; row++) {
-      for (const end = firstEntry[row + 1]!; entry < end; entry++) {
-        load[entryResource[entry]!]! += entryUse[entry]! * share[row]!;
-      }
+    for (let row = 0; row < this.rowCount; row++) if (share[row] !== 0) this.addLoad(row, share[row]!, load);
+  }
+
+  addLoad(row: number, share: number, load: Floats): void {
+    for (let entry = this.firstEntry[row]!, end = this.firstEntry[row + 1]!; entry < end; entry++) {
+      load[this.entryResource[entry]!]! += this.entryUse[entry]! * share;
     }
   }
 
@@ -86,21 +88,16 @@ export class DemandTable {
 
   /** Turns the rows' shares back into the problem's workloads and units. */
   describe(problem: Problem, share: Floats): WorkloadAllocation[] {
-    let row = 0;
-    return problem.workloads.map((workload, index) => {
-      const { name, minRate = 0, maxRate = Infinity } = workload;
-      if (row === this.rowCount || this.workloadIndex[row] !== index) {
-        const takesNothing = Object.values(workload.demand).every((amount) => !(amount > 0));
-        return { name, rate: takesNothing ? (maxRate < Infinity ? maxRate : minRate) : 0, dominantShare: 0 };
-      }
-      const dominantShare = share[row]!;
-      const sharePerRate = this.sharePerRate[row++]!;
-      // Dividing would leave a rate at its bound a rounding error beyond it.
-      let rate = dominantShare / sharePerRate;
-      if (dominantShare >= minRate * sharePerRate) rate = Math.max(rate, minRate);
-      if (dominantShare >= maxRate * sharePerRate || rate > maxRate) rate = maxRate;
-      return { name, rate, dominantShare };
-    });
+    const { workloads } = problem;
+    const described = new Array<WorkloadAllocation>(workloads.length);
+    for (let index = 0, row = 0; index < workloads.length; index++) {
+      const workload = workloads[index]!;
+      const competes = row < this.rowCount && this.workloadIndex[row] === index;
+      const dominantShare = competes ? share[row]! : 0;
+      const rate = competes ? rateAt(workload, dominantShare, this.sharePerRate[row++]!) : rateWithoutShare(workload);
+      described[index] = { name: workload.name, rate, dominantShare };
+    }
+    return described;
   }
 
   private readResources(resources: Record<string, number>): void {
@@ -135,13 +132,15 @@ export class DemandTable {
       this.entryUse = floatsFor(2 * first + this.resourceCount, this.entryUse);
       this.entryResource = integersFor(this.entryUse.length, this.entryResource);
     }
-    const { entryUse, entryResource } = this;
+    const { entryUse, entryResource, resourceNames, resourceCount } = this;
     let end = first;
     let sharePerRate = 0;
     for (const name in demand) {
       const amount = demand[name]!;
       if (!(amount > 0)) continue;
-      const resource = this.resourceIndex.get(name);
+      // From one solve to the next an entry is nearly always for the same resource, and that is quicker to confirm.
+      const last = entryResource[end]!;
+      const resource = last < resourceCount && resourceNames[last] === name ? last : this.resourceIndex.get(name);
       if (resource === undefined) {
         throw new InputError(`${quoted(workload.name)} needs ${quoted(name)}. Add that to the resources.`);
       }
@@ -179,4 +178,16 @@ export class DemandTable {
     for (const [name, index] of this.groupIndex) if (Object.hasOwn(groups, name)) memberWeight[index]! /= groups[name]!;
     for (let row = 0; row < rowCount; row++) if (group[row]! >= 0) weight[row]! /= memberWeight[group[row]!]!;
   }
+}
+
+/** Division alone could leave a rate at its bound a rounding error away from it. */
+function rateAt({ minRate, maxRate }: Workload, share: number, sharePerRate: number): number {
+  const rate = share / sharePerRate;
+  if (maxRate !== undefined && rate >= maxRate * (1 - ROUNDING)) return maxRate;
+  return minRate !== undefined && Math.abs(rate - minRate) <= minRate * ROUNDING ? minRate : rate;
+}
+
+function rateWithoutShare({ demand, minRate = 0, maxRate = Infinity }: Workload): number {
+  if (Object.values(demand).some((amount) => amount > 0)) return 0;
+  return maxRate < Infinity ? maxRate : minRate;
 }

@@ -113,15 +113,15 @@ export function problemSchema(overrides: Tuning = {}): z.ZodType<Problem> {
 const plainSchema: z.ZodType<Problem> = problemSchema();
 
 function isRecord(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && Object.getPrototypeOf(value) === Object.prototype;
+  return typeof value === "object" && value !== null && !Array.isArray(value) && !(value instanceof Map);
 }
 
 function isName(value: unknown): value is string {
   return typeof value === "string" && value !== "";
 }
 
-/** Says yes only to what the schema accepts unchanged. */
-function isSoundWorkload(workload: Workload, resources: ReadonlySet<string>): boolean {
+/** The rules of the schema, except that unknown resources are left to the solver, which looks up each name anyway. */
+function isSoundWorkload(workload: Workload): boolean {
   if (!isRecord(workload)) return false;
   for (const key in workload) {
     const isKnown = key === "name" || key === "demand" || key === "weight" || key === "group";
@@ -129,7 +129,7 @@ function isSoundWorkload(workload: Workload, resources: ReadonlySet<string>): bo
   }
   const { name, demand, weight = 1, group, minRate = 0, maxRate = MAX_AMOUNT } = workload;
   if (!isName(name) || !isRecord(demand) || !(group === undefined || isName(group))) return false;
-  for (const resource in demand) if (!isAmount(demand[resource]) || !resources.has(resource)) return false;
+  for (const resource in demand) if (!isAmount(demand[resource])) return false;
   return isWithin(weight, MIN_WEIGHT, MAX_WEIGHT) && isAmount(minRate) && isAmount(maxRate) && minRate <= maxRate;
 }
 
@@ -138,24 +138,29 @@ function isSoundWorkload(workload: Workload, resources: ReadonlySet<string>): bo
  * when a quick look finds something to explain.
  */
 export class ProblemChecker {
-  private uniqueNames: readonly string[] = [];
+  /** Names known to differ from each other, which spares a set while the same workloads keep coming. */
+  private distinctNames: readonly string[] = [];
 
   check(input: ProblemInput): Problem {
-    if (isRecord(input) && Array.isArray(input.workloads) && input.workloads.length <= MAX_WORKLOADS) {
-      const workloads: readonly Workload[] = input.workloads;
+    if (isRecord(input) && Array.isArray(input.workloads) && this.areSound(input.workloads)) {
       const rest = plainSchema.safeParse({ ...input, workloads: [] }).data;
-      const resources = new Set(Object.keys(rest?.resources ?? {}));
-      const isSound = rest && workloads.every((workload) => isSoundWorkload(workload, resources));
-      if (isSound && this.hasUniqueNames(workloads)) return { ...rest, workloads };
+      if (rest) return { ...rest, workloads: input.workloads };
     }
     return validate(input, plainSchema);
   }
 
-  private hasUniqueNames(workloads: readonly Workload[]): boolean {
-    if (workloads.every(({ name }, at) => name === this.uniqueNames[at])) return true;
+  private areSound(workloads: readonly Workload[]): boolean {
+    if (workloads.length > MAX_WORKLOADS) return false;
+    let hasSameNames = workloads.length <= this.distinctNames.length;
+    for (let at = 0; at < workloads.length; at++) {
+      const workload = workloads[at]!;
+      if (!isSoundWorkload(workload)) return false;
+      hasSameNames &&= workload.name === this.distinctNames[at];
+    }
+    if (hasSameNames) return true;
     const names = workloads.map(({ name }) => name);
     if (new Set(names).size < names.length) return false;
-    this.uniqueNames = names;
+    this.distinctNames = names;
     return true;
   }
 }

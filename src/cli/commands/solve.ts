@@ -35,7 +35,10 @@ function run(path: string, flags: Flags): void {
   const allocation = solveFile(sourceNameOf(path), problem, flags);
   warnOfLikelyMistakes(problem);
   if (flags.policy === "fea" && !(allocation.gap <= WORRYING_GAP)) {
-    printWarning(`The score may be up to ${formatPercent(allocation.gap, 1)} below the best. Try a beta nearer to 1.`);
+    printWarning(
+      `The score may be up to ${formatPercent(allocation.gap, 1)} below the best. ` +
+        "Try floors that leave more room, weights closer together, or a beta nearer to 1.",
+    );
   }
   printResult(flags, allocation, () => describe(problem, allocation));
 }
