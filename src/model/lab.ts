@@ -1,0 +1,119 @@
+import type { GpuStatus } from "./gpu.js";
+
+export interface PolicySettings {
+  name: string;
+  beta: number;
+  efficiency: number;
+}
+
+export interface DaemonStatus {
+  version: string;
+  node: string;
+  pid: number;
+  url: string;
+  startedAt: string;
+  multiUser: boolean;
+  /** The machine and its jobs are a model, as in `demo --simulated`. */
+  simulated: boolean;
+  policy: PolicySettings;
+  /** The names that the policy can be switched to. */
+  policies: string[];
+  cpuControl: string;
+  cpuControlReason: string;
+  /** Why there is no GPU sharing, or null. */
+  gpuProblem: string | null;
+}
+
+export interface NodeStatus {
+  name: string;
+  state: "up" | "draining" | "drained" | "down";
+  reason: string | null;
+  cores: number;
+  memoryBytes: number;
+  /** Promised to running and paused jobs through `--mem`. */
+  committedMemoryBytes: number;
+  usedMemoryBytes: number;
+  maxRunning: number;
+  running: number;
+  queued: number;
+  cpuUtilization: number;
+  gpus: GpuStatus[];
+}
+
+/** What an administrator sets for a user. A null limit is no limit. */
+export interface UserSettings {
+  weight: number;
+  maxRunning: number | null;
+  maxGpus: number | null;
+  maxMemoryBytes: number | null;
+  /** The highest `--priority` that the user may ask for. */
+  maxPriority: number;
+  /** Whether the user may take what others cannot take back: reservations, `--target-rate` and `--preempt never`. */
+  guarantees: boolean;
+}
+
+export const DEFAULT_USER_SETTINGS: UserSettings = {
+  weight: 1,
+  maxRunning: null,
+  maxGpus: null,
+  maxMemoryBytes: null,
+  maxPriority: 0,
+  guarantees: false,
+};
+
+export interface User extends UserSettings {
+  name: string;
+  /** Dominant share times seconds, decaying by the half-life. */
+  recentUseSeconds: number;
+  running: number;
+  queued: number;
+}
+
+export interface ReservationRequest {
+  name?: string;
+  /** Whose jobs may run in it. By default the caller's. */
+  user?: string;
+  node?: string;
+  startAt: string;
+  endAt: string;
+  cores?: number;
+  memoryBytes?: number;
+  gpus?: number;
+}
+
+export interface Reservation {
+  id: string;
+  name: string | null;
+  user: string;
+  node: string;
+  startAt: string;
+  endAt: string;
+  cores: number;
+  memoryBytes: number;
+  gpuUuids: string[];
+}
+
+export const USAGE_PERIODS = ["total", "day", "week", "month"] as const;
+export type UsagePeriod = (typeof USAGE_PERIODS)[number];
+
+export interface UsageAmounts {
+  cpuSeconds: number;
+  gpuSeconds: number;
+  /** Booked by reservations or asked for by jobs, whether used or not. */
+  reservedCpuSeconds: number;
+  reservedGpuSeconds: number;
+}
+
+export interface UsageRow extends UsageAmounts {
+  user: string;
+  /** The period's first day in the daemon's time zone, or null for the total. */
+  period: string | null;
+}
+
+/** Something worth marking on a time axis. */
+export interface LabEvent {
+  at: string;
+  kind: "policy" | "preemption" | "reservation" | "drain" | "daemon";
+  jobId: string | null;
+  text: string;
+}

@@ -1,0 +1,52 @@
+import { closeSync, openSync } from "node:fs";
+import Sqlite from "better-sqlite3";
+import { messageOf, RefusedError } from "../model/errors.js";
+import { MIGRATIONS } from "./migrations.js";
+
+export type Database = Sqlite.Database;
+export type Statement<Parameters extends unknown[], Row = unknown> = Sqlite.Statement<Parameters, Row>;
+
+/** Opens the database, creating it or bringing it up to today's format. */
+export function openDatabase(path: string): Database {
+  // SQLite gives its side files the database's mode, and they hold jobs' environments.
+  if (path !== ":memory:") closeSync(openSync(path, "a", 0o600));
+  const database = new Sqlite(path);
+  try {
+    migrate(database);
+    database.pragma("journal_mode = WAL");
+    database.pragma("synchronous = NORMAL");
+    database.pragma("secure_delete = ON");
+    database.pragma("cache_size = -2000");
+    database.pragma("journal_size_limit = 8388608");
+    return database;
+  } catch (error) {
+    database.close();
+    throw new RefusedError(`Cannot open the database ${path}: ${messageOf(error)}`);
+  }
+}
+
+function migrate(database: Database): void {
+  const format = database.pragma("user_version", { simple: true }) as number;
+  if (format > MIGRATIONS.length) {
+    throw new Error(`its format is ${format}, and this Fairwarp reads up to ${MIGRATIONS.length}. Upgrade Fairwarp.`);
+  }
+  if (format === MIGRATIONS.length) return;
+  database.transaction(() => {
+    for (const step of MIGRATIONS.slice(format)) database.exec(step);
+    database.pragma(`user_version = ${MIGRATIONS.length}`);
+  })();
+}
+
+/** Commits so that the change survives a power cut. Other commits survive only a crash of the daemon, and cost no sync. */
+export function commitDurably<T>(database: Database, change: () => T): T {
+  database.pragma("synchronous = FULL");
+  try {
+    return database.transaction(change)();
+  } finally {
+    database.pragma("synchronous = NORMAL");
+  }
+}
+
+export function isStorageError(error: unknown): boolean {
+  return error instanceof Sqlite.SqliteError;
+}

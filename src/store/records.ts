@@ -1,0 +1,84 @@
+import type { JobGpuDetail } from "../model/gpu.js";
+import type { JobSettings, JobState, JobUsage } from "../model/job.js";
+
+// These shapes are stored as JSON, so changing one needs a migration.
+
+/** What the tasks of an array share. A single job has one to itself, under its own id. */
+export interface Submission {
+  id: string;
+  /** The first task's number. */
+  number: number;
+  user: string;
+  uid: number;
+  gid: number;
+  command: string[];
+  cwd: string;
+  /** With every id in full. */
+  dependency: string | null;
+  array: { count: number; min: number; max: number; limit: number | null } | null;
+  batchScript: boolean;
+  attached: boolean;
+  submittedAtMs: number;
+}
+
+/** What only starting a job needs. Each string holds one byte a character, as values need not be UTF-8. */
+export interface Launch {
+  command: string[];
+  environment: string[];
+  cwd: string;
+  umask: number;
+  script: string | null;
+}
+
+/** Why a running job has been told to go, which decides its state once it has gone. */
+export interface Ending {
+  outcome: "cancelled" | "timeout" | "failed" | "requeue";
+  reason: string;
+}
+
+/** One execution of a job, from its start to its exit. */
+export interface Run {
+  /** What has been charged so far, so that an adopted run is not charged twice. */
+  cpuSeconds: number;
+  gpuSeconds: number;
+  accountedAtMs: number;
+  warned: boolean;
+  /** The last signal passed on from the terminal of `run`. */
+  interruptedBy: string | null;
+  pausedByUser: boolean;
+  /** Frozen to make room for another job or a reservation. */
+  suspended: boolean;
+  /** When it started, or last went on after a pause. */
+  resumedAtMs: number;
+  ending: Ending | null;
+}
+
+export interface JobRecord {
+  id: string;
+  number: number;
+  submission: Submission;
+  arrayIndex: number | null;
+  settings: JobSettings;
+  state: JobState;
+  reason: string | null;
+  exitCode: number | null;
+  pid: number | null;
+  /** Stays true even if the jobs that it waited for expire from the history. */
+  dependencyMet: boolean;
+  /** Paused by its user before it started. */
+  held: boolean;
+  /** Counts attempts to start, so that each has a folder of its own. */
+  attempts: number;
+  restarts: number;
+  retriesUsed: number;
+  preemptions: number;
+  lastPreemptedAtMs: number | null;
+  startedAtMs: number | null;
+  endedAtMs: number | null;
+  runSeconds: number;
+  gpuUuids: string[];
+  /** The memory figures are peaks. */
+  usage: JobUsage;
+  gpu: JobGpuDetail | null;
+  run: Run | null;
+}
