@@ -1,0 +1,125 @@
+import type { HostSample, JobControl, JobCounters } from "../control/host.js";
+import type { JobUsage } from "../model/job.js";
+import { CPU, type PerResource } from "../model/resources.js";
+import { sum } from "../model/statistics.js";
+import { openProcesses } from "./cpu/open.js";
+import { openHooks } from "./gpu/open.js";
+import type { HookCounters, HookRequest, Hooks } from "./hooks.js";
+import type { JobHost, JobHostEvents, RunAdoption, RunOutcome } from "./job-host.js";
+import type {
+  AttachedStreams,
+  CpuControl,
+  CpuControlChoice,
+  ProcessExit,
+  Processes,
+  ProcessLaunch,
+} from "./processes.js";
+
+export interface LinuxHostOptions {
+  cpuControl: CpuControlChoice;
+  stateDirectory: string;
+  events: JobHostEvents;
+}
+
+/** This machine: jobs' process trees and the hooks inside them, measured and controlled as one. */
+export class LinuxHost implements JobHost {
+  readonly simulated: boolean = false;
+  readonly processes: Processes;
+  readonly hooks: Hooks;
+  readonly capacity: PerResource;
+  private usage: Map<string, JobUsage> = new Map();
+
+  constructor({ cpuControl, stateDirectory, events }: LinuxHostOptions) {
+    this.processes = openProcesses({
+      cpuControl,
+      stateDirectory,
+      events: { started: events.started, ended: (id, exit) => events.ended(id, this.conclude(id, exit)) },
+    });
+    this.hooks = openHooks({ events });
+    this.capacity = { [CPU]: this.processes.cores };
+    for (const gpu of this.hooks.gpus) this.capacity[gpu.resource] = 1;
+  }
+
+  start(launch: ProcessLaunch, hooks: HookRequest): AttachedStreams | null {
+    const variables = this.hooks.prepare(hooks, (name) => variableIn(launch.environment, name));
+    try {
+      return this.processes.start({ ...launch, environment: withVariables(launch.environment, variables) });
+    } catch (error) {
+      this.hooks.release(launch.id);
+      throw error;
+    }
+  }
+
+  adopt(hooks: HookRequest): RunAdoption {
+    const adoption = this.processes.adopt(hooks.id, hooks.runDirectory);
+    if (adoption.state === "unstarted") return adoption;
+    this.hooks.adopt(hooks);
+    return adoption.state === "running" ? adoption : { state: "ended", ...this.conclude(hooks.id, adoption.exit) };
+  }
+
+  measure(): HostSample {
+    const cpu = this.processes.measure();
+    const hooked = this.hooks.measure((id) => this.processes.pidsOf(id));
+    const jobs = new Map<string, JobCounters>();
+    this.usage = new Map();
+    for (const [id, tree] of cpu.jobs) {
+      const inside = hooked.jobs.get(id);
+      jobs.set(id, {
+        usedSeconds: { [CPU]: tree.cpuSeconds, ...inside?.gpuSeconds },
+        waitedSeconds: { [CPU]: tree.cpuWaitedSeconds, ...inside?.gpuWaitedSeconds },
+        spinSeconds: inside?.spinSeconds ?? 0,
+        units: inside?.units ?? 0,
+        unitKind: inside?.unitKind ?? null,
+        sleptSeconds: inside?.sleptSeconds ?? 0,
+      });
+      this.usage.set(id, usageFrom(tree.cpuSeconds, tree.memoryBytes, inside));
+    }
+    const outsideSeconds = { [CPU]: cpu.outsideCpuSeconds, ...hooked.outsideGpuSeconds };
+    return { atSeconds: performance.now() / 1000, outsideSeconds, jobs };
+  }
+
+  usageOf(id: string): JobUsage | undefined {
+    return this.usage.get(id);
+  }
+
+  enforce(controls: ReadonlyMap<string, JobControl>): void {
+    const cpuControls = new Map<string, CpuControl>();
+    for (const [id, { weights, ceilings }] of controls) {
+      cpuControls.set(id, { weight: weights[CPU] ?? null, ceilingCores: ceilings[CPU] ?? null });
+    }
+    this.processes.enforce(cpuControls);
+    this.hooks.enforce(controls);
+  }
+
+  close(): void {
+    this.hooks.close();
+    this.processes.close();
+  }
+
+  private conclude(id: string, exit: ProcessExit): RunOutcome {
+    const gpu = this.hooks.detail(id);
+    this.usage.delete(id);
+    return { exit, gpu, usage: usageFrom(exit.cpuSeconds, exit.peakMemoryBytes, this.hooks.release(id)) };
+  }
+}
+
+function usageFrom(cpuSeconds: number, memoryBytes: number, inside: HookCounters | undefined): JobUsage {
+  const gpuSeconds = inside ? sum(Object.values(inside.gpuSeconds)) : 0;
+  return { cpuSeconds, gpuSeconds, memoryBytes, gpuMemoryBytes: inside?.gpuMemoryBytes ?? 0 };
+}
+
+function nameOf(entry: Buffer): string {
+  return entry.toString("utf8", 0, entry.indexOf("="));
+}
+
+function variableIn(environment: readonly Buffer[], name: string): string | undefined {
+  return environment.find((entry) => nameOf(entry) === name)?.toString("utf8", name.length + 1);
+}
+
+/** Sets each variable, or removes it where its value is null. */
+export function withVariables(environment: readonly Buffer[], variables: Record<string, string | null>): Buffer[] {
+  const added = Object.entries(variables).flatMap(([name, value]) =>
+    value === null ? [] : [Buffer.from(`${name}=${value}`)],
+  );
+  return [...environment.filter((entry) => !Object.hasOwn(variables, nameOf(entry))), ...added];
+}
