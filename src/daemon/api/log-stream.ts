@@ -1,0 +1,34 @@
+import { pipeline } from "node:stream/promises";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
+import type { Response } from "express";
+import { readLog } from "../../host/job-log.js";
+import { formatSize, KIB } from "../../model/units.js";
+import type { JobRecord } from "../../store/records.js";
+import type { Services } from "../services.js";
+
+const CHUNK_BYTES = 256 * KIB;
+const FOLLOW_POLL_MS = 100;
+
+export async function sendLog(
+  { home, jobs }: Services,
+  job: JobRecord,
+  query: { offset: number; follow: boolean },
+  response: Response,
+): Promise<void> {
+  async function* chunks(): AsyncGenerator<Buffer | string> {
+    for (let wanted = query.offset; !response.destroyed; ) {
+      // Asked before the read, so that the last output of a job that ends in between is still sent.
+      const mayGrow = query.follow && jobs.hasActive(job.id);
+      const { bytes, offset, nextOffset } = readLog(home.logDirectory(job), wanted, CHUNK_BYTES);
+      if (wanted >= 0 && offset > wanted)
+        yield `\n[fairwarp: ${formatSize(offset - wanted)} dropped here, over the log's limit]\n`;
+      wanted = nextOffset;
+      if (bytes.length > 0) yield bytes;
+      else if (!mayGrow) return;
+      await (bytes.length > 0 ? nextTurn() : sleep(FOLLOW_POLL_MS));
+    }
+  }
+
+  response.type("text/plain").set("x-content-type-options", "nosniff").flushHeaders();
+  await pipeline(chunks, response);
+}

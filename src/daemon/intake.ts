@@ -1,0 +1,171 @@
+import { basename } from "node:path";
+import { InputError, RefusedError } from "../model/errors.js";
+import { CONTEXT_HEADROOM_BYTES } from "../model/gpu.js";
+import { DEFAULT_SETTINGS, type JobRequest, type JobSettings } from "../model/job.js";
+import { formatDependency, parseArray, parseDependency } from "../model/slurm-syntax.js";
+import { quoted } from "../model/text.js";
+import { formatSize } from "../model/units.js";
+import { neverFits } from "../schedule/admission.js";
+import { describeNeverFits } from "../schedule/explain.js";
+import type { NeverFits } from "../schedule/plan.js";
+import type { QueueSnapshot } from "../schedule/snapshot.js";
+import type { JobStore, NewSubmission } from "../store/jobs.js";
+import type { JobRecord, Launch, Submission } from "../store/records.js";
+import { type Caller, ForbiddenError, mayControl } from "./identity.js";
+import type { JobTable } from "./job-table.js";
+import { queueJobOf } from "./queue-jobs.js";
+import type { Reservations } from "./reservations.js";
+import { checkStanding } from "./standing.js";
+import type { Users } from "./users.js";
+
+export const MAX_ACTIVE_JOBS_PER_USER: number = 20_000;
+
+export interface IntakeParts {
+  store: JobStore;
+  jobs: JobTable;
+  users: Users;
+  reservations: Reservations;
+}
+
+/** Turns requests into the records that they would add, or refuses them all. It changes nothing. */
+export function prepareSubmissions(
+  requests: readonly JobRequest[],
+  caller: Caller,
+  snapshot: QueueSnapshot,
+  parts: IntakeParts,
+): NewSubmission[] {
+  const prepared: NewSubmission[] = [];
+  const submittedAtMs = Date.now();
+  let number = parts.store.nextNumber;
+  let activeCount = [...parts.jobs.active.values()].filter((job) => job.submission.user === caller.user).length;
+
+  for (const request of requests) {
+    const array = request.array === undefined ? null : parseArray(request.array);
+    const indexes = array?.indexes ?? [null];
+    activeCount += indexes.length;
+    if (activeCount > MAX_ACTIVE_JOBS_PER_USER) {
+      throw new InputError(
+        `A user can have at most ${MAX_ACTIVE_JOBS_PER_USER} unfinished jobs. Submit the rest later.`,
+      );
+    }
+    if (array && request.attached) throw new InputError("An array cannot run in the foreground. Use `submit`.");
+
+    const settings = settingsOf(request, caller, parts);
+    const submission: Submission = {
+      id: `${parts.store.idPrefix}-${number}`,
+      number,
+      user: caller.user,
+      uid: caller.uid,
+      gid: caller.gid,
+      command: request.command,
+      cwd: request.cwd,
+      dependency: request.dependency ? resolveDependency(request.dependency, prepared, caller, parts.jobs) : null,
+      array: array && { count: indexes.length, min: array.indexes[0]!, max: array.indexes.at(-1)!, limit: array.limit },
+      batchScript: request.script !== undefined,
+      attached: request.attached ?? false,
+      submittedAtMs,
+    };
+    const jobs = indexes.map((arrayIndex) => newJob(submission, number++, arrayIndex, settings));
+    const cause = neverFits(queueJobOf(jobs[0]!), snapshot, submittedAtMs / 1000);
+    if (cause) throw refusal(settings, cause);
+    prepared.push({ submission, launch: launchOf(request), jobs });
+  }
+  return prepared;
+}
+
+function refusal({ name, gpuMemoryBytes }: JobSettings, cause: NeverFits): RefusedError {
+  const headroom =
+    gpuMemoryBytes === null
+      ? ""
+      : ` GPU memory counts ${formatSize(CONTEXT_HEADROOM_BYTES)} more for the job's context.`;
+  return new RefusedError(`${quoted(name)} was not submitted: ${describeNeverFits(cause)}.${headroom}`);
+}
+
+function settingsOf(request: JobRequest, caller: Caller, { users, reservations }: IntakeParts): JobSettings {
+  const { command, cwd, environment, umask, bytes, script, array, dependency, attached, ...asked } = request;
+  const user = users.settingsOf(caller.user);
+  checkStanding(caller, user, asked);
+  const defaults = { ...DEFAULT_SETTINGS, name: basename(command[0]!), priority: Math.min(0, user.maxPriority) };
+  const settings: JobSettings = { ...defaults, ...asked };
+  checkRates(settings);
+  if (settings.gpuMemoryBytes !== null && settings.gpus === 0)
+    throw new InputError("--gpu-memory needs at least one GPU.");
+  if (settings.gpuMemoryBytes !== null) settings.gpus ??= 1;
+  if (settings.reservation !== null) {
+    const reservation = reservations.find(settings.reservation);
+    if (!mayControl(caller, reservation))
+      throw new ForbiddenError(`Reservation ${reservation.id} is for ${reservation.user}.`);
+    settings.reservation = reservation.id;
+  }
+  return settings;
+}
+
+export function checkRates({ targetRate, maxRate }: JobSettings): void {
+  if (targetRate !== null && maxRate !== null && targetRate > maxRate) {
+    throw new InputError(
+      `--target-rate ${targetRate} is above --max-rate ${maxRate}. Lower the one or raise the other.`,
+    );
+  }
+}
+
+function resolveDependency(text: string, earlier: readonly NewSubmission[], caller: Caller, jobs: JobTable): string {
+  const dependency = parseDependency(text);
+  for (const condition of dependency.clauses.flat()) {
+    const position = /^#(\d+)$/.exec(condition.target)?.[1];
+    const id =
+      position === undefined ? jobs.resolve(condition.target, caller.user) : earlier[Number(position)]?.submission.id;
+    if (id === undefined)
+      throw new InputError(`The dependency ${quoted(condition.target)} is not an earlier job of this request.`);
+    condition.target = id;
+  }
+  return formatDependency(dependency);
+}
+
+function launchOf({ command, cwd, environment = {}, umask = 0o022, bytes = {}, script }: JobRequest): Launch {
+  const decoded = (base64: string): string => Buffer.from(base64, "base64").toString("latin1");
+  const items = (packed: string | undefined, texts: string[]): string[] =>
+    packed === undefined
+      ? texts.map((text) => Buffer.from(text).toString("latin1"))
+      : decoded(packed).split("\0").slice(0, -1);
+  const launch = {
+    command: items(bytes.command, command),
+    environment: items(
+      bytes.environment,
+      Object.entries(environment).map(([name, value]) => `${name}=${value}`),
+    ),
+    cwd: items(bytes.cwd, [cwd])[0] ?? "",
+    umask,
+    script: script === undefined ? null : decoded(script),
+  };
+  if (!launch.command[0]) throw new InputError("The command is empty.");
+  if (!launch.cwd.startsWith("/")) throw new InputError("The job's folder must be an absolute path.");
+  return launch;
+}
+
+function newJob(submission: Submission, number: number, arrayIndex: number | null, settings: JobSettings): JobRecord {
+  return {
+    id: arrayIndex === null ? submission.id : `${submission.id}_${arrayIndex}`,
+    number,
+    submission,
+    arrayIndex,
+    settings,
+    state: "queued",
+    reason: null,
+    exitCode: null,
+    pid: null,
+    dependencyMet: false,
+    held: false,
+    attempts: 0,
+    restarts: 0,
+    retriesUsed: 0,
+    preemptions: 0,
+    lastPreemptedAtMs: null,
+    startedAtMs: null,
+    endedAtMs: null,
+    runSeconds: 0,
+    gpuUuids: [],
+    usage: { cpuSeconds: 0, gpuSeconds: 0, memoryBytes: 0, gpuMemoryBytes: 0 },
+    gpu: null,
+    run: null,
+  };
+}

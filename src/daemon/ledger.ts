@@ -1,0 +1,50 @@
+import type { UsageAmounts, UsageRow } from "../model/lab.js";
+import type { Database } from "../store/database.js";
+import { type UsageQuery, UsageStore } from "../store/usage.js";
+import type { Users } from "./users.js";
+
+/** Charges users for what their jobs consume and reserve. */
+export class Ledger {
+  private readonly store: UsageStore;
+  private readonly pending: Map<string, UsageAmounts> = new Map();
+
+  constructor(
+    private readonly database: Database,
+    private readonly users: Users,
+  ) {
+    this.store = new UsageStore(database);
+  }
+
+  charge(user: string, amounts: Partial<UsageAmounts>): void {
+    const total = this.pending.get(user) ?? {
+      cpuSeconds: 0,
+      gpuSeconds: 0,
+      reservedCpuSeconds: 0,
+      reservedGpuSeconds: 0,
+    };
+    total.cpuSeconds += amounts.cpuSeconds ?? 0;
+    total.gpuSeconds += amounts.gpuSeconds ?? 0;
+    total.reservedCpuSeconds += amounts.reservedCpuSeconds ?? 0;
+    total.reservedGpuSeconds += amounts.reservedGpuSeconds ?? 0;
+    this.pending.set(user, total);
+  }
+
+  /** One transaction for the charges and the jobs that record them, so that a crash charges nothing twice. */
+  commitWith(writeJobs: () => void): void {
+    const nowMs = Date.now();
+    this.database.transaction(() => {
+      writeJobs();
+      this.store.add(nowMs, this.pending);
+      for (const [user, amounts] of this.pending) this.users.addRecentUse(user, amounts, nowMs);
+    })();
+    this.pending.clear();
+  }
+
+  report(query: UsageQuery): UsageRow[] {
+    return this.store.report(query);
+  }
+
+  expire(beforeMs: number): void {
+    this.store.expire(beforeMs);
+  }
+}

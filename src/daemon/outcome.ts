@@ -1,0 +1,38 @@
+import type { ProcessExit } from "../host/processes.js";
+import type { JobState } from "../model/job.js";
+import { formatSize } from "../model/units.js";
+import type { JobRecord, Run } from "../store/records.js";
+
+export const START_FAILURE: string = "It could not be started";
+
+export interface Outcome {
+  /** "queued" when the job is to run again. */
+  state: JobState;
+  reason: string | null;
+  usesRetry: boolean;
+}
+
+/** What becomes of a job whose run has ended. */
+export function outcomeOf(job: JobRecord, { ending, interruptedBy }: Run, exit: ProcessExit): Outcome {
+  const final = (state: JobState, reason: string | null): Outcome => ({ state, reason, usesRetry: false });
+  if (ending) return final(ending.outcome === "requeue" ? "queued" : ending.outcome, ending.reason);
+  if (exit.exitCode === null) return final("lost", exit.failure);
+  if (exit.exitCode === 0) return final("completed", null);
+  if (interruptedBy) return final("cancelled", `Interrupted by ${interruptedBy}.`);
+
+  const cause = causeOf(job, exit);
+  const { retries } = job.settings;
+  if (job.retriesUsed >= retries) return final("failed", cause);
+  const reason = `${cause ?? `It exited with ${exit.exitCode}.`} Retry ${job.retriesUsed + 1} of ${retries}.`;
+  return { state: "queued", reason, usesRetry: true };
+}
+
+function causeOf({ settings: { memoryBytes } }: JobRecord, exit: ProcessExit): string | null {
+  if (exit.outOfMemory) {
+    return memoryBytes === null
+      ? "It ran out of memory."
+      : `It passed its memory limit of ${formatSize(memoryBytes)} (--mem).`;
+  }
+  if (exit.failure) return `${START_FAILURE}: ${exit.failure}`;
+  return exit.signal && `Killed by ${exit.signal}.`;
+}

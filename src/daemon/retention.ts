@@ -1,0 +1,35 @@
+import { readdir, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import type { Services } from "./services.js";
+
+/** Small enough that the control loop is never kept waiting. */
+const BATCH_SIZE = 200;
+
+type Parts = Pick<Services, "config" | "home" | "store" | "jobs" | "ledger" | "events">;
+
+/** Removes the jobs, usage and events older than `keepJobs`, and the logs of jobs that ended before `keepLogs`. */
+export async function expireHistory(
+  { config, home, store, jobs, ledger, events }: Parts,
+  nowMs: number,
+): Promise<void> {
+  const historyFromMs = nowMs - config.keepJobsSeconds * 1000;
+  ledger.expire(historyFromMs);
+  events.store.expire(historyFromMs);
+  for (
+    let old = store.endedBefore(historyFromMs, BATCH_SIZE);
+    old.length > 0;
+    old = store.endedBefore(historyFromMs, BATCH_SIZE)
+  ) {
+    store.delete(old);
+    await nextTurn();
+  }
+
+  // Going by the folders also catches the logs of jobs that expired just before a crash.
+  const logsFromMs = nowMs - config.keepLogsSeconds * 1000;
+  for (const [position, id] of (await readdir(home.logs)).entries()) {
+    if (position % BATCH_SIZE === 0) await nextTurn();
+    if (jobs.hasActive(id) || (store.endedAtMs(id) ?? 0) >= logsFromMs) continue;
+    await rm(join(home.logs, id), { recursive: true, force: true });
+  }
+}

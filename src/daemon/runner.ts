@@ -1,0 +1,272 @@
+import { readdirSync, rmSync } from "node:fs";
+import { constants } from "node:os";
+import { join } from "node:path";
+import type { Logger } from "pino";
+import type { Home } from "../host/home.js";
+import type { JobHost, RunOutcome } from "../host/job-host.js";
+import { messageOf } from "../model/errors.js";
+import type { JobState, JobUsage } from "../model/job.js";
+import { formatDuration } from "../model/units.js";
+import type { JobStore } from "../store/jobs.js";
+import type { Ending, JobRecord, Run } from "../store/records.js";
+import type { Attachment } from "./attachments.js";
+import type { Config } from "./config.js";
+import type { JobTable } from "./job-table.js";
+import { hookRequest, prepareLaunch } from "./launch.js";
+import type { Ledger } from "./ledger.js";
+import { outcomeOf, START_FAILURE } from "./outcome.js";
+
+/** The shell's status for a command that was found but could not be run. */
+const CANNOT_START = 126;
+/** A job needs a moment to set up its handler, or the warning would kill it. */
+const EARLIEST_WARNING_SECONDS = 0.5;
+
+export type RunningJob = JobRecord & { run: Run };
+
+export interface RunnerParts {
+  config: Config;
+  home: Home;
+  host: JobHost;
+  jobs: JobTable;
+  store: JobStore;
+  ledger: Ledger;
+  log: Logger;
+}
+
+/** Moves jobs between states. It is the only part of the daemon that starts, stops or signals them. */
+export class Runner {
+  /** The jobs that have processes, paused ones included. */
+  readonly placed: Map<string, RunningJob> = new Map();
+  readonly attachments: Map<string, Attachment> = new Map();
+
+  constructor(private readonly parts: RunnerParts) {}
+
+  /** Returns false if the start could not be recorded, in which case nothing was started. */
+  start(job: JobRecord, gpuUuids: string[]): boolean {
+    const { config, home, host, jobs, store } = this.parts;
+    const queued = { ...job };
+    const nowMs = Date.now();
+    const run: Run = {
+      cpuSeconds: 0,
+      gpuSeconds: 0,
+      accountedAtMs: nowMs,
+      warned: false,
+      interruptedBy: null,
+      pausedByUser: false,
+      suspended: false,
+      resumedAtMs: nowMs,
+      ending: null,
+    };
+    const running = Object.assign(job, {
+      state: "running",
+      reason: null,
+      exitCode: null,
+      startedAtMs: nowMs,
+      runSeconds: 0,
+      gpuUuids,
+      run,
+    });
+    job.attempts++;
+    // Recorded before it is started: a crash in between then finds a run that never began, and not a job to run twice.
+    if (!jobs.flush([job])) {
+      Object.assign(job, queued);
+      return false;
+    }
+
+    this.placed.set(job.id, running);
+    try {
+      const launch = prepareLaunch(job, store.launchOf(job.submission), home, config);
+      const streams = host.start(launch, hookRequest(job, home, config));
+      if (streams) this.attachments.get(job.id)?.joinRun(streams);
+      jobs.emit("changed", job);
+    } catch (error) {
+      job.exitCode = CANNOT_START;
+      this.settle(job, "failed", `${START_FAILURE}: ${messageOf(error)}`, Date.now());
+    }
+    return true;
+  }
+
+  onStarted(id: string, pid: number): void {
+    const job = this.placed.get(id);
+    if (!job) return;
+    job.pid = pid;
+    this.parts.jobs.emit("changed", job);
+  }
+
+  onEnded(id: string, { exit, usage, gpu }: RunOutcome): void {
+    const job = this.placed.get(id);
+    if (!job) return;
+    const sinceAccountedSeconds = Math.max(0, exit.endedAtMs - job.run.accountedAtMs) / 1000;
+    this.account(job, usage, sinceAccountedSeconds);
+    const { state, reason, usesRetry } = outcomeOf(job, job.run, exit);
+    job.gpu = gpu.meter === "unused" ? null : gpu;
+    job.exitCode = state === "queued" ? null : exit.exitCode;
+    if (state === "queued") job.restarts++;
+    if (usesRetry) job.retriesUsed++;
+    this.settle(job, state, reason, exit.endedAtMs);
+  }
+
+  /** Charges what each job has used since the last call, and holds it to its time limit. */
+  advance(elapsedSeconds: number): void {
+    for (const job of this.placed.values()) {
+      const usage = this.parts.host.usageOf(job.id);
+      const sinceStartSeconds = (Date.now() - job.startedAtMs!) / 1000;
+      const isNew = job.run.accountedAtMs === job.startedAtMs && sinceStartSeconds >= 0;
+      if (usage) this.account(job, usage, isNew ? Math.min(elapsedSeconds, sinceStartSeconds) : elapsedSeconds);
+      this.holdToTimeLimit(job);
+    }
+  }
+
+  /** Tells a running job to go: TERM, or its own warning signal before a requeue, and KILL after the grace. */
+  end(job: RunningJob, ending: Ending, graceSeconds: number = job.settings.graceSeconds): void {
+    // A requeue can still become final, but not the other way round.
+    if (!job.run.ending || job.run.ending.outcome === "requeue") job.run.ending = ending;
+    Object.assign(job, { state: "running", reason: job.run.ending.reason });
+    Object.assign(job.run, { pausedByUser: false, suspended: false });
+    this.parts.jobs.save(job);
+    const warns = ending.outcome === "requeue" && job.settings.signal !== null;
+    this.parts.host.processes.terminate(job.id, warns ? "SIGCONT" : "SIGTERM", graceSeconds);
+    if (warns) this.warn(job);
+  }
+
+  cancel(targets: readonly JobRecord[], reason: string, force: boolean = false): void {
+    const waiting = targets.filter((job) => job.state === "queued");
+    for (const job of waiting) {
+      Object.assign(job, { state: "cancelled", reason, endedAtMs: Date.now() });
+      this.detach(job);
+    }
+    this.parts.jobs.save(waiting);
+    for (const { id } of targets) {
+      const job = this.placed.get(id);
+      if (job) this.end(job, { outcome: "cancelled", reason }, force ? 0 : undefined);
+    }
+  }
+
+  /** Passes on a signal from the terminal of `run`. A job that has not started is cancelled by it. */
+  interrupt(job: JobRecord, signal: NodeJS.Signals): void {
+    const running = this.placed.get(job.id);
+    if (running?.state === "running") {
+      running.run.interruptedBy = signal;
+      this.parts.host.processes.signal(job.id, signal, "group");
+      return;
+    }
+    if (job.state === "queued") job.exitCode = 128 + constants.signals[signal];
+    this.cancel([job], `Interrupted by ${signal}.`);
+  }
+
+  /** A job's processes are stopped while its user, the planner or both want them to be. */
+  setPaused(job: RunningJob, change: Partial<Pick<Run, "pausedByUser" | "suspended">>, reason: string | null): void {
+    const { pausedByUser, suspended } = Object.assign(job.run, change);
+    const paused = pausedByUser || suspended;
+    if (!paused) job.run.resumedAtMs = Date.now();
+    Object.assign(job, { state: paused ? "paused" : "running", reason });
+    this.parts.jobs.save(job);
+    this.parts.host.processes.setPaused(job.id, paused);
+  }
+
+  /** Takes over the runs of an earlier daemon. It can be cut short and repeated without harm. */
+  recover(): void {
+    const { home, jobs } = this.parts;
+    for (const job of [...jobs.active.values()]) {
+      if (job.run) this.adopt(job as RunningJob);
+      if (job.state === "queued" && job.submission.attached)
+        this.cancel([job], "The daemon restarted, and its `run` client was lost.");
+    }
+    if (!jobs.flush()) return;
+    const inUse = new Set([...this.placed.values()].map((job) => home.runDirectory(job)));
+    for (const name of readdirSync(home.runs))
+      if (!inUse.has(join(home.runs, name))) this.remove(join(home.runs, name));
+  }
+
+  private adopt(job: RunningJob): void {
+    const { config, home, host } = this.parts;
+    const adoption = host.adopt(hookRequest(job, home, config));
+    this.placed.set(job.id, job);
+    if (adoption.state === "ended") {
+      this.onEnded(job.id, adoption);
+    } else if (adoption.state === "unstarted") {
+      const { ending } = job.run;
+      job.startedAtMs = null;
+      this.settle(job, ending?.outcome === "cancelled" ? "cancelled" : "queued", ending?.reason ?? null, Date.now());
+    } else {
+      job.pid = adoption.pid;
+      this.account(job, null, Math.max(0, Date.now() - job.run.accountedAtMs) / 1000);
+      if (job.state === "paused") host.processes.setPaused(job.id, true);
+      // The earlier daemon may have died between recording the end and sending the signal.
+      if (job.run.ending) host.processes.terminate(job.id, "SIGCONT", job.settings.graceSeconds);
+    }
+  }
+
+  private settle(job: JobRecord, state: JobState, reason: string | null, atMs: number): void {
+    const requeued = state === "queued";
+    this.placed.delete(job.id);
+    Object.assign(job, { state, reason, run: null, endedAtMs: requeued ? null : atMs });
+    if (requeued) Object.assign(job, { pid: null, gpuUuids: [] });
+    else this.detach(job);
+    // Until the end is in the store, the folder holds the only copy of the exit status.
+    if (this.parts.jobs.save(job)) this.remove(this.parts.home.runDirectory(job));
+  }
+
+  private account(job: RunningJob, usage: JobUsage | null, elapsedSeconds: number): void {
+    const { run, settings } = job;
+    const cpuSeconds = Math.max(0, (usage?.cpuSeconds ?? 0) - run.cpuSeconds);
+    const gpuSeconds = Math.max(0, (usage?.gpuSeconds ?? 0) - run.gpuSeconds);
+    const runSeconds = job.state === "running" ? elapsedSeconds : 0;
+    run.cpuSeconds += cpuSeconds;
+    run.gpuSeconds += gpuSeconds;
+    run.accountedAtMs = Date.now();
+    job.runSeconds += runSeconds;
+    job.usage.cpuSeconds += cpuSeconds;
+    job.usage.gpuSeconds += gpuSeconds;
+    job.usage.memoryBytes = Math.max(job.usage.memoryBytes, usage?.memoryBytes ?? 0);
+    job.usage.gpuMemoryBytes = Math.max(job.usage.gpuMemoryBytes, usage?.gpuMemoryBytes ?? 0);
+
+    // A reservation is charged as a whole, so the jobs inside it are not charged for it again.
+    const askedSeconds = settings.reservation === null ? runSeconds : 0;
+    const { cores } = this.parts.host.processes;
+    const askedCores = settings.exclusive && !settings.gpus ? cores : Math.min(cores, settings.maxCpus ?? 0);
+    this.parts.ledger.charge(job.submission.user, {
+      cpuSeconds,
+      gpuSeconds,
+      reservedCpuSeconds: askedCores * askedSeconds,
+      reservedGpuSeconds: (settings.gpus ?? 0) * askedSeconds,
+    });
+  }
+
+  private holdToTimeLimit(job: RunningJob): void {
+    const { timeLimitSeconds, signal } = job.settings;
+    if (timeLimitSeconds === null || job.run.ending || job.state !== "running") return;
+    if (job.runSeconds >= timeLimitSeconds) {
+      this.end(job, {
+        outcome: "timeout",
+        reason: `It reached its time limit of ${formatDuration(timeLimitSeconds)}.`,
+      });
+    } else if (
+      signal &&
+      !job.run.warned &&
+      job.runSeconds >= Math.max(timeLimitSeconds - signal.beforeSeconds, EARLIEST_WARNING_SECONDS)
+    ) {
+      job.run.warned = true;
+      this.parts.jobs.save(job);
+      this.warn(job);
+    }
+  }
+
+  private warn({ id, settings: { signal }, submission }: RunningJob): void {
+    const scope = submission.batchScript && !signal!.toShell ? "descendants" : "leader";
+    this.parts.host.processes.signal(id, `SIG${signal!.name}` as NodeJS.Signals, scope);
+  }
+
+  private detach(job: JobRecord): void {
+    this.attachments.get(job.id)?.finish();
+    this.attachments.delete(job.id);
+  }
+
+  private remove(directory: string): void {
+    try {
+      rmSync(directory, { recursive: true, force: true });
+    } catch (error) {
+      this.parts.log.warn({ err: error }, "cannot remove a run's folder");
+    }
+  }
+}

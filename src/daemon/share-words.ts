@@ -1,0 +1,42 @@
+import type { JobReport } from "../control/report.js";
+import type { JobSettings, JobShare } from "../model/job.js";
+import { CPU, type ResourceId } from "../model/resources.js";
+import { formatPercent } from "../model/units.js";
+
+type Limits = Pick<JobSettings, "maxCpus" | "maxRate">;
+
+export function resourceName(resource: ResourceId): string {
+  return resource === CPU ? "the CPU" : `GPU ${resource.slice("gpu".length)}`;
+}
+
+function describeLimit({ limit, wanted, measured }: JobReport, { maxCpus, maxRate }: Limits, policy: string): string {
+  switch (limit.kind) {
+    case "idle":
+      return "It is idle: it asks for no CPU or GPU time.";
+    case "satisfied":
+      return "It gets all that it asks for.";
+    case "max-cpus":
+      return `It is held at its own limit of ${maxCpus} cores (--max-cpus).`;
+    case "max-rate":
+      return `It is held at its own limit of ${maxRate} a second (--max-rate).`;
+    case "paced":
+      return `The policy ${policy} holds it at its rate.`;
+    case "contended": {
+      const [wants, gets] = [wanted, measured].map((shares) => formatPercent(shares[limit.resource] ?? 0));
+      return `Others want ${resourceName(limit.resource)} too: it wants ${wants} and gets ${gets}.`;
+    }
+  }
+}
+
+/** A job's share, and why it is no larger in plain words. */
+export function shareOf(report: JobReport, limits: Limits, policy: string): JobShare {
+  const { wanted, allocated, measured, limit, floorScaled } = report;
+  const shortfall = floorScaled ? " The promised rates do not all fit, so each is scaled down, its own included." : "";
+  return {
+    wanted,
+    allocated,
+    measured,
+    limitedBy: limit.kind === "contended" ? limit.resource : null,
+    explanation: describeLimit(report, limits, policy) + shortfall,
+  };
+}
