@@ -46,3 +46,8 @@ export function listFlag(text: string): string[] {
     .map((item) => item.trim())
     .filter((item) => item !== "");
 }
+
+/** Lets a limit be taken off again. */
+export function orNone<T>(parse: FlagParser<T>): FlagParser<T | null> {
+  return (text) => (/^(none|unlimited|infinite)$/i.test(text.trim()) ? null : parse(text));
+}

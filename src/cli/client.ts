@@ -1,0 +1,78 @@
+import { type ClientRequest, type IncomingMessage, request } from "node:http";
+import { Home } from "../host/home.js";
+import { codeOf, InputError, messageOf, NoDaemonError, RefusedError } from "../model/errors.js";
+
+type Method = "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
+export type Query = Record<string, string | number | boolean | undefined>;
+
+/** The daemon's socket took no connection, so the request certainly had no effect. */
+export class NotConnectedError extends NoDaemonError {}
+
+export function jobPath(id: string, action?: string): string {
+  return `/jobs/${encodeURIComponent(id)}${action ? `/${action}` : ""}`;
+}
+
+export function withQuery(path: string, query: Query): string {
+  const given = Object.entries(query).filter(([, value]) => value !== undefined);
+  return given.length === 0
+    ? path
+    : `${path}?${new URLSearchParams(given.map(([key, value]): [string, string] => [key, String(value)]))}`;
+}
+
+/** The REST API over the daemon's Unix socket. Paths are relative to /api/v1. */
+export class Client {
+  constructor(readonly home: Home = Home.find()) {}
+
+  get<T>(path: string, query: Query = {}): Promise<T> {
+    return this.call("GET", withQuery(path, query));
+  }
+
+  async call<T>(method: Method, path: string, body?: unknown): Promise<T> {
+    const response = await this.open(method, path, (outgoing) => {
+      if (body !== undefined) outgoing.setHeader("content-type", "application/json");
+      outgoing.end(body === undefined ? undefined : JSON.stringify(body));
+    });
+    return (await this.readJson(response)) as T;
+  }
+
+  /** Resolves once the daemon has accepted the request, with its answer still to be read. */
+  async open(
+    method: Method,
+    path: string,
+    send: (outgoing: ClientRequest) => void = (outgoing): void => void outgoing.end(),
+  ): Promise<IncomingMessage> {
+    const response = await new Promise<IncomingMessage>((resolve, reject) => {
+      const options = { socketPath: this.home.socketAddress, method, path: `/api/v1${path}`, agent: false };
+      send(request(options, resolve).on("error", reject));
+    }).catch((error: unknown) => {
+      throw this.connectionError(error);
+    });
+    const status = response.statusCode ?? 500;
+    if (status < 400) return response;
+    const { error } = (await this.readJson(response)) as { error: string };
+    throw status === 400 || status === 413 ? new InputError(error) : new RefusedError(error);
+  }
+
+  connectionError(error: unknown): Error {
+    const code = codeOf(error);
+    if (code === "ENOENT" || code === "ECONNREFUSED") {
+      const remedy = this.home.isShared
+        ? "Ask its administrator to start it."
+        : "Start one with `fairwarp serve`, or submit a job.";
+      return new NotConnectedError(`No daemon is running in ${this.home.path}. ${remedy}`);
+    }
+    if (code === "EACCES" || code === "ENOTDIR") {
+      return new RefusedError(`Cannot reach ${this.home.socket} (${code}). Set FAIRWARP_HOME to a folder of your own.`);
+    }
+    return new NoDaemonError(
+      `Lost the daemon before it answered (${messageOf(error)}). Running jobs carry on: see \`fairwarp ps\`.`,
+    );
+  }
+
+  private async readJson(response: IncomingMessage): Promise<unknown> {
+    const chunks = await response.toArray().catch((error: unknown) => {
+      throw this.connectionError(error);
+    });
+    return JSON.parse(Buffer.concat(chunks).toString());
+  }
+}

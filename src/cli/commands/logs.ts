@@ -1,0 +1,82 @@
+import { open } from "node:fs/promises";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Command } from "commander";
+import { codeOf, messageOf, RefusedError } from "../../model/errors.js";
+import { isActive, type Job } from "../../model/job.js";
+import { printable, quoted } from "../../model/text.js";
+import { Client, jobPath, withQuery } from "../client.js";
+import { sizeFlag } from "../flags.js";
+import { printResult, printWarning } from "../output.js";
+
+const FOLLOW_POLL_MS = 250;
+/** Colours and line control stay. Anything else that could steer a terminal is spelt out. */
+// biome-ignore lint/suspicious/noControlCharactersInRegex: these are what it looks for
+const HARMLESS_CONTROL = /(\x1b\[[\d;]*[mK]|[\n\r\t])/;
+
+interface Options {
+  follow?: boolean;
+  tail?: number;
+  json?: boolean;
+}
+
+export function define(command: Command): void {
+  command
+    .argument("<id>", "a job")
+    .option("-f, --follow", "keep printing until the job ends")
+    .option("--tail <size>", "only the last so many bytes", sizeFlag(1))
+    .option("--json", "print the id and the output as JSON")
+    .action(async (reference: string, options: Options) => {
+      const client = new Client();
+      const job = await client.get<Job>(jobPath(reference));
+      if (job.error) printWarning(`its standard error is in ${printable(job.error)}`);
+      const chunks = job.output ? readOutputFile(client, job, options) : await readDaemonLog(client, job, options);
+      const decoder = new TextDecoder();
+      let output = "";
+      for await (const chunk of chunks) {
+        if (options.json) output += decoder.decode(chunk, { stream: true });
+        else await write(process.stdout.isTTY ? forTerminal(decoder.decode(chunk, { stream: true })) : chunk);
+      }
+      printResult(options, { id: job.id, output }, () => "");
+    });
+}
+
+function write(chunk: Buffer | string): Promise<unknown> {
+  return new Promise((resolve) => process.stdout.write(chunk, resolve));
+}
+
+function forTerminal(text: string): string {
+  return text
+    .split(HARMLESS_CONTROL)
+    .map((part, at) => (at % 2 === 1 ? part : printable(part)))
+    .join("");
+}
+
+async function readDaemonLog(client: Client, { id }: Job, { follow, tail }: Options): Promise<AsyncIterable<Buffer>> {
+  const response = await client.open("GET", withQuery(jobPath(id, "log"), { follow, offset: tail && -tail }));
+  return (async function* (): AsyncGenerator<Buffer> {
+    try {
+      yield* response;
+    } catch (error) {
+      throw client.connectionError(error);
+    }
+  })();
+}
+
+/** Read here, with the caller's own rights: a root daemon must not open a path that a user has named. */
+async function* readOutputFile(client: Client, { id, output }: Job, { follow, tail }: Options): AsyncGenerator<Buffer> {
+  for (let start: number | undefined; ; await sleep(FOLLOW_POLL_MS)) {
+    const active = isActive(await client.get<Job>(jobPath(id)));
+    const file = await open(output!).catch((error: unknown) => {
+      if (codeOf(error) === "ENOENT" && active) return null;
+      throw new RefusedError(`Cannot read the job's output file ${quoted(output!)}: ${messageOf(error)}`);
+    });
+    if (file) {
+      start ??= tail ? Math.max(0, (await file.stat()).size - tail) : 0;
+      for await (const chunk of file.createReadStream({ start }) as AsyncIterable<Buffer>) {
+        start += chunk.length;
+        yield chunk;
+      }
+    }
+    if (!follow || !active) return;
+  }
+}

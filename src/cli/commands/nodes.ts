@@ -1,0 +1,48 @@
+import type { Command } from "commander";
+import type { GpuStatus } from "../../model/gpu.js";
+import type { NodeStatus } from "../../model/lab.js";
+import { formatPercent, formatSize } from "../../model/units.js";
+import { type Column, formatTable } from "../../report/table.js";
+import { Client } from "../client.js";
+import { printResult } from "../output.js";
+
+const NODE_COLUMNS: Column<NodeStatus>[] = [
+  { title: "NODE", value: (node) => node.name, align: "left" },
+  { title: "STATE", value: (node) => node.state },
+  { title: "RUNNING", value: (node) => `${node.running}/${node.maxRunning}`, align: "right" },
+  { title: "QUEUED", value: (node) => node.queued },
+  { title: "CORES", value: (node) => node.cores },
+  { title: "BUSY", value: (node) => formatPercent(node.cpuUtilization) },
+  { title: "MEMORY", value: (node) => formatSize(node.memoryBytes) },
+  { title: "SET ASIDE", value: (node) => formatSize(node.committedMemoryBytes) },
+  { title: "GPUS", value: (node) => node.gpus.length },
+  { title: "REASON", value: (node) => node.reason },
+];
+
+function known(value: number | null, format: (value: number) => string): string | null {
+  return value === null ? null : format(value);
+}
+
+const GPU_COLUMNS: Column<GpuStatus & { node: string }>[] = [
+  { title: "NODE", value: (gpu) => gpu.node, align: "left" },
+  { title: "GPU", value: (gpu) => gpu.index },
+  { title: "MODEL", value: (gpu) => gpu.name },
+  { title: "BUSY", value: (gpu) => known(gpu.utilization, formatPercent) },
+  { title: "MEMORY", value: (gpu) => formatSize(gpu.memoryBytes) },
+  { title: "USED", value: (gpu) => known(gpu.usedMemoryBytes, formatSize) },
+  { title: "OUTSIDE", value: (gpu) => formatSize(gpu.outsideMemoryBytes) },
+  { title: "POWER", value: (gpu) => known(gpu.powerWatts, (watts) => `${Math.round(watts)} W`) },
+  { title: "TEMP", value: (gpu) => known(gpu.temperatureCelsius, (degrees) => `${degrees} °C`), align: "right" },
+  { title: "UUID", value: (gpu) => gpu.uuid },
+];
+
+function formatNodes(nodes: NodeStatus[]): string {
+  const gpus = nodes.flatMap((node) => node.gpus.map((gpu) => ({ ...gpu, node: node.name })));
+  return [formatTable(NODE_COLUMNS, nodes), ...(gpus.length > 0 ? [formatTable(GPU_COLUMNS, gpus)] : [])].join("\n\n");
+}
+
+export function define(command: Command): void {
+  command.option("--json", "print the machines as JSON").action(async (options: { json?: boolean }) => {
+    printResult(options, await new Client().get<NodeStatus[]>("/nodes"), formatNodes);
+  });
+}

@@ -1,0 +1,6 @@
+import type { Command } from "commander";
+import { defineJobAction } from "../each-job.js";
+
+export function define(command: Command): void {
+  defineJobAction(command, "resume");
+}

@@ -1,0 +1,83 @@
+import { setFlagsFromString } from "node:v8";
+import { type Command, Option } from "commander";
+import { Home, SYSTEM_HOME } from "../../host/home.js";
+import { plural } from "../../model/text.js";
+import { integerFlag, listFlag, numberFlag, orNone } from "../flags.js";
+
+export function define(command: Command): void {
+  command
+    .description(
+      "Run the daemon in the foreground. Every flag but --config and --json is also a key of its configuration.",
+    )
+    .option("--port <n>", "the monitor's port; 0 picks a free one (default: 7470)", integerFlag(0, 65_535))
+    .option("--listen <address>", "the monitor's address (default: 127.0.0.1)")
+    .option("--policy <name>", "fea (default), drf, vgasa-sa, vgasa-fsa, vgasa-esa, none, or a module's path")
+    .option("--beta <b>", "fairness: 1 is proportional, and larger approaches max-min (default: 2)", numberFlag(0))
+    .option("--efficiency <e>", "how much total use counts beside fairness (default: 0)", numberFlag(0))
+    .addOption(
+      new Option("--cpu-control <how>", "how CPU shares are enforced (default: auto)").choices([
+        "auto",
+        "cgroup",
+        "signals",
+      ]),
+    )
+    .option("--max-running <n>", "jobs that run at once (default: 4 for each core)", integerFlag(1))
+    .option("--memory <size>", "memory that --mem is admitted against (default: the machine's)")
+    .option("--multi-user", "as root: serve every user, and run each job as its owner")
+    .option("--admins <names>", "administrators besides root: users and @groups", listFlag)
+    .option("--node <name>", "this machine's name (default: its host name)")
+    .option("--half-life <duration>", "how fast past use is forgotten in the queue's order (default: 7d)")
+    .option(
+      "--preemption-k <n>",
+      "choices of victims weighed on each machine, or unlimited",
+      (text) => orNone(integerFlag(1))(text) ?? "unlimited",
+    )
+    .option(
+      "--preemption-objectives <list>",
+      "an order such as preemptions,wait, or weights such as preemptions=2,wait=1",
+    )
+    .option("--log-limit <size>", "output kept for each job (default: 64M)")
+    .option("--keep-logs <duration>", "how long an ended job's log is kept (default: 30d)")
+    .option("--keep-jobs <duration>", "how long ended jobs and usage are kept (default: 400d)")
+    .option("--config <file>", "a YAML file of settings (default: config.yaml in the home, if there is one)")
+    .option("--json", 'print {"url", "socket", "pid"} on one line when ready')
+    .action(serve);
+}
+
+async function serve({
+  json,
+  config: configPath,
+  ...flags
+}: {
+  json?: boolean;
+  config?: string;
+  multiUser?: boolean;
+}): Promise<void> {
+  // The daemon's garbage is small and short-lived, and V8 would otherwise grow its young generation to 48 MiB.
+  setFlagsFromString("--semi-space-growth-factor=1");
+  const [{ loadConfig }, { startDaemon }] = await Promise.all([
+    import("../../daemon/config.js"),
+    import("../../daemon/daemon.js"),
+  ]);
+  const homeFor = (multiUser: boolean | undefined): Home =>
+    Home.fromEnvironment() ?? (multiUser ? new Home(SYSTEM_HOME) : Home.personal());
+  const config = await loadConfig(flags, {
+    path: configPath ?? homeFor(flags.multiUser).config,
+    required: configPath !== undefined,
+  });
+  const home = homeFor(config.multiUser);
+
+  const { services, stopped } = await startDaemon(config, home);
+  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => services.stopping.abort());
+  const { url, host, sharing } = services;
+  const gpus = host.hooks.gpus.length > 0 ? plural(host.hooks.gpus.length, "GPU") : "no GPU (CPU only)";
+  const summary = `Fairwarp shares ${plural(host.processes.cores, "core")} through ${host.processes.mechanism} and ${gpus} under ${sharing.policy.name}.`;
+  console.log(
+    json
+      ? JSON.stringify({ url, socket: home.socket, pid: process.pid })
+      : `${summary}\nMonitor: ${url}\nHome:    ${home.path}`,
+  );
+  await stopped;
+  // A custom policy may hold timers of its own.
+  process.exit();
+}

@@ -1,0 +1,28 @@
+import type { Command } from "commander";
+import { InputError } from "../../model/errors.js";
+import type { Job } from "../../model/job.js";
+import { Client, jobPath } from "../client.js";
+import { printResult } from "../output.js";
+import { addJobFlags } from "../submission/job-flags.js";
+
+export function define(command: Command): void {
+  const changes = addJobFlags(command, [
+    "name",
+    "weight",
+    "priority",
+    "preempt",
+    "max-cpus",
+    "target-rate",
+    "max-rate",
+    "time",
+  ]);
+  command
+    .description("Change a job that is queued or running. The value `none` takes a limit off.")
+    .argument("<id>", "a job or a whole array")
+    .option("--json", "print the job, or an array's tasks, as JSON")
+    .action(async (id: string, options: { json?: boolean }) => {
+      if (Object.keys(changes).length === 0) throw new InputError("Give something to change, such as --weight 2.");
+      const jobs = await new Client().call<Job[]>("PATCH", jobPath(id), changes);
+      printResult(options, jobs.length === 1 ? jobs[0] : jobs, () => "");
+    });
+}

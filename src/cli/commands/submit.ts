@@ -1,0 +1,104 @@
+import { readFileSync, statSync } from "node:fs";
+import { type Command, Option } from "commander";
+import { InputError, messageOf } from "../../model/errors.js";
+import type { JobRequest } from "../../model/job.js";
+import { quoted } from "../../model/text.js";
+import { formatSize, MIB } from "../../model/units.js";
+import { Client } from "../client.js";
+import { printResult, printWarning } from "../output.js";
+import { addJobFlags, JOB_FLAG_NAMES, type JobOptions } from "../submission/job-flags.js";
+import { asBytes, buildRequest, trailingWords } from "../submission/request.js";
+import { printDryRun, submitJobs } from "../submission/send.js";
+import { exitAs, waitForEnd } from "../waiting.js";
+
+const MAX_SCRIPT_BYTES = 4 * MIB;
+
+interface Options {
+  json?: boolean;
+  dryRun?: boolean;
+  wait?: boolean;
+  wrap?: string;
+}
+
+export function define(command: Command): void {
+  const flags = addJobFlags(command, JOB_FLAG_NAMES);
+  command
+    .usage("[options] -- CMD [ARG…] | SCRIPT [ARG…] | MIX.yaml")
+    .argument("[words...]")
+    .option("--wrap <line>", "run this shell line as a batch script")
+    .option("-W, --wait", "wait for the job, and return its exit status")
+    .option("--dry-run", "say what would happen, and submit nothing")
+    .option("--json", "print the job, or for an array or a mix the jobs, as JSON")
+    .addOption(new Option("--parsable").hideHelp())
+    .passThroughOptions()
+    .action(async (words: string[], options: Options) => {
+      const client = new Client();
+      const { requests, single } = await readRequests(words, flags, options);
+      if (options.dryRun) return printDryRun(client, requests, options);
+
+      let jobs = await submitJobs(client, requests);
+      if (!options.json) process.stdout.write(jobs.map(({ id }) => `${id}\n`).join(""));
+      if (options.wait) {
+        const ids = new Set(jobs.map(({ id, arrayId }) => arrayId ?? id));
+        jobs = [];
+        for (const id of ids) jobs.push(...(await waitForEnd(client, id)));
+        exitAs(jobs);
+      }
+      if (options.json) printResult(options, single ? jobs[0] : jobs, String);
+    });
+}
+
+async function readRequests(
+  words: string[],
+  flags: JobOptions,
+  { wrap }: Options,
+): Promise<{ requests: JobRequest[]; single: boolean }> {
+  const [first] = words;
+  if ((first === undefined) === (wrap === undefined)) {
+    throw new InputError("Give one thing to run: `-- CMD ARG…`, a batch script, a YAML mix or --wrap LINE.");
+  }
+  const one = (request: JobRequest): { requests: JobRequest[]; single: boolean } => ({
+    requests: [request],
+    single: !request.array,
+  });
+  if (first === undefined) {
+    return one(buildRequest({ words: [asBytes("wrap")], script: Buffer.from(`#!/bin/sh\n${wrap}\n`) }, flags));
+  }
+
+  const afterDashes = process.argv.at(-words.length - 1) === "--";
+  if (!afterDashes && /\.(ya?ml|json)$/i.test(first)) {
+    if (words.length > 1) throw new InputError(`A mix takes no arguments. Put flags before ${quoted(first)}.`);
+    const { readMix } = await import("../submission/mix.js");
+    return { requests: readMix(first, flags), single: false };
+  }
+  const saved = afterDashes ? null : readScript(first);
+  if (!saved) return one(buildRequest({ words: trailingWords(words.length) }, flags));
+
+  const { readBatchScript } = await import("../submission/sbatch.js");
+  const { source, options, warnings } = readBatchScript(saved, first);
+  warnings.forEach(printWarning);
+  return one(buildRequest({ words: trailingWords(words.length), script: source }, { ...options, ...flags }));
+}
+
+/** Null for a program's name, so that the dashes can be left out of `submit sleep 5`. */
+function readScript(path: string): Buffer | null {
+  const looksLikeFile = /\/|\.(sh|bash|sbatch|slurm)$/i.test(path);
+  const status = statSync(path, { throwIfNoEntry: false });
+  if (!status?.isFile() && !looksLikeFile) return null;
+  if (status && status.size > MAX_SCRIPT_BYTES) {
+    throw new InputError(
+      `${quoted(path)} is over ${formatSize(MAX_SCRIPT_BYTES)}, the limit for a script. To run a program, put -- before it.`,
+    );
+  }
+  let saved: Buffer;
+  try {
+    saved = readFileSync(path);
+  } catch (error) {
+    throw new InputError(`Cannot read the script ${quoted(path)}: ${messageOf(error)}.`);
+  }
+  if (saved.length === 0) throw new InputError(`The script ${quoted(path)} is empty.`);
+  if (saved.subarray(0, 256).includes(0)) {
+    throw new InputError(`${quoted(path)} is not a script in plain text. To run a program, put -- before it.`);
+  }
+  return saved;
+}

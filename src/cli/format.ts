@@ -1,0 +1,28 @@
+import type { Job } from "../model/job.js";
+import { formatSize } from "../model/units.js";
+
+/** Local time to the second, which is what people compare with the clock on their wall. */
+export function formatTime(time: string | null): string | undefined {
+  if (time === null) return undefined;
+  const date = new Date(time);
+  return new Date(date.getTime() - date.getTimezoneOffset() * 60_000).toISOString().slice(0, 19).replace("T", " ");
+}
+
+/** Turns the ISO times in one of the daemon's sentences into local ones. */
+export function withLocalTimes(sentence: string): string {
+  return sentence.replace(/\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z/g, (time) => formatTime(time)!);
+}
+
+/** Undefined, which leaves a field out, for no size or none at all. */
+export function optionalSize(bytes: number | null): string | undefined {
+  return bytes ? formatSize(bytes) : undefined;
+}
+
+/** As it could be typed into a shell. */
+export function formatCommand(words: readonly string[]): string {
+  return words.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(" ");
+}
+
+export function formatState({ state, exitCode }: Job): string {
+  return state === "failed" && exitCode !== null ? `failed (${exitCode})` : state;
+}

@@ -1,0 +1,99 @@
+import { readFileSync, realpathSync, statSync } from "node:fs";
+import { hostname } from "node:os";
+import { basename, resolve } from "node:path";
+import { InputError } from "../../model/errors.js";
+import type { JobRequest } from "../../model/job.js";
+import { quoted } from "../../model/text.js";
+import type { JobOptions } from "./job-flags.js";
+
+// Node decodes arguments and variables as UTF-8, which loses other bytes. So they are read from the kernel and
+// carried as byte strings: one byte a character.
+
+/** What a job with `--export NONE` still needs to find its programs and files. */
+const ESSENTIAL_VARIABLES = ["HOME", "LOGNAME", "PATH", "SHELL", "USER"];
+
+export interface Program {
+  /** Byte strings. */
+  words: string[];
+  script?: Buffer;
+  variables?: Record<string, string>;
+}
+
+export function asBytes(text: string): string {
+  return Buffer.from(text).toString("latin1");
+}
+
+function asText(bytes: string): string {
+  return Buffer.from(bytes, "latin1").toString();
+}
+
+function ownList(name: "cmdline" | "environ"): string[] {
+  return readFileSync(`/proc/self/${name}`, "latin1").split("\0").slice(0, -1);
+}
+
+function packed(items: string[]): string {
+  return Buffer.from(items.map((item) => `${item}\0`).join(""), "latin1").toString("base64");
+}
+
+/** The last words of our own command line, byte for byte. */
+export function trailingWords(count: number): string[] {
+  return count === 0 ? [] : ownList("cmdline").slice(-count);
+}
+
+function nameOf(entry: string): string {
+  return entry.split("=", 1)[0]!;
+}
+
+function environmentFor(exported: string, added: Record<string, string>): string[] {
+  const items = exported.split(",").map(asBytes);
+  const keepsAll = items.some((item) => item.toUpperCase() === "ALL");
+  const assignments = [
+    ...items.filter((item) => item.includes("=")),
+    ...Object.entries(added).map(([name, value]) => asBytes(`${name}=${value}`)),
+  ];
+  const replaced = new Set(assignments.map(nameOf));
+  const kept = ownList("environ").filter((entry) => {
+    const name = nameOf(entry);
+    return !replaced.has(name) && (keepsAll || items.includes(name) || ESSENTIAL_VARIABLES.includes(name));
+  });
+  return [...kept, ...assignments];
+}
+
+function folderBytes(path: string): string {
+  try {
+    if (statSync(path).isDirectory()) return realpathSync.native(path, "latin1");
+  } catch {
+    // Reported below, together with a path that is not a folder.
+  }
+  throw new InputError(
+    `Cannot run in ${path === "." ? "the current folder" : quoted(path)}: it is not a folder that exists.`,
+  );
+}
+
+/** A request that carries the submitter's own folder, umask and environment. */
+export function buildRequest(
+  program: Program,
+  { chdir, export: exported = "ALL", ...options }: JobOptions,
+): JobRequest {
+  const cwd = folderBytes(chdir ?? ".");
+  const variables = {
+    ...(chdir === undefined ? {} : { PWD: resolve(chdir) }),
+    ...(program.script ? { SLURM_SUBMIT_DIR: process.cwd(), SLURM_SUBMIT_HOST: hostname() } : {}),
+    ...program.variables,
+  };
+  const command = program.words.map(asText);
+  const slurmOutput = options.array ? "slurm-%A_%a.out" : "slurm-%j.out";
+  return {
+    name: basename(command[0] ?? "").slice(0, 200) || "job",
+    ...(program.script ? { script: program.script.toString("base64"), output: slurmOutput } : {}),
+    ...options,
+    command,
+    cwd: asText(cwd),
+    umask: Number.parseInt(/^Umask:\s*(\d+)/m.exec(readFileSync("/proc/self/status", "latin1"))![1]!, 8),
+    bytes: {
+      command: packed(program.words),
+      cwd: packed([cwd]),
+      environment: packed(environmentFor(exported, variables)),
+    },
+  };
+}

@@ -1,0 +1,113 @@
+import { InputError, messageOf } from "../../model/errors.js";
+import { printable } from "../../model/text.js";
+import { JOB_FLAGS, type JobFlag, type JobOptions } from "./job-flags.js";
+
+export interface BatchScript {
+  /** The script as it will run. */
+  source: Buffer;
+  options: JobOptions;
+  warnings: string[];
+}
+
+type Directives = JobOptions & { memoryPerCpuBytes?: number | null };
+
+const SAME_AS_OUR_FLAGS = [
+  "job-name",
+  "gres",
+  "gpus",
+  "cpus-per-task",
+  "mem",
+  "time",
+  "array",
+  "dependency",
+  "output",
+  "error",
+  "chdir",
+  "signal",
+  "begin",
+  "reservation",
+  "exclusive",
+  "export",
+  "priority",
+] as const;
+
+const DIRECTIVES: ReadonlyMap<string, Omit<JobFlag, "read"> & { read(text: string): Directives }> = new Map([
+  ...SAME_AS_OUR_FLAGS.map((name): [string, JobFlag] => [name, JOB_FLAGS[name]]),
+  ["job-name", JOB_FLAGS.name],
+  ["gpus-per-node", { ...JOB_FLAGS.gpus, short: undefined }],
+  [
+    "mem-per-cpu",
+    { value: "size", read: (text): Directives => ({ memoryPerCpuBytes: JOB_FLAGS.mem.read(text).memoryBytes }) },
+  ],
+  ["requeue", { read: (): Directives => ({ preempt: "requeue" }) }],
+  ["no-requeue", { read: (): Directives => ({ preempt: "suspend" }) }],
+]);
+
+/** Reads the #SBATCH lines that stand before a script's first command, as sbatch does. */
+export function readBatchScript(saved: Buffer, fileName: string): BatchScript {
+  const source = withUnixLineEnds(saved);
+  const directives: Directives = {};
+  const warnings: string[] = [];
+  let pastHeader = false;
+
+  for (const [index, line] of source.toString().split("\n").entries()) {
+    const place = `${printable(fileName)}, line ${index + 1}`;
+    const ignore = (why: string): number => warnings.push(`${place}: ${why}`);
+    if (/^#SBATCH(\s|$)/.test(line)) {
+      if (pastHeader) ignore("#SBATCH after the first command is ignored");
+      else readDirective(splitWords(line.slice("#SBATCH".length), place), directives, place, ignore);
+    } else if (/^\s*#sbatch\s+-/i.test(line)) {
+      ignore("ignored, as sbatch would: write #SBATCH in capitals, at the start of the line");
+    } else if (!/^\s*(#|$)/.test(line)) {
+      pastHeader = true;
+    }
+  }
+
+  const { memoryPerCpuBytes, ...options } = directives;
+  if (memoryPerCpuBytes) options.memoryBytes ??= memoryPerCpuBytes * (options.maxCpus ?? 1);
+  return { source, options, warnings };
+}
+
+/** A script saved on Windows would fail on its first line. Any other is left byte for byte. */
+function withUnixLineEnds(saved: Buffer): Buffer {
+  const bytes = saved.toString("latin1").replace(/^\xef\xbb\xbf/, "");
+  return Buffer.from(/^[^\n]*\r/.test(bytes) ? bytes.replace(/\r\n?/g, "\n") : bytes, "latin1");
+}
+
+/** Words as sbatch splits them: quotes group, a backslash escapes, and an unquoted # starts a comment. */
+function splitWords(text: string, place: string): string[] {
+  const word = /\s*((?:"[^"]*"|'[^']*'|\\.|[^\s"'\\#])+)/gy;
+  const matches = [...text.matchAll(word)];
+  const rest = text.slice(matches.reduce((length, [whole]) => length + whole.length, 0));
+  if (/^\s*["']/.test(rest)) throw new InputError(`${place}: a quote is not closed.`);
+  return matches.map((match) => match[1]!.replace(/"([^"]*)"|'([^']*)'|\\(.)/g, "$1$2$3"));
+}
+
+function readDirective(words: string[], into: Directives, place: string, ignore: (why: string) => void): void {
+  for (let word = words.shift(); word !== undefined; word = words.shift()) {
+    const [, long, longValue, short, shortValue] = /^--([^=]+)(?:=(.*))?$|^-([^-])=?(.+)?$/.exec(word) ?? [];
+    const directive = long
+      ? DIRECTIVES.get(long)
+      : [...DIRECTIVES.values()].find((known) => short && known.short === short);
+    const attached = longValue ?? shortValue;
+    if (!directive) {
+      if (attached === undefined && words[0]?.startsWith("-") === false) words.shift();
+      ignore(`${printable(long ? `--${long}` : short ? `-${short}` : word)} is not supported, and is ignored`);
+      continue;
+    }
+    const value = directive.value ? (attached ?? words.shift()) : "";
+    if (value === undefined) throw new InputError(`${place}: ${printable(word)} needs a value.`);
+    if (long === "gres" && !/gpu/i.test(value)) {
+      ignore("--gres names no GPU, and is ignored");
+      continue;
+    }
+    try {
+      const read = directive.read(value);
+      if (read.gpus !== undefined && /[a-z]/i.test(value.replace(/^(gres[:/])?gpu/i, "")))
+        ignore("the GPU's type is ignored");
+      Object.assign(into, read);
+    } catch (error) {
+      throw new InputError(`${place}: ${printable(word)}: ${messageOf(error)}`);
+    }
+  }
+}

@@ -1,0 +1,32 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { NoDaemonError } from "../model/errors.js";
+import type { Job } from "../model/job.js";
+import { printable } from "../model/text.js";
+import { type Client, jobPath, NotConnectedError } from "./client.js";
+import { printError } from "./output.js";
+
+const RESTART_PATIENCE_MS = 30_000;
+const RETRY_MS = 100;
+
+/** Waits for a job or a whole array to end, also across a restart of the daemon. */
+export async function waitForEnd(client: Client, id: string): Promise<Job[]> {
+  let giveUpAtMs = 0;
+  for (;;) {
+    try {
+      return await client.get<Job[]>(jobPath(id, "wait"));
+    } catch (error) {
+      if (!(error instanceof NoDaemonError)) throw error;
+      if (!(error instanceof NotConnectedError)) giveUpAtMs = performance.now() + RESTART_PATIENCE_MS;
+      if (performance.now() > giveUpAtMs) throw error;
+      await sleep(RETRY_MS);
+    }
+  }
+}
+
+/** Takes the jobs' highest status as our own, and passes on any reason that a status alone would hide. */
+export function exitAs(jobs: readonly Job[]): void {
+  for (const job of jobs.filter(({ reason }) => reason !== null).slice(0, 10)) {
+    printError(`job ${job.id} (${printable(job.name)}) ${job.state}: ${printable(job.reason!)}`);
+  }
+  process.exitCode = jobs.reduce((highest, job) => Math.max(highest, job.exitCode ?? 1), 0);
+}
