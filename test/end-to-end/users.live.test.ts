@@ -1,0 +1,62 @@
+import { existsSync, mkdirSync, statSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
+import { cliForOtherUsers } from "../support/installed-copy.js";
+import { Lab, until } from "../support/lab.js";
+import { need } from "../support/tools.js";
+
+const isRoot = process.getuid?.() === 0;
+const lab = new Lab();
+const cli = isRoot ? cliForOtherUsers(lab.root) : "";
+// Accounts that every Debian has, so that the test need not add any.
+const first = { uid: 1, gid: 1, cli };
+const second = { uid: 2, gid: 2, cli };
+
+beforeAll(() => isRoot && lab.serve(["--multi-user"], { cli }));
+beforeEach((context) => need(context, isRoot, "root, to run jobs as two users"));
+afterAll(() => lab.close());
+
+describe.concurrent("a multi-user daemon", () => {
+  test("runs a job as whoever the kernel says submitted it", async () => {
+    expect(await lab.ok(["run", "--", "sh", "-c", "id -u; id -G"], { ...first, env: { USER: "root" } })).toBe("1\n1");
+  });
+
+  test("lets neither user touch or read the other's jobs", async () => {
+    const id = await lab.ok(["submit", "--", "sh", "-c", "echo secret-output; sleep 60", "secret-argument"], first);
+    for (const args of [["cancel", id], ["pause", id], ["set", id, "--weight", "0.1"], ["logs", id], ["stop"]]) {
+      expect(await lab.cli(args, second)).toMatchObject({
+        status: 1,
+        stdout: "",
+        stderr: expect.stringContaining("administrator"),
+      });
+    }
+    const seen = await lab.ok(["ps", "--json"], second);
+    expect(JSON.parse(seen).find((job) => job.id === id)).toMatchObject({ command: null, cwd: null, state: "running" });
+    expect(seen).not.toContain("secret");
+    const snooping = await lab.cli(
+      ["run", "--", "grep", "-rs", "secret-", lab.home, join(lab.home, "fairwarp.db"), join(lab.home, "logs", id)],
+      second,
+    );
+    expect(snooping.stdout).toBe("");
+    expect(await lab.ok(["logs", id], first)).toBe("secret-output");
+    expect(await lab.ok(["cancel", id])).toBe(`${id} cancelled`);
+  });
+
+  test("opens output files with the owner's rights", async () => {
+    const closed = join(lab.root, "closed");
+    mkdirSync(closed, { mode: 0o755 });
+    symlinkSync(join(closed, "planted"), join(lab.work, "link"));
+    const refused = await lab.cli(["submit", "--wait", "--output", "link", "--", "echo", "hello"], first);
+    expect(refused).toMatchObject({ status: 126, stderr: expect.stringContaining("Permission denied") });
+    expect(existsSync(join(closed, "planted"))).toBe(false);
+
+    await lab.ok(["submit", "--output", "own.txt", "--wrap", "echo hello"], first);
+    await until(() => lab.read("own.txt"));
+    expect(statSync(join(lab.work, "own.txt")).uid).toBe(first.uid);
+  });
+});
+
+test("clients start no personal daemon while the shared one is down", async () => {
+  await lab.ok(["stop", "--cancel"]);
+  expect((await lab.cli(["submit", "--", "true"], first)).status).toBe(3);
+});
