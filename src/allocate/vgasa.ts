@@ -27,8 +27,12 @@ export interface VgasaGains {
   reference: number;
 }
 
-/** The best of the grid that `npm run bench -- compare-tuning` searches. */
-export const TUNED_GAINS: VgasaGains = { proportional: 0.2, integral: 0.5, reference: 0.4 };
+/** For each variant, the best by its own aim of the grid that `npm run bench -- compare-tuning` searches. */
+export const TUNED_GAINS: Record<"sa" | "fsa" | "esa", VgasaGains> = {
+  sa: { proportional: 0.2, integral: 0.5, reference: 0 },
+  fsa: { proportional: 0.2, integral: 0.5, reference: 0.4 },
+  esa: { proportional: 0.2, integral: 0.5, reference: 0.4 },
+};
 
 /** A sample with fewer units than this tells little, so it is integrated in proportion. */
 const FULL_SAMPLE_UNITS = 6;

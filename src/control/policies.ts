@@ -22,23 +22,23 @@ export function isPolicyName(name: string): name is PolicyName {
 export function createPolicy(
   name: PolicyName,
   options: PolicyOptions = DEFAULT_POLICY_OPTIONS,
-  vgasaGains: VgasaGains = TUNED_GAINS,
+  vgasaGains: typeof TUNED_GAINS = TUNED_GAINS,
 ): Policy {
   return { name, options, decide: deciderOf(name, options, vgasaGains) };
 }
 
-function deciderOf(name: PolicyName, options: PolicyOptions, gains: VgasaGains): Policy["decide"] {
+function deciderOf(name: PolicyName, options: PolicyOptions, { sa, fsa, esa }: typeof TUNED_GAINS): Policy["decide"] {
   switch (name) {
     case "fea":
       return optimalShares;
     case "drf":
       return drf(options);
     case "vgasa-sa":
-      return vgasa(new SlaAware(), gains);
+      return vgasa(new SlaAware(), sa);
     case "vgasa-fsa":
-      return vgasa(new FairSlaAware(gains.reference), gains);
+      return vgasa(new FairSlaAware(fsa.reference), fsa);
     case "vgasa-esa":
-      return vgasa(new EnhancedSlaAware(gains.reference), gains);
+      return vgasa(new EnhancedSlaAware(esa.reference), esa);
     case "none":
       return () => NO_ORDERS;
   }
