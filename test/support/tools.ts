@@ -7,12 +7,12 @@ export function findProgram(name: string): string | null {
 }
 
 /** Skips the test and says why when something it needs is absent. In CI that is a failure. */
-export function need(context: TestContext, present: unknown, what: string): void {
+export function need(context: Pick<TestContext, "skip">, present: unknown, what: string): void {
   if (present) return;
   if (process.env.CI) throw new Error(`CI must provide ${what}`);
   context.skip(`needs ${what}`);
 }
 
-export function needPrograms(context: TestContext, ...names: string[]): void {
+export function needPrograms(context: Pick<TestContext, "skip">, ...names: string[]): void {
   for (const name of names) need(context, findProgram(name), `${name} on PATH`);
 }

@@ -2,8 +2,11 @@ import { chmodSync, mkdirSync, mkdtempSync, readFileSync, rmSync } from "node:fs
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { openProcesses, type ProcessOptions } from "../../../src/host/cpu/open.js";
+import { openProcesses } from "../../../src/host/cpu/open.js";
+import { type KernelRoots, SYSTEM_ROOTS } from "../../../src/host/cpu/own-cgroup.js";
+import { shortHash } from "../../../src/host/cpu/short-hash.js";
 import { readLog } from "../../../src/host/job-log.js";
+import { readStart } from "../../../src/host/process/run-files.js";
 import type {
   AttachedStreams,
   CpuControl,
@@ -11,6 +14,7 @@ import type {
   Processes,
   ProcessLaunch,
 } from "../../../src/host/processes.js";
+import { plainV2, writeFiles } from "./plain-cgroups.js";
 
 export interface RigJob {
   id: string;
@@ -21,19 +25,30 @@ export interface RigJob {
   log(): string;
 }
 
-type Options = Omit<ProcessOptions, "events" | "stateDirectory">;
+/** "cgroup" is whichever version holds this machine's cpu controller. "plain-v2" records settings and enforces none. */
+export type RigKind = "cgroup" | "signals" | "plain-v2";
+
+export function newHome(): string {
+  const home = mkdtempSync(join(tmpdir(), "fairwarp-cpu-"));
+  chmodSync(home, 0o711);
+  return home;
+}
 
 /** Plays the daemon's part: a home, a `Processes`, and promises for its events. */
 export class Rig {
-  readonly home = mkdtempSync(join(tmpdir(), "fairwarp-cpu-"));
   processes: Processes;
+  private readonly roots: KernelRoots;
   private readonly onStarted = new Map<string, (pid: number) => void>();
   private readonly onEnded = new Map<string, (exit: ProcessExit) => void>();
   private readonly unfinished = new Map<string, RigJob>();
   private count = 0;
 
-  constructor(private readonly options: Options) {
-    chmodSync(this.home, 0o711);
+  constructor(
+    private readonly kind: RigKind,
+    readonly home: string = newHome(),
+    plainFiles: Record<string, string> = {},
+  ) {
+    this.roots = kind === "plain-v2" ? plainV2(mkdtempSync(join(home, "kernel-")), plainFiles) : SYSTEM_ROOTS;
     this.processes = this.open();
   }
 
@@ -48,14 +63,20 @@ export class Rig {
   }
 
   start(command: string[], overrides: Partial<ProcessLaunch> = {}): RigJob {
-    const launch = { ...this.launchOf(command), ...overrides };
+    const job = this.follow({ ...this.launchOf(command), ...overrides });
+    job.streams = this.processes.start(job.launch);
+    return job;
+  }
+
+  /** Awaits the events of a run, and ends it on disposal. */
+  follow(launch: ProcessLaunch): RigJob {
     const { id } = launch;
     const job: RigJob = {
       id,
       launch,
       started: new Promise((resolve) => this.onStarted.set(id, resolve)),
       ended: new Promise((resolve) => this.onEnded.set(id, resolve)),
-      streams: this.processes.start(launch),
+      streams: null,
       log: () => readLog(launch.logDirectory, 0, 1 << 24).bytes.toString(),
     };
     this.unfinished.set(id, job);
@@ -65,7 +86,12 @@ export class Rig {
   launchOf(command: string[]): ProcessLaunch {
     const id = `job${++this.count}`;
     const runDirectory = join(this.home, id);
-    mkdirSync(runDirectory, 0o711);
+    mkdirSync(runDirectory, { mode: 0o711, recursive: true });
+    if (this.kind === "plain-v2") {
+      // The files that the kernel would give the job's group.
+      const group = `unit/fairwarp-${shortHash(this.home)}/job-${shortHash(runDirectory)}`;
+      writeFiles(join(this.roots.cgroupRoot, group), { "cgroup.procs": "", "cpu.max": "max", "cpu.weight": "100" });
+    }
     return {
       id,
       runDirectory,
@@ -118,7 +144,8 @@ export class Rig {
 
   private open(): Processes {
     return openProcesses({
-      ...this.options,
+      ...this.roots,
+      cpuControl: this.kind === "signals" ? "signals" : "auto",
       stateDirectory: this.home,
       events: {
         started: (id, pid) => this.onStarted.get(id)?.(pid),
@@ -141,6 +168,19 @@ export function stateOf(pid: number): string | null {
   }
 }
 
-export function parentOf(pid: number): number {
-  return Number(/^PPid:\s+(\d+)/m.exec(readFileSync(`/proc/${pid}/status`, "latin1"))![1]);
+export function startOf(job: RigJob) {
+  return readStart(job.launch.runDirectory)!;
+}
+
+/** Whether the job's cgroup, if it has one, holds a quota. */
+export function hasQuota(job: RigJob): boolean {
+  const { cgroup } = startOf(job);
+  if (!cgroup) return false;
+  return /^\d/.test(readFileSync(join(cgroup.path, cgroup.version === 2 ? "cpu.max" : "cpu.cfs_quota_us"), "latin1"));
+}
+
+/** Waits for the job's first line of output, and reads it as PIDs. */
+export async function printedPids(job: RigJob): Promise<number[]> {
+  while (!job.log().includes("\n")) await sleep(10);
+  return job.log().split("\n")[0]!.split(" ").map(Number);
 }
