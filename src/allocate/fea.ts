@@ -115,7 +115,7 @@ export class FeaAllocator {
     const isFull = market.logPrice.map((logPrice) => (logPrice === FREE ? 0 : 1));
     for (let row = 0; row < table.rowCount; row++) {
       const taken = table.weighRow(row, isFull);
-      if (taken !== 0 && taken !== 1) return false;
+      if (taken !== 0 && Math.abs(taken - 1) > LOAD_TOLERANCE) return false;
     }
     return true;
   }

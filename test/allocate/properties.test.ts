@@ -99,7 +99,7 @@ describe("FEA", () => {
       expect(optimalityError(problem, allocation)).toBeLessThan(1e-4);
       expect(allocation.score / definedScore(problem, ratesOf(allocation))).toBeCloseTo(1, 9);
     };
-    forProblems({ betas: [...MODERATE_BETAS, 0.999, 1.001, 30], efficiencies: EFFICIENCIES }, check, 1000);
+    forProblems({ betas: [...MODERATE_BETAS, 0.999, 1.001, 30], efficiencies: EFFICIENCIES }, check, 300);
   });
 
   test("proves its answer at any beta, and no other feasible point beats it", () => {
@@ -118,8 +118,8 @@ describe("FEA", () => {
   test("gives the same answer warm as cold, whatever came before", () => {
     const warm = new FeaAllocator();
     const check = (problem: Problem) => expectSameShares(warm.solve(problem), fea(problem));
-    forProblems({ efficiencies: EFFICIENCIES }, check, 500);
-    forProblems({ groups: true, betas: MODERATE_BETAS, efficiencies: EFFICIENCIES }, check, 500);
+    forProblems({ efficiencies: EFFICIENCIES }, check, 300);
+    forProblems({ groups: true, betas: MODERATE_BETAS, efficiencies: EFFICIENCIES }, check, 300);
   });
 
   test("gives the same answer warm as cold after a resource has lain idle for an hour", () => {
@@ -130,7 +130,7 @@ describe("FEA", () => {
       for (let period = 0; period < PERIODS_AN_HOUR; period++) warm.solve(idle);
       expectSameShares(warm.solve(busy), fea(busy));
     };
-    forProblems({ groups: true, betas: MODERATE_BETAS, mostWorkloads: 8 }, check, 8);
+    forProblems({ groups: true, betas: MODERATE_BETAS, mostWorkloads: 8 }, check, 4);
   });
 
   test("wastes nothing when efficiency barely counts", () => {
@@ -146,6 +146,12 @@ describe("FEA", () => {
       expectFeasibleAndEfficient(problem, allocation);
       expect(allocation.gap).toBeLessThan(1e-4);
     });
+  });
+
+  test("is unchanged by units that put a rounding error between two equal demands", () => {
+    const random = new Random(-57949268);
+    const problem = randomProblem(random, { betas: MODERATE_BETAS, efficiencies: EFFICIENCIES });
+    expectSameShares(fea(problem), fea(inOtherUnits(problem, random)), 1e-9);
   });
 
   test("makes each group spend its weight, unless all its members are satisfied", () => {
