@@ -27,6 +27,12 @@
       "ldflags": ["-pthread", "-Wl,--gc-sections"],
       # One starts for every job, and loading the shared C++ library would double the time that takes.
       "conditions": [["has_static_runtime==1", { "ldflags": ["-static-libstdc++", "-static-libgcc"] }]]
+    },
+    {
+      "target_name": "fairwarp-cpu-load",
+      "type": "executable",
+      "sources": ["native/load/cpu_load.cc"],
+      "ldflags": ["-pthread"]
     }
   ]
 }

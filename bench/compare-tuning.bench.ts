@@ -14,9 +14,9 @@ type Variant = keyof typeof TUNED_GAINS;
 const RUN_SECONDS: number = 20;
 /** Far from the seeds of the mixes that results are published for. */
 const FIRST_SEED: number = 100_000;
-const PROPORTIONAL: number[] = [0, 0.2, 0.4];
-const INTEGRAL: number[] = [0.3, 0.5, 0.7, 0.9, 1.1];
-const REFERENCE: number[] = [0.2, 0.4, 0.6, 0.8, 1];
+const PROPORTIONAL: number[] = [0, 0.2, 0.4, 0.6];
+const INTEGRAL: number[] = [0.1, 0.2, 0.3, 0.5, 0.7, 0.9];
+const REFERENCE: number[] = [0.2, 0.4, 0.6, 0.8];
 
 interface Second {
   /** Of each workload with a target, its rate over that target. */
