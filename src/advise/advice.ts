@@ -1,7 +1,9 @@
 import { plural, printable } from "../model/text.js";
 import { DAY_SECONDS } from "../model/units.js";
 import { Advisor, type Request, type Trial } from "./advisor.js";
+import type { Here } from "./here.js";
 import type { Choice } from "./learn/tuning.js";
+import type { ModelStatus } from "./model-file.js";
 import type { Option } from "./options.js";
 import type { Forecast, Predictor } from "./predict/predictor.js";
 import { distinctSetups, type History, type InstanceType } from "./runs.js";
@@ -14,9 +16,12 @@ export interface Advice {
   options: Option[];
   /** The first option, unless none is within the limits. */
   best: Option | null;
-  nextTrial: Trial;
+  /** Null only when there are no options. */
+  nextTrial: Trial | null;
   /** Stage one's own figures are for the amount of work, and `needs` has those for every need. */
-  models: { stageOne: Choice & { needs: Record<string, Choice> }; stageTwo: Choice };
+  models: { stageOne: Choice & { needs: Record<string, Choice> }; stageTwo: Choice } | null;
+  storedModel: ModelStatus | null;
+  here: Here | null;
   warnings: string[];
 }
 
@@ -47,9 +52,9 @@ function jobWarnings({ newColumn, ownSetupCount, change }: Forecast, jobCount: n
 }
 
 export function limitWarnings(options: readonly Option[]): string[] {
-  return options[0]!.withinLimits
+  return options[0]?.withinLimits !== false
     ? []
-    : ["No option is expected to meet the deadline or budget. The nearest come first."];
+    : ["No instance is expected to meet the deadline or budget. The nearest come first."];
 }
 
 export function advise(
@@ -60,7 +65,10 @@ export function advise(
   nowMs: number,
 ): Advice {
   const advisor = new Advisor(predictor, history.runs);
-  const { options, forecasts, nextTrial } = advisor.rank(request, advisor.candidates(types));
+  const candidates = advisor
+    .candidates(types)
+    .filter(({ basis }) => request.augments !== false || basis !== "augmented");
+  const { options, forecasts, nextTrial } = advisor.rank(request, candidates);
   const { stageOne, stageTwo } = forecasts[0]!.recipe;
   const jobCount = predictor.population.records.length;
   return {
@@ -68,6 +76,8 @@ export function advise(
     best: options[0]!.withinLimits ? options[0]! : null,
     nextTrial: nextTrial(),
     models: { stageOne: { ...stageOne.work!, needs: stageOne }, stageTwo },
+    storedModel: null,
+    here: null,
     warnings: [
       ...historyWarnings(history, nowMs),
       ...new Set(forecasts.flatMap((forecast) => jobWarnings(forecast, jobCount))),

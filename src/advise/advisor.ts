@@ -15,6 +15,7 @@ export interface Request extends Limits {
   jobs: readonly JobDescription[];
   /** Lets setups that nobody has run rank among the rest, and be suggested as trials. */
   explores?: boolean;
+  /** False leaves out the types that nobody has run. */
   augments?: boolean;
 }
 
@@ -69,9 +70,9 @@ export class Advisor {
   }
 
   rank(request: Request, candidates: readonly Candidate[]): Ranking {
-    const { jobs, explores = false, augments = true } = request;
+    const { jobs, explores = false } = request;
     const ownRuns = jobs.map(jobKeyOf).map((key) => this.runs.filter(({ jobKey }) => jobKey === key));
-    const forecasts = jobs.map((job, at) => this.predictor.forecast(job, ownRuns[at]!, candidates, augments));
+    const forecasts = jobs.map((job, at) => this.predictor.forecast(job, ownRuns[at]!, candidates));
     const risks = candidates.map((candidate) => mean(jobs.map((job) => this.failures.riskOf(job, candidate))));
     const options = candidates.map((candidate, at) =>
       optionOf(candidate, timingOf(forecasts, at), risks[at]!, request),

@@ -2,12 +2,16 @@
 // learn: the job's needs are read off its measured use, and each cloud type is reached by augmentation.
 import type { Job } from "../model/job.js";
 import { mean, median, standardDeviation } from "../model/statistics.js";
-import { GIB } from "../model/units.js";
+import { plural } from "../model/text.js";
+import { formatSize, GIB } from "../model/units.js";
+import { type Advice, limitWarnings } from "./advice.js";
 import { aimsAtSpeed, type Limits, type Option, optionOf, ranked, type Timing } from "./options.js";
 import { transferred } from "./predict/augmentation.js";
+import type { PriceList } from "./prices.js";
 import type { InstanceType } from "./runs.js";
 
 const RECENT_RUNS = 8;
+const THIN_RUNS = 3;
 const GAUSSIAN_REACH = 1.2816;
 /** The spread of log time assumed of a single run, and the least that several can show. */
 const USUAL_DEVIATION = 0.25;
@@ -19,7 +23,6 @@ export interface LabRecord extends Timing {
   runCount: number;
   failureRisk: number;
   cpuSeconds: number;
-  gpuSeconds: number;
   memoryBytes: number;
   gpus: number;
   deviation: number;
@@ -30,7 +33,15 @@ function timingAround(seconds: number, deviation: number): Timing {
   return { seconds, secondsLow: seconds / factor, secondsHigh: seconds * factor };
 }
 
-/** `jobs` are the ended runs of one command, oldest first. Null unless one of them completed. */
+/** The runs of a command in this folder or, if none there completed, in any. */
+export function runsOf(command: readonly string[], cwd: string, jobs: readonly Job[]): Job[] {
+  const words = JSON.stringify(command);
+  const anywhere = jobs.filter((job) => JSON.stringify(job.command) === words);
+  const inFolder = anywhere.filter((job) => job.cwd === cwd);
+  return inFolder.some(({ state }) => state === "completed") ? inFolder : anywhere;
+}
+
+/** `jobs` are the runs of one command, oldest first. Null unless one of them completed. */
 export function labRecordOf(jobs: readonly Job[]): LabRecord | null {
   const recent = jobs.filter(({ state }) => state === "completed").slice(-RECENT_RUNS);
   if (recent.length === 0) return null;
@@ -44,7 +55,6 @@ export function labRecordOf(jobs: readonly Job[]): LabRecord | null {
     runCount: recent.length,
     failureRisk: verdicts.filter(({ state }) => state === "failed").length / verdicts.length,
     cpuSeconds: mean(recent.map(({ usage }) => usage.cpuSeconds)),
-    gpuSeconds,
     memoryBytes: Math.max(...recent.map(({ usage }) => usage.memoryBytes)),
     gpus: Math.max(...recent.map(({ gpus }) => gpus ?? Number(gpuSeconds > 0))),
     deviation,
@@ -52,7 +62,7 @@ export function labRecordOf(jobs: readonly Job[]): LabRecord | null {
 }
 
 /** One instance of each type that has the memory and GPUs. More cores than the job kept busy are not assumed to help. */
-export function optionsFromLab(record: LabRecord, types: readonly InstanceType[], limits: Limits): Option[] {
+function optionsFromLab(record: LabRecord, types: readonly InstanceType[], limits: Limits): Option[] {
   const { seconds, cpuSeconds, memoryBytes, gpus, deviation, failureRisk } = record;
   const suitable = types.filter((type) => type.gpuCount >= gpus && type.memoryGib * GIB >= MEMORY_MARGIN * memoryBytes);
   const options = suitable.map((type) => {
@@ -67,4 +77,26 @@ export function optionsFromLab(record: LabRecord, types: readonly InstanceType[]
     aimsAtSpeed(limits) ? option.seconds + 1e-6 * option.costUsd : option.costUsd,
   );
   return ranked(options, scores, limits, true).map((at) => options[at]!);
+}
+
+export function adviceFromLab(record: LabRecord, prices: PriceList | null, limits: Limits): Advice {
+  const options = optionsFromLab(record, [...(prices?.types.values() ?? [])], limits);
+  const [first] = options;
+  const reason = "It has never run in the cloud, so one run there shows how the cloud compares with the lab.";
+  const warnings = [
+    record.runCount < THIN_RUNS &&
+      `The data is thin: only ${plural(record.runCount, "completed run")} of this command.`,
+    prices !== null &&
+      !first &&
+      `Nothing in ${prices.sourceName} has room for its ${formatSize(record.memoryBytes)} of memory and ${plural(record.gpus, "GPU")}.`,
+  ].filter((warning) => warning !== false);
+  return {
+    options,
+    best: first?.withinLimits ? first : null,
+    nextTrial: first ? { ...first, reason } : null,
+    models: null,
+    storedModel: null,
+    here: null,
+    warnings: [...warnings, ...limitWarnings(options)],
+  };
 }

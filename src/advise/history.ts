@@ -11,9 +11,12 @@ import { type History, jobKeyOf, type Run } from "./runs.js";
 export const RUN_COLUMNS: readonly string[] = ["instance_type", "instance_count", "elapsed_s", "completed"];
 export const MIN_COMPLETED_RUNS: number = 6;
 export const MAX_HISTORY_BYTES: number = 32 * MIB;
+export const MAX_RUN_SECONDS: number = 1e9;
 const MAX_JOB_COLUMNS = 64;
 const MAX_SETUPS = 2000;
 const MAX_TRIED_TYPES = 300;
+/** What `record` puts before a value such as -O3, so that a spreadsheet does not run it. */
+const FORMULA_GUARD = /^'(?=[=+@-])/;
 const DATE =
   /^(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?[ -][a-z]{3,}[ -]\d{4}|[a-z]{3,} \d\d?,? \d{4})(?:$|[ T,])/i;
 
@@ -23,7 +26,9 @@ export function amountText(amount: number): string {
 }
 
 function valuesIn(table: Table, column: string): string[] {
-  if (!table.holdsNumbers(column)) return table.rows.map((row) => row.optionalText(column)?.toLowerCase() ?? "");
+  if (!table.holdsNumbers(column)) {
+    return table.rows.map((row) => row.optionalText(column)?.replace(FORMULA_GUARD, "").toLowerCase() ?? "");
+  }
   return table.rows.map((row) => (row.optionalText(column) === undefined ? "" : amountText(row.number(column))));
 }
 
@@ -62,7 +67,7 @@ function timesIn(table: Table, column: string | undefined, warnings: string[]): 
 
 function secondsIn(row: Row, completed: boolean): number {
   if (!completed) return row.optionalNumber("elapsed_s") ?? 0;
-  const seconds = row.number("elapsed_s", { max: 1e9 });
+  const seconds = row.number("elapsed_s", { max: MAX_RUN_SECONDS });
   if (seconds > 0) return seconds;
   throw row.error("a completed run must take some time. Correct it, or mark the run as not completed.", "elapsed_s");
 }

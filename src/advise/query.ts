@@ -18,7 +18,13 @@ export interface Query {
 /** Splits each KEY=VALUE, and spells its key as the matching column is spelt. */
 export function parsePairs(pairs: readonly string[], columns: readonly string[] | null): Map<string, string> {
   const given = new Map<string, string>();
-  for (const pair of pairs) {
+  const startsPair = (part: string): boolean =>
+    part.includes("=") && (columns ?? []).some((name) => plainName(name) === plainName(part.split("=")[0]!));
+  // A comma separates pairs only before a column's name, since a value may hold one.
+  const separate = pairs.flatMap((pair) =>
+    pair.replace(/,(?=([^,]*))/g, (comma, next) => (startsPair(next) ? "\0" : comma)).split("\0"),
+  );
+  for (const pair of separate) {
     const [, key, value] = /^([^=]+)=(.*)$/s.exec(pair) ?? [];
     if (key === undefined) throw new InputError(`--job ${quoted(pair)} is not KEY=VALUE. Write it as app=solver.`);
     const column = columns === null ? key.trim() : columns.find((name) => plainName(name) === plainName(key));

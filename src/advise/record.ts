@@ -7,7 +7,7 @@ import { InputError, messageOf, RefusedError } from "../model/errors.js";
 import { printable, quoted } from "../model/text.js";
 import { formatCsv } from "../report/csv.js";
 import { checkWritable } from "../report/files.js";
-import { holdsDates, MAX_HISTORY_BYTES, RUN_COLUMNS } from "./history.js";
+import { holdsDates, MAX_HISTORY_BYTES, MAX_RUN_SECONDS, RUN_COLUMNS } from "./history.js";
 import { numberIn } from "./predict/features.js";
 import { parsePairs } from "./query.js";
 
@@ -56,6 +56,12 @@ function cellsFor(table: Table, run: FinishedRun, nowMs: number): Map<string, st
 
 /** Appends a row in the file's own layout, or starts the file. Gives the columns that were left blank. */
 export function recordRun(path: string, run: FinishedRun, nowMs: number): { runCount: number; blankColumns: string[] } {
+  if (run.instanceType === "") throw new InputError("--instance-type is empty. Name the type that the job ran on.");
+  if (run.seconds > MAX_RUN_SECONDS || (run.completed && run.seconds < 0.001)) {
+    throw new InputError(
+      "--elapsed must be from 1ms to 30 years. Correct it, or add --failed for a run that never began.",
+    );
+  }
   const text = readPlainText(path);
   checkWritable(path);
   const newColumns = [...new Set([...parsePairs(run.job, null).keys(), ...RUN_COLUMNS, "finished_at"])];

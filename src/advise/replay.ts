@@ -13,11 +13,11 @@ const SMALLEST_COST_USD = 1e-9;
 export const STRATEGIES = [
   "optimum",
   "advisor",
-  "advisor-without-augmentation",
-  "advisor-without-retraining",
-  "advisor-without-either",
+  "advisorWithoutAugmentation",
+  "advisorWithoutRetraining",
+  "advisorWithoutEither",
   "actual",
-  "best-fixed",
+  "bestFixed",
 ] as const;
 export type Strategy = (typeof STRATEGIES)[number];
 
@@ -146,11 +146,11 @@ export function replay(runs: readonly Run[], { warmUp, maxDecisions, onProgress 
       costUsd: {
         optimum: outcomes.cheapestUsd,
         advisor: usdOf(fresh[0]),
-        "advisor-without-augmentation": usdOf(fresh[1]),
-        "advisor-without-retraining": usdOf(stale[0]),
-        "advisor-without-either": usdOf(stale[1]),
+        advisorWithoutAugmentation: usdOf(fresh[1]),
+        advisorWithoutRetraining: usdOf(stale[0]),
+        advisorWithoutEither: usdOf(stale[1]),
         actual: usdOf(setupKey(run)),
-        "best-fixed": usdOf(bestFixed),
+        bestFixed: usdOf(bestFixed),
       },
     };
   });

@@ -1,0 +1,34 @@
+// The files that every advise command shares.
+import type { Command } from "commander";
+import { readHistory } from "../../../advise/history.js";
+import { type PriceList, readPrices } from "../../../advise/prices.js";
+import type { History } from "../../../advise/runs.js";
+import { packagePath } from "../../../host/install.js";
+import { InputError } from "../../../model/errors.js";
+
+export interface FileFlags {
+  history?: string;
+  prices?: string;
+  json?: boolean;
+}
+
+const SAMPLES = { history: "made-up-runs.csv", prices: "made-up-prices.csv" };
+
+export function addFileFlags(command: Command): Command {
+  return command
+    .option("--history <file>", "past runs: instance_type, instance_count, elapsed_s, completed and the job's columns")
+    .option("--prices <file>", "instance_type, vcpus, memory_gib and usd_per_hour")
+    .option("--json", "print JSON");
+}
+
+export function requiredPath(flags: FileFlags, name: keyof typeof SAMPLES): string {
+  const path = flags[name];
+  if (path !== undefined) return path;
+  throw new InputError(`Give --${name} FILE. There is a sample in ${packagePath(`examples/advise/${SAMPLES[name]}`)}.`);
+}
+
+export function readFiles(flags: FileFlags): { history: History; prices: PriceList } {
+  const historyPath = requiredPath(flags, "history");
+  const prices = readPrices(requiredPath(flags, "prices"));
+  return { history: readHistory(historyPath, prices), prices };
+}
