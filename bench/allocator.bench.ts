@@ -64,8 +64,7 @@ function timed<T>(work: () => T): [T, number] {
 }
 
 /** Medians, with passes and solves taking turns so that both meet the same machine. */
-function timeWarm(solver: Solver, problem: Problem, rounds: number): Timing {
-  const random = new Random(2);
+function timeWarm(solver: Solver, problem: Problem, rounds: number, random: Random = new Random(2)): Timing {
   const timings = Array.from({ length: rounds }, (): Timing => {
     drift(problem, random);
     const [, passMs] = timed(() => plainPass(problem));
@@ -117,9 +116,21 @@ function recordWarmCost(record: Recorder): void {
 }
 
 function recordScaling(record: Recorder): void {
-  const costs = [1000, 10_000, 100_000].map((count) => {
-    const { solveMs } = timeWarm(new Allocator(), buildProblem(count, GPUS, 0, new Random(1)), 2e6 / count);
-    const value = (solveMs * 1e6) / count;
+  const random = new Random(2);
+  const sizes = [1000, 10_000, 100_000].map((count) => ({
+    count,
+    solver: new Allocator(),
+    problem: buildProblem(count, GPUS, 0, new Random(1)),
+    timesMs: [] as number[],
+  }));
+  // The sizes take turns, so that a slow spell of the machine does not fall on one alone.
+  for (let turn = 0; turn < 5; turn++) {
+    for (const { count, solver, problem, timesMs } of sizes) {
+      timesMs.push(timeWarm(solver, problem, 4e5 / count, random).solveMs);
+    }
+  }
+  const costs = sizes.map(({ count, timesMs }) => {
+    const value = (median(timesMs) * 1e6) / count;
     record({ name: `warm solve of ${count.toLocaleString("en-US")}`, value, unit: "ns a workload" });
     return value;
   });
