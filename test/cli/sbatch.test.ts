@@ -31,7 +31,12 @@ test.for([
 });
 
 test("what is ignored is named with its line", () => {
-  const { options, warnings } = read("#SBATCH -p gpu --mem=1", " #sbatch --time=1", "module load x", "#SBATCH --time=2");
+  const { options, warnings } = read(
+    "#SBATCH -p gpu --mem=1",
+    " #sbatch --time=1",
+    "module load x",
+    "#SBATCH --time=2",
+  );
   expect(options).toEqual({ memoryBytes: MIB });
   expect(warnings.map((warning) => /line \d+/.exec(warning)![0])).toEqual(["line 2", "line 3", "line 5"]);
 });
@@ -42,7 +47,9 @@ test.for(["--time=soon", "--mem", '-J "open', "--array=5-1"])("#SBATCH %s is ref
 
 test("a script saved on Windows runs as a clean one", () => {
   const clean = read("#SBATCH -J a", "echo hi");
-  expect(readBatchScript(Buffer.from(`\ufeff${clean.source.toString().replaceAll("\n", "\r\n")}`), "job.sh")).toEqual(clean);
+  expect(readBatchScript(Buffer.from(`\ufeff${clean.source.toString().replaceAll("\n", "\r\n")}`), "job.sh")).toEqual(
+    clean,
+  );
 });
 
 describe("Slurm's syntax", () => {
@@ -53,7 +60,10 @@ describe("Slurm's syntax", () => {
   });
 
   test("dependencies", () => {
-    expect(parseDependency("afterok:1:2?afterany:3")).toMatchObject({ any: true, clauses: [[{}, {}], [{ target: "3" }]] });
+    expect(parseDependency("afterok:1:2?afterany:3")).toMatchObject({
+      any: true,
+      clauses: [[{}, {}], [{ target: "3" }]],
+    });
     expect(() => parseDependency("afterwards:1")).toThrow("afterok");
   });
 

@@ -56,7 +56,10 @@ export async function virtualLab({ gpus = 0, ...flags }: Record<string, unknown>
     /** Calls a route's handler by its name. */
     call: (name: string, { id = "", body = {}, query = {}, caller = ADMIN } = {}) => {
       const route = ROUTES.find((known) => known.name === name)!;
-      const parsed = { body: route.body && validate(body, route.body), query: route.query && validate(query, route.query) };
+      const parsed = {
+        body: route.body && validate(body, route.body),
+        query: route.query && validate(query, route.query),
+      };
       return route.handle({ services, caller, id, ...parsed });
     },
   };

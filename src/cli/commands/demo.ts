@@ -45,14 +45,14 @@ async function runSimulated(options: Options): Promise<void> {
   const { openSimulatedMachine, runSimulatedLab, SIMULATED_FLAGS } = await import("../../daemon/demo/simulated-lab.js");
   await withScratchDaemon({ ...SIMULATED_FLAGS, port: options.port }, openSimulatedMachine, async (services) => {
     const { url, home } = services;
-    printResult(options, { simulated: true, url, home: home.path }, () =>
-      [
-        `A simulated machine with ${machineOf(services)} runs a made-up lab. No real program is started.`,
-        `Monitor:  ${url}`,
-        `Commands: FAIRWARP_HOME=${home.path} fairwarp ps`,
-        "Ctrl-C ends it.",
-      ].join("\n"),
-    );
+    const lines = [
+      `A simulated machine with ${machineOf(services)} runs a made-up lab. No real program is started.`,
+      `Monitor:  ${url}`,
+      `Commands: FAIRWARP_HOME=${home.path} fairwarp ps`,
+      "Ctrl-C ends it.",
+    ];
+    // On one line, as from `serve`, so that a script can read it while the demo runs.
+    console.log(options.json ? JSON.stringify({ simulated: true, url, home: home.path }) : lines.join("\n"));
     if (options.duration !== undefined) void pass(services, options.duration).then(() => services.stopping.abort());
     await runSimulatedLab(services);
   });

@@ -1,0 +1,86 @@
+import { once } from "node:events";
+import { existsSync } from "node:fs";
+import type { Home } from "../host/home.js";
+import { packagePath, packageVersion } from "../host/install.js";
+import { isNetworkFilesystem } from "../host/system.js";
+import { FairwarpError } from "../model/errors.js";
+import { plural } from "../model/text.js";
+import { formatSize } from "../model/units.js";
+import { submitFor, withScratchDaemon } from "./demo/scratch-daemon.js";
+import type { Services } from "./services.js";
+
+export interface Finding {
+  name: string;
+  /** "off" is something that this machine does without, and "limited" works less well than it could. */
+  state: "ok" | "limited" | "off" | "broken";
+  detail: string;
+}
+
+const TEST_STATUS = 7;
+const TEST_LIMIT_SECONDS = 20;
+const REBUILD = `run "npm run install" in ${packagePath("")}`;
+
+/** Starts a daemon of its own, as the caller, and sees what that can do. */
+export async function examineMachine(home: Home): Promise<Finding[]> {
+  const install: Finding = {
+    name: "install",
+    state: "ok",
+    detail: `Fairwarp ${packageVersion()} on Node ${process.version}.`,
+  };
+  try {
+    return await withScratchDaemon({ port: 0 }, undefined, async (services) => [
+      install,
+      await examineJobs(services),
+      examineCpu(services),
+      examineGpus(services),
+      built(
+        "frames",
+        "build-hooks/lib/libfairwarp-frames.so",
+        `Install CMake and the GL and Vulkan headers, then ${REBUILD}`,
+      ),
+      built("monitor", "dist/web/index.html", `Run "npm run build" in ${packagePath("")}`),
+      examineHome(home),
+    ]);
+  } catch (error) {
+    if (!(error instanceof FairwarpError)) throw error;
+    return [{ ...install, state: "broken", detail: error.message }];
+  }
+}
+
+async function examineJobs(services: Services): Promise<Finding> {
+  const command = ["/bin/sh", "-c", `exit ${TEST_STATUS}`];
+  const ended = once(services.jobs, "ended");
+  const [job] = submitFor(services, "doctor", { command, gpus: 0, timeLimitSeconds: TEST_LIMIT_SECONDS });
+  await ended;
+  return job!.exitCode === TEST_STATUS
+    ? { name: "jobs", state: "ok", detail: "A test job ran under its supervisor and returned its exit status." }
+    : { name: "jobs", state: "broken", detail: `A test job ended as ${job!.state}. ${job!.reason ?? ""}` };
+}
+
+function examineCpu({ host: { processes }, machine }: Services): Finding {
+  const { cores, mechanism, mechanismReason } = processes;
+  return {
+    name: "cpu",
+    state: mechanism === "signals" ? "limited" : "ok",
+    detail: `${plural(cores, "core")} and ${formatSize(machine.memoryBytes)}, shared through ${mechanism}. ${mechanismReason}`,
+  };
+}
+
+function examineGpus({ host: { hooks } }: Services): Finding {
+  const { gpus, gpuProblem } = hooks;
+  if (gpus.length === 0) return { name: "gpu", state: "off", detail: `Fairwarp runs CPU-only. ${gpuProblem ?? ""}` };
+  const found = `${gpus.map(({ name, memoryBytes }) => `${name} (${formatSize(memoryBytes)})`).join(", ")}.`;
+  return { name: "gpu", state: gpuProblem ? "limited" : "ok", detail: `${found} ${gpuProblem ?? ""}`.trim() };
+}
+
+function built(name: string, path: string, remedy: string): Finding {
+  return existsSync(packagePath(path))
+    ? { name, state: "ok", detail: "Built." }
+    : { name, state: "off", detail: `Not built. ${remedy}` };
+}
+
+function examineHome({ path }: Home): Finding {
+  if (!isNetworkFilesystem(path)) return { name: "home", state: "ok", detail: path };
+  const detail = `${path} is on a network filesystem, where SQLite is not safe. Set FAIRWARP_HOME to a local folder.`;
+  return { name: "home", state: "limited", detail };
+}
