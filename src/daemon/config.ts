@@ -20,6 +20,10 @@ const positiveDuration = durationField().refine((seconds) => seconds > 0, "must 
 const settingsSchema = z.strictObject({
   port: z.int().min(0).max(65_535).default(DEFAULT_PORT),
   listen: z.string().min(1).default("127.0.0.1"),
+  viewers: z.enum(["anyone", "token"]).optional(),
+  publicUrl: z.url({ protocol: /^https?$/, error: "must be an address such as https://lab.example/gpu" }).optional(),
+  tlsCert: z.string().min(1).optional(),
+  tlsKey: z.string().min(1).optional(),
   node: z
     .string()
     .regex(/^\w[\w.-]{0,62}$/, "must be up to 63 letters, digits, dots and dashes")
@@ -49,7 +53,19 @@ type Settings = z.output<typeof settingsSchema>;
 export interface Config
   extends Pick<
     Settings,
-    "port" | "listen" | "node" | "policy" | "beta" | "efficiency" | "cpuControl" | "multiUser" | "admins"
+    | "port"
+    | "listen"
+    | "viewers"
+    | "publicUrl"
+    | "tlsCert"
+    | "tlsKey"
+    | "node"
+    | "policy"
+    | "beta"
+    | "efficiency"
+    | "cpuControl"
+    | "multiUser"
+    | "admins"
   > {
   /** Null follows the machine. */
   maxRunning: number | null;
@@ -95,5 +111,6 @@ async function readSettings(path: string): Promise<Settings> {
   const { readDocument } = await import("../input/document.js");
   const settings = readDocument(path, settingsSchema);
   if (isPolicyModule(settings.policy)) settings.policy = resolve(dirname(path), settings.policy);
+  for (const key of ["tlsCert", "tlsKey"] as const) settings[key] &&= resolve(dirname(path), settings[key]);
   return settings;
 }

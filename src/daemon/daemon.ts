@@ -87,6 +87,7 @@ function closeServices(services: Services): void {
   services.sharing.close();
   services.host.close();
   save(services);
+  services.recorder.flush();
   services.database.close();
 }
 

@@ -10,6 +10,7 @@ import { EventLog } from "./event-log.js";
 import { JobTable } from "./job-table.js";
 import { Ledger } from "./ledger.js";
 import { LocalMachine } from "./machine.js";
+import { Recorder } from "./monitor/recorder.js";
 import type { PolicyMenu } from "./policy-menu.js";
 import { Reservations } from "./reservations.js";
 import { Runner } from "./runner.js";
@@ -44,6 +45,7 @@ export interface Services {
   policies: PolicyMenu;
   sharing: Sharing;
   views: Views;
+  recorder: Recorder;
 }
 
 export type HostOpener = (events: JobHostEvents) => JobHost;
@@ -113,6 +115,7 @@ export function createServices(
     policies,
     sharing,
     views,
+    recorder: new Recorder({ config, log, database, events, jobs, host, sharing }),
   };
 }
 

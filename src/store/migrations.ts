@@ -36,7 +36,7 @@ export const MIGRATIONS: readonly string[] = [
   CREATE TABLE samples (
     step_seconds INTEGER NOT NULL,
     at_ms INTEGER NOT NULL,
-    body TEXT NOT NULL,
+    body BLOB NOT NULL,
     PRIMARY KEY (step_seconds, at_ms)
   );
 

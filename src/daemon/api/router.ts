@@ -1,16 +1,23 @@
-import express, { type NextFunction, type Request, type Response, type Router } from "express";
+import express, {
+  type ErrorRequestHandler,
+  type NextFunction,
+  type Request,
+  type Response,
+  type Router,
+} from "express";
 import { validate } from "../../input/validate.js";
 import { InputError, messageOf, RefusedError } from "../../model/errors.js";
 import { formatSize, MIB } from "../../model/units.js";
 import { isStorageError } from "../../store/database.js";
 import { type Caller, ForbiddenError, NotFoundError, requireAdmin } from "../identity.js";
+import { MONITOR_ROUTES } from "../monitor/routes.js";
 import type { Services } from "../services.js";
 import { JOB_ROUTES } from "./job-routes.js";
 import { LAB_ROUTES } from "./lab-routes.js";
 import type { Route } from "./route.js";
 
 export const API_ROOT: string = "/api/v1";
-export const ROUTES: readonly Route[] = [...JOB_ROUTES, ...LAB_ROUTES];
+export const ROUTES: readonly Route[] = [...JOB_ROUTES, ...LAB_ROUTES, ...MONITOR_ROUTES];
 const MAX_REQUEST_BYTES = 16 * MIB;
 
 export class UnauthenticatedError extends RefusedError {}
@@ -52,13 +59,17 @@ export function apiRouter(services: Services, transport: Transport, routes: read
   router.use(() => {
     throw new NotFoundError("There is no such route. If Fairwarp was upgraded, restart the daemon.");
   });
-  router.use((error: unknown, _request: Request, response: Response, _next: NextFunction) => {
+  return router.use(errorHandler(services));
+}
+
+export function errorHandler({ log }: Services): ErrorRequestHandler {
+  return (error: unknown, _request, response, _next) => {
     if (response.headersSent) return void response.destroy();
     const [status, message] = describeError(error);
-    if (status >= 500) services.log.error({ err: error }, "a request failed");
+    if (status >= 500) log.error({ err: error }, "a request failed");
+    if (status === 401) response.set("www-authenticate", "Bearer");
     response.status(status).json({ error: message });
-  });
-  return router;
+  };
 }
 
 function authorizedCaller(route: Route, transport: Transport, request: Request): Caller | null {
@@ -71,7 +82,7 @@ function authorizedCaller(route: Route, transport: Transport, request: Request):
   return caller;
 }
 
-function describeError(error: unknown): [status: number, message: string] {
+export function describeError(error: unknown): [status: number, message: string] {
   if (error instanceof InputError) return [400, error.message];
   if (error instanceof UnauthenticatedError) return [401, error.message];
   if (error instanceof ForbiddenError) return [403, error.message];

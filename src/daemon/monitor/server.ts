@@ -1,36 +1,103 @@
 import { once } from "node:events";
-import { createServer } from "node:http";
-import type { AddressInfo } from "node:net";
-import express from "express";
-import { codeOf, messageOf, RefusedError } from "../../model/errors.js";
-import { API_ROOT, apiRouter } from "../api/router.js";
+import { readFileSync } from "node:fs";
+import { createServer, type Server } from "node:http";
+import { type AddressInfo, isIPv6 } from "node:net";
+import { hostname } from "node:os";
+import express, { type Express } from "express";
+import { packagePath } from "../../host/install.js";
+import { codeOf, InputError, messageOf, RefusedError } from "../../model/errors.js";
+import { API_ROOT, apiRouter, errorHandler } from "../api/router.js";
+import type { Config } from "../config.js";
+import { NotFoundError } from "../identity.js";
 import type { Services } from "../services.js";
+import { Gate, isLoopback } from "./gate.js";
+import { MAX_VIEWERS, Stream } from "./stream.js";
 
 export interface MonitorServer {
   url: string;
   close(): Promise<void>;
 }
 
-/** Serves the API over TCP, to viewers. */
-export async function listenOnPort(services: Services): Promise<MonitorServer> {
-  const { listen, port } = services.config;
-  const app = express().disable("x-powered-by");
-  app.get("/healthz", (_request, response) => void response.json({ status: "ok" }));
-  app.use(API_ROOT, apiRouter(services, { isSocket: false, identify: () => null }));
+const HEADERS = {
+  "content-security-policy":
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+  "x-content-type-options": "nosniff",
+  "referrer-policy": "no-referrer",
+  "cross-origin-resource-policy": "same-origin",
+  "cache-control": "no-store",
+};
 
-  const server = createServer(app);
+/** Serves the monitor, the API, the stream and the metrics over TCP. */
+export async function listenOnPort(services: Services): Promise<MonitorServer> {
+  const { config, tokens, log } = services;
+  const { listen, port } = config;
+  const gate = new Gate(config, tokens);
+  const stream = new Stream(services, gate);
+  const server = await createListener(config);
+  // Jobs need descriptors too, so connections must not take them all.
+  server.maxConnections = 2 * MAX_VIEWERS;
+  server.on("request", createApp(services, gate));
+  server.on("upgrade", (request, socket, head) => void stream.upgrade(request, socket, head));
+
   await once(server.listen(port, listen), "listening").catch((error: unknown) => {
-    const cause = codeOf(error) === "EADDRINUSE" ? "the port is already in use" : messageOf(error);
+    if (codeOf(error) !== "EADDRINUSE" && codeOf(error) !== "EACCES") {
+      throw new RefusedError(
+        `Cannot listen on ${listen}: ${messageOf(error)}. Give --listen an address of this machine.`,
+      );
+    }
+    const cause = codeOf(error) === "EADDRINUSE" ? "the port is already in use" : "the port needs privileges";
     throw new RefusedError(
       `Cannot listen on ${listen} port ${port}: ${cause}. Choose another with --port, or 0 for any free one.`,
     );
   });
+  if (!isLoopback(listen) && config.tlsCert === undefined) {
+    log.warn(`The monitor listens on ${listen} without TLS, so tokens cross the network in the clear. See --tls-cert.`);
+  }
   return {
-    url: `http://${listen}:${(server.address() as AddressInfo).port}`,
+    url: urlOf(config, server.address() as AddressInfo),
     close: async () => {
       server.close();
       server.closeAllConnections();
+      stream.audience.close();
       await once(server, "close");
     },
   };
+}
+
+function createApp(services: Services, gate: Gate): Express {
+  const app = express().disable("x-powered-by").disable("etag");
+  app.use((request, response, next) => {
+    response.set(HEADERS);
+    gate.checkSite(request.headers);
+    next();
+  });
+  app.get("/healthz", (_request, response) => void response.json({ status: "ok" }));
+  app.use(API_ROOT, apiRouter(services, { isSocket: false, identify: ({ headers }) => gate.identify(headers) }));
+  // The page itself holds no data, and has to load in order to ask for a token. Its assets are named by their content.
+  const cacheFor = (path: string): string => (path.endsWith(".html") ? "no-cache" : "max-age=31536000, immutable");
+  app.use(
+    express.static(packagePath("dist/web"), { setHeaders: (page, path) => page.set("cache-control", cacheFor(path)) }),
+  );
+  app.use(() => {
+    throw new NotFoundError("There is no such page.");
+  });
+  return app.use(errorHandler(services));
+}
+
+async function createListener({ tlsCert, tlsKey }: Config): Promise<Server> {
+  if (tlsCert === undefined && tlsKey === undefined) return createServer();
+  if (tlsCert === undefined || tlsKey === undefined) throw new InputError("Give both --tls-cert and --tls-key.");
+  const https = await import("node:https");
+  try {
+    return https.createServer({ cert: readFileSync(tlsCert), key: readFileSync(tlsKey) });
+  } catch (error) {
+    throw new InputError(`Cannot use ${tlsCert} and ${tlsKey} as a PEM certificate and its key: ${messageOf(error)}`);
+  }
+}
+
+function urlOf({ listen, publicUrl, tlsCert }: Config, { address, port }: AddressInfo): string {
+  if (publicUrl !== undefined) return publicUrl.replace(/\/+$/, "");
+  const host = address === "0.0.0.0" || address === "::" ? hostname() : isIPv6(listen) ? `[${listen}]` : listen;
+  return `${tlsCert === undefined ? "http" : "https"}://${host}:${port}`;
 }

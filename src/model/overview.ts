@@ -1,0 +1,87 @@
+import type { Job } from "./job.js";
+import type { DaemonStatus, LabEvent, NodeStatus, Reservation, User } from "./lab.js";
+import { CPU, type ResourceId } from "./resources.js";
+import type { JobPortion, ResourceSample, Sample } from "./sample.js";
+
+export const JOB_ROW_FIELDS = [
+  "id",
+  "number",
+  "name",
+  "user",
+  "state",
+  "reason",
+  "exitCode",
+  "priority",
+  "weight",
+  "targetRate",
+  "timeLimitSeconds",
+  "submittedAt",
+  "startedAt",
+  "endedAt",
+  "expectedStartAt",
+  "expectedEndAt",
+] as const;
+
+/** The part of a job that anyone may see and that seldom changes. */
+export type JobRow = Pick<Job, (typeof JOB_ROW_FIELDS)[number]>;
+
+/** The machine at one moment, as the monitor and `top` show it. */
+export interface Overview {
+  status: DaemonStatus;
+  node: NodeStatus;
+  users: Array<User & { colour: number }>;
+  reservations: Reservation[];
+  /** Those that have started, the front of each user's queue, and the last to end. */
+  jobs: JobRow[];
+  sample: Sample;
+}
+
+export interface Snapshot extends Overview {
+  type: "snapshot";
+}
+
+/** A new sample, and only those other parts that have changed. `jobs` holds the new and changed rows. */
+export interface Update extends Partial<Overview> {
+  type: "update";
+  sample: Sample;
+  removedJobs?: string[];
+  events?: LabEvent[];
+}
+
+export type StreamMessage = Snapshot | Update;
+
+/** A browser cannot set a header on a WebSocket, so it offers this protocol and `bearer.TOKEN`. */
+export const STREAM_PROTOCOL: string = "fairwarp.v1";
+
+export function applyMessage(overview: Overview | null, message: StreamMessage): Overview {
+  const { type: _type, removedJobs = [], events: _events, jobs = [], ...parts } = message as Update;
+  const before = message.type === "snapshot" ? [] : overview!.jobs;
+  const rows = new Map([...before, ...jobs].map((job) => [job.id, job]));
+  for (const id of removedJobs) rows.delete(id);
+  return { ...overview!, ...parts, jobs: [...rows.values()] };
+}
+
+export function resourceLabel(resource: ResourceId): string {
+  return resource === CPU ? "CPU" : `GPU ${resource.slice("gpu".length)}`;
+}
+
+export function idleOf({ used, outside }: ResourceSample): number {
+  return Math.max(0, 1 - used - outside);
+}
+
+/** The score as a fraction of the best attainable. Null with no busy job. */
+export function attainedOf({ score, bestScore }: Sample): number | null {
+  return score === null || !bestScore ? null : Math.min(1, score / bestScore);
+}
+
+/** Why a job runs no faster, short enough for a table. */
+export function limitLabel({ limit, limitedBy }: JobPortion): string {
+  return {
+    idle: "Idle",
+    satisfied: "Gets all it asks for",
+    contended: `Competes for ${limitedBy === CPU ? "the CPU" : resourceLabel(limitedBy ?? CPU)}`,
+    "max-cpus": "At its own core limit",
+    "max-rate": "At its own rate limit",
+    paced: "Paced by the policy",
+  }[limit];
+}
