@@ -11,6 +11,9 @@ constexpr int64_t kContendedStepNs = 5 * kMillisecond;
 // Every job is looked at within kSettleDelayNs, or its spans would come too late.
 constexpr int64_t kCalmStepNs = 25 * kMillisecond;
 
+// Long since lapsed. A deadline of 0 would mean that the daemon has yet to notice the job.
+constexpr Control kLifted = {0, 0, 1, 0, 0};
+
 }  // namespace
 
 ChannelSet::~ChannelSet() {
@@ -20,7 +23,7 @@ ChannelSet::~ChannelSet() {
   }
   wake_.notify_one();
   if (thread_.joinable()) thread_.join();
-  for (auto& [id, job] : jobs_) job.file->WriteControl({});
+  for (auto& [id, job] : jobs_) job.file->WriteControl(kLifted);
 }
 
 int ChannelSet::Add(std::unique_ptr<ChannelFile> file) {
@@ -95,7 +98,7 @@ JobReading ChannelSet::Remove(int id) {
   Job& job = jobs_.at(id);
   if (job.watched) Step(true);
   JobReading reading = ReadLocked(id, job);
-  if (job.file->control().valid_until_ns > 0) job.file->WriteControl({});
+  if (job.file->control().valid_until_ns > 0) job.file->WriteControl(kLifted);
   for (Arbiter& arbiter : arbiters_) arbiter.Remove(id);
   watched_.erase(std::remove(watched_.begin(), watched_.end(), id), watched_.end());
   jobs_.erase(id);

@@ -66,8 +66,7 @@ struct alignas(64) Totals {
   int64_t copied_bytes;
   uint32_t slots_used;  // No slot at or past this index has ever been taken.
   uint32_t processes_without_slot;
-  uint32_t cap_not_honoured;  // The driver allocated memory that the hook had refused.
-  uint32_t refused_allocations;
+  uint32_t cap_not_honoured;  // The driver ignores the hook's refusals.
   int64_t busy_ns[kMaxGpus];  // Unshared spans: the best figure for a time when no daemon was watching.
 };
 

@@ -173,6 +173,11 @@ bool Link::IsContended(int gpu, int64_t now_ns) const {
   return (Load(control_.contended_gpus) >> gpu & 1) && IsInForce(Load(control_.valid_until_ns), now_ns);
 }
 
+bool Link::IsAbandoned(int64_t now_ns) const {
+  const int64_t valid_until_ns = Load(control_.valid_until_ns);
+  return valid_until_ns != 0 && !IsInForce(valid_until_ns, now_ns);
+}
+
 void Link::ChargeGpu(int gpu, int64_t duration_ns) {
   if (!IsGpu(gpu) || duration_ns <= 0) return;
   // Time that the daemon has settled cannot be charged, so a long span runs on into the future instead.

@@ -1,0 +1,8 @@
+# The bookkeeping needs no CUDA header, so that the native tests can always be built.
+add_library(fairwarp-timeline STATIC timeline.cc kernel_table.cc)
+target_link_libraries(fairwarp-timeline PUBLIC fairwarp-channel)
+
+if(TARGET cuda-headers)
+  fairwarp_hook(fairwarp-cuda injection.cc libraries.cc hook.cc launch_calls.cc memory_calls.cc memory_cap.cc records.cc)
+  target_link_libraries(fairwarp-cuda PRIVATE fairwarp-timeline cuda-headers)
+endif()

@@ -1,0 +1,99 @@
+// The CUDA hook in one process. The program's threads only queue events and wait their turn; a thread of our own,
+// the collector, does the bookkeeping and is the only one that calls the driver.
+#pragma once
+
+#include <mutex>
+#include <string_view>
+
+#include "channel/link.h"
+#include "hooks/cuda/event_queue.h"
+#include "hooks/cuda/memory_cap.h"
+#include "hooks/cuda/records.h"
+#include "hooks/cuda/spin_clock.h"
+
+namespace fairwarp {
+
+class Hook;
+
+// Runs at the entry and at the exit of a driver call.
+using Handler = void (*)(Hook& hook, const CUpti_CallbackData& call);
+
+// By the call's name, without the suffix of its per-thread-stream form. Null for a call that is of no interest.
+Handler FindLaunchHandler(std::string_view name);
+Handler FindMemoryHandler(std::string_view name);
+
+class Hook {
+ public:
+  Hook(Link& link, const Cupti& cupti, const Driver& driver);
+
+  void StartCollector();
+  // At exit: reports the last records and leaves CUPTI alone from then on.
+  void Finish();
+  // Stops pacing for good, and says why.
+  void StandDown(Meter reason, std::string_view detail);
+  bool IsStoodDown() const { return stood_down_.load(std::memory_order_relaxed); }
+
+  // kNoGpu for a device that the daemon does not know.
+  int GpuOfContext(const CUpti_CallbackData& call);
+  int GpuOfDevice(int device);
+
+  // Waits for the job's turn and for room in the GPU's queue. Returns the time at which the launch goes ahead.
+  int64_t Admit(int gpu);
+  void Submit(Call call);
+  void NoteUnknownLaunch(const char* name) { unknown_launch_.store(name, std::memory_order_relaxed); }
+
+  // A captured launch runs nothing. Other streams can join a capture, so no launch is followed while any is open.
+  void CountCaptures(int change);
+  bool IsCapturing() const { return open_captures_.load(std::memory_order_relaxed) > 0; }
+
+  Link& link() { return link_; }
+  const Cupti& cupti() const { return cupti_; }
+  Records& records() { return records_; }
+  MemoryCap& memory() { return memory_; }
+  SpinClock& spin_clock() { return spin_clock_; }
+
+ private:
+  static constexpr int kMostDevices = 64;
+
+  struct alignas(64) Queue {
+    std::atomic<int64_t> drains_at_ns{0};
+    std::atomic<int64_t> last_cost_ns{0};
+  };
+
+  void WaitForRoom(int gpu);
+  void RunCollector();
+  void FindDevices();
+  int64_t Collect(bool ending);
+  void Publish(const Timeline::Backlogs& backlogs, int64_t now_ns);
+  void PublishMeter();
+
+  Link& link_;
+  const Cupti cupti_;
+  const Driver driver_;
+  Records records_;
+  MemoryCap memory_;
+  SpinClock spin_clock_;
+  Predictions predictions_;
+  EventQueue<Call, 8192> calls_;
+  std::array<Queue, kMaxGpus> queues_;
+  std::array<int, kMostDevices> gpus_;  // By CUDA's device number; set before `devices_found_`.
+  uint32_t devices_wanted_ = 0;         // These three are futexes.
+  uint32_t devices_found_ = 0;
+  uint32_t collections_ = 0;
+  std::atomic<int> threads_waiting_for_room_{0};
+  std::atomic<int> open_captures_{0};
+  std::atomic<bool> stood_down_{false};
+  std::atomic<bool> metered_{true};
+  std::atomic<bool> gave_up_on_devices_{false};
+  std::atomic<bool> used_unknown_gpu_{false};
+  std::atomic<const char*> unknown_launch_{nullptr};
+
+  // Guards what follows, which is the collector's until Finish.
+  std::timed_mutex collecting_;
+  bool finished_ = false;
+  Timeline timeline_;
+  Meter published_meter_ = Meter::kMetered;
+  int64_t housekeeping_at_ns_ = 0;
+};
+
+}  // namespace fairwarp

@@ -1,0 +1,122 @@
+// The way in. cuInit loads the library named by CUDA_INJECTION64_PATH and calls InitializeInjection.
+// No exception may leave this file, and whatever fails, the program runs on.
+#include <cstdlib>
+
+#include "hooks/cuda/hook.h"
+
+namespace fairwarp {
+namespace {
+
+// Calls are found by name, so that those added by a newer CUDA than our headers are seen too.
+constexpr CUpti_CallbackId kMostCallbackIds = 2048;
+// CUPTI_CB_DOMAIN_STATE and its fatal error, which early CUDA 12 lacks.
+constexpr auto kStateDomain = static_cast<CUpti_CallbackDomain>(6);
+constexpr CUpti_CallbackId kFatalError = 1;
+
+Handler handlers[kMostCallbackIds];
+std::atomic<bool> started{false};
+// Never freed, since CUPTI may call back while the process exits.
+std::atomic<Hook*> current{nullptr};
+
+template <typename Action>
+void Guarded(Action action) noexcept {
+  Hook* hook = current.load(std::memory_order_acquire);
+  if (!hook) return;
+  const KeepErrno keep_errno;
+  try {
+    action(*hook);
+  } catch (const std::exception& error) {
+    hook->StandDown(Meter::kHookFault, error.what());
+  }
+}
+
+void CUPTIAPI OnCallback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
+  Guarded([&](Hook& hook) {
+    if (domain == kStateDomain) {
+      hook.StandDown(Meter::kCuptiDetached, hook.cupti().Describe(*static_cast<const CUptiResult*>(data)));
+    } else if (domain == CUPTI_CB_DOMAIN_DRIVER_API && id < kMostCallbackIds && handlers[id] && !hook.IsStoodDown()) {
+      handlers[id](hook, *static_cast<const CUpti_CallbackData*>(data));
+    }
+  });
+}
+
+void CUPTIAPI OnBufferWanted(uint8_t** buffer, size_t* size, size_t* most_records) {
+  *buffer = nullptr;
+  *size = *most_records = 0;
+  Guarded([&](Hook& hook) { hook.records().Lend(buffer, size, most_records); });
+}
+
+void CUPTIAPI OnBufferFilled(CUcontext, uint32_t, uint8_t* buffer, size_t, size_t valid_bytes) {
+  Guarded([&](Hook& hook) {
+    if (!hook.IsStoodDown()) hook.records().Read(hook.cupti(), buffer, valid_bytes);
+  });
+  std::free(buffer);
+}
+
+void EnableCallbacks(const Cupti& cupti, CUpti_SubscriberHandle subscriber) {
+  for (CUpti_CallbackId id = 1; id < kMostCallbackIds; ++id) {
+    const char* full_name = nullptr;
+    if (cupti.get_callback_name(CUPTI_CB_DOMAIN_DRIVER_API, id, &full_name) != CUPTI_SUCCESS || !full_name) continue;
+    std::string_view name = full_name;
+    name = name.substr(0, std::min(name.find("_ptsz"), name.find("_ptds")));
+    handlers[id] = FindLaunchHandler(name);
+    if (!handlers[id]) handlers[id] = FindMemoryHandler(name);
+    if (handlers[id]) cupti.enable_callback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id);
+  }
+  cupti.enable_callback(1, subscriber, kStateDomain, kFatalError);
+}
+
+CUptiResult EnableRecords(const Cupti& cupti) {
+  // The clock has to be set before any kind is enabled.
+  CUptiResult result = cupti.register_clock([]() -> uint64_t { return NowNs(); });
+  if (result == CUPTI_SUCCESS) result = cupti.register_buffers(OnBufferWanted, OnBufferFilled);
+  // Not the plain kernel kind, which would run kernels one at a time.
+  if (result == CUPTI_SUCCESS) result = cupti.enable_activity(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+  if (result != CUPTI_SUCCESS) return result;
+  // One record for a whole graph, not one for each node. Tracing nodes with kernels alone leaks memory in CUPTI 13.0.
+  for (const auto kind : {CUPTI_ACTIVITY_KIND_GRAPH_TRACE, CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMSET}) {
+    cupti.enable_activity(kind);
+  }
+  return CUPTI_SUCCESS;
+}
+
+void Start(Link& link) {
+  const std::optional<Driver> driver = Driver::Load();
+  if (!driver) return link.SetMeter(Meter::kHookFault, "the driver is older than CUDA 11.4");
+  const std::optional<Cupti> cupti = Cupti::Load();
+  if (!cupti) return link.SetMeter(Meter::kNoCupti);
+
+  CUpti_SubscriberHandle subscriber = nullptr;
+  std::string holder;
+  CUptiResult result = cupti->Subscribe(&subscriber, OnCallback, holder);
+  if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) return link.SetMeter(Meter::kCuptiTaken, holder);
+  if (result != CUPTI_SUCCESS) return link.SetMeter(Meter::kCuptiRefused, cupti->Describe(result));
+
+  Hook* hook = current = new Hook(link, *cupti, *driver);
+  // A forked child has neither the collector nor the parent's slot.
+  pthread_atfork(nullptr, nullptr, [] { current = nullptr, started = false; });
+  if (result = EnableRecords(*cupti); result != CUPTI_SUCCESS) {
+    hook->StandDown(Meter::kCuptiRefused, cupti->Describe(result));
+    cupti->unsubscribe(subscriber);
+    return;
+  }
+  hook->StartCollector();
+  EnableCallbacks(*cupti, subscriber);
+  std::atexit([] { Guarded([](Hook& each) { each.Finish(); }); });
+}
+
+}  // namespace
+}  // namespace fairwarp
+
+extern "C" __attribute__((visibility("default"))) int InitializeInjection() {
+  using namespace fairwarp;
+  const KeepErrno keep_errno;
+  Link* link = started.exchange(true) ? nullptr : Link::Current();
+  try {
+    if (link) Start(*link);
+  } catch (const std::exception& error) {
+    link->SetMeter(Meter::kHookFault, error.what());
+    Guarded([&](Hook& hook) { hook.StandDown(Meter::kHookFault, error.what()); });
+  }
+  return 1;
+}

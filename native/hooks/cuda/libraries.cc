@@ -1,0 +1,94 @@
+#include "hooks/cuda/libraries.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+
+namespace fairwarp {
+namespace {
+
+template <typename Function>
+bool Find(void* library, const char* name, Function& function) {
+  function = reinterpret_cast<Function>(dlsym(library, name));
+  return function != nullptr;
+}
+
+// Opening a path when the job already has a copy would load a second one beside it.
+void* OpenCupti() {
+  for (const char* name : {"libcupti.so.13", "libcupti.so.12"}) {
+    if (void* library = dlopen(name, RTLD_LAZY | RTLD_NOLOAD)) return library;
+  }
+  const char* configured = std::getenv("FAIRWARP_CUPTI");
+  const std::string list = configured ? configured : "";
+  for (size_t start = 0, end; start < list.size(); start = end + 1) {
+    end = std::min(list.find(':', start), list.size());
+    void* library = end > start ? dlopen(list.substr(start, end - start).c_str(), RTLD_LAZY | RTLD_LOCAL) : nullptr;
+    if (library) return library;
+  }
+  return nullptr;
+}
+
+// CUpti_SubscriberParams, which CUDA 12's headers lack.
+struct SubscriberNames {
+  size_t size;
+  const char* ours;
+  char* holder;
+  size_t holder_size;
+};
+
+}  // namespace
+
+std::optional<Cupti> Cupti::Load() {
+  Cupti cupti{};
+  void* library = cupti.library = OpenCupti();
+  const bool complete = library && dlsym(library, "cuptiSubscribe") &&
+                        Find(library, "cuptiUnsubscribe", cupti.unsubscribe) &&
+                        Find(library, "cuptiEnableCallback", cupti.enable_callback) &&
+                        Find(library, "cuptiGetCallbackName", cupti.get_callback_name) &&
+                        Find(library, "cuptiGetDeviceId", cupti.get_device_id) &&
+                        Find(library, "cuptiActivityEnable", cupti.enable_activity) &&
+                        Find(library, "cuptiActivityRegisterCallbacks", cupti.register_buffers) &&
+                        Find(library, "cuptiActivityRegisterTimestampCallback", cupti.register_clock) &&
+                        Find(library, "cuptiActivityGetNextRecord", cupti.next_record) &&
+                        Find(library, "cuptiActivityFlushAll", cupti.flush);
+  return complete ? std::optional(cupti) : std::nullopt;
+}
+
+CUptiResult Cupti::Subscribe(CUpti_SubscriberHandle* subscriber, CUpti_CallbackFunc callback,
+                             std::string& holder) const {
+  CUptiResult (*subscribe_by_name)(CUpti_SubscriberHandle*, CUpti_CallbackFunc, void*, SubscriberNames*);
+  if (Find(library, "cuptiSubscribe_v2", subscribe_by_name)) {
+    char name[128] = {};
+    SubscriberNames names = {sizeof names, "Fairwarp", name, sizeof name - 1};
+    const CUptiResult result = subscribe_by_name(subscriber, callback, nullptr, &names);
+    holder = name;
+    return result;
+  }
+  decltype(&cuptiSubscribe) subscribe;
+  Find(library, "cuptiSubscribe", subscribe);
+  return subscribe(subscriber, callback, nullptr);
+}
+
+std::string Cupti::Describe(CUptiResult result) const {
+  decltype(&cuptiGetResultString) describe;
+  const char* text = nullptr;
+  if (Find(library, "cuptiGetResultString", describe)) describe(result, &text);
+  return text ? text : "error " + std::to_string(result);
+}
+
+std::optional<Driver> Driver::Load() {
+  Driver driver{};
+  void* library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  const bool complete =
+      library && Find(library, "cuDeviceGetCount", driver.count_devices) &&
+      Find(library, "cuDeviceGetUuid_v2", driver.get_uuid) &&
+      Find(library, "cuDeviceTotalMem_v2", driver.total_memory) &&
+      Find(library, "cuCtxSetCurrent", driver.set_context) && Find(library, "cuMemFree_v2", driver.free_memory) &&
+      Find(library, "cuMemRelease", driver.release_handle) && Find(library, "cuArrayDestroy", driver.destroy_array) &&
+      Find(library, "cuMipmappedArrayDestroy", driver.destroy_mipmap);
+  return complete ? std::optional(driver) : std::nullopt;
+}
+
+}  // namespace fairwarp

@@ -1,0 +1,45 @@
+// CUPTI and the driver, found at run time so that one build serves CUDA 12 and 13 and shares the job's own CUPTI.
+#pragma once
+
+#include <cupti.h>
+
+#include <optional>
+#include <string>
+
+namespace fairwarp {
+
+struct Cupti {
+  // The copy that the job has loaded, or else the first that loads from the list in FAIRWARP_CUPTI.
+  static std::optional<Cupti> Load();
+
+  // On refusal, `holder` names the tool that has CUPTI, where this version can say.
+  CUptiResult Subscribe(CUpti_SubscriberHandle* subscriber, CUpti_CallbackFunc callback, std::string& holder) const;
+  std::string Describe(CUptiResult result) const;
+
+  void* library;
+  decltype(&cuptiUnsubscribe) unsubscribe;
+  decltype(&cuptiEnableCallback) enable_callback;
+  decltype(&cuptiGetCallbackName) get_callback_name;
+  decltype(&cuptiGetDeviceId) get_device_id;
+  decltype(&cuptiActivityEnable) enable_activity;
+  decltype(&cuptiActivityRegisterCallbacks) register_buffers;
+  decltype(&cuptiActivityRegisterTimestampCallback) register_clock;
+  decltype(&cuptiActivityGetNextRecord) next_record;
+  decltype(&cuptiActivityFlushAll) flush;
+};
+
+// Never to be called inside a CUPTI callback, where the driver may hang.
+struct Driver {
+  static std::optional<Driver> Load();
+
+  CUresult (*count_devices)(int*);
+  CUresult (*get_uuid)(CUuuid*, CUdevice);
+  CUresult (*total_memory)(size_t*, CUdevice);
+  CUresult (*set_context)(CUcontext);
+  CUresult (*free_memory)(CUdeviceptr);
+  CUresult (*release_handle)(CUmemGenericAllocationHandle);
+  CUresult (*destroy_array)(CUarray);
+  CUresult (*destroy_mipmap)(CUmipmappedArray);
+};
+
+}  // namespace fairwarp

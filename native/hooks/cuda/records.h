@@ -1,0 +1,43 @@
+// CUPTI's activity buffers, and what they have brought.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+#include "hooks/cuda/kernel_table.h"
+#include "hooks/cuda/libraries.h"
+#include "hooks/cuda/timeline.h"
+
+namespace fairwarp {
+
+class Records {
+ public:
+  struct Batch {
+    std::vector<Execution> executions;  // Each `gpu` is still CUDA's number for the device.
+    int64_t kernel_count = 0;
+    int64_t kernel_ns = 0;
+    int64_t copied_bytes = 0;
+  };
+
+  // CUPTI keeps a buffer until every record in it has finished, so one is sized to fill in about `period_ns`.
+  void SizeBuffers(int64_t period_ns, int64_t typical_span_ns);
+
+  // These two are CUPTI's callbacks, on any thread.
+  void Lend(uint8_t** buffer, size_t* size, size_t* most_records) const;
+  void Read(const Cupti& cupti, uint8_t* buffer, size_t valid_bytes);
+
+  Batch TakeBatch();
+  std::vector<KernelTotal> TakeKernels();
+
+ private:
+  void Count(const char* name, const Execution& execution, int64_t now_ns);
+
+  std::atomic<size_t> records_per_buffer_{1};
+  std::mutex mutex_;
+  Batch batch_;
+  std::unordered_map<const char*, KernelTotal> kernels_;  // CUPTI gives all records of a kernel the same pointer.
+};
+
+}  // namespace fairwarp

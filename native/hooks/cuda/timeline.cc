@@ -1,0 +1,258 @@
+#include "hooks/cuda/timeline.h"
+
+#include <cmath>
+
+namespace fairwarp {
+namespace {
+
+// How long a record may take after its kernel is known to have ended. It stays under the daemon's longest wait.
+constexpr int64_t kRecordGraceNs = 400 * kMillisecond;
+// With no sign either way, a launch that is this far past its expected end is taken to have lost its record.
+constexpr int64_t kOverdueNs = 3 * kSecond;
+constexpr int64_t kFirstRunOverdueNs = 60 * kSecond;
+// The GPU's clock is converted to ours, and not exactly.
+constexpr int64_t kClockErrorNs = 100 * kMillisecond;
+constexpr int64_t kTurnNs = 2 * kMillisecond;
+// A shorter gap is launch latency, and a longer one is no wait for a turn but for something else.
+constexpr int64_t kShortestWaitNs = 100 * kMicrosecond;
+constexpr int64_t kLongestQueuedNs = 30 * kMillisecond;
+constexpr size_t kMostLaunches = 65536;
+constexpr size_t kMostRemembered = 16384;
+constexpr double kDegradedFraction = 0.02;
+
+bool IsPossible(const Execution& execution, int64_t earliest_ns, int64_t now_ns) {
+  return execution.start_ns > 0 && execution.start_ns > earliest_ns - kClockErrorNs &&
+         execution.end_ns > execution.start_ns && execution.end_ns < now_ns + kClockErrorNs;
+}
+
+}  // namespace
+
+void Timeline::Add(const Call& call) {
+  if (call.kind != Call::kLaunch) {
+    for (auto& [key, stream] : streams_) {
+      const bool waited_for = call.kind == Call::kContextSync || key.stream == call.stream;
+      if (key.context == call.context && waited_for) NoteSync(stream, call);
+    }
+    return;
+  }
+  if (early_.erase(call.correlation) > 0) return;
+  if (launches_in_silence_++ == 0) silent_since_ns_ = call.entered_ns;
+  if (launches_.size() >= kMostLaunches) return;
+  const auto [entry, added] = launches_.try_emplace(call.correlation, Launch{call});
+  if (added) streams_[{call.context, call.stream}].queue.push_back(&entry->second);
+}
+
+void Timeline::NoteSync(Stream& stream, const Call& sync) {
+  for (auto launch = stream.queue.rbegin(); launch != stream.queue.rend() && (*launch)->finished_by_ns == 0; ++launch) {
+    if ((*launch)->call.returned_ns <= sync.entered_ns) (*launch)->finished_by_ns = sync.returned_ns;
+  }
+}
+
+void Timeline::Add(const Execution& execution, int64_t now_ns) {
+  launches_in_silence_ = lost_in_silence_ = silent_since_ns_ = 0;
+  const auto found = launches_.find(execution.correlation);
+  const bool awaited = found != launches_.end() && found->second.call.gpu == execution.gpu &&
+                       (found->second.fate == Fate::kUnknown || found->second.fate == Fate::kEstimated);
+  Launch* launch = awaited ? &found->second : nullptr;
+  const bool timed = IsPossible(execution, launch ? launch->call.entered_ns : now_ns - 3600 * kSecond, now_ns);
+  const int64_t span_ns = timed ? execution.end_ns - execution.start_ns : 0;
+  (timed ? timed_ : untimed_) += 1;
+  if (timed) typical_span_ns_ += (span_ns - typical_span_ns_) / (typical_span_ns_ == 0 ? 1 : 16);
+
+  if (!launch) {
+    // The driver and the device launch kernels of their own, and launches during a capture are not followed.
+    if (early_.size() >= kMostRemembered) early_.clear();
+    early_.insert(execution.correlation);
+    const bool brief = span_ns < kShortKernelNs;
+    if (timed)
+      Emit({execution.start_ns, execution.end_ns, brief ? span_ns : 0, brief ? Claim::kNone : Claim::kShared,
+            execution.gpu});
+    return;
+  }
+  if (timed) {
+    Cost& cost = CostOf(launch->call.cost_key);
+    cost.Measure(span_ns, now_ns);
+    predictions_.Set(launch->call.cost_key, cost.mean_ns());
+  }
+  if (launch->fate == Fate::kEstimated) return;
+  launch->fate = timed ? Fate::kTimed : Fate::kUntimed;
+  launch->start_ns = execution.start_ns;
+  if (timed || launch->finished_by_ns == 0) launch->finished_by_ns = timed ? execution.end_ns : now_ns;
+}
+
+Timeline::Backlogs Timeline::Advance(int64_t now_ns, bool ending) {
+  Backlogs backlogs;
+  for (auto entry = streams_.begin(); entry != streams_.end();) {
+    Stream& stream = entry->second;
+    InferFinishes(stream);
+    GiveUpOnOverdue(stream, now_ns, ending);
+    Retire(stream, now_ns, ending);
+    if (!stream.queue.empty()) Project(stream, backlogs[stream.queue.front()->call.gpu]);
+    const bool disused = stream.queue.empty() && stream.reported_until_ns < now_ns - kSecond;
+    entry = disused ? streams_.erase(entry) : std::next(entry);
+  }
+  Flush();
+  for (; estimated_.size() > kMostRemembered; estimated_.pop_front()) launches_.erase(estimated_.front());
+  if (!ending) Judge(now_ns);
+  return backlogs;
+}
+
+// A stream runs in order, so a launch has ended by the time that a later one starts.
+void Timeline::InferFinishes(Stream& stream) {
+  const Launch* later = nullptr;
+  for (auto entry = stream.queue.rbegin(); entry != stream.queue.rend(); ++entry) {
+    Launch& launch = **entry;
+    if (later && launch.fate != Fate::kTimed && launch.call.returned_ns <= later->call.entered_ns) {
+      const int64_t bound_ns = later->fate == Fate::kTimed ? later->start_ns : later->finished_by_ns;
+      launch.finished_by_ns = launch.finished_by_ns > 0 ? std::min(launch.finished_by_ns, bound_ns) : bound_ns;
+    }
+    if (launch.finished_by_ns > 0) later = &launch;
+  }
+}
+
+void Timeline::GiveUpOnOverdue(Stream& stream, int64_t now_ns, bool ending) {
+  if (stream.queue.empty()) return;
+  const Launch& oldest = *stream.queue.front();
+  const int64_t mean_ns = CostOf(oldest.call.cost_key).mean_ns();
+  const int64_t patience_ns = mean_ns > 0 ? 4 * mean_ns + kOverdueNs : kFirstRunOverdueNs;
+  const int64_t ready_ns = std::max(oldest.call.entered_ns, stream.reported_until_ns);
+  if (!ending && (oldest.finished_by_ns > 0 || now_ns < ready_ns + patience_ns)) return;
+  for (Launch* launch : stream.queue) {
+    if (launch->finished_by_ns == 0 && (ending || launch->call.entered_ns < now_ns - kOverdueNs)) {
+      launch->finished_by_ns = now_ns;
+    }
+  }
+}
+
+void Timeline::Retire(Stream& stream, int64_t now_ns, bool ending) {
+  for (; !stream.queue.empty(); stream.queue.pop_front()) {
+    Launch& launch = *stream.queue.front();
+    const bool missing = launch.fate == Fate::kUnknown;
+    if (launch.finished_by_ns == 0 || (missing && !ending && now_ns < launch.finished_by_ns + kRecordGraceNs)) return;
+    if (launch.fate == Fate::kTimed) {
+      ReportRun(stream, launch, launch.start_ns, launch.finished_by_ns);
+    } else if (meter_ != Meter::kNoRecords) {
+      const int64_t start_ns = std::max(launch.call.entered_ns, stream.reported_until_ns);
+      ReportRun(stream, launch, start_ns, EstimateEnd(stream, start_ns, now_ns));
+    }
+    if (missing) {
+      launch.fate = Fate::kEstimated;
+      estimated_.push_back(launch.call.correlation);
+      lost_ += 1;
+      lost_in_silence_ += launches_in_silence_ > 0;
+    } else {
+      launches_.erase(uint32_t{launch.call.correlation});
+    }
+  }
+}
+
+// The first launch of the stream has no times of its own. Lacking recent ones too, it gets an equal part of the time
+// in which it and the launches that ended with it must have run.
+int64_t Timeline::EstimateEnd(const Stream& stream, int64_t start_ns, int64_t now_ns) {
+  const Launch& launch = *stream.queue.front();
+  const int64_t window_ns = std::max<int64_t>(0, launch.finished_by_ns - start_ns);
+  Cost& cost = CostOf(launch.call.cost_key);
+  if (cost.IsFresh(now_ns))
+    return start_ns + std::min(window_ns, cost.IsShort() ? cost.unstretched_ns() : cost.mean_ns());
+  const auto others = std::partition_point(stream.queue.begin(), stream.queue.end(), [&](const Launch* each) {
+    return each->finished_by_ns > 0 && each->finished_by_ns <= launch.finished_by_ns;
+  });
+  const int64_t span_ns = window_ns / std::max<int64_t>(1, others - stream.queue.begin());
+  cost = cost.IsShort() ? Cost() : cost;
+  cost.Estimate(span_ns);
+  predictions_.Set(launch.call.cost_key, cost.mean_ns());
+  typical_span_ns_ = cost.mean_ns();
+  return start_ns + span_ns;
+}
+
+void Timeline::ReportRun(Stream& stream, const Launch& launch, int64_t start_ns, int64_t end_ns) {
+  const Cost& cost = CostOf(launch.call.cost_key);
+  const int gpu = launch.call.gpu;
+  const int64_t span_ns = end_ns - start_ns;
+  const bool backlogged = launch.call.entered_ns < stream.reported_until_ns;
+  const int64_t ready_ns = std::max(launch.call.entered_ns, stream.reported_until_ns);
+  if (start_ns - ready_ns > kShortestWaitNs) {
+    const bool queued = backlogged && !cost.IsShort() && start_ns - ready_ns < kLongestQueuedNs;
+    Emit({ready_ns, start_ns, 0, queued ? Claim::kQueued : Claim::kWaiting, gpu});
+  }
+  stream.reported_until_ns = std::max(stream.reported_until_ns, end_ns);
+  if (span_ns <= 0) return;
+  if (cost.IsShort()) {
+    const bool stretched = cost.IsStretched(span_ns);
+    Emit({start_ns, end_ns, stretched ? cost.unstretched_ns() : span_ns, stretched ? Claim::kLeftover : Claim::kNone,
+          gpu});
+  } else if (backlogged || launch.fate != Fate::kTimed) {
+    Emit({start_ns, end_ns, 0, Claim::kShared, gpu});
+  } else {
+    // A burst starts with a turn of its own, so an equal split would undercharge it by half a turn on average.
+    Emit({start_ns, end_ns, span_ns <= kTurnNs ? span_ns : kTurnNs / 2, Claim::kShared, gpu});
+  }
+}
+
+// Streams may run side by side, so the GPU is expected to drain when the longest of them does.
+void Timeline::Project(const Stream& stream, Backlog& backlog) {
+  int64_t at_ns = stream.reported_until_ns;
+  int64_t pending_ns = 0;
+  const int64_t since_ns = std::max(at_ns, stream.queue.front()->call.entered_ns);
+  for (const Launch* launch : stream.queue) {
+    const int64_t start_ns = std::max(at_ns, launch->call.entered_ns);
+    at_ns = launch->fate == Fate::kTimed ? launch->finished_by_ns : start_ns + ExpectedNs(*launch);
+    if (launch->finished_by_ns > 0) at_ns = std::min(at_ns, launch->finished_by_ns);
+    pending_ns += std::max<int64_t>(0, at_ns - start_ns);
+  }
+  backlog.since_ns = backlog.since_ns > 0 ? std::min(backlog.since_ns, since_ns) : since_ns;
+  backlog.pending_ns = std::max(backlog.pending_ns, pending_ns);
+  backlog.drains_at_ns = std::max(backlog.drains_at_ns, at_ns);
+}
+
+// Joins neighbours, so that a hundred thousand kernels a second do not make as many spans.
+void Timeline::Emit(const Span& span) {
+  const bool alike =
+      span.gpu == merging_.gpu && span.claim == merging_.claim &&
+      (span.claim == Claim::kNone || (span.claim == Claim::kShared && span.own_ns + merging_.own_ns == 0));
+  if (alike && merging_.end_ns > 0 && span.start_ns >= merging_.start_ns &&
+      span.start_ns <= merging_.end_ns + kShortestWaitNs) {
+    const int64_t overlap_ns = std::max<int64_t>(0, merging_.end_ns - span.start_ns);
+    merging_.own_ns += std::max<int64_t>(0, span.own_ns - overlap_ns);
+    merging_.end_ns = std::max(merging_.end_ns, span.end_ns);
+    return;
+  }
+  Flush();
+  merging_ = span;
+}
+
+void Timeline::Flush() {
+  if (merging_.end_ns > 0) report_(merging_);
+  merging_ = {};
+}
+
+void Timeline::Judge(int64_t now_ns) {
+  const int64_t silence_ns = launches_in_silence_ > 0 ? now_ns - silent_since_ns_ : 0;
+  // Silence alone may be one very long kernel, so it takes work known to have ended, or a great deal of it.
+  const bool silent =
+      (silence_ns > kSecond && lost_in_silence_ >= 8) || (silence_ns > 5 * kSecond && launches_in_silence_ > 256);
+  const double tolerated = std::max(2.0, kDegradedFraction * timed_);
+  if (silent) {
+    meter_ = Meter::kNoRecords;
+  } else if (untimed_ + lost_ > tolerated) {
+    meter_ = untimed_ > lost_ ? Meter::kRecordsUntimed : Meter::kRecordsLost;
+  } else if (timed_ > untimed_ + lost_) {
+    meter_ = Meter::kMetered;
+  }
+  const double kept = std::exp(static_cast<double>(judged_at_ns_ - now_ns) / (2 * kSecond));
+  for (double* count : {&timed_, &untimed_, &lost_}) *count *= kept;
+  judged_at_ns_ = now_ns;
+}
+
+Cost& Timeline::CostOf(uint64_t key) {
+  // A program whose grids change with every input makes keys without end.
+  if (costs_.size() >= kMostRemembered && costs_.count(key) == 0) costs_.clear();
+  return costs_[key];
+}
+
+int64_t Timeline::ExpectedNs(const Launch& launch) {
+  const int64_t mean_ns = CostOf(launch.call.cost_key).mean_ns();
+  return mean_ns > 0 ? mean_ns : launch.call.predicted_ns;
+}
+
+}  // namespace fairwarp
