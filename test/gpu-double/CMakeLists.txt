@@ -1,0 +1,38 @@
+# Test equipment, kept in a folder of its own so that nothing finds it unless LD_LIBRARY_PATH says so.
+if(NOT TARGET cuda-headers)
+  return()
+endif()
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/gpu-double)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/gpu-double)
+set(CMAKE_CXX_VISIBILITY_PRESET default)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+add_compile_options(-Wno-deprecated-declarations -fno-semantic-interposition)
+if(NOT FAIRWARP_SANITIZER)
+  add_compile_options(-O1)
+endif()
+add_link_options(-Wl,-Bsymbolic-functions)
+
+# The fake CUPTI names every call that the real one does.
+file(STRINGS ${CUPTI_INCLUDE_DIR}/cupti_driver_cbid.h ids REGEX "CUPTI_DRIVER_TRACE_CBID_cu")
+list(TRANSFORM ids REPLACE ".*CBID_([A-Za-z0-9_]+) *= *([0-9]+).*" "{\\2, \"\\1\"},")
+list(JOIN ids "\n" ids)
+file(GENERATE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/call_names.inc CONTENT "${ids}\n")
+
+function(fake_library target name version)
+  add_library(${target} SHARED ${ARGN})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} SUFFIX .so.${version})
+endfunction()
+
+fake_library(double-cuda cuda 1 driver.cc driver_launch.cc driver_memory.cc)
+target_link_libraries(double-cuda PUBLIC cuda-headers)
+foreach(major 12 13)
+  fake_library(double-cupti${major} cupti ${major} cupti.cc)
+  target_compile_definitions(double-cupti${major} PRIVATE CUPTI_MAJOR=${major})
+  target_include_directories(double-cupti${major} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(double-cupti${major} PRIVATE double-cuda)
+endforeach()
+fake_library(double-nvml nvidia-ml 1 nvml.cc)
+
+add_executable(gpu-simulator simulator.cc)
+add_executable(gpu-job job.cc)
+target_link_libraries(gpu-job PRIVATE double-cuda)

@@ -1,0 +1,227 @@
+// The fake libcuda: modules, streams, launches, graphs and copies. A kernel's first argument is its cost in
+// nanoseconds, as 64 bits. A context runs the work of all its streams in the order of submission.
+#include <algorithm>
+
+#include "driver.h"
+
+using namespace gpu_double;
+
+struct CUmod_st {
+  std::string ptx;
+};
+
+struct CUfunc_st {
+  std::string name;
+};
+
+struct CUgraph_st {
+  int64_t cost_ns = 0;
+  int spoiled_before = 0;
+};
+
+struct CUgraphExec_st {
+  int64_t cost_ns;
+};
+
+struct CUstream_st {
+  std::atomic<uint64_t> operations{0};  // The context's count when this stream last submitted.
+  CUgraph capture = nullptr;
+};
+
+void CUctx_st::Harvest() {
+  if (unfinished.empty()) return;
+  const int64_t now_ns = NowNs();
+  for (const uint64_t scheduled = Load(shared->scheduled); harvested < scheduled; ++harvested) {
+    const Operation& operation = shared->queue[harvested % kQueueDepth];
+    if (operation.end_ns > now_ns) return;
+    unfinished.front()->start_ns = operation.start_ns;
+    unfinished.front()->end_ns = operation.end_ns;
+    unfinished.pop_front();
+  }
+}
+
+uint64_t CUctx_st::Submit(std::shared_ptr<Work> work, int64_t cost_ns) {
+  std::unique_lock<std::mutex> lock(mutex);
+  while (unfinished.size() == kQueueDepth) {
+    const uint64_t wanted = harvested + kQueueDepth / 16;
+    lock.unlock();
+    WaitFor(wanted);
+    lock.lock();
+  }
+  const uint64_t position = shared->submitted;
+  shared->queue[position % kQueueDepth] = {NowNs(), std::max(cost_ns, kMicrosecond), 0, 0};
+  Store(shared->submitted, position + 1);
+  unfinished.push_back(std::move(work));
+  return position + 1;
+}
+
+void CUctx_st::WaitFor(uint64_t operations) {
+  const bool spins = (flags & CU_CTX_SCHED_MASK) != CU_CTX_SCHED_BLOCKING_SYNC;
+  if (Load(shared->scheduled) < operations) {
+    Add(shared->waiters, 1);
+    ThisProcess().machine->Ring();
+    for (uint32_t news; news = Load(shared->news), Load(shared->scheduled) < operations;) {
+      if (!spins) FutexWait(shared->news, news, kSecond);
+    }
+    Add(shared->waiters, -1);
+  }
+  std::unique_lock<std::mutex> lock(mutex);
+  const int64_t end_ns = harvested < operations ? shared->queue[(operations - 1) % kQueueDepth].end_ns : 0;
+  lock.unlock();
+  for (int64_t left_ns; (left_ns = end_ns - NowNs()) > 0;) {
+    if (!spins) SleepNs(left_ns);
+  }
+  lock.lock();
+  Harvest();
+}
+
+namespace {
+
+bool IsDefault(CUstream stream) { return !stream || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD; }
+
+std::shared_ptr<Work> NewWork(Work::Kind kind, const char* name) {
+  auto work = std::make_shared<Work>();
+  work->kind = kind;
+  work->device = CurrentContext()->device;
+  work->correlation = CurrentCorrelation();
+  work->name = name;
+  return work;
+}
+
+CUresult Enqueue(CUstream stream, Work::Kind kind, const char* name, int64_t cost_ns) {
+  if (!IsDefault(stream) && stream->capture) return stream->capture->cost_ns += cost_ns, CUDA_SUCCESS;
+  const std::shared_ptr<Work> work = NewWork(kind, name);
+  const uint64_t operations = CurrentContext()->Submit(work, cost_ns);
+  if (!IsDefault(stream)) stream->operations = operations;
+  if (Tool* tool = ThisProcess().tool) tool->OnWork(work);
+  return CUDA_SUCCESS;
+}
+
+CUresult Launch(CUfunction function, CUstream stream, void** arguments) {
+  if (!function || !arguments) return CUDA_ERROR_INVALID_VALUE;
+  return Enqueue(stream, Work::kKernel, function->name.c_str(), *static_cast<const int64_t*>(arguments[0]));
+}
+
+CUresult Synchronize(CUstream stream) {
+  if (IsDefault(stream) ? SpoilsCapture() : stream->capture && SpoilsCapture()) {
+    return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  }
+  const CUcontext context = CurrentContext();
+  context->WaitFor(IsDefault(stream) ? Load(context->shared->submitted) : stream->operations.load());
+  return CUDA_SUCCESS;
+}
+
+// Copies have engines of their own, so they take none of the GPU's time. No bytes move.
+CUresult Copy(size_t bytes) {
+  const CUresult result = Synchronize(nullptr);
+  const std::shared_ptr<Work> work = NewWork(Work::kCopy, nullptr);
+  work->bytes = bytes;
+  work->start_ns = NowNs() - kMicrosecond;
+  work->end_ns = NowNs();
+  if (Tool* tool = ThisProcess().tool; tool && result == CUDA_SUCCESS) tool->OnWork(work);
+  return result;
+}
+
+}  // namespace
+
+#define SHAPE unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz, unsigned shared
+#define KERNEL function, gx, gy, gz, bx, by, bz, shared, stream, arguments
+
+extern "C" {
+
+CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+  return Call(CALL(cuModuleLoadData, kNeedsContext, module, image), [&](auto&) {
+    if (!std::strstr(static_cast<const char*>(image), ".entry")) return CUDA_ERROR_INVALID_PTX;
+    return *module = new CUmod_st{static_cast<const char*>(image)}, CUDA_SUCCESS;
+  });
+}
+
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
+  return Call(CALL(cuModuleGetFunction, kNeedsContext, function, module, name), [&](auto&) {
+    if (module->ptx.find(std::string(".entry ") + name) == std::string::npos) return CUDA_ERROR_NOT_FOUND;
+    return *function = new CUfunc_st{name}, CUDA_SUCCESS;
+  });
+}
+
+CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
+  return Call(CALL(cuStreamCreate, kNeedsContext, stream, flags),
+              [&](auto&) { return *stream = new CUstream_st, CUDA_SUCCESS; });
+}
+
+CUresult cuStreamDestroy_v2(CUstream stream) {
+  return Call(CALL(cuStreamDestroy_v2, kNeedsContext, stream), [&](auto&) { return delete stream, CUDA_SUCCESS; });
+}
+
+CUresult cuStreamSynchronize(CUstream stream) {
+  return Call(CALL(cuStreamSynchronize, kNeedsContext, stream), [&](auto&) { return Synchronize(stream); });
+}
+
+CUresult cuCtxSynchronize() {
+  return Call(CUPTI_DRIVER_TRACE_CBID_cuCtxSynchronize, "cuCtxSynchronize", kNeedsContext, 0,
+              [](auto&) { return Synchronize(nullptr); });
+}
+
+CUresult cuLaunchKernel(CUfunction function, SHAPE, CUstream stream, void** arguments, void** extra) {
+  return Call(CALL(cuLaunchKernel, kNeedsContext, KERNEL, extra),
+              [&](auto&) { return Launch(function, stream, arguments); });
+}
+
+CUresult cuLaunchKernel_ptsz(CUfunction function, SHAPE, CUstream stream, void** arguments, void** extra) {
+  return Call(CALL(cuLaunchKernel_ptsz, kNeedsContext, KERNEL, extra),
+              [&](auto&) { return Launch(function, stream, arguments); });
+}
+
+CUresult cuLaunchCooperativeKernel(CUfunction function, SHAPE, CUstream stream, void** arguments) {
+  return Call(CALL(cuLaunchCooperativeKernel, kNeedsContext, KERNEL),
+              [&](auto&) { return Launch(function, stream, arguments); });
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** arguments, void** extra) {
+  return Call(CALL(cuLaunchKernelEx, kNeedsContext, config, function, arguments, extra),
+              [&](auto&) { return config ? Launch(function, config->hStream, arguments) : CUDA_ERROR_INVALID_VALUE; });
+}
+
+CUresult cuLaunchCooperativeKernelMultiDevice(CUDA_LAUNCH_PARAMS* launches, unsigned count, unsigned flags) {
+  return Call(CALL(cuLaunchCooperativeKernelMultiDevice, kNeedsContext, launches, count, flags), [&](auto&) {
+    return count == 1 ? Launch(launches->function, launches->hStream, launches->kernelParams)
+                      : CUDA_ERROR_NOT_SUPPORTED;
+  });
+}
+
+CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode mode) {
+  return Call(CALL(cuStreamBeginCapture_v2, kNeedsContext, stream, mode), [&](auto&) {
+    if (IsDefault(stream) || stream->capture) return CUDA_ERROR_ILLEGAL_STATE;
+    stream->capture = new CUgraph_st{0, ThisProcess().spoiled_captures};
+    ++ThisProcess().open_captures;
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
+  return Call(CALL(cuStreamEndCapture, kNeedsContext, stream, graph), [&](auto&) {
+    if (IsDefault(stream) || !stream->capture) return CUDA_ERROR_ILLEGAL_STATE;
+    --ThisProcess().open_captures;
+    *graph = std::exchange(stream->capture, nullptr);
+    return Check((*graph)->spoiled_before == ThisProcess().spoiled_captures, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+  });
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec* runnable, CUgraph graph, unsigned long long flags) {
+  return Call(CALL(cuGraphInstantiateWithFlags, kNeedsContext, runnable, graph, flags),
+              [&](auto&) { return *runnable = new CUgraphExec_st{graph->cost_ns}, CUDA_SUCCESS; });
+}
+
+CUresult cuGraphLaunch(CUgraphExec graph, CUstream stream) {
+  return Call(CALL(cuGraphLaunch, kNeedsContext, graph, stream),
+              [&](auto&) { return Enqueue(stream, Work::kGraph, "graph node", graph->cost_ns); });
+}
+
+CUresult cuMemcpyHtoD_v2(CUdeviceptr to, const void* from, size_t bytes) {
+  return Call(CALL(cuMemcpyHtoD_v2, kNeedsContext, to, from, bytes), [&](auto&) { return Copy(bytes); });
+}
+
+CUresult cuMemcpyDtoH_v2(void* to, CUdeviceptr from, size_t bytes) {
+  return Call(CALL(cuMemcpyDtoH_v2, kNeedsContext, to, from, bytes), [&](auto&) { return Copy(bytes); });
+}
+
+}  // extern "C"
