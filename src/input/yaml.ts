@@ -9,6 +9,11 @@ const REMEDIES: Record<string, string> = {
   TAB_AS_INDENT: "Indent with spaces.",
   BLOCK_AS_IMPLICIT_KEY: 'Check the indentation, and put quotes round text that holds ": ".',
 };
+/** What comes along with pasted text, and would get a baffling message from the parser. */
+const STRAYS: [start: string, message: string][] = [
+  ["```", "a code fence is not part of the file. Remove the lines that start with ```."],
+  ["//", "a comment cannot start with //. Remove it, or start it with #."],
+];
 
 /** Watches the depth as it parses, so that endless brackets are refused at once. */
 function* tokensOf(source: Source, maxDepth: number): Generator<CST.Token> {
@@ -27,6 +32,8 @@ function onlyDocument(source: Source, maxDepth: number): Document.Parsed {
   const documents = [...composer.compose(tokensOf(source, maxDepth), true, source.text.length)];
   const [fault] = documents.flatMap((document) => document.errors);
   if (fault) {
+    const stray = STRAYS.find(([start]) => source.text.startsWith(start, fault.pos[0]));
+    if (stray) throw errorAt(source, fault.pos[0], stray[1]);
     const remedy = REMEDIES[fault.code] ?? "Check the indentation, quotes, commas and brackets.";
     throw errorAt(source, fault.pos[0], `${printable(fault.message.slice(0, 200))}. ${remedy}`);
   }

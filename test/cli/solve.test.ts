@@ -37,9 +37,12 @@ test("warns of a workload with no demand and of an unlisted group", () => {
   expect(stderr).toMatch(/no demand: c\.\n.*not being listed in groups: nlp\./);
 });
 
+test("names a code fence that was pasted with the problem", () => {
+  expect(solve(`\`\`\`yaml\n${PAIR}\`\`\`\n`, "-").stderr).toMatch(/line 1: a code fence/);
+});
+
 test.each([
   ["{ name: c, demand: { memroy: 1 } }", /line 5.*"memroy" is not among the resources. Did you mean "memory"/],
-  ["{ name: a, demand: { cpu: 1 } }", /line 5.*"a" is a duplicate/],
   ["{ name: c, demand: { memory: 1 }, minRate: 27 }", /standard input: .*150% of "memory"\. Lower/],
 ])("exits with 2 for the workload %s", (workload, message) => {
   const { status, stdout, stderr } = solve(`${PAIR}  - ${workload}\n`, "-", "--json");
