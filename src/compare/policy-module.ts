@@ -1,13 +1,18 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
+import { createContext, Script } from "node:vm";
 import { guarded } from "../control/guard.js";
 import { createPolicy, isPolicyName } from "../control/policies.js";
-import type { CustomPolicy, CustomPolicyFactory, PolicyFactory, PolicyOptions } from "../control/policy.js";
-import { InputError, messageOf } from "../model/errors.js";
+import type { CustomPolicy, CustomPolicyFactory, PolicyFactory, PolicyOptions, PolicyPlan } from "../control/policy.js";
+import { codeOf, InputError, messageOf } from "../model/errors.js";
 import { quoted } from "../model/text.js";
 
 const NAME_PATTERN = /^[\w][\w.+-]{0,39}$/;
+/** Well inside the two seconds after which every control lapses. */
+const LONGEST_DECISION_MS = 1000;
+/** A policy that hangs is not asked again for this long, or the daemon would do little else than wait for it. */
+const REST_SECONDS = 60;
 
 /** Whether a policy is given as a module's path, and not as a built-in name. */
 export function isPolicyModule(nameOrPath: string): boolean {
@@ -23,7 +28,28 @@ export async function loadPolicyModule(path: string, onFault: (message: string) 
   return (options) => {
     const policy = instanceOf(create, options, path);
     const fault = (message: string): void => onFault(`The policy in ${quoted(path)} failed: ${message}`);
-    return { name: policy.name, options, decide: guarded(policy, createPolicy("fea", options), fault) };
+    return { name: policy.name, options, decide: guarded(timeLimited(policy), createPolicy("fea", options), fault) };
+  };
+}
+
+/** Running a script is the one way to interrupt a loop that never ends. It is no sandbox. */
+function timeLimited(policy: CustomPolicy): CustomPolicy {
+  const context = createContext();
+  const script = new Script("decide()");
+  let restsUntilSeconds = -Infinity;
+  return {
+    name: policy.name,
+    decide(snapshot): PolicyPlan {
+      const { atSeconds } = snapshot;
+      context.decide = (): PolicyPlan => policy.decide(snapshot);
+      try {
+        if (atSeconds >= restsUntilSeconds) return script.runInContext(context, { timeout: LONGEST_DECISION_MS });
+      } catch (error) {
+        if (codeOf(error) !== "ERR_SCRIPT_EXECUTION_TIMEOUT") throw error;
+        restsUntilSeconds = atSeconds + REST_SECONDS;
+      }
+      throw new Error(`decide took more than ${LONGEST_DECISION_MS} ms.`);
+    },
   };
 }
 

@@ -17,7 +17,7 @@ export function guarded(
     try {
       return checkedPlan(policy.decide(copyOf(snapshot)), snapshot);
     } catch (error) {
-      onFault(messageOf(error));
+      onFault(error instanceof Error || typeof error === "string" ? messageOf(error) : "it threw what is no Error.");
       return fallback.decide(snapshot);
     }
   };
