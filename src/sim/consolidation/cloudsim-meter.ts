@@ -1,0 +1,90 @@
+import { wattsAt } from "../../schedule/consolidation/machine.js";
+import { type Clock, type Meter, Totals } from "./meter.js";
+import { MIGRATION_OVERHEAD, type Server, type Vm } from "./server.js";
+
+/** A server's state in MIPS at the last refresh. */
+class Reading {
+  /** CloudSim starts every host as active, so one that is never used counts as one shutdown. */
+  isActive = true;
+  isViolating = false;
+  load = 0;
+  demand = 0;
+  unmet = 0;
+  migrationLoss = 0;
+}
+
+/**
+ * CloudSim's books. All hosts are refreshed together, at each decision and whenever a migration ends. SLA figures hold
+ * until the next refresh, energy is the mean of the two ends, and a host with no load at the first end draws nothing.
+ */
+export class CloudSimMeter implements Meter {
+  readonly totals: Totals = new Totals();
+  private readonly readings: Reading[];
+  private refreshedSeconds = 0;
+
+  constructor(
+    private readonly servers: readonly Server[],
+    private readonly clock: Clock,
+  ) {
+    this.readings = servers.map(() => new Reading());
+  }
+
+  settle(): void {
+    const seconds = this.clock.nowSeconds - this.refreshedSeconds;
+    if (seconds === 0) return;
+    this.refreshedSeconds = this.clock.nowSeconds;
+    const { totals } = this;
+    for (const server of this.servers) {
+      const reading = this.readings[server.id]!;
+      const startLoad = reading.load;
+      if (startLoad > 0) this.hold(server, reading, seconds);
+      this.measure(server);
+      if (startLoad === 0) continue;
+      totals.joules += (seconds * (wattsAt(server.kind, startLoad) + wattsAt(server.kind, reading.load))) / 2;
+    }
+  }
+
+  measure(server: Server): void {
+    const reading = this.readings[server.id]!;
+    if (!reading.isActive && !server.isOn) return;
+    const { progress } = this.clock;
+    const { capacity, coreCapacity } = server.kind;
+    const usable = (vm: Vm): number => Math.min(vm.mipsAt(progress), coreCapacity);
+    const kept = (vm: Vm): number => (vm.isBeingCopied ? 1 - MIGRATION_OVERHEAD : 1);
+    let receiving = 0;
+    for (const vm of server.incoming) receiving += MIGRATION_OVERHEAD * usable(vm);
+    let asked = receiving;
+    for (const vm of server.vms) asked += kept(vm) * usable(vm);
+    const scale = Math.min(1, capacity / asked);
+
+    reading.load = receiving * scale;
+    reading.demand = reading.unmet = reading.migrationLoss = 0;
+    // An incoming VM's whole demand is set against the tenth that it gets, so receiving always counts as a violation.
+    reading.isViolating = receiving > 0 || scale < 1;
+    for (const vm of server.vms) {
+      const demand = vm.mipsAt(progress);
+      const granted = scale < 1 ? Math.floor(kept(vm) * usable(vm) * scale) : kept(vm) * usable(vm);
+      reading.load += granted / kept(vm);
+      reading.demand += demand;
+      reading.unmet += demand - granted;
+      if (vm.isBeingCopied) reading.migrationLoss += demand - granted;
+      if (demand > coreCapacity) reading.isViolating = true;
+    }
+    if (reading.isActive && reading.load === 0) this.totals.shutdowns++;
+    reading.isActive = reading.load > 0;
+  }
+
+  loadOf(server: Server): number {
+    return this.readings[server.id]!.load;
+  }
+
+  private hold(server: Server, reading: Reading, seconds: number): void {
+    const { totals } = this;
+    totals.activeSeconds += seconds;
+    totals.capacityWork += server.kind.capacity * seconds;
+    if (reading.isViolating) totals.violatingSeconds += seconds;
+    totals.demandedWork += reading.demand * seconds;
+    totals.unmetWork += reading.unmet * seconds;
+    totals.migrationLossWork += reading.migrationLoss * seconds;
+  }
+}

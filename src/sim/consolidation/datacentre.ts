@@ -1,0 +1,147 @@
+import type { Engine } from "../engine.js";
+import { CloudSimMeter } from "./cloudsim-meter.js";
+import { type Load, PERIOD_SECONDS } from "./load.js";
+import { type Clock, type Meter, PhysicalMeter } from "./meter.js";
+import type { Server, Vm } from "./server.js";
+
+/** Half of a 1 Gbit/s link. */
+const MIGRATION_MIB_A_SECOND = 62.5;
+const WAKING_SECONDS = 30;
+
+function removeFrom(vms: Vm[], vm: Vm): void {
+  vms.splice(vms.indexOf(vm), 1);
+}
+
+/** The hosts and VMs as they really are. It is the one place that acts on a plan, and it checks each move again. */
+export class DataCentre implements Clock {
+  readonly meter: Meter;
+  migrations = 0;
+  /** Moves that were planned on a view that had gone stale. */
+  refusedMigrations = 0;
+  /** Only under CloudSim's conventions do VMs end. */
+  readonly endedVms: Set<Vm> = new Set();
+  private period = -1;
+  private readonly sample: Float64Array;
+
+  constructor(
+    readonly servers: readonly Server[],
+    readonly vms: readonly Vm[],
+    private readonly load: Load,
+    private readonly engine: Engine,
+    private readonly cloudsim: boolean,
+  ) {
+    this.meter = cloudsim ? new CloudSimMeter(servers, this) : new PhysicalMeter(servers, this);
+    this.sample = new Float64Array(vms.length);
+    load.nextSample(this.sample);
+    for (const [id, vm] of vms.entries()) {
+      vm.endMips = this.sample[id]! * vm.type.mips;
+      // After the first placement CloudSim's VMs ask for no memory.
+      if (cloudsim) vm.memory *= 1e-9;
+    }
+  }
+
+  get nowSeconds(): number {
+    return this.engine.nowSeconds;
+  }
+
+  get progress(): number {
+    return this.nowSeconds / PERIOD_SECONDS - this.period;
+  }
+
+  /** Moves every VM on to its next sample. The last sample holds to the end. */
+  advanceLoad(): void {
+    const { vms, sample } = this;
+    this.period++;
+    if (this.period + 1 < this.load.sampleCount) this.load.nextSample(sample);
+    for (let id = 0; id < vms.length; id++) {
+      const vm = vms[id]!;
+      const { history } = vm;
+      vm.startMips = vm.endMips;
+      vm.endMips = sample[id]! * vm.type.mips;
+      for (let age = history.length - 1; age > 0; age--) history[age] = history[age - 1]!;
+    }
+  }
+
+  /** Brings the books up to date, and has every host report. */
+  takeStock(): void {
+    const { meter, progress } = this;
+    if (this.cloudsim) this.endIdleVms();
+    for (const server of this.servers) {
+      if (!server.isOn && !server.view.isAwake && !server.view.closed && !this.cloudsim) continue;
+      meter.settle(server);
+      meter.measure(server);
+      server.report(progress);
+    }
+  }
+
+  /** Accepts the move, unless the VM or the destination is no longer as the planner thought. */
+  migrate(vm: Vm, from: Server, to: Server): void {
+    if (!this.cloudsim) {
+      if (vm.server !== from || vm.migrations > 0 || !to.hasRoomFor(vm, this.progress)) {
+        this.refusedMigrations++;
+        return;
+      }
+      if (!to.isOn) {
+        to.readySeconds = this.nowSeconds + WAKING_SECONDS;
+        this.engine.at(to.readySeconds, () => this.copyWaiting(to.incoming));
+      }
+    }
+    this.migrations++;
+    this.change(vm.server, to, () => {
+      vm.migrations++;
+      if (!this.cloudsim) vm.destination = to;
+      to.incoming.push(vm);
+    });
+    if (this.cloudsim) this.copy(vm, to);
+    else this.copyWaiting([vm]);
+  }
+
+  /** A host sends one VM at a time, and receives one. */
+  private copyWaiting(vms: readonly Vm[]): void {
+    for (const vm of vms) {
+      const to = vm.destination;
+      if (to && !vm.server.isSending && !to.isReceiving && to.readySeconds <= this.nowSeconds) this.copy(vm, to);
+    }
+  }
+
+  private copy(vm: Vm, to: Server): void {
+    this.change(vm.server, to, () => {
+      vm.isBeingCopied = vm.server.isSending = to.isReceiving = true;
+    });
+    this.engine.after(vm.type.memoryMib / MIGRATION_MIB_A_SECOND, () => this.arrive(vm, to));
+  }
+
+  private arrive(vm: Vm, to: Server): void {
+    const from = vm.server;
+    this.change(from, to, () => {
+      removeFrom(from.vms, vm);
+      removeFrom(to.incoming, vm);
+      to.vms.push(vm);
+      vm.server = to;
+      vm.destination = null;
+      vm.isBeingCopied = --vm.migrations > 0;
+      from.isSending = to.isReceiving = false;
+    });
+    this.copyWaiting(from.vms);
+    this.copyWaiting(to.incoming);
+  }
+
+  private change(from: Server, to: Server, action: () => void): void {
+    const { meter } = this;
+    meter.settle(from);
+    meter.settle(to);
+    action();
+    meter.measure(from);
+    meter.measure(to);
+  }
+
+  /** CloudSim takes a VM that asks for no CPU at all to have finished. It judges a core by the demand of the moment. */
+  private endIdleVms(): void {
+    for (const vm of this.vms) {
+      vm.coreNeed = vm.mipsAt(this.progress);
+      if (vm.coreNeed > 0 || vm.migrations > 0 || this.endedVms.has(vm)) continue;
+      removeFrom(vm.server.vms, vm);
+      this.endedVms.add(vm);
+    }
+  }
+}
