@@ -51,3 +51,13 @@ export function listFlag(text: string): string[] {
 export function orNone<T>(parse: FlagParser<T>): FlagParser<T | null> {
   return (text) => (/^(none|unlimited|infinite)$/i.test(text.trim()) ? null : parse(text));
 }
+
+/** One or more of some names, separated by commas, or "all". */
+export function choicesFlag<Name extends string>(names: readonly Name[]): FlagParser<Name[]> {
+  return (text) => {
+    const chosen = [...new Set(listFlag(text.toLowerCase()))];
+    if (chosen.join() === "all") return [...names];
+    if (chosen.length > 0 && chosen.every((item) => names.includes(item as Name))) return chosen as Name[];
+    throw new InvalidArgumentError(`Choose from ${names.join(", ")}, or all.`);
+  };
+}

@@ -2,7 +2,7 @@
 import { groupBy, sumOf } from "../model/statistics.js";
 import type { Bid } from "./backfill.js";
 import type { Misfit, NeverFits, Start, WaitReason } from "./plan.js";
-import { askOf, askOfPlaced, capacityOf, fits, type Room, shortagesOf, withoutMemory } from "./room.js";
+import { askOf, askOfPlaced, capacityOf, fits, hasBasics, type Room, shortagesOf, withoutMemory } from "./room.js";
 import type { Machine, PlacedJob, QueueJob, QueueSnapshot, Reservation } from "./snapshot.js";
 import { type Request, secondsLeftOf, Timeline } from "./timeline.js";
 import { Accounts } from "./users.js";
@@ -64,6 +64,15 @@ export class Pool {
     this.reservations = new Map(current.map((reservation) => [reservation.id, reservation]));
     this.vacantRooms = new Map(this.timelines.map((timeline) => [timeline, vacantRoomOf(timeline.machine)]));
     this.nowSeconds = nowSeconds;
+  }
+
+  /** A quick test: whether every machine lacks a slot, cores or memory for the job, and runs nothing below it. */
+  shutsOut({ needs, priority, reservation }: QueueJob): boolean {
+    if (reservation !== null) return false;
+    for (const { settled, lowestPriority } of this.timelines) {
+      if (lowestPriority < priority || hasBasics(settled, 1, needs)) return false;
+    }
+    return true;
   }
 
   /** The job's requests on the machines that are large enough for it, or why there is none. */

@@ -1,4 +1,4 @@
-// What the planner answers. It is all plain JSON, so it can be stored or sent as it is.
+// What the planner answers. Its reasons are plain JSON, so they can be stored or sent as they are.
 import type { PreemptMode, UserLimits } from "./snapshot.js";
 
 export interface Start {
@@ -67,7 +67,7 @@ export interface QueuePlan {
   resumes: string[];
   starts: Start[];
   /** By job id and in queue order, for every job that stays waiting or suspended. Jobs may share one reason object. */
-  waits: Map<string, WaitReason>;
+  readonly waits: Map<string, WaitReason>;
   conflicts: ReservationConflict[];
   /** When to plan again even if nothing happens. Always later than now. */
   nextPlanAtSeconds: number | null;

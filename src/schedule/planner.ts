@@ -8,7 +8,7 @@ import { cooledAtSeconds, Preemptor, preempt, protectedUntilSeconds } from "./pr
 import { fits, lesserOf, type Room } from "./room.js";
 import type { Needs, QueueJob, QueueSnapshot } from "./snapshot.js";
 import { type Offer, Spreader } from "./spreading.js";
-import { victimMethod } from "./victims/methods.js";
+import { type VictimMethod, victimMethod } from "./victims/methods.js";
 
 export function planQueue(snapshot: QueueSnapshot, nowSeconds: number): QueuePlan {
   return new Pass(snapshot, nowSeconds).run();
@@ -27,7 +27,7 @@ function offersOf(bids: readonly Bid[], roomOf: (bid: Bid) => Room): Offer[] {
   for (const bid of bids) {
     const room = roomOf(bid);
     const outlook = fits(bid.request.ask, room) ? bid.timeline.outlook(bid.request, room) : null;
-    if (outlook && "room" in outlook) offers.push({ ...bid, room: outlook.room });
+    if (outlook && "room" in outlook) offers.push({ timeline: bid.timeline, request: bid.request, room: outlook.room });
   }
   return offers;
 }
@@ -56,19 +56,25 @@ function areAlike(first: QueueJob, second: QueueJob): boolean {
   );
 }
 
+function isFresh(job: QueueJob): boolean {
+  return job.preemptions === 0 && !("state" in job);
+}
+
 class Pass {
   private readonly snapshot: QueueSnapshot;
   private readonly nowSeconds: number;
   private readonly pool: Pool;
   private readonly spreader: Spreader;
+  private readonly method: VictimMethod;
   private readonly preemptor: Preemptor;
   private readonly lastBlockedByUser: Map<string, { job: QueueJob; reason: WaitReason }> = new Map();
   private holdsLeft: number;
-  private readonly plan: QueuePlan = {
+  /** In queue order. A job that plainly cannot start has its reason worked out only if someone asks. */
+  private readonly waiters: Array<{ job: QueueJob; reason: WaitReason | null }> = [];
+  private readonly plan: Omit<QueuePlan, "waits"> = {
     preemptions: [],
     resumes: [],
     starts: [],
-    waits: new Map(),
     conflicts: [],
     nextPlanAtSeconds: null,
   };
@@ -78,14 +84,15 @@ class Pass {
     this.nowSeconds = nowSeconds;
     this.pool = new Pool(snapshot, nowSeconds);
     this.spreader = new Spreader(snapshot);
-    this.preemptor = new Preemptor(victimMethod(snapshot.settings.preemption));
+    this.method = victimMethod(snapshot.settings.preemption);
+    this.preemptor = new Preemptor(this.method);
     this.holdsLeft = snapshot.settings.holdDepth;
   }
 
   run(): QueuePlan {
     const { snapshot, plan } = this;
     for (const timeline of this.pool.timelines) {
-      const clearing = clearReservations(timeline, victimMethod(snapshot.settings.preemption));
+      const clearing = clearReservations(timeline, this.method);
       plan.preemptions.push(...clearing.preemptions);
       plan.conflicts.push(...clearing.conflicts);
       this.wakeAt(clearing.wakeAtSeconds);
@@ -93,30 +100,46 @@ class Pass {
     const order = new QueueOrder(snapshot, this.pool.accounts, this.nowSeconds);
     const suspended = snapshot.placed.filter((job) => job.state === "suspended");
     order.forEach([...suspended, ...snapshot.waiting], (job) => this.consider(job));
-    if (plan.waits.size > 0) {
+    if (this.waiters.length > 0) {
       this.wakeAt(order.wakeAtSeconds);
       this.wakeAt(snapshot.placed.map((job) => protectedUntilSeconds(job, snapshot.settings)));
     }
-    return plan;
+    let waits: QueuePlan["waits"] | undefined;
+    const explain = (): QueuePlan["waits"] => this.explainWaits();
+    return {
+      ...plan,
+      get waits(): QueuePlan["waits"] {
+        waits ??= explain();
+        return waits;
+      },
+    };
   }
 
   private consider(job: QueueJob): void {
-    const isFresh = job.preemptions === 0 && !("state" in job);
+    const isShutOut = this.holdsLeft === 0 && isFresh(job) && this.pool.shutsOut(job);
+    const reason = isShutOut ? null : this.startOrExplain(job);
+    if (isShutOut || reason) this.waiters.push({ job, reason });
+  }
+
+  /** Room only shrinks once a job has been shut out, so trying it again after the pass cannot start it. */
+  private explainWaits(): QueuePlan["waits"] {
+    const waits: QueuePlan["waits"] = new Map();
+    for (const { job, reason } of this.waiters) waits.set(job.id, reason ?? this.startOrExplain(job)!);
+    return waits;
+  }
+
+  private startOrExplain(job: QueueJob): WaitReason | null {
     const last = this.lastBlockedByUser.get(job.user);
-    if (isFresh && last && areAlike(job, last.job)) {
-      this.plan.waits.set(job.id, last.reason);
-      return;
-    }
+    if (isFresh(job) && last && areAlike(job, last.job)) return last.reason;
     const reason = this.cooling(job) ?? this.findRoom(job);
-    if (!reason) return;
-    this.plan.waits.set(job.id, reason);
-    if (!isFresh || reason.kind === "clearing") return;
+    if (!reason || !isFresh(job) || reason.kind === "clearing") return reason;
     // The next one has no room held, so the start expected for this one says nothing about its own.
     const isEstimate = "expectedStartSeconds" in reason && reason.kind !== "reservation-not-started";
     this.lastBlockedByUser.set(job.user, {
       job,
       reason: isEstimate ? ({ ...reason, expectedStartSeconds: null } as WaitReason) : reason,
     });
+    return reason;
   }
 
   private cooling(job: QueueJob): WaitReason | null {

@@ -60,7 +60,7 @@ function bytesOn(gpu: Gpu, needs: Needs): number {
   return needs.exclusive && needs.gpus > 0 && needs.gpuMemoryBytes === 0 ? wholeCardBytes(gpu) : needs.gpuMemoryBytes;
 }
 
-export function acceptsModel(needs: Needs, gpu: Gpu): boolean {
+function acceptsModel(needs: Needs, gpu: Gpu): boolean {
   return !needs.gpuModels?.length || needs.gpuModels.includes(gpu.model);
 }
 
@@ -92,7 +92,10 @@ export function askOf(needs: Needs, machine: Machine, reservation?: Reservation)
 export function askOfPlaced(job: PlacedJob, machine: Machine, reservation?: Reservation): Ask {
   const held = job.needs.gpuOptional ? [] : job.gpuUuids;
   const gpuBytes = machine.gpus.map((gpu) => (held.includes(gpu.uuid) ? bytesOn(gpu, job.needs) : Infinity));
-  return { ...askOf(job.needs, machine, reservation), gpus: gpuBytes.filter(Number.isFinite).length, gpuBytes };
+  return Object.assign(askOf(job.needs, machine, reservation), {
+    gpus: gpuBytes.filter(Number.isFinite).length,
+    gpuBytes,
+  });
 }
 
 export function withoutMemory(ask: Ask): Ask {
@@ -101,8 +104,8 @@ export function withoutMemory(ask: Ask): Ask {
 
 export function demandOf(ask: Ask, gpus: readonly number[]): Room {
   const demand = [ask.slots, ask.cores, ask.memoryBytes];
-  for (const [gpu, bytes] of ask.gpuBytes.entries()) {
-    if (gpus.includes(gpu)) demand.push(bytes, ask.seats);
+  for (let gpu = 0; gpu < ask.gpuBytes.length; gpu++) {
+    if (gpus.includes(gpu)) demand.push(ask.gpuBytes[gpu]!, ask.seats);
     else demand.push(0, 0);
   }
   return demand;
@@ -151,13 +154,13 @@ export function fittingGpus(ask: Ask, room: Room): number[] {
   return gpus;
 }
 
+/** Whether there is room, leaving GPUs aside. */
+export function hasBasics(room: Room, slots: number, { cores, memoryBytes }: Ask | Needs): boolean {
+  return slots <= room[SLOTS]! && isEnough(room[CORES]!, cores) && isEnough(room[MEMORY]!, memoryBytes);
+}
+
 export function fits(ask: Ask, room: Room): boolean {
-  return (
-    ask.slots <= room[SLOTS]! &&
-    isEnough(room[CORES]!, ask.cores) &&
-    isEnough(room[MEMORY]!, ask.memoryBytes) &&
-    (ask.gpus === 0 || fittingGpus(ask, room).length >= ask.gpus)
-  );
+  return hasBasics(room, ask.slots, ask) && (ask.gpus === 0 || fittingGpus(ask, room).length >= ask.gpus);
 }
 
 export function shortagesOf(ask: Ask, room: Room): Shortage[] {

@@ -1,8 +1,8 @@
 // The placement rule on machines whose time is shared, where a crowded or busy device is worth less.
 import type { Bid } from "./backfill.js";
-import { type Kind, mixOf, Placer } from "./placement.js";
+import { type Placer, placementRule } from "./placement.js";
 import { fittingGpus, gpuMemoryAt, type Room, SLOTS, takesWholeMachine } from "./room.js";
-import type { QueueSnapshot } from "./snapshot.js";
+import type { Machine, QueueSnapshot } from "./snapshot.js";
 import type { Timeline } from "./timeline.js";
 
 /** In stranded GPUs: what it costs to join one more job, or a fully busy device or machine. */
@@ -25,7 +25,7 @@ export class Spreader {
   private readonly snapshot: QueueSnapshot;
   private readonly sharersByUuid: Map<string, number> = new Map();
   private readonly placers: Map<Timeline, Placer> = new Map();
-  private mix: Kind[] | undefined;
+  private rule: ((machine: Machine) => Placer) | undefined;
 
   constructor(snapshot: QueueSnapshot) {
     this.snapshot = snapshot;
@@ -81,8 +81,8 @@ export class Spreader {
 
   private placerOf(timeline: Timeline): Placer {
     const { placed, waiting } = this.snapshot;
-    this.mix ??= mixOf([...placed, ...waiting.slice(0, MIX_SAMPLE)].map((job) => job.needs));
-    if (!this.placers.has(timeline)) this.placers.set(timeline, new Placer(timeline.machine, this.mix));
+    this.rule ??= placementRule([...placed, ...waiting.slice(0, MIX_SAMPLE)].map((job) => job.needs));
+    if (!this.placers.has(timeline)) this.placers.set(timeline, this.rule(timeline.machine));
     return this.placers.get(timeline)!;
   }
 }

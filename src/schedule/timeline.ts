@@ -79,9 +79,11 @@ export class Timeline {
   readonly reservations: Reservation[];
   /** The jobs that were running or paused when the pass began, and have not been preempted in it. */
   running: PlacedJob[];
+  /** Of those that were running when the pass began. */
+  readonly lowestPriority: number;
   stays: Stay[] = [];
   /** How long it would take to suspend everything here. */
-  readonly swapOutSeconds: number;
+  swapOutSeconds: number;
   private readonly unusedByReservation: Map<string, Room> = new Map();
 
   constructor(
@@ -98,6 +100,7 @@ export class Timeline {
     this.free = [...this.capacity];
     this.settled = [...this.capacity];
     this.running = placed.filter((job) => job.state === "running" || job.state === "paused");
+    this.lowestPriority = this.running.reduce((lowest, job) => Math.min(lowest, job.priority), Infinity);
     this.swapOutSeconds = sumOf(placed, (job) => (job.state === "suspended" ? 0 : suspendSeconds(job, settings.swap)));
     this.reservations = reservations.filter((reservation) => reservation.startSeconds <= nowSeconds);
     this.openings = reservations
@@ -162,6 +165,7 @@ export class Timeline {
   grant(request: Request, gpus: readonly number[], startsNow: boolean): void {
     const taken = this.addJob(request.job, demandOf(request.ask, gpus), this.nowSeconds + request.runSeconds);
     if (!startsNow) addTo(this.free, taken);
+    this.swapOutSeconds += suspendSeconds(request.job, this.settings.swap);
   }
 
   holdFor(request: Request, gpus: readonly number[], atSeconds: number): void {
@@ -199,7 +203,7 @@ export class Timeline {
     if (job.preempt === "never") return opening.freeIfCleared;
     // Starting a job only to send it away again would waste more than it gained.
     const noticeSeconds = job.preempt === "suspend" ? suspendSeconds(job, this.settings.swap) : job.graceSeconds;
-    if (secondsLeft <= 2 * noticeSeconds + this.swapOutSeconds) return opening.free;
+    if (secondsLeft <= 2 * (noticeSeconds + this.swapOutSeconds)) return opening.free;
     return opening.freeIfCleared.map((amount, at) => (this.preemptionFrees(job, at) ? Infinity : amount));
   }
 
@@ -254,8 +258,8 @@ export class Timeline {
     this.charge(stay, 1, true);
     for (const opening of this.openings) {
       if (!standsIn(stay, opening)) continue;
-      for (const [at, amount] of stay.demand.entries()) {
-        if (!stay.job || !this.preemptionFrees(stay.job, at)) opening.freeIfCleared[at]! -= amount;
+      for (let at = 0; at < stay.demand.length; at++) {
+        if (!stay.job || !this.preemptionFrees(stay.job, at)) opening.freeIfCleared[at]! -= stay.demand[at]!;
       }
     }
   }

@@ -1,0 +1,56 @@
+import { type Command, Option } from "commander";
+import { Random } from "../../../model/random.js";
+import { generateNodes, generatePods } from "../../../sim/packing/generate.js";
+import { PACKING_POLICIES, type PackingPolicy } from "../../../sim/packing/policies.js";
+import { packingCsv, packingReport, packingText, studyPacking } from "../../../sim/packing/study.js";
+import { readNodes, readPods } from "../../../sim/packing/trace.js";
+import { choicesFlag, integerFlag, numberFlag } from "../../flags.js";
+import { addCommonFlags, type CommonFlags, runSimulation } from "./common.js";
+
+interface Flags extends CommonFlags {
+  nodes?: string;
+  pods?: string;
+  hosts: number;
+  policy: PackingPolicy[];
+  load: number;
+  repeat: number;
+}
+
+export function define(command: Command): void {
+  command
+    .option("--nodes <file>", "a table with cpu_milli, memory_mib, gpu and model (default: generated)")
+    .option("--pods <file>", "a table with cpu_milli, memory_mib, num_gpu, gpu_milli and gpu_spec (default: generated)")
+    .addOption(
+      new Option("--hosts <count>", "how many nodes to generate")
+        .argParser(integerFlag(1, 10_000))
+        .default(200)
+        .conflicts("nodes"),
+    )
+    .addOption(
+      new Option("--policy <names>", `one or more of ${PACKING_POLICIES.join(", ")}, or all`)
+        .argParser(choicesFlag(PACKING_POLICIES))
+        .default(["fairwarp"], "fairwarp"),
+    )
+    .option("--load <number>", "the GPU demand to offer, over capacity", numberFlag(0.01, 10), 1.3)
+    .option("--repeat <count>", "how many seeds to average", integerFlag(1, 1000), 1);
+  addCommonFlags(command, "each policy's allocation against demand").action(run);
+}
+
+function run(flags: Flags): void {
+  const { seed, load, repeat, policy: policies } = flags;
+  runSimulation(flags, (onProgress) => {
+    const random = new Random(seed);
+    const [forNodes, forPods] = [random.fork(), random.fork()];
+    const nodes = flags.nodes === undefined ? generateNodes(flags.hosts, forNodes) : readNodes(flags.nodes);
+    const pods = flags.pods === undefined ? generatePods(forPods) : readPods(flags.pods);
+    const plan = { nodes, pods, policies, load, seed, repeat };
+    const results = studyPacking(plan, onProgress);
+    const runs = results.map(({ curve: _, ...figures }) => figures);
+    return {
+      json: { seed, load, nodes: nodes.length, ...runs[0], runs },
+      text: () => packingText(plan, results),
+      csv: () => packingCsv(results),
+      report: () => packingReport(plan, results),
+    };
+  });
+}

@@ -1,0 +1,185 @@
+// A study of the queue as JSON, text, CSV and a report.
+import { mean } from "../../model/statistics.js";
+import { plural } from "../../model/text.js";
+import { formatDuration, formatPercent, formatSize, HOUR_SECONDS } from "../../model/units.js";
+import { formatCsv } from "../../report/csv.js";
+import { type Block, figure, type Report, table } from "../../report/html.js";
+import { type Axis, barPlot, linePlot } from "../../report/plot.js";
+import { type Column, type Field, formatFields, formatTable } from "../../report/table.js";
+import type { UserResult } from "./ledger.js";
+import type { Scenario } from "./scenario.js";
+import type { QueueRun } from "./study.js";
+import type { Workload } from "./workload.js";
+
+export interface QueueStudy {
+  seed: number;
+  workload: Workload;
+  scenario: Scenario;
+  runs: readonly QueueRun[];
+}
+
+interface PlottedObjective extends Axis {
+  of(run: QueueRun): number;
+  caption: string;
+}
+
+const MOST_USERS_SHOWN = 20;
+const SOURCES: Record<Workload["format"], string> = {
+  swf: "an SWF log",
+  sacct: "Slurm's accounting",
+  fairwarp: "Fairwarp's history",
+  generated: "the generator",
+};
+
+const OBJECTIVES: PlottedObjective[] = [
+  {
+    title: "Utilisation",
+    percent: true,
+    of: (run) => run.utilization,
+    caption: "Core time that did useful work, from the first submission to the last end. Higher is better.",
+  },
+  {
+    title: "Reservation wait (s)",
+    min: 0,
+    of: (run) => run.reservationWaitSeconds,
+    caption: "The mean time from a reservation's start until its room was free. Lower is better.",
+  },
+  {
+    title: "Preemptions",
+    min: 0,
+    of: (run) => run.preemptions,
+    caption: "How often a job was taken. Lower is better.",
+  },
+  {
+    title: "Preemption time (h)",
+    min: 0,
+    of: (run) => run.preemptionSeconds / HOUR_SECONDS,
+    caption: "Time spent suspending and resuming, or on work that was thrown away. Lower is better.",
+  },
+  { title: "Energy (kWh)", of: (run) => run.energyKwh, caption: "Energy at nominal power draws. Lower is better." },
+];
+
+function nameOf({ preemption, k }: QueueRun): string {
+  return k === null ? preemption : `${preemption} k=${k}`;
+}
+
+function duration(seconds: number): string {
+  return formatDuration(Math.round(seconds));
+}
+
+const RUN_COLUMNS: Column<QueueRun>[] = [
+  { title: "Method", value: nameOf },
+  { title: "Utilisation", value: (run) => formatPercent(run.utilization, 2) },
+  { title: "Reservation wait", value: (run) => formatDuration(run.reservationWaitSeconds), align: "right" },
+  { title: "Preemptions", value: (run) => run.preemptions },
+  { title: "Preemption time", value: (run) => duration(run.preemptionSeconds), align: "right" },
+  { title: "Energy (kWh)", value: (run) => run.energyKwh },
+  { title: "Job wait", value: (run) => duration(run.meanWaitSeconds), align: "right" },
+  { title: "Slowdown", value: (run) => run.meanSlowdown },
+];
+
+/** How long the jobs waited in reality, where the log says. */
+function loggedWaitSeconds({ jobs }: Scenario): number | null {
+  const waits = jobs.flatMap((entry) => entry.loggedWaitSeconds ?? []);
+  return waits.length === 0 ? null : mean(waits);
+}
+
+function settingsOf({ seed, workload, scenario, runs }: QueueStudy): Field[] {
+  const { cores, memoryBytes, gpus } = scenario.machines[0]!;
+  const size = [plural(cores, "core"), formatSize(memoryBytes), ...(gpus.length ? [plural(gpus.length, "GPU")] : [])];
+  const loggedSeconds = loggedWaitSeconds(scenario);
+  const { reservations, refusedReservations } = runs[0]!;
+  const refused = refusedReservations > 0 ? `; ${refusedReservations} more were refused for conflicts` : "";
+  return [
+    ["Jobs", `${scenario.jobs.length} from ${SOURCES[workload.format]}`],
+    ["Skipped", workload.skippedJobs > 0 ? `${plural(workload.skippedJobs, "record")} that never ran` : undefined],
+    ["Too large", scenario.unfit.length > 0 ? plural(scenario.unfit.length, "job") : undefined],
+    ["Machines", `${scenario.machines.length} with ${size.join(", ")}`],
+    ["Reservations", reservations + refusedReservations > 0 ? `${reservations}${refused}` : "none"],
+    ["Suspension", scenario.settings.swap ? "writes memory out" : "stops the job, which keeps its memory"],
+    ["Job wait in the log", loggedSeconds === null ? undefined : duration(loggedSeconds)],
+    ["Seed", seed],
+  ];
+}
+
+/** The first run's figures stand at the top level, so a script that asks for one method need not look in `runs`. */
+export function queueJson({ seed, workload, scenario, runs }: QueueStudy): object {
+  const { cores, memoryBytes, gpus } = scenario.machines[0]!;
+  return {
+    seed,
+    format: workload.format,
+    jobs: scenario.jobs.length,
+    skippedJobs: workload.skippedJobs,
+    unfitJobs: scenario.unfit.length,
+    machines: { count: scenario.machines.length, cores, memoryBytes, gpus: gpus.length },
+    loggedMeanWaitSeconds: loggedWaitSeconds(scenario),
+    ...runs[0],
+    runs,
+  };
+}
+
+export function queueText(study: QueueStudy): string {
+  const columns = RUN_COLUMNS.map((column) => ({ ...column, title: column.title.toUpperCase() }));
+  return `${formatFields(settingsOf(study))}\n\n${formatTable(columns, study.runs)}`;
+}
+
+export function queueCsv({ runs }: QueueStudy): string {
+  const rows = runs.map(({ users: _, ...figures }) => figures);
+  const keys = Object.keys(rows[0]!) as Array<keyof (typeof rows)[number]>;
+  return formatCsv(
+    keys.map((key) => ({ title: key, value: (row: (typeof rows)[number]) => row[key] })),
+    rows,
+  );
+}
+
+/** Against k where there are several, with each other run as a level line, and otherwise as bars. */
+function objectivePlot({ of, caption, ...y }: PlottedObjective, runs: readonly QueueRun[]): Block {
+  const swept = runs.flatMap((run) => (typeof run.k === "number" ? [{ x: run.k, y: of(run) }] : []));
+  if (swept.length < 2) {
+    const bars = runs.map((run) => ({ y: of(run) }));
+    return figure(
+      barPlot({ y: { ...y, min: 0 }, categories: runs.map(nameOf), series: [{ name: "", bars }] }),
+      caption,
+    );
+  }
+  swept.sort((first, second) => first.x - second.x);
+  const levels = runs
+    .filter((run) => typeof run.k !== "number")
+    .map((run) => ({ name: nameOf(run), step: true, points: swept.map(({ x }) => ({ x, y: of(run) })) }));
+  const series = [{ name: "best-kff", points: swept }, ...levels];
+  return figure(linePlot({ x: { title: "k", log: true }, y, series }), caption);
+}
+
+function usersTable(runs: readonly QueueRun[]): Block {
+  const { users } = runs[0]!;
+  const waitOf = (run: QueueRun, name: string): number => run.users.find(({ user }) => user === name)!.meanWaitSeconds;
+  const columns: Column<UserResult>[] = [
+    { title: "User", value: (row) => row.user, align: "left" },
+    { title: "Jobs", value: (row) => row.jobs },
+    { title: "Core-hours", value: (row) => row.coreSeconds / HOUR_SECONDS },
+    ...runs.map(
+      (run): Column<UserResult> => ({
+        title: nameOf(run),
+        value: (row) => duration(waitOf(run, row.user)),
+        align: "right",
+      }),
+    ),
+  ];
+  const who =
+    users.length > MOST_USERS_SHOWN ? `the ${MOST_USERS_SHOWN} heaviest of ${users.length} users` : "each user";
+  return table(columns, users.slice(0, MOST_USERS_SHOWN), `The mean wait for a first start, for ${who}.`);
+}
+
+export function queueReport(study: QueueStudy): Report {
+  const { runs } = study;
+  return {
+    title: "Queue replay",
+    notes: ["Simulated. Jobs run as long as the log says, whatever else is running, and energy is nominal."],
+    settings: settingsOf(study),
+    sections: [
+      { title: "Results", blocks: [table(RUN_COLUMNS, runs)] },
+      { title: "The five objectives", blocks: OBJECTIVES.map((objective) => objectivePlot(objective, runs)) },
+      { title: "Users", blocks: [usersTable(runs)] },
+    ],
+  };
+}

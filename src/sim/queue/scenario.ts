@@ -1,0 +1,165 @@
+// Turns a log and the user's choices into the machines, jobs and reservations that every run of a sweep shares.
+import { InputError } from "../../model/errors.js";
+import { Random } from "../../model/random.js";
+import { DAY_SECONDS, GIB, MIB } from "../../model/units.js";
+import { neverFits } from "../../schedule/admission.js";
+import type { ReservationRequest } from "../../schedule/booking.js";
+import { describeNeverFits } from "../../schedule/explain.js";
+import { DEFAULT_QUEUE_SETTINGS, type QueueSettings, type SwapSpeeds } from "../../schedule/settings.js";
+import type { Machine, Needs, PreemptMode, QueueJob } from "../../schedule/snapshot.js";
+import { generateReservations } from "./generate.js";
+import { type LoggedJob, MOST_GPUS, peakOf, type Workload } from "./workload.js";
+
+/** Haizea's measurements of suspending and resuming virtual machines. */
+export const HAIZEA_SPEEDS: SwapSpeeds = { suspendBytesPerSecond: 62 * MIB, resumeBytesPerSecond: 66 * MIB };
+
+const DEFAULT_GRACE_SECONDS = 30;
+const DEFAULT_GPU_BYTES = 24 * GIB;
+
+/** Sizes are for each machine. What is left out follows from the log. */
+export interface ScenarioOptions {
+  seed: number;
+  /** How many to take from the start of the log. */
+  jobs?: number;
+  machines?: number;
+  cores?: number;
+  memory?: number;
+  gpus?: number;
+  gpuMemory?: number;
+  memoryPerCore?: number;
+  /** Of the log's core-hours. */
+  reservations?: number;
+  notice?: number;
+  /** The fraction of jobs that are raised to a higher priority. */
+  urgent?: number;
+  victims?: PreemptMode;
+  suspension?: "swap" | "freeze";
+  order?: "fair-share" | "fifo";
+  halfLife?: number;
+}
+
+export interface ScenarioJob {
+  job: QueueJob;
+  /** Whose it is, even where the order ignores that. */
+  user: string;
+  runSeconds: number;
+  loggedWaitSeconds: number | null;
+}
+
+export interface Scenario {
+  machines: Machine[];
+  /** In order of submission, from time 0. */
+  jobs: ScenarioJob[];
+  reservations: ReservationRequest[];
+  noticeSeconds: number;
+  halfLifeSeconds: number;
+  settings: QueueSettings;
+  /** Why each job that was left out could never start. */
+  unfit: string[];
+}
+
+function machinesFor(jobs: readonly LoggedJob[], workload: Workload, options: ScenarioOptions): Machine[] {
+  const count = options.machines ?? workload.machines;
+  const largest = (amountOf: (needs: Needs) => number): number =>
+    jobs.reduce((most, { needs }) => Math.max(most, amountOf(needs)), 0);
+  const each = (amountOf: (needs: Needs) => number): number =>
+    Math.max(largest(amountOf), Math.ceil(peakOf(jobs, amountOf) / count));
+
+  const cores = options.cores ?? (workload.cores ? Math.ceil(workload.cores / count) : each((needs) => needs.cores));
+  const memoryBytes =
+    options.memory ??
+    Math.max(
+      cores * (options.memoryPerCore ?? GIB),
+      each((needs) => needs.memoryBytes),
+    );
+  const cardBytes =
+    options.gpuMemory ??
+    Math.max(
+      DEFAULT_GPU_BYTES,
+      largest((needs) => needs.gpuMemoryBytes),
+    );
+  const cardsOf = (needs: Needs): number => needs.gpus * (needs.exclusive ? 1 : needs.gpuMemoryBytes / cardBytes);
+  const gpuCount =
+    options.gpus ??
+    Math.ceil(
+      Math.max(
+        largest((needs) => needs.gpus),
+        each(cardsOf),
+      ),
+    );
+  if (gpuCount > MOST_GPUS) {
+    throw new InputError(`The log needs ${gpuCount} GPUs on a machine, and the limit is ${MOST_GPUS}. Use --machines.`);
+  }
+  const card = { model: "", memoryBytes: cardBytes, outsideMemoryBytes: 0, load: 0 };
+  const gpus = Array.from({ length: gpuCount }, (_, index) => ({ uuid: `gpu${index}`, ...card }));
+  return Array.from({ length: count }, (_, index) => {
+    return { name: `m${index + 1}`, draining: false, slots: cores, cores, memoryBytes, gpus, cpuLoad: 0 };
+  });
+}
+
+/** In order of submission and from time 0, with memory for those whose log has none. */
+function completed(logged: readonly LoggedJob[], bytesPerCore: number): LoggedJob[] {
+  const jobs = logged.toSorted((first, second) => first.submitSeconds - second.submitSeconds);
+  return jobs.map((job) => ({
+    ...job,
+    submitSeconds: job.submitSeconds - jobs[0]!.submitSeconds,
+    needs: job.knowsMemory ? job.needs : { ...job.needs, memoryBytes: job.needs.cores * bytesPerCore },
+  }));
+}
+
+function queueJobOf(logged: LoggedJob, id: string, options: ScenarioOptions, isUrgent: boolean): QueueJob {
+  const preempt = options.victims ?? logged.preempt ?? "suspend";
+  return {
+    id,
+    user: options.order === "fifo" ? "" : logged.user,
+    priority: logged.priority + Number(isUrgent),
+    submittedAtSeconds: logged.submitSeconds,
+    needs: logged.needs,
+    // The log's run time is what happened, so a job that was let run past its limit is let do so again.
+    timeLimitSeconds: logged.timeLimitSeconds === null ? null : Math.max(logged.timeLimitSeconds, logged.runSeconds),
+    preempt,
+    graceSeconds: logged.graceSeconds ?? (preempt === "requeue" || preempt === "cancel" ? DEFAULT_GRACE_SECONDS : 0),
+    preemptions: 0,
+    lastPreemptedAtSeconds: null,
+    reservation: null,
+  };
+}
+
+export function scenarioOf(workload: Workload, options: ScenarioOptions): Scenario {
+  const random = new Random(options.seed);
+  const [urgency, booking] = [random.fork(), random.fork()];
+  const bytesPerCore = options.memoryPerCore ?? GIB;
+  const logged = completed(workload.jobs, bytesPerCore).slice(0, options.jobs);
+  const machines = machinesFor(logged, workload, options);
+  const swaps = (options.suspension ?? (workload.format === "fairwarp" ? "freeze" : "swap")) === "swap";
+  const settings = { ...DEFAULT_QUEUE_SETTINGS, swap: swaps ? HAIZEA_SPEEDS : null };
+
+  const vacant = { machines: machines.slice(0, 1), waiting: [], placed: [], users: [], reservations: [], settings };
+  const jobs: ScenarioJob[] = [];
+  const fitting: LoggedJob[] = [];
+  const unfit: string[] = [];
+  for (const [index, one] of logged.entries()) {
+    const job = queueJobOf(one, String(index + 1), options, urgency.chance(options.urgent ?? 0));
+    const cause = neverFits(job, vacant, 0);
+    if (cause) {
+      unfit.push(describeNeverFits(cause));
+      continue;
+    }
+    jobs.push({ job, user: one.user, runSeconds: one.runSeconds, loggedWaitSeconds: one.waitSeconds });
+    fitting.push(one);
+  }
+  if (jobs.length === 0)
+    throw new InputError(`No job fits the machines. For the first, ${unfit[0]}. Make them larger.`);
+
+  // Freezing frees no memory, so a reservation that booked some would only measure that.
+  const reservedPerCore = swaps ? bytesPerCore : 0;
+  return {
+    machines,
+    jobs,
+    reservations: generateReservations(fitting, machines[0]!, options.reservations ?? 0, reservedPerCore, booking),
+    noticeSeconds: options.notice ?? DAY_SECONDS,
+    halfLifeSeconds: options.halfLife ?? 7 * DAY_SECONDS,
+    settings,
+    unfit,
+  };
+}

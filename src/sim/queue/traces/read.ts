@@ -1,0 +1,44 @@
+import { readText, sourceNameOf } from "../../../input/text.js";
+import { InputError } from "../../../model/errors.js";
+import { plural } from "../../../model/text.js";
+import type { Workload } from "../workload.js";
+import { parseHistory } from "./history.js";
+import { parseSacct, SACCT_COMMAND } from "./sacct.js";
+import { parseSwf } from "./swf.js";
+
+const HEAD_LENGTH = 65_536;
+
+function parserFor(text: string, sourceName: string): (text: string, sourceName: string) => Workload {
+  const lines = text
+    .slice(0, HEAD_LENGTH)
+    .split(/[\r\n]+/)
+    .map((line) => line.trim())
+    .filter((line) => line !== "" && !/^[;#]/.test(line));
+  if (/^[[{]/.test(lines[0] ?? "")) return parseHistory;
+  const header = lines.find((line) =>
+    /\b(job.?id(raw)?|submit(_time)?|elapsed)\b.*\b(user|start|end|elapsed|state|ncpus|submit)/i.test(line),
+  );
+  if (header && /[|,;\t]/.test(header)) return parseSacct;
+  if (header)
+    throw new InputError(
+      `${sourceName} has sacct's padded columns, which cut values short. Make it with: ${SACCT_COMMAND}`,
+    );
+  if (lines[0]?.includes("|")) {
+    throw new InputError(`${sourceName} looks like sacct's output without its header. Make it with: ${SACCT_COMMAND}`);
+  }
+  return parseSwf;
+}
+
+/** Tells the format from the content: SWF, sacct's output or Fairwarp's export. */
+export function parseTrace(text: string, sourceName: string): Workload {
+  const workload = parserFor(text, sourceName)(text, sourceName);
+  if (workload.jobs.length > 0) return workload;
+  const skipped = workload.skippedJobs > 0 ? ` (${plural(workload.skippedJobs, "record")} never ran)` : "";
+  throw new InputError(
+    `${sourceName} has no job to replay${skipped}. Give an SWF log, the output of sacct -P, or that of fairwarp ps --all --json.`,
+  );
+}
+
+export function readTrace(path: string): Workload {
+  return parseTrace(readText(path), sourceNameOf(path));
+}
