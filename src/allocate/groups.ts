@@ -86,8 +86,9 @@ export class Groups {
       const excess = boundSpending + factor * freeWeight - budget;
       const atLimit = excess > 0 ? factor === LEAST_FACTOR : freeWeight === 0 && above === Infinity;
       if (atLimit || Math.abs(excess) <= 1e-13 * budget || low > high * (1 - 1e-14)) {
-        // With every member at a bound, a range of factors gives the same shares. Take the nearest to the even split.
-        if (freeWeight === 0) factor = clamp(1, below, above);
+        // With every member at a bound, a range of factors gives the same shares. Take the nearest to the even split,
+        // and far enough inside the range that rounding leaves nobody a hair short of a bound.
+        if (freeWeight === 0) factor = clamp(1, below * (1 + 1e-14), above * (1 - 1e-14));
         if (!atLimit) this.freeWeight[group] = factor * freeWeight;
         break;
       }

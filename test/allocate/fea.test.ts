@@ -139,6 +139,14 @@ describe("FEA", () => {
     expect(gap).toBeLessThan(1e-6);
   });
 
+  test("gives the members of a satisfied group exactly their ceilings", () => {
+    const problem = randomProblem(new Random(1764876546), { betas: [1], groups: true });
+    const workloads = problem.workloads.map((workload) => ({ ...workload, minRate: 0 }));
+    const rates = ratesOf(new FeaAllocator().solve({ ...problem, workloads }));
+    const shortfalls = workloads.map(({ maxRate = Infinity }, j) => 1 - rates[j]! / maxRate);
+    expect(shortfalls.filter((shortfall) => shortfall !== 0 && shortfall < 1e-6)).toEqual([]);
+  });
+
   test("scores 0 when nobody competes, or floors shut someone out", () => {
     expect(new FeaAllocator().solve(machine())).toMatchObject({ score: 0, gap: 0 });
     const shutOut = new FeaAllocator().solve(machine({ minRate: 1 }, {}));
