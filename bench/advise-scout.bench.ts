@@ -1,24 +1,25 @@
-import { Advisor } from "../src/advise/advisor.js";
 import { readHistory } from "../src/advise/history.js";
 import type { Option } from "../src/advise/options.js";
-import { Predictor } from "../src/advise/predict/predictor.js";
 import { readPrices } from "../src/advise/prices.js";
-import { costUsd, type History, type Run, setupKey } from "../src/advise/runs.js";
+import { replay } from "../src/advise/replay.js";
+import { type History, jobKeyOf, type Run, setupKey } from "../src/advise/runs.js";
 import { Random } from "../src/model/random.js";
 import { groupBy, mean } from "../src/model/statistics.js";
-import { adviceFrom, covered, errorOnRemoved, runOn } from "./support/advise.js";
-import type { Benchmark, Figure } from "./support/benchmark.js";
-
-type Recorder = (figure: Figure) => void;
+import {
+  adviceFrom,
+  COVERAGE,
+  covered,
+  type Recorder,
+  recordAugmentation,
+  recordHeldOutRows,
+  recordReplay,
+  runOn,
+  scoreOf,
+  timeAdvice,
+} from "./support/advise.js";
+import type { Benchmark } from "./support/benchmark.js";
 
 const TRIALS = 3;
-const COVERAGE = { unit: "of runs", atLeast: 0.7, atMost: 0.9 };
-
-/** Cost over the job's cheapest. A failed run scores as its dearest. */
-function scoreOf(own: Run[], chosen: Run): number {
-  const costs = own.filter(({ completed }) => completed).map((run) => costUsd(run, run.seconds));
-  return (chosen.completed ? costUsd(chosen, chosen.seconds) : Math.max(...costs)) / Math.min(...costs);
-}
 
 function recordChoices(record: Recorder, name: string, jobs: Run[][], answers: Option[][], atMost?: number): void {
   const scores = jobs.map((own, at) => scoreOf(own, runOn(own, answers[at]![0]!)!));
@@ -60,33 +61,15 @@ function unseen(record: Recorder, history: History, jobs: Run[][]): void {
   record({ name: "coverage, unseen workload, three trials", value: mean(hitsAfter), ...COVERAGE });
 }
 
-function heldOutRows(record: Recorder, { runs }: History): void {
+/** A real drift: with the size left out of the description, each job's input doubles halfway through the history. */
+function withGrowingInputs(record: Recorder, { runs }: History): void {
   const shuffled = new Random(1).shuffled(runs);
-  const hits = [0, 1, 2, 3, 4].flatMap((fold) => {
-    const heldOut = shuffled.filter((_, at) => at % 5 === fold);
-    const kept = runs.filter((run) => !heldOut.includes(run));
-    const advisor = new Advisor(new Predictor(kept), kept);
-    const candidates = advisor.candidates([]);
-    return [...groupBy(heldOut, ({ job }) => job)].flatMap(([job, own]) =>
-      covered(advisor.rank({ jobs: [job] }, candidates).options, own),
-    );
+  const hidden = ["huge", "bigdata"].flatMap((size) => shuffled.filter(({ job }) => job.get("datasize") === size));
+  const described = hidden.map((run): Run => {
+    const job = new Map([...run.job].filter(([column]) => column !== "datasize"));
+    return { ...run, job, jobKey: jobKeyOf(job) };
   });
-  record({ name: "coverage, a fifth of the rows held out", value: mean(hits), ...COVERAGE });
-}
-
-function withoutFamilies(record: Recorder, { runs }: History): void {
-  const familyOf = (run: Run): string => run.type.name.split(".")[0]!;
-  for (const family of new Set(runs.map(familyOf))) {
-    const { plain, augmented, coverage } = errorOnRemoved(runs, (run) => familyOf(run) === family);
-    record({ name: `error on ${family}, without augmentation`, value: 100 * plain, unit: "%" });
-    record({
-      name: `error on ${family}, with it`,
-      value: 100 * augmented,
-      unit: "%",
-      atMost: Number((100 * plain).toFixed(2)),
-    });
-    record({ name: `coverage on ${family}`, value: coverage, unit: "of runs" });
-  }
+  recordReplay(record, "inputs double unannounced", replay(described, { warmUp: 0.5, maxDecisions: 60 }));
 }
 
 export const benchmark: Benchmark = {
@@ -100,9 +83,15 @@ export const benchmark: Benchmark = {
       mean(jobs.map((own) => scoreOf(own, runs.find((run) => own.includes(run))!))),
     );
     record({ name: "cost, best fixed choice in hindsight", value: Math.min(...fixed), unit: "x the cheapest" });
-    withoutFamilies(record, history);
-    heldOutRows(record, history);
+    timeAdvice(record, `${history.runs.length} rows`, historyPath!, pricesPath!, [
+      "workload=join",
+      "framework=spark",
+      "datasize=huge",
+    ]);
     withOtherSize(record, history, jobs);
     unseen(record, history, jobs);
+    recordHeldOutRows(record, history.runs);
+    recordAugmentation(record, history.runs, ({ type }) => type.name.split(".")[0]!);
+    withGrowingInputs(record, history);
   },
 };

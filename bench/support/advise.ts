@@ -1,8 +1,24 @@
+import { execFileSync } from "node:child_process";
 import { type Advice, advise } from "../../src/advise/advice.js";
+import { Advisor } from "../../src/advise/advisor.js";
 import type { Option } from "../../src/advise/options.js";
 import { Predictor } from "../../src/advise/predict/predictor.js";
-import { distinctSetups, type History, type JobDescription, type Run } from "../../src/advise/runs.js";
-import { mean } from "../../src/model/statistics.js";
+import type { Replay } from "../../src/advise/replay.js";
+import { costUsd, distinctSetups, type History, type JobDescription, type Run } from "../../src/advise/runs.js";
+import { packagePath } from "../../src/host/install.js";
+import { Random } from "../../src/model/random.js";
+import { groupBy, mean } from "../../src/model/statistics.js";
+import type { Figure } from "./benchmark.js";
+
+export type Recorder = (figure: Figure) => void;
+
+export const COVERAGE = { unit: "of runs", atLeast: 0.7, atMost: 0.9 };
+
+/** Cost over the job's cheapest. A failed run scores as its dearest. */
+export function scoreOf(own: readonly Run[], chosen: Run | undefined): number {
+  const costs = own.filter(({ completed }) => completed).map((run) => costUsd(run, run.seconds));
+  return (chosen?.completed ? costUsd(chosen, chosen.seconds) : Math.max(...costs)) / Math.min(...costs);
+}
 
 /** Trains from nothing and answers, as the command does, offering the types that these runs used. */
 export function adviceFrom(history: History, runs: Run[], job: JobDescription): Advice {
@@ -23,7 +39,7 @@ export function covered(options: readonly Option[], runs: readonly Run[]): numbe
 }
 
 /** Trains without the removed runs, and gives the typical factor by which it misses them, less one. */
-export function errorOnRemoved(
+function errorOnRemoved(
   runs: readonly Run[],
   isRemoved: (run: Run) => boolean,
 ): Record<"plain" | "augmented" | "coverage", number> {
@@ -51,4 +67,61 @@ export function errorOnRemoved(
     augmented: Math.expm1(mean(augmented.map(({ miss }) => miss))),
     coverage: mean(augmented.map(({ miss, reach }) => Number(miss <= reach))),
   };
+}
+
+/** Removes each family of types in turn. The target is on the mean over families. */
+export function recordAugmentation(record: Recorder, runs: readonly Run[], familyOf: (run: Run) => string): void {
+  const errors = [...new Set(runs.map(familyOf))].map((family) => {
+    const error = errorOnRemoved(runs, (run) => familyOf(run) === family);
+    const plain = Number((100 * error.plain).toFixed(2));
+    record({ name: `error on ${family}, without augmentation`, value: plain, unit: "%" });
+    record({ name: `error on ${family}, with it`, value: 100 * error.augmented, unit: "%" });
+    record({ name: `coverage on ${family}`, value: error.coverage, unit: "of runs" });
+    return error.augmented / error.plain;
+  });
+  record({ name: "error with augmentation, mean", value: mean(errors), unit: "x that without", atMost: 1 });
+}
+
+export function recordHeldOutRows(record: Recorder, runs: readonly Run[]): void {
+  const shuffled = new Random(1).shuffled(runs);
+  const hits = [0, 1, 2, 3, 4].flatMap((fold) => {
+    const heldOut = new Set(shuffled.filter((_, at) => at % 5 === fold));
+    const kept = runs.filter((run) => !heldOut.has(run));
+    const advisor = new Advisor(new Predictor(kept), kept);
+    const candidates = advisor.candidates([]);
+    return [...groupBy(heldOut, ({ job }) => job)].flatMap(([job, own]) => {
+      const { options } = advisor.rank({ jobs: [job] }, candidates);
+      return own.flatMap((run) => covered(options, [run]));
+    });
+  });
+  record({ name: "coverage, a fifth of the rows held out", value: mean(hits), ...COVERAGE });
+}
+
+export function recordReplay(record: Recorder, name: string, ...replays: Replay[]): void {
+  for (const [at, { strategy }] of replays[0]!.strategies.entries()) {
+    const value = mean(replays.map(({ strategies }) => strategies[at]!.costRatio));
+    if (strategy !== "optimum") record({ name: `${name}: ${strategy}`, value, unit: "x the optimum" });
+  }
+}
+
+/** Runs the command itself, from start-up to its answer, and gives its CPU seconds. */
+export function timeAdvice(record: Recorder, name: string, history: string, prices: string, job: string[]): number {
+  const command = [
+    process.execPath,
+    packagePath("bin/fairwarp.js"),
+    "advise",
+    "--history",
+    history,
+    "--prices",
+    prices,
+  ];
+  const script = 'TIMEFORMAT="%R %U %S"; { time "$@" >/dev/null 2>&1; } 2>&1';
+  const times = execFileSync("bash", ["-c", script, "bash", ...command, "--job", ...job], {
+    encoding: "utf8",
+    env: { ...process.env, LC_ALL: "C" },
+  });
+  const [elapsed, user, system] = times.split(" ").map(Number);
+  record({ name: `training and answering, ${name}`, value: elapsed!, unit: "s" });
+  record({ name: `CPU time of all threads, ${name}`, value: user! + system!, unit: "s" });
+  return user! + system!;
 }

@@ -7,7 +7,7 @@ import { FailureModel } from "./predict/failure.js";
 import type { Forecast, Predictor } from "./predict/predictor.js";
 import { costUsd, type InstanceType, type JobDescription, jobKeyOf, type Run, setupKey } from "./runs.js";
 
-const CURVE_PAIRS = 1000;
+const CURVE_PAIRS = 500;
 const MAX_TRIALS = 120;
 
 export interface Request extends Limits {

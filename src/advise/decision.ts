@@ -1,6 +1,5 @@
 // Choosing under doubt. Each possible truth about the job gives every option a regret: its expected cost over the
 // least that any option would cost. Options rank by mean regret, and a trial is worth what it takes off that.
-import { mean } from "../model/statistics.js";
 import { addScaled, vectorOf } from "./learn/algebra.js";
 
 const OUTCOME_BINS = 6;
@@ -20,10 +19,17 @@ export interface Prospects {
 /** By truth, then by option. A failed run is paid for, and then run again at the mean cost of the eligible options. */
 export function regretsOf({ curves, rates, risks, eligible }: Prospects): Float64Array[] {
   return curves.map((curve) => {
-    const costs = vectorOf(curve.length, (option) => Math.exp(curve[option]!) * rates[option]! + TINY);
-    const eligibleCosts = eligible.map((option) => costs[option]!);
-    const [least, rerun] = [Math.min(...eligibleCosts), mean(eligibleCosts)];
-    return vectorOf(costs.length, (option) => (costs[option]! + risks[option]! * rerun) / least);
+    const regrets = new Float64Array(curve.length);
+    for (let option = 0; option < curve.length; option++)
+      regrets[option] = Math.exp(curve[option]!) * rates[option]! + TINY;
+    let [least, rerun] = [Infinity, 0];
+    for (const option of eligible) {
+      least = Math.min(least, regrets[option]!);
+      rerun += regrets[option]! / eligible.length;
+    }
+    for (let option = 0; option < curve.length; option++)
+      regrets[option] = (regrets[option]! + risks[option]! * rerun) / least;
+    return regrets;
   });
 }
 

@@ -6,7 +6,7 @@ import { plural } from "../model/text.js";
 import { formatSize, GIB } from "../model/units.js";
 import { type Advice, limitWarnings } from "./advice.js";
 import { aimsAtSpeed, type Limits, type Option, optionOf, ranked, type Timing } from "./options.js";
-import { transferred } from "./predict/augmentation.js";
+import { transferred, USUAL_EFFECTS } from "./predict/augmentation.js";
 import type { PriceList } from "./prices.js";
 import type { InstanceType } from "./runs.js";
 
@@ -67,7 +67,12 @@ function optionsFromLab(record: LabRecord, types: readonly InstanceType[], limit
   const suitable = types.filter((type) => type.gpuCount >= gpus && type.memoryGib * GIB >= MEMORY_MARGIN * memoryBytes);
   const options = suitable.map((type) => {
     // The lab's own specifications are unknown, so it stands in as the same type at another provider.
-    const { variance } = transferred(type, { type: { ...type, provider: "the lab" }, slowness: 0 }, false);
+    const { variance } = transferred(
+      type,
+      { type: { ...type, provider: "the lab" }, slowness: 0 },
+      false,
+      USUAL_EFFECTS,
+    );
     const doubt = Math.sqrt(deviation ** 2 + (gpus > 0 ? 4 : 1) * variance);
     const timing = timingAround(Math.max(seconds, cpuSeconds / type.vcpus), doubt);
     return optionOf({ type, count: 1, basis: "augmented" }, timing, failureRisk, limits);

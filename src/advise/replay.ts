@@ -130,6 +130,7 @@ export function replay(runs: readonly Run[], { warmUp, maxDecisions, onProgress 
   const bestFixed = bestFixedOf(runs, moments);
   const learner = Learner.trainedOn(runs.slice(0, warmUpRuns));
   const frozen = new Advisor(learner.predictor(runs), runs.slice(0, warmUpRuns));
+  const staleChoices = new Map<string, Array<string | undefined>>();
   let retrainings = 0;
 
   const decisions = moments.map((outcomes, done): Decision => {
@@ -138,7 +139,8 @@ export function replay(runs: readonly Run[], { warmUp, maxDecisions, onProgress 
     const known = runs.slice(0, outcomes.row);
     if (learner.review(known).outcome !== "current") retrainings++;
     const fresh = choicesOf(new Advisor(learner.predictor(known), known), run.job, outcomes);
-    const stale = choicesOf(frozen, run.job, outcomes);
+    const stale = staleChoices.get(run.jobKey) ?? choicesOf(frozen, run.job, outcomes);
+    staleChoices.set(run.jobKey, stale);
     // With nothing to advise, the user's own choice stands.
     const usdOf = (key: string | undefined): number => outcomes.usdOf(key ?? setupKey(run));
     return {

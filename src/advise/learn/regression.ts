@@ -8,7 +8,7 @@ export interface Examples {
 
 export type Predict = (input: Float64Array) => number;
 
-const INDUCING_POINTS = 48;
+const INDUCING_POINTS = 40;
 const JITTER = 1e-6;
 
 function centreOf({ inputs, weights }: Examples): Float64Array {
@@ -78,12 +78,15 @@ export function fitGaussianProcess(examples: Examples, lengthScale: number, nois
   const anchors = thinned(examples.inputs, INDUCING_POINTS).map(centred);
   const anchorNorms = anchors.map((anchor) => dot(anchor, anchor));
   const spread = JITTER + anchorNorms.reduce((total, norm) => total + norm, 0) / anchors.length;
+  const width = 2 * spread * lengthScale ** 2;
   const kernels = (point: Float64Array): Float64Array => {
     const norm = dot(point, point);
-    return vectorOf(anchors.length, (at) => {
+    const values = new Float64Array(anchors.length);
+    for (let at = 0; at < anchors.length; at++) {
       const product = dot(point, anchors[at]!);
-      return product / spread + Math.exp((2 * product - norm - anchorNorms[at]!) / (2 * spread * lengthScale ** 2));
-    });
+      values[at] = product / spread + Math.exp((2 * product - norm - anchorNorms[at]!) / width);
+    }
+    return values;
   };
   const amongAnchors = anchors.map(kernels);
   const factored = new Factored(

@@ -1,8 +1,8 @@
 import { thinned, weightedMean } from "./algebra.js";
 import type { Examples, Predict } from "./regression.js";
 
-const ROUNDS = 30;
-const LEARNING_RATE = 0.2;
+const ROUNDS = 20;
+const LEARNING_RATE = 0.3;
 const MAX_CUTS = 15;
 
 type Tree = number | { feature: number; cut: number; below: Tree; above: Tree };

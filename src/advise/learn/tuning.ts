@@ -49,6 +49,8 @@ export interface Tuning {
   foldCount: number;
   /** The candidates are compared on at most this many examples. */
   exampleLimit: number;
+  /** The same for the winner's out-of-fold models. */
+  outOfFoldLimit: number;
 }
 
 function subset(examples: Examples, rows: readonly number[]): Examples {
@@ -64,19 +66,21 @@ export class Tuned {
   readonly choice: Choice;
   private readonly winner: Candidate;
   private readonly rows: number[];
+  private readonly outOfFoldRows: readonly number[];
   private readonly foldByGroup = new Map<string, number>();
   private readonly models = new Map<number | undefined, Predict>();
 
   /** `earlier` repeats a stored choice without comparing again. */
   constructor(
     private readonly examples: GroupedExamples,
-    { candidates, foldCount, exampleLimit }: Tuning,
+    { candidates, foldCount, exampleLimit, outOfFoldLimit }: Tuning,
     earlier?: Choice,
   ) {
     for (const group of examples.groups) {
       if (!this.foldByGroup.has(group)) this.foldByGroup.set(group, this.foldByGroup.size % foldCount);
     }
     this.rows = examples.groups.map((_, row) => row);
+    this.outOfFoldRows = thinned(this.rows, outOfFoldLimit);
     const named = (score: Score): Candidate | undefined =>
       candidates.find(({ algorithm, setting }) => algorithm === score.algorithm && setting === score.setting);
     this.choice = earlier && named(earlier) ? earlier : this.compare(candidates, thinned(this.rows, exampleLimit));
@@ -88,7 +92,7 @@ export class Tuned {
     const fold = group === undefined ? undefined : this.foldByGroup.get(group);
     let model = this.models.get(fold);
     if (!model) {
-      const kept = this.rows.filter((row) => this.foldOf(row) !== fold);
+      const kept = fold === undefined ? this.rows : this.outOfFoldRows.filter((row) => this.foldOf(row) !== fold);
       model = this.fit(this.winner, kept);
       this.models.set(fold, model);
     }
@@ -112,11 +116,13 @@ export class Tuned {
   private compare(candidates: readonly Candidate[], rows: readonly number[]): Choice {
     const { inputs, targets, weights } = subset(this.examples, rows);
     const folds = rows.map((row) => this.foldOf(row));
-    const scores = candidates.map((candidate): Score => {
+    const fitted = candidates.map(() => new Map<number, Predict>());
+    const scores = candidates.map((candidate, index): Score => {
       const squares = new Float64Array(rows.length);
       for (const fold of new Set(folds)) {
         const kept = rows.filter((_, at) => folds[at] !== fold);
         const predict = this.fit(candidate, kept);
+        fitted[index]!.set(fold, predict);
         for (let at = 0; at < rows.length; at++) {
           if (folds[at] === fold) squares[at] = (predict(inputs[at]!) - targets[at]!) ** 2;
         }
@@ -124,6 +130,10 @@ export class Tuned {
       const { algorithm, setting } = candidate;
       return { algorithm, setting, error: Math.sqrt(weightedMean(squares, weights)) };
     });
-    return { ...scores.reduce((best, score) => (score.error < best.error ? score : best)), candidates: scores };
+    const winner = scores.reduce((best, score) => (score.error < best.error ? score : best));
+    if (rows.length === this.outOfFoldRows.length) {
+      for (const [fold, model] of fitted[scores.indexOf(winner)]!) this.models.set(fold, model);
+    }
+    return { ...winner, candidates: scores };
   }
 }

@@ -1,6 +1,7 @@
 // How fast is a type that nobody has run? Each tried type yields a made-up record for it: its own measured slowness,
-// scaled by the ratio of their specifications, and weighted down by how much they differ.
-import { weightedMean } from "../learn/algebra.js";
+// scaled by the ratio of their specifications, and weighted down by how much they differ. How much each specification
+// matters starts from a usual value, which the differences among the tried types then correct.
+import { dot, vectorOf, weightedMean } from "../learn/algebra.js";
 import { fitRidge } from "../learn/regression.js";
 import type { InstanceType } from "../runs.js";
 import { gpuPower } from "./gpus.js";
@@ -10,9 +11,13 @@ import type { TriedType } from "./population.js";
 /** Standard deviations of log time: for any move between types, and added for a move between providers. */
 const TRANSFER_DEVIATION = 0.15;
 const PROVIDER_DEVIATION = 0.15;
-/** The part of a difference in specifications that is expected to show in run time, and the doubt in that. */
-const PASS_THROUGH = 0.75;
-const PASS_THROUGH_DEVIATION = 0.35;
+/** The effect on log time of paper speed, memory a core and size, all as logarithms, and the doubt in each. */
+export const USUAL_EFFECTS: readonly number[] = [-0.75, 0, 0];
+const EFFECT_DEVIATIONS = [0.35, 0.1, 0.1];
+/** How far a tried type's slowness strays from what its specifications explain. */
+const TYPE_DEVIATION = 0.05;
+/** A provider that sells a core for less than this part of its usual price is selling a share of one. */
+const SHARED_CORE_PRICE = 0.5;
 /** The doubt added for each unit of log difference in size, memory a core, or price that speed does not explain. */
 const DEVIATION_PER_DIFFERENCE = 0.2;
 
@@ -36,26 +41,57 @@ function paperGain(a: InstanceType, b: InstanceType, countsGpus: boolean): numbe
   );
 }
 
-/** A made-up record of `type`, from one that was measured. */
-export function transferred(type: InstanceType, from: TriedType, countsGpus: boolean): Slowness {
-  const gain = paperGain(type, from.type, countsGpus);
-  const differences = [
-    Math.log(type.vcpus / from.type.vcpus),
-    Math.log(type.memoryGib / type.vcpus / (from.type.memoryGib / from.type.vcpus)),
-    priceGap(type, from.type, countsGpus) - gain,
-    type.gpuCount > 0 === from.type.gpuCount > 0 ? 0 : 3,
+function differencesOf(a: InstanceType, b: InstanceType, countsGpus: boolean): [number, number, number] {
+  return [
+    paperGain(a, b, countsGpus),
+    Math.log(a.memoryGib / a.vcpus / (b.memoryGib / b.vcpus)),
+    Math.log(a.vcpus / b.vcpus),
   ];
+}
+
+/** Bayesian linear regression: with each input in units of its prior doubt, that is a ridge with a penalty of one. */
+function effectsAmong(tried: readonly TriedType[], countsGpus: boolean): number[] {
+  const differences = tried.map(({ type }) => differencesOf(type, tried[0]!.type, countsGpus));
+  const inputOf = (amounts: ArrayLike<number>): Float64Array =>
+    vectorOf(3, (at) => amounts[at]! * EFFECT_DEVIATIONS[at]!);
+  const examples = {
+    inputs: differences.map(inputOf),
+    targets: tried.map(({ slowness }, at) => slowness - dot(USUAL_EFFECTS, differences[at]!)),
+    weights: tried.map(() => 1 / TYPE_DEVIATION ** 2),
+  };
+  const predict = fitRidge(examples, 1);
+  const level = predict(new Float64Array(3));
+  return USUAL_EFFECTS.map(
+    (usual, at) => usual + predict(inputOf(vectorOf(3, (other) => Number(other === at)))) - level,
+  );
+}
+
+/** A made-up record of `type`, from one that was measured. */
+export function transferred(
+  type: InstanceType,
+  from: TriedType,
+  countsGpus: boolean,
+  effects: readonly number[],
+): Slowness {
+  const differences = differencesOf(type, from.type, countsGpus);
+  const [gain, memory, size] = differences;
+  const price = priceGap(type, from.type, countsGpus);
+  const sameProvider = type.provider === from.type.provider;
+  const sameKind = type.gpuCount > 0 === from.type.gpuCount > 0;
   const deviations = [
     TRANSFER_DEVIATION,
-    type.provider === from.type.provider ? 0 : PROVIDER_DEVIATION,
-    PASS_THROUGH_DEVIATION * gain,
-    ...differences.map((difference) => DEVIATION_PER_DIFFERENCE * difference),
+    sameProvider ? 0 : PROVIDER_DEVIATION,
+    EFFECT_DEVIATIONS[0]! * gain,
+    ...[size, memory, price - gain, sameKind ? 0 : 3].map((difference) => DEVIATION_PER_DIFFERENCE * difference),
   ];
-  return { value: from.slowness - PASS_THROUGH * gain, variance: Math.hypot(...deviations) ** 2 };
+  const sellsCores = sameProvider && type.gpuCount === 0 && sameKind;
+  const sharing = sellsCores ? Math.max(0, Math.log(SHARED_CORE_PRICE) - price) : 0;
+  return { value: from.slowness + dot(effects, differences) + sharing, variance: Math.hypot(...deviations) ** 2 };
 }
 
 export function augmentedSlowness(type: InstanceType, tried: readonly TriedType[], countsGpus: boolean): Slowness {
-  const records = tried.map((from) => transferred(type, from, countsGpus));
+  const effects = effectsAmong(tried, countsGpus);
+  const records = tried.map((from) => transferred(type, from, countsGpus, effects));
   const values = records.map(({ value }) => value);
   // Squared, so that a few close types are not outvoted by many distant ones.
   const weights = records.map(({ variance }) => 1 / variance ** 2);

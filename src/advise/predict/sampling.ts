@@ -3,6 +3,7 @@ import { addScaled, vectorOf } from "../learn/algebra.js";
 import { type Belief, type Projection, spillOf, stepOf } from "./belief.js";
 
 const MAX_RANK = 16;
+const NOISE_SHIFTS = 4096;
 
 /** A pivoted Cholesky factor: a few directions that hold most of the covariance, and each point's remaining variance. */
 function mainDirections(belief: Belief, projections: Projection[]): { directions: Float64Array[]; rest: Float64Array } {
@@ -29,22 +30,26 @@ export function drawCurves(
 ): Float64Array[] {
   const { directions, rest } = mainDirections(belief, projections);
   const { cliffChances } = belief.needs;
+  const deviations = rest.map(Math.sqrt);
+  // Fresh numbers for every point of every draw would take most of the time, so each draw reads a window of these.
+  const normals = vectorOf(NOISE_SHIFTS + rest.length, () => random.normal());
   const curves: Float64Array[] = [];
   let cell = 0;
   let covered = cliffChances[0]!;
   for (let pair = 0; pair < pairCount; pair++) {
     while (covered < (pair + 0.5) / pairCount && cell < cliffChances.length - 1) covered += cliffChances[++cell]!;
     const [spill, step] = [spillOf(cell), stepOf(cell)];
-    const noise = rest.map((variance) => Math.sqrt(variance) * random.normal());
-    for (const direction of directions) addScaled(noise, direction, random.normal());
-    for (const sign of [1, -1]) {
-      curves.push(
-        vectorOf(
-          noise.length,
-          (at) => projections[at]!.base + spill * projections[at]!.exposure[step]! + sign * noise[at]!,
-        ),
-      );
+    const [above, below] = [new Float64Array(rest.length), new Float64Array(rest.length)];
+    for (const direction of directions) addScaled(above, direction, random.normal());
+    const offset = random.below(NOISE_SHIFTS);
+    for (let at = 0; at < rest.length; at++) {
+      const { base, exposure } = projections[at]!;
+      const noise = above[at]! + deviations[at]! * normals[offset + at]!;
+      const centre = base + spill * exposure[step]!;
+      above[at] = centre + noise;
+      below[at] = centre - noise;
     }
+    curves.push(above, below);
   }
   return curves;
 }

@@ -78,6 +78,7 @@ export class StageOne {
   private readonly usual: Estimate[];
   private readonly groups: string[];
   private readonly rowByJob: Map<string, number>;
+  private readonly needsByJob = new Map<string, Needs>();
   private readonly outOfFold: number[][];
   private readonly covariance: Float64Array[];
   private readonly memoryVariance: number;
@@ -105,7 +106,12 @@ export class StageOne {
         return Math.max(LEAST_WEIGHT, relevance * (1 - estimates[need]!.variance / variance));
       }),
     );
-    const tuning = { candidates: CANDIDATES, foldCount: records.length <= 24 ? 24 : 5, exampleLimit: 240 };
+    const tuning = {
+      candidates: CANDIDATES,
+      foldCount: records.length <= 24 ? 24 : 5,
+      exampleLimit: 240,
+      outOfFoldLimit: Infinity,
+    };
     this.models = NEED_NAMES.map((name, need) => {
       const targets = fitted.map((estimates) => estimates[need]!.mean - this.usual[need]!.mean);
       const model = new Tuned(
@@ -143,13 +149,17 @@ export class StageOne {
 
   /** From the other jobs alone: the job's own runs are weighed afterwards, and must not count twice. */
   needsOf(job: JobDescription): Needs {
-    const row = this.rowByJob.get(jobKeyOf(job));
+    const key = jobKeyOf(job);
+    if (this.needsByJob.has(key)) return this.needsByJob.get(key)!;
+    const row = this.rowByJob.get(key);
     const input = this.encoder.encode(job);
-    return this.needsFrom(
+    const needs = this.needsFrom(
       this.models.map(
         (model, need) => this.usual[need]!.mean + (row === undefined ? model.outOfFold() : model.without(row))(input),
       ),
     );
+    this.needsByJob.set(key, needs);
+    return needs;
   }
 
   private needsFrom(predicted: number[]): Needs {

@@ -41,7 +41,7 @@ export class StageTwo {
     stageOne: StageOne,
     earlier?: Choice,
   ) {
-    const tuning = { candidates: CANDIDATES, foldCount: 3, exampleLimit: 600 };
+    const tuning = { candidates: CANDIDATES, foldCount: 3, exampleLimit: 480, outOfFoldLimit: 480 };
     this.model = new Tuned(this.examplesFrom(stageOne), tuning, earlier);
   }
 
@@ -85,14 +85,12 @@ export class StageTwo {
     const { needs: usual, space } = this.population;
     const memory = point.logMemory - (space.memoryGrid[0]! + space.memoryGrid.at(-1)!) / 2;
     const described = this.encoder.encode(job).subarray(0, MAX_JOB_FEATURES);
-    return Float64Array.from([
-      ...point.basis.subarray(1),
-      memory,
-      memory - point.logUnits,
-      ...belief.needs.mean.map((need, at) => (need - usual.mean[at]!) / Math.sqrt(usual.covariance[at]![at]!) / 2),
-      belief.spillAt(point),
-      ...described,
-      ...described.map((feature) => feature * point.logUnits),
-    ]);
+    const input = [memory, memory - point.logUnits, belief.spillAt(point)];
+    for (let need = 0; need < usual.mean.length; need++) {
+      input.push((belief.needs.mean[need]! - usual.mean[need]!) / Math.sqrt(usual.covariance[need]![need]!) / 2);
+      if (need > 0) input.push(point.basis[need]!);
+    }
+    for (const feature of described) input.push(feature, feature * point.logUnits);
+    return new Float64Array(input);
   }
 }

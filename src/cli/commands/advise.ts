@@ -1,7 +1,6 @@
 import type { Command } from "commander";
 import { type Advice, advise } from "../../advise/advice.js";
 import { adviceFromLab, type LabRecord } from "../../advise/from-lab.js";
-import { modelInService } from "../../advise/model-file.js";
 import type { Limits } from "../../advise/options.js";
 import { Predictor } from "../../advise/predict/predictor.js";
 import { adviceReport, costAgainstTime } from "../../advise/present/advice-report.js";
@@ -15,7 +14,7 @@ import { checkWritable, writeOutput } from "../../report/files.js";
 import { durationFlag, integerFlag, numberFlag } from "../flags.js";
 import { printResult, printWarning } from "../output.js";
 import { defineEvaluate } from "./advise/evaluate.js";
-import { addFileFlags, type FileFlags, readFiles } from "./advise/files.js";
+import { addFileFlags, type FileFlags, readFiles, storedModel } from "./advise/files.js";
 import { defineRecord } from "./advise/record.js";
 
 interface Flags extends FileFlags {
@@ -67,7 +66,8 @@ async function run(command: string[], flags: Flags): Promise<void> {
 
   const limits: Limits = { deadlineSeconds: flags.deadline, budgetUsd: flags.budget };
   const lab = command.length > 0 ? await (await import("./advise/lab.js")).askLab(command, limits) : null;
-  const cloud = lab && flags.history === undefined ? fromLab(lab.record, flags, limits) : fromHistory(flags, limits);
+  const cloud =
+    lab && flags.history === undefined ? fromLab(lab.record, flags, limits) : await fromHistory(flags, limits);
   const advice: Advice = { ...cloud, here: lab?.here ?? null };
 
   for (const warning of advice.warnings) printWarning(warning);
@@ -80,10 +80,10 @@ async function run(command: string[], flags: Flags): Promise<void> {
   printResult(flags, advice, () => adviceText(advice, limits, flags.top));
 }
 
-function fromHistory(flags: Flags, limits: Limits): Advice {
+async function fromHistory(flags: Flags, limits: Limits): Promise<Advice> {
   const { history, prices } = readFiles(flags);
   const query = queryOf(flags.job ?? [], history);
-  const stored = flags.model === undefined ? null : modelInService(flags.model, history.runs, Date.now());
+  const stored = flags.model === undefined ? null : await storedModel(flags.model, history);
   const request = { ...limits, jobs: query.jobs, explores: flags.explore, augments: flags.augment };
   const predictor = stored?.predictor() ?? new Predictor(history.runs);
   const advice = advise(predictor, history, [...prices.types.values()], request, Date.now());

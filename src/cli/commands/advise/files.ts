@@ -1,6 +1,7 @@
 // The files that every advise command shares.
 import type { Command } from "commander";
 import { readHistory } from "../../../advise/history.js";
+import type { ModelInService } from "../../../advise/model-file.js";
 import { type PriceList, readPrices } from "../../../advise/prices.js";
 import type { History } from "../../../advise/runs.js";
 import { packagePath } from "../../../host/install.js";
@@ -31,4 +32,10 @@ export function readFiles(flags: FileFlags): { history: History; prices: PriceLi
   const historyPath = requiredPath(flags, "history");
   const prices = readPrices(requiredPath(flags, "prices"));
   return { history: readHistory(historyPath, prices), prices };
+}
+
+/** Loaded on demand, since its libraries take longer to load than a small history takes to learn. */
+export async function storedModel(path: string, { runs }: History): Promise<ModelInService> {
+  const { modelInService } = await import("../../../advise/model-file.js");
+  return modelInService(path, runs, Date.now());
 }

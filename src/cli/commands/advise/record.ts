@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { type ModelStatus, modelInService } from "../../../advise/model-file.js";
+import type { ModelStatus } from "../../../advise/model-file.js";
 import { describeModel } from "../../../advise/present/advice-text.js";
 import { readPrices } from "../../../advise/prices.js";
 import { recordRun } from "../../../advise/record.js";
@@ -8,7 +8,7 @@ import { InputError } from "../../../model/errors.js";
 import { plural, quoted } from "../../../model/text.js";
 import { durationFlag, integerFlag } from "../../flags.js";
 import { printResult, printWarning } from "../../output.js";
-import { addFileFlags, type FileFlags, readFiles, requiredPath } from "./files.js";
+import { addFileFlags, type FileFlags, readFiles, requiredPath, storedModel } from "./files.js";
 
 interface Flags extends FileFlags {
   job?: string[];
@@ -31,7 +31,7 @@ export function defineRecord(command: Command): void {
     .action(() => run(command.optsWithGlobals<Flags>()));
 }
 
-function run(flags: Flags): void {
+async function run(flags: Flags): Promise<void> {
   const path = requiredPath(flags, "history");
   const { job = [], instanceType, instanceCount, elapsed: seconds, failed = false } = flags;
   if (flags.model !== undefined || flags.prices !== undefined) {
@@ -44,7 +44,7 @@ function run(flags: Flags): void {
   const { runCount, blankColumns } = recordRun(path, finished, Date.now());
   if (blankColumns.length > 0) printWarning(`Left blank, for want of a value in --job: ${listNames(blankColumns)}.`);
 
-  const storedModel = flags.model === undefined ? null : reviewed(flags.model, flags);
+  const storedModel = flags.model === undefined ? null : await reviewed(flags.model, flags);
   printResult(flags, { runCount, storedModel }, () =>
     [`Recorded. The history has ${plural(runCount, "run")}.`, storedModel ? describeModel(storedModel) : []]
       .flat()
@@ -53,9 +53,9 @@ function run(flags: Flags): void {
 }
 
 /** The run is in the file by now, and an error would invite the user to record it twice. */
-function reviewed(modelPath: string, flags: Flags): ModelStatus | null {
+async function reviewed(modelPath: string, flags: Flags): Promise<ModelStatus | null> {
   try {
-    const { status, warnings } = modelInService(modelPath, readFiles(flags).history.runs, Date.now());
+    const { status, warnings } = await storedModel(modelPath, readFiles(flags).history);
     for (const warning of warnings) printWarning(warning);
     return status;
   } catch (error) {
