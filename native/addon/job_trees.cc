@@ -97,10 +97,9 @@ class JobTrees : public Napi::ObjectWrap<JobTrees> {
       job->turn().ceiling_cores = rows[at + 2];
       if (rows[at + 1] == 0 && rows[at + 2] == 0) job->Release();
     }
-    free_cores_ = info[1].As<Napi::Number>();
     const double now = ClockSeconds();
     if (now >= lease_ends_at_) wake_.notify_one();
-    lease_ends_at_ = now + info[2].As<Napi::Number>().DoubleValue();
+    lease_ends_at_ = now + info[1].As<Napi::Number>().DoubleValue();
     if (!thread_.joinable() && !closing_) thread_ = std::thread(&JobTrees::KeepStepping, this);
   }
 
@@ -133,7 +132,7 @@ class JobTrees : public Napi::ObjectWrap<JobTrees> {
       job.EndStep(now);
       turns.push_back(&job.turn());
     }
-    PlanTurns(turns, cores_, free_cores_, step_seconds_);
+    PlanTurns(turns, cores_, step_seconds_);
     // Stop before continuing: the jobs that we wake may take this thread's core.
     restricting_ = false;
     for (const bool stopping : {true, false}) {
@@ -169,7 +168,6 @@ class JobTrees : public Napi::ObjectWrap<JobTrees> {
   std::thread thread_;
   // By the PID of the supervisor.
   std::map<pid_t, ThrottledJob> jobs_;
-  double free_cores_ = 0;
   double lease_ends_at_ = 0;
   double stepped_at_ = 0;
   double step_seconds_ = 0;

@@ -20,6 +20,8 @@ constexpr double kWaitingCores = 0.1;
 constexpr double kIdleCores = 0.001;
 // Less of a core than this is left idle, sooner than crowd the jobs that are behind.
 constexpr double kSpareCores = 0.25;
+constexpr double kToleratedCores = 0.04;
+constexpr double kMostLostCores = 0.4;
 
 // Hands out the CPU time of the last step by weight. What a job cannot save goes to the others (water filling).
 void SettleCredits(std::vector<Turn*> turns, double cores, double step_seconds) {
@@ -56,6 +58,20 @@ int WidthWithin(const Turn& turn, double cores_left, double cores) {
   return width >= cores || turn.wanted_cores() <= width + kSpareCores ? kUnrestricted : width;
 }
 
+// What a busy job still waits although it has its cores, because load from outside has settled on them.
+double LostCores(const Turn& turn) {
+  return turn.used_cores > kMostLostCores ? std::max(0.0, turn.queued_cores - kToleratedCores) : 0;
+}
+
+// Takes one more core from a narrowed job for some of the steps, which draws outside load away from the others.
+// It goes by harm done, since outside load grows into whatever we leave idle.
+void GiveWay(Turn& turn, double lost_cores) {
+  turn.yield_steps += std::min(lost_cores, kMostLostCores);
+  if (turn.yield_steps < 1) return;
+  --turn.yield_steps;
+  --turn.width;
+}
+
 bool OverCeiling(const Turn& turn) { return turn.ceiling_cores > 0 && turn.allowance_seconds < 0; }
 
 }  // namespace
@@ -72,14 +88,15 @@ void Turn::Record(double used_seconds, double queued_seconds, double step_second
   queued_cores += fresh * (queued_seconds / step_seconds - queued_cores);
 }
 
-void PlanTurns(const std::vector<Turn*>& turns, double cores, double free_cores, double step_seconds) {
+void PlanTurns(const std::vector<Turn*>& turns, double cores, double step_seconds) {
+  double cores_left = cores;
   std::vector<Turn*> sharing;
   for (Turn* turn : turns) {
     if (turn->weight > 0) {
       sharing.push_back(turn);
     } else {
       turn->width = OverCeiling(*turn) ? kStopped : kUnrestricted;
-      if (turn->width != kStopped) free_cores -= turn->used_cores;
+      if (turn->width != kStopped) cores_left -= turn->used_cores;
     }
   }
   SettleCredits(sharing, cores, step_seconds);
@@ -89,7 +106,8 @@ void PlanTurns(const std::vector<Turn*>& turns, double cores, double free_cores,
   });
 
   // Those furthest behind take the cores first. A job that is ahead gets what they leave.
-  double cores_left = std::max(free_cores, 1.0);
+  cores_left = std::max(cores_left, 1.0);
+  double lost_cores = 0;
   bool someone_waits = false;
   for (Turn* turn : sharing) {
     const bool was_held = turn->width != kUnrestricted;
@@ -97,7 +115,12 @@ void PlanTurns(const std::vector<Turn*>& turns, double cores, double free_cores,
       turn->width = kStopped;
       continue;
     }
-    turn->width = turn->ahead && (someone_waits || was_held) ? WidthWithin(*turn, cores_left, cores) : kUnrestricted;
+    turn->width = kUnrestricted;
+    if (turn->ahead && (someone_waits || was_held)) {
+      turn->width = WidthWithin(*turn, cores_left, cores);
+      if (turn->width != kUnrestricted && turn->width != kStopped && was_held) GiveWay(*turn, lost_cores);
+    }
+    if (!turn->ahead) lost_cores += LostCores(*turn);
     cores_left -= ClaimedCores(*turn);
     someone_waits |= turn->waits() || was_held;
   }

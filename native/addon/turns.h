@@ -23,6 +23,8 @@ struct Turn {
   double used_cores = 0;
   double queued_cores = 0;
   bool ahead = false;
+  // Steps for which it has yet to give up a core to load from outside.
+  double yield_steps = 0;
   // kStopped, kUnrestricted, or the number of cores to confine the job to.
   int width = kUnrestricted;
 
@@ -32,8 +34,8 @@ struct Turn {
   void Record(double used_seconds, double queued_seconds, double step_seconds);
 };
 
-// Sets each job's width. `free_cores` is what outside load leaves of `cores`.
-void PlanTurns(const std::vector<Turn*>& turns, double cores, double free_cores, double step_seconds);
+// Sets each job's width.
+void PlanTurns(const std::vector<Turn*>& turns, double cores, double step_seconds);
 
 // How soon to plan again. Steps lengthen with the number of jobs, which keeps their total cost level.
 double NextStepSeconds(const std::vector<Turn*>& turns);

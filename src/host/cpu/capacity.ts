@@ -19,13 +19,10 @@ const STAT_BYTES = 128 * 1024;
 const IDLE_COLUMNS = /^cpu(\d+) \d+ \d+ \d+ (\d+) (\d+)/gm;
 /** Job totals can lag by a second, and idle time comes in ticks. What was overcounted is taken off later readings. */
 const CARRY_SECONDS = 1;
-const SMOOTHING_SECONDS = 1;
 
 /** CPU time on our cores that was neither idle nor a job's. It includes time stolen by a hypervisor. */
 export class OutsideLoad {
   seconds = 0;
-  /** The recent rate. */
-  cores = 0;
   private readonly statFile: number;
   private readonly buffer: Buffer = Buffer.allocUnsafe(STAT_BYTES);
   private previous: { atSeconds: number; idleSeconds: number; jobSeconds: number } | null = null;
@@ -54,7 +51,6 @@ export class OutsideLoad {
     const mostCarried = this.capacityCores < this.cpus.size ? 0 : CARRY_SECONDS;
     this.overcountedSeconds = Math.min(Math.max(0, this.overcountedSeconds - outside), mostCarried);
     this.seconds += added;
-    this.cores = (this.cores * SMOOTHING_SECONDS + added) / (SMOOTHING_SECONDS + elapsed);
   }
 
   close(): void {

@@ -24,7 +24,7 @@ export interface Enforcer {
   /** Prepares for a job that is about to start. */
   place(id: string, runDirectory: string, memoryLimitBytes: number | null): Placement;
   adopt(id: string, cgroup: Cgroup | null): void;
-  apply(jobs: readonly ControlledJob[], controls: ReadonlyMap<string, CpuControl>, freeCores: number): void;
+  apply(jobs: readonly ControlledJob[], controls: ReadonlyMap<string, CpuControl>): void;
   /** The job's supervisor has lifted its limits, so the next `apply` must set them afresh. */
   invalidate(id: string): void;
   /** Time held back by a ceiling since the last call, where the run-queue counters may not show it. */

@@ -8,7 +8,7 @@ export interface JobTrees {
   measure(): Float64Array;
   pids(supervisorPid: number): number[];
   /** Takes rows of supervisor PID, weight and ceiling, with 0 for none. They lapse after `leaseSeconds`. */
-  throttle(rows: Float64Array, freeCores: number, leaseSeconds: number): void;
+  throttle(rows: Float64Array, leaseSeconds: number): void;
   /** Lets one job run freely at once, until `throttle` next names it. */
   release(supervisorPid: number): void;
   close(): void;

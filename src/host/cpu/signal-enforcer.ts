@@ -15,7 +15,7 @@ export class SignalEnforcer implements Enforcer {
     return { cgroup: null, kernelLimitsMemory: false };
   }
 
-  apply(jobs: readonly ControlledJob[], controls: ReadonlyMap<string, CpuControl>, freeCores: number): void {
+  apply(jobs: readonly ControlledJob[], controls: ReadonlyMap<string, CpuControl>): void {
     const rows = new Float64Array(jobs.length * 3);
     jobs.forEach((job, index) => {
       const control = job.handsOff ? undefined : controls.get(job.id);
@@ -23,7 +23,7 @@ export class SignalEnforcer implements Enforcer {
       rows[index * 3 + 1] = zeroForNone(control?.weight ?? null);
       rows[index * 3 + 2] = zeroForNone(control?.ceilingCores ?? null);
     });
-    this.trees.throttle(rows, freeCores, LEASE_SECONDS);
+    this.trees.throttle(rows, LEASE_SECONDS);
   }
 
   takeThrottledSeconds(): number {

@@ -150,7 +150,7 @@ export class SupervisedProcesses implements Processes {
   enforce(controls: ReadonlyMap<string, CpuControl>): void {
     if (this.closed) return;
     this.beat();
-    this.parts.enforcer.apply([...this.runs.values()], controls, this.cores - this.parts.outside.cores);
+    this.parts.enforcer.apply([...this.runs.values()], controls);
   }
 
   close(): void {
