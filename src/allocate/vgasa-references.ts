@@ -1,6 +1,6 @@
 import type { PerResource, ResourceId } from "../model/resources.js";
 import { clamp, sumOf } from "../model/statistics.js";
-import type { ReferenceRule, VgasaJob, VgasaSnapshot } from "./vgasa.js";
+import type { HeadroomOf, ReferenceRule, VgasaJob, VgasaSnapshot } from "./vgasa.js";
 
 /** A resource this busy has no slack, give or take the noise in its measurement. */
 const FULL_LOAD = 0.97;
@@ -32,8 +32,8 @@ export class FairSlaAware implements ReferenceRule {
 
   constructor(private readonly gain: number) {}
 
-  references(snapshot: VgasaSnapshot): Map<string, number> {
-    for (const resource in snapshot.capacity) this.caps[resource] = this.nextCap(snapshot, resource);
+  references(snapshot: VgasaSnapshot, headroomOf: HeadroomOf): Map<string, number> {
+    for (const resource in snapshot.capacity) this.caps[resource] = this.nextCap(snapshot, resource, headroomOf);
     const references = new Map<string, number>();
     for (const { id, rate, targetRate, used } of snapshot.jobs) {
       let allowed = Infinity;
@@ -43,10 +43,12 @@ export class FairSlaAware implements ReferenceRule {
     return references;
   }
 
-  private nextCap(snapshot: VgasaSnapshot, resource: ResourceId): number {
+  private nextCap(snapshot: VgasaSnapshot, resource: ResourceId, headroomOf: HeadroomOf): number {
     const users = snapshot.jobs.filter((job) => job.rate && job.wanted[resource]);
     const promised = users.filter((job) => job.targetRate && isEager(job));
-    const attainment = Math.min(...promised.map((job) => job.rate! / (job.targetRate! * TARGET_MARGIN)));
+    const attainment = Math.min(
+      ...promised.map((job) => (job.rate! * headroomOf(job)) / (job.targetRate! * TARGET_MARGIN)),
+    );
     const load = loadOf(snapshot, resource);
     const ratio = load < FULL_LOAD ? Math.max(attainment, FULL_LOAD / load) : attainment;
     const cap = this.caps[resource] ?? Infinity;
@@ -70,7 +72,7 @@ export class EnhancedSlaAware implements ReferenceRule {
 
   constructor(private readonly gain: number) {}
 
-  references(snapshot: VgasaSnapshot): Map<string, number> {
+  references(snapshot: VgasaSnapshot, headroomOf: HeadroomOf): Map<string, number> {
     const paced = snapshot.jobs.filter((job) => job.rate);
     const eager = paced.filter(isEager);
     if (eager.length === 0) {
@@ -79,7 +81,9 @@ export class EnhancedSlaAware implements ReferenceRule {
     }
     const slowest = Math.min(...eager.map((job) => job.rate!));
     const loads = eager.flatMap((job) => Object.keys(job.wanted).map((resource) => loadOf(snapshot, resource)));
-    const goal = slowest * clamp(FULL_LOAD / Math.max(...loads), 1, LARGEST_STEP) * PROBE;
+    // Programs outside can soak up all slack, which then shows only in that every job still sleeps.
+    const slack = Math.max(FULL_LOAD / Math.max(...loads), Math.sqrt(Math.min(...eager.map(headroomOf))));
+    const goal = slowest * Math.min(slack, LARGEST_STEP) * PROBE;
     const reference = this.reference === null ? goal : this.reference * (goal / this.reference) ** this.gain;
     this.reference = reference;
     return new Map(paced.map(({ id }) => [id, reference]));

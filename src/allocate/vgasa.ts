@@ -14,9 +14,12 @@ export interface VgasaSnapshot {
   readonly jobs: readonly VgasaJob[];
 }
 
+/** The factor by which a job would speed up if its sleep alone were taken away. */
+export type HeadroomOf = (job: VgasaJob) => number;
+
 /** What tells the variants apart: the rate that each job is steered to. A job with none runs free. */
 export interface ReferenceRule {
-  references(snapshot: VgasaSnapshot): ReadonlyMap<string, number>;
+  references(snapshot: VgasaSnapshot, headroomOf: HeadroomOf): ReadonlyMap<string, number>;
 }
 
 /** With one sample of delay the loop is stable for integral > 0, |proportional| < 1 and 2 proportional + integral < 2. */
@@ -30,12 +33,13 @@ export interface VgasaGains {
 /** For each variant, the best by its own aim of the grid that `npm run bench -- compare-tuning` searches. */
 export const TUNED_GAINS: Record<"sa" | "fsa" | "esa", VgasaGains> = {
   sa: { proportional: 0.4, integral: 0.7, reference: 0 },
-  fsa: { proportional: 0.4, integral: 0.3, reference: 0.4 },
+  fsa: { proportional: 0.4, integral: 0.5, reference: 0.6 },
   esa: { proportional: 0.2, integral: 0.3, reference: 0.6 },
 };
 
 /** A sample with fewer units than this tells little, so it is integrated in proportion. */
 const FULL_SAMPLE_UNITS = 6;
+const MOST_HEADROOM = 2;
 
 interface Controller {
   sleepSeconds: number;
@@ -53,7 +57,10 @@ export class Vgasa {
 
   decide(snapshot: VgasaSnapshot): ReadonlyMap<string, { sleepSeconds: number }> {
     if (snapshot.elapsedSeconds === 0) return this.controllers;
-    const references = this.rule.references(snapshot);
+    const references = this.rule.references(snapshot, ({ id, rate }) => {
+      const sleepingFraction = (rate ?? 0) * (this.controllers.get(id)?.sleepSeconds ?? 0);
+      return 1 / Math.max(1 / MOST_HEADROOM, 1 - sleepingFraction);
+    });
     const controllers = new Map<string, Controller>();
     for (const { id, rate } of snapshot.jobs) {
       const reference = references.get(id);

@@ -48,12 +48,13 @@ export async function calibrate(lab: Lab, workload: ScenarioWorkload): Promise<W
   const rate = countedRate || 1;
   const threads = Math.max(1, Math.round(runnable), Math.ceil(cores - 0.05));
   const isFlatOut = Math.max(runnable / Math.min(threads, lab.host.capacity[CPU]!), gpu) >= ALWAYS_READY;
+  const maxRate = Math.min(isFlatOut ? Infinity : rate, (countedRate && workload.terms.maxRate) || Infinity);
   return {
     cpuSeconds: cores / rate,
     gpuSeconds: gpu / rate,
     gpu: gpuResource(workload.device ?? 0),
     threads,
-    maxRate: Math.min(isFlatOut ? Infinity : rate, (countedRate && workload.terms.maxRate) || Infinity),
+    maxRate: maxRate === Infinity ? undefined : maxRate,
     spins: spin > cores,
     unitKind: countedRate ? "frames" : null,
   };

@@ -11,6 +11,8 @@ import { fitToMachine } from "./fit.js";
 import { Lab } from "./lab.js";
 import { runLive } from "./run.js";
 
+const BY_THREAD = "Under none and vGASA it went by threads.";
+const BY_SESSION = "Under none and vGASA it went by threads, or by workloads where the kernel's autogroups are on.";
 const NOTABLE_OUTSIDE_FRACTION = 0.05;
 
 /** Runs the experiment with real processes, and then simulates the same. Aborting the signal ends every process. */
@@ -37,7 +39,7 @@ export async function compareLive(
     });
     const simulated = await runComparison(experiment, (policy, seed) => simulate(scenario, policy, seed));
     const notes = [
-      `The CPU was shared through ${processes.mechanism}.`,
+      `The CPU was shared through ${processes.mechanism}. ${processes.mechanism === "signals" ? BY_SESSION : BY_THREAD}`,
       ...fitted.notes,
       ...notesOn(scenario, outsideFraction),
     ];
@@ -62,9 +64,7 @@ async function withCommandsMeasured(lab: Lab, scenario: Scenario, progress: Prog
 }
 
 function notesOn({ workloads }: Scenario, outsideFraction: number): string[] {
-  const notes = [
-    "Under none and vGASA, each workload is a session or a cgroup of its own, which the kernel may treat as one.",
-  ];
+  const notes: string[] = [];
   const uncounted = workloads
     .filter(({ phases }) => phases[0]!.model.unitKind === null)
     .map(({ name }) => quoted(name));

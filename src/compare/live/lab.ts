@@ -28,12 +28,11 @@ export class Lab {
   private readonly running: Map<string, LabJob> = new Map();
   private readonly stopping: Set<string> = new Set();
   private started: number = 0;
-  private failure: RefusedError | null = null;
+  private readonly failure: AbortController = new AbortController();
+  private readonly signal: AbortSignal;
 
-  constructor(
-    cpuControl: CpuControlChoice,
-    private readonly signal?: AbortSignal,
-  ) {
+  constructor(cpuControl: CpuControlChoice, interruption?: AbortSignal) {
+    this.signal = AbortSignal.any(interruption ? [this.failure.signal, interruption] : [this.failure.signal]);
     const events = {
       started(): void {},
       overGpuMemory(): void {},
@@ -83,8 +82,9 @@ export class Lab {
 
   /** Throws if a job has ended by itself, or if the user has interrupted. */
   async wait(seconds: number): Promise<void> {
-    await sleep(Math.max(0, seconds * 1000), undefined, { signal: this.signal });
-    if (this.failure) throw this.failure;
+    await sleep(Math.max(0, seconds * 1000), undefined, { signal: this.signal }).catch(() =>
+      this.signal.throwIfAborted(),
+    );
   }
 
   async stopAll(): Promise<void> {
@@ -111,6 +111,6 @@ export class Lab {
     const lastLines = log.join("").trimEnd().split("\n").slice(-SHOWN_LOG_LINES).join("\n");
     const cause = exit.failure ?? `It exited with status ${exit.exitCode}.`;
     const output = lastLines === "" ? "" : ` Its last output was:\n${lastLines}`;
-    this.failure ??= new RefusedError(`The workload ${quoted(job.name)} failed. ${cause}${output}`);
+    this.failure.abort(new RefusedError(`The workload ${quoted(job.name)} failed. ${cause}${output}`));
   }
 }

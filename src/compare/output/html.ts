@@ -3,7 +3,14 @@ import { type Block, figure, formatReport, paragraph, type Section, table } from
 import { barPlot, linePlot, scatterPlot } from "../../report/plot.js";
 import type { FrontierPoint } from "../frontier.js";
 import { headingOf, type Outcome } from "./outcome.js";
-import { FRONTIER_COLUMNS, policyColumns, predictionColumns, SCENARIO_COLUMNS, workloadColumns } from "./tables.js";
+import {
+  FAIRNESS_COLUMNS,
+  FRONTIER_COLUMNS,
+  predictionColumns,
+  SCENARIO_COLUMNS,
+  serviceColumns,
+  workloadColumns,
+} from "./tables.js";
 
 /** More lines or groups of bars than this cannot be told apart. */
 const MOST_PLOTTED_WORKLOADS = 10;
@@ -67,7 +74,8 @@ function scoreSection(outcome: Outcome): Section {
   return {
     title: "Policies",
     blocks: [
-      table(policyColumns(outcome), policies),
+      table(FAIRNESS_COLUMNS, policies),
+      table(serviceColumns(outcome), policies),
       figure(scores, captionOf(outcome, "Each policy's score, with its 95% interval over the repeats.")),
       figure(utilization, captionOf(outcome, "How busy each policy keeps each resource.")),
     ],

@@ -1,9 +1,9 @@
 import { CPU } from "../../model/resources.js";
 import { mean } from "../../model/statistics.js";
 import { formatDuration, formatPercent } from "../../model/units.js";
-import { formatInterval } from "../../report/interval.js";
+import { type Interval, meanInterval } from "../../report/interval.js";
 import { type Column, formatNumber } from "../../report/table.js";
-import type { PolicyResult, Scalar, WorkloadResult } from "../comparison.js";
+import type { PolicyResult, WorkloadResult } from "../comparison.js";
 import type { FrontierPoint } from "../frontier.js";
 import type { ScenarioWorkload } from "../scenario.js";
 import type { SurveyRow } from "../survey.js";
@@ -24,44 +24,61 @@ function shown(value: number, format: Format): string | null {
   return Number.isFinite(value) ? format(value) : null;
 }
 
-export function formatGain(gain: number): string | null {
+function formatGain(gain: number): string | null {
   if (gain === Infinity) return "unbounded";
   return shown(gain, (value) => `${value < -0.0005 ? "-" : "+"}${formatPercent(Math.abs(value), 1)}`);
 }
 
 /** A margin too small to show is left out. */
-function withMargin(title: string, key: Scalar, format: Format): Column<PolicyResult> {
+function withMargin(
+  title: string,
+  intervalOf: (row: PolicyResult) => Interval,
+  format: Format,
+  formatMean: (mean: number) => string | null = (mean) => shown(mean, format),
+): Column<PolicyResult> {
   return {
     title,
     align: "right",
-    value: ({ intervals: { [key]: interval } }) =>
-      shown(interval.mean, format(interval.margin) === format(0) ? format : () => formatInterval(interval, format)),
+    value(row): string | null {
+      const { mean, margin } = intervalOf(row);
+      const isShown = Number.isFinite(margin) && format(margin) !== format(0);
+      return isShown ? `${formatMean(mean)} ± ${format(margin)}` : formatMean(mean);
+    },
   };
 }
 
-export function policyColumns({ experiment: { scenario } }: Outcome): Column<PolicyResult>[] {
+const POLICY_COLUMN: Column<PolicyResult> = { title: "Policy", value: (row) => row.policy };
+
+/** What FEA aims at. */
+export const FAIRNESS_COLUMNS: Column<PolicyResult>[] = [
+  POLICY_COLUMN,
+  withMargin("Score", (row) => row.intervals.score, fixed(4)),
+  { title: "Of best", align: "right", value: (row) => shown(row.fractionOfOptimum, percent(1)) },
+  withMargin("FDS", (row) => row.intervals.fds, fixed(2)),
+  withMargin("Jain", (row) => row.intervals.jain, fixed(3)),
+  withMargin("FEA's gain", (row) => row.intervals.feaGain, percent(1), formatGain),
+];
+
+/** What vGASA aims at. */
+export function serviceColumns({ experiment: { scenario }, comparison }: Outcome): Column<PolicyResult>[] {
+  const useOf = (row: PolicyResult, ofCpu: boolean): Interval =>
+    meanInterval(
+      comparison.runs[comparison.policies.indexOf(row)]!.map(({ utilization }) =>
+        mean(Object.entries(utilization).flatMap(([resource, used]) => ((resource === CPU) === ofCpu ? [used] : []))),
+      ),
+    );
   const hasTargets = scenario.workloads.some(({ terms }) => terms.targetRate !== null);
-  const gpuUse = ({ utilization }: PolicyResult): number =>
-    mean(Object.entries(utilization).flatMap(([resource, fraction]) => (resource === CPU ? [] : [fraction])));
-  const gain = ({ intervals: { feaGain } }: PolicyResult): string | null =>
-    feaGain.margin >= 0.0005
-      ? `${formatGain(feaGain.mean)} ± ${formatPercent(feaGain.margin, 1)}`
-      : formatGain(feaGain.mean);
-  const columns: Column<PolicyResult>[] = [
-    withMargin("Score", "score", fixed(4)),
-    { title: "Of best", value: (row) => shown(row.fractionOfOptimum, percent(1)) },
-    { title: "FDS", value: (row) => shown(row.fds, fixed(2)) },
-    { title: "Jain", value: (row) => shown(row.jain, fixed(3)) },
-    { title: "CPU", value: (row) => formatPercent(row.utilization[CPU]!) },
-    { title: scenario.gpus > 1 ? "GPUs" : "GPU", value: (row) => shown(gpuUse(row), percent(0)) },
-    { title: "Targets", value: (row) => (hasTargets ? formatPercent(row.targetsMet) : null) },
-    { title: "Jitter", value: (row) => shown(row.rateVariation, percent(1)) },
-    { title: "Settles", value: (row) => shown(row.settlingSeconds, (seconds) => `${seconds.toFixed(1)}s`) },
-    { title: "FEA's gain", value: gain },
-  ];
   return [
-    { title: "Policy", value: (row) => row.policy },
-    ...columns.map((column) => ({ ...column, align: "right" as const })),
+    POLICY_COLUMN,
+    withMargin("CPU busy", (row) => useOf(row, true), percent(0)),
+    ...(scenario.gpus > 0 ? [withMargin("GPU busy", (row) => useOf(row, false), percent(0))] : []),
+    ...(hasTargets ? [withMargin("Targets met", (row) => row.intervals.targetsMet, percent(0))] : []),
+    withMargin("Jitter", (row) => row.intervals.rateVariation, percent(1)),
+    withMargin(
+      "Settles in",
+      (row) => row.intervals.settlingSeconds,
+      (seconds) => `${seconds.toFixed(1)}s`,
+    ),
   ];
 }
 

@@ -1,6 +1,13 @@
 import { formatNumber, formatTable } from "../../report/table.js";
 import { headingOf, type Outcome } from "./outcome.js";
-import { FRONTIER_COLUMNS, policyColumns, predictionColumns, SCENARIO_COLUMNS, workloadColumns } from "./tables.js";
+import {
+  FAIRNESS_COLUMNS,
+  FRONTIER_COLUMNS,
+  predictionColumns,
+  SCENARIO_COLUMNS,
+  serviceColumns,
+  workloadColumns,
+} from "./tables.js";
 
 /** `showsWorkloads` is for a scenario whose costs the user has not written: a random mix, or measured commands. */
 export function textOf(outcome: Outcome, showsWorkloads: boolean): string {
@@ -12,7 +19,8 @@ export function textOf(outcome: Outcome, showsWorkloads: boolean): string {
   return [
     `${headingOf(outcome)}.\n${best}, at beta ${options.beta} and efficiency ${options.efficiency}.`,
     ...(showsWorkloads ? [formatTable(SCENARIO_COLUMNS, scenario.workloads)] : []),
-    formatTable(policyColumns(outcome), comparison.policies),
+    formatTable(FAIRNESS_COLUMNS, comparison.policies),
+    formatTable(serviceColumns(outcome), comparison.policies),
     formatTable(workloadColumns(outcome, "rate"), indexes),
     ...(prediction ? [formatTable(predictionColumns(outcome, prediction), indexes)] : []),
     ...(frontier ? [`FEA at other settings:\n${formatTable(FRONTIER_COLUMNS, frontier)}`] : []),
