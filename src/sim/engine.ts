@@ -22,7 +22,7 @@ function precedes(a: QueuedEvent, b: QueuedEvent): boolean {
 export class Engine {
   private readonly heap: QueuedEvent[] = [];
   private scheduledCount = 0;
-  private clockSeconds: number;
+  private clockSeconds = 0;
 
   /** `afterEvent` is the place to check invariants. */
   constructor(

@@ -33,7 +33,7 @@ export class Machine<G extends Guest = Guest> {
   readonly guests: G[] = [];
   load = 0;
   reportedLoad = 0;
-  freeMemory: number;
+  freeMemory = 0;
   /** It is overloaded or being emptied, and takes no guest until it reports again. */
   closed = false;
   /** The summed history of the guests that are on it now. */
@@ -51,6 +51,11 @@ export class Machine<G extends Guest = Guest> {
   /** A machine with no guests is switched off. */
   get isAwake(): boolean {
     return this.guests.length > 0;
+  }
+
+  /** As it would be after reporting nothing at all. */
+  get isBlank(): boolean {
+    return !this.isAwake && !this.closed && this.reportedLoad === 0 && this.freeMemory === this.kind.memory;
   }
 
   /** Replaces all that is known. `heldMemory` is taken by something other than these guests. */

@@ -1,6 +1,6 @@
 import { wattsAt } from "../../schedule/consolidation/machine.js";
 import { type Clock, type Meter, Totals } from "./meter.js";
-import { MIGRATION_OVERHEAD, type Server, type Vm } from "./server.js";
+import { MIGRATION_OVERHEAD, type Server } from "./server.js";
 
 /** A server's state in MIPS at the last refresh. */
 class Reading {
@@ -21,6 +21,8 @@ export class CloudSimMeter implements Meter {
   readonly totals: Totals = new Totals();
   private readonly readings: Reading[];
   private refreshedSeconds = 0;
+  /** Dozens of migrations start or end at one instant, so the hosts that they touch are read once, after the last. */
+  private readonly changed: Set<Server> = new Set();
 
   constructor(
     private readonly servers: readonly Server[],
@@ -31,40 +33,57 @@ export class CloudSimMeter implements Meter {
 
   settle(): void {
     const seconds = this.clock.nowSeconds - this.refreshedSeconds;
-    if (seconds === 0) return;
-    this.refreshedSeconds = this.clock.nowSeconds;
-    const { totals } = this;
+    if (seconds > 0) this.refresh(seconds);
+  }
+
+  measure(server: Server): void {
+    if (this.changed.size === 0) this.clock.afterThisInstant(() => this.readChanged());
+    this.changed.add(server);
+  }
+
+  refreshAll(): void {
+    this.settle();
+  }
+
+  private readChanged(): void {
+    const { progress } = this.clock;
+    for (const server of this.changed) this.read(server, progress);
+    this.changed.clear();
+  }
+
+  private refresh(seconds: number): void {
+    const { totals, readings } = this;
+    const { nowSeconds, progress } = this.clock;
+    this.refreshedSeconds = nowSeconds;
     for (const server of this.servers) {
-      const reading = this.readings[server.id]!;
+      const reading = readings[server.id]!;
+      if (!reading.isActive && !server.isOn) continue;
       const startLoad = reading.load;
       if (startLoad > 0) this.hold(server, reading, seconds);
-      this.measure(server);
+      this.read(server, progress);
       if (startLoad === 0) continue;
       totals.joules += (seconds * (wattsAt(server.kind, startLoad) + wattsAt(server.kind, reading.load))) / 2;
     }
   }
 
-  measure(server: Server): void {
-    const reading = this.readings[server.id]!;
-    if (!reading.isActive && !server.isOn) return;
-    const { progress } = this.clock;
+  private read(server: Server, progress: number): void {
     const { capacity, coreCapacity } = server.kind;
-    const usable = (vm: Vm): number => Math.min(vm.mipsAt(progress), coreCapacity);
-    const kept = (vm: Vm): number => (vm.isBeingCopied ? 1 - MIGRATION_OVERHEAD : 1);
     let receiving = 0;
-    for (const vm of server.incoming) receiving += MIGRATION_OVERHEAD * usable(vm);
+    for (const vm of server.incoming) receiving += MIGRATION_OVERHEAD * Math.min(vm.mipsAt(progress), coreCapacity);
     let asked = receiving;
-    for (const vm of server.vms) asked += kept(vm) * usable(vm);
-    const scale = Math.min(1, capacity / asked);
+    for (const vm of server.vms) asked += vm.keptShare * Math.min(vm.mipsAt(progress), coreCapacity);
+    const scale = asked > capacity ? capacity / asked : 1;
 
+    const reading = this.readings[server.id]!;
     reading.load = receiving * scale;
     reading.demand = reading.unmet = reading.migrationLoss = 0;
     // An incoming VM's whole demand is set against the tenth that it gets, so receiving always counts as a violation.
     reading.isViolating = receiving > 0 || scale < 1;
     for (const vm of server.vms) {
       const demand = vm.mipsAt(progress);
-      const granted = scale < 1 ? Math.floor(kept(vm) * usable(vm) * scale) : kept(vm) * usable(vm);
-      reading.load += granted / kept(vm);
+      const usable = vm.keptShare * Math.min(demand, coreCapacity);
+      const granted = scale < 1 ? Math.floor(usable * scale) : usable;
+      reading.load += granted / vm.keptShare;
       reading.demand += demand;
       reading.unmet += demand - granted;
       if (vm.isBeingCopied) reading.migrationLoss += demand - granted;
@@ -72,10 +91,6 @@ export class CloudSimMeter implements Meter {
     }
     if (reading.isActive && reading.load === 0) this.totals.shutdowns++;
     reading.isActive = reading.load > 0;
-  }
-
-  loadOf(server: Server): number {
-    return this.readings[server.id]!.load;
   }
 
   private hold(server: Server, reading: Reading, seconds: number): void {

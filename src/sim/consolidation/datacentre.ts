@@ -48,6 +48,10 @@ export class DataCentre implements Clock {
     return this.nowSeconds / PERIOD_SECONDS - this.period;
   }
 
+  afterThisInstant(action: () => void): void {
+    this.engine.after(0, action, 1);
+  }
+
   /** Moves every VM on to its next sample. The last sample holds to the end. */
   advanceLoad(): void {
     const { vms, sample } = this;
@@ -66,12 +70,8 @@ export class DataCentre implements Clock {
   takeStock(): void {
     const { meter, progress } = this;
     if (this.cloudsim) this.endIdleVms();
-    for (const server of this.servers) {
-      if (!server.isOn && !server.view.isAwake && !server.view.closed && !this.cloudsim) continue;
-      meter.settle(server);
-      meter.measure(server);
-      server.report(progress);
-    }
+    meter.refreshAll();
+    for (const server of this.servers) if (server.isOn || !server.view.isBlank) server.report(progress);
   }
 
   /** Accepts the move, unless the VM or the destination is no longer as the planner thought. */
@@ -137,8 +137,9 @@ export class DataCentre implements Clock {
 
   /** CloudSim takes a VM that asks for no CPU at all to have finished. It judges a core by the demand of the moment. */
   private endIdleVms(): void {
+    const { progress } = this;
     for (const vm of this.vms) {
-      vm.coreNeed = vm.mipsAt(this.progress);
+      vm.coreNeed = vm.mipsAt(progress);
       if (vm.coreNeed > 0 || vm.migrations > 0 || this.endedVms.has(vm)) continue;
       removeFrom(vm.server.vms, vm);
       this.endedVms.add(vm);

@@ -18,6 +18,7 @@ export interface Clock {
   readonly nowSeconds: number;
   /** How far the current period has run, from 0 to 1. */
   readonly progress: number;
+  afterThisInstant(action: () => void): void;
 }
 
 /** Keeps the books. Every change to a server comes between `settle` and `measure`. */
@@ -27,8 +28,8 @@ export interface Meter {
   settle(server: Server): void;
   /** Takes note of what the server holds from now on. */
   measure(server: Server): void;
-  /** The MIPS that it is being asked for. */
-  loadOf(server: Server): number;
+  /** Does both for every server. */
+  refreshAll(): void;
 }
 
 /** The mean power while the load runs in a line from `low` to `high`. */
@@ -62,7 +63,7 @@ export class PhysicalMeter implements Meter {
   private readonly lines: Lines[];
 
   constructor(
-    servers: readonly Server[],
+    private readonly servers: readonly Server[],
     private readonly clock: Clock,
   ) {
     this.lines = servers.map(() => new Lines());
@@ -124,8 +125,16 @@ export class PhysicalMeter implements Meter {
     lines.loadSlope = (demandRise + MIGRATION_OVERHEAD * receivingRise) / PERIOD_SECONDS;
   }
 
-  loadOf(server: Server): number {
+  refreshAll(): void {
+    for (const server of this.servers) {
+      if (!server.isOn) continue;
+      this.settle(server);
+      this.measure(server);
+    }
+  }
+
+  isSaturated(server: Server): boolean {
     const lines = this.lines[server.id]!;
-    return lines.load + lines.loadSlope * (this.clock.nowSeconds - lines.seconds);
+    return lines.load + lines.loadSlope * (this.clock.nowSeconds - lines.seconds) > server.kind.capacity;
   }
 }

@@ -11,8 +11,8 @@ export interface VmType {
 /** A virtual machine as it really is. The fields of `Guest` are what it last reported. */
 export class Vm implements Guest {
   demand = 0;
-  coreNeed: number;
-  memory: number;
+  coreNeed = 0;
+  memory = 0;
   movable = true;
   /** Its demand in MIPS runs in a line between these two over the current period. */
   startMips = 0;
@@ -30,6 +30,10 @@ export class Vm implements Guest {
   ) {
     this.coreNeed = type.mips;
     this.memory = type.memoryMib;
+  }
+
+  get keptShare(): number {
+    return this.isBeingCopied ? 1 - MIGRATION_OVERHEAD : 1;
   }
 
   /** `progress` runs from 0 to 1 over the period. */

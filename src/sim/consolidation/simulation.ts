@@ -6,6 +6,7 @@ import { CentralFramework, DecentralizedFramework, type Framework, type Framewor
 import { GroupedFramework } from "./grouped-framework.js";
 import { type Load, PERIOD_SECONDS } from "./load.js";
 import { type Charges, DEFAULT_CHARGES, Network, NO_CHARGES } from "./manager.js";
+import { PhysicalMeter } from "./meter.js";
 import { Policy, type PolicyName } from "./policies.js";
 import { type Figures, figuresBetween, type Period, type Tally } from "./results.js";
 import { createServers, createVms, placeAtStart } from "./scenario.js";
@@ -99,7 +100,7 @@ class Simulation {
       onProgress?.((period + 1) / load.sampleCount);
     }
     // CloudSim stops counting at its last refresh.
-    if (!cloudsim) for (const server of centre.servers) centre.meter.settle(server);
+    if (!cloudsim) centre.meter.refreshAll();
     this.tally();
     return {
       ...figuresBetween(tallies[0]!, tallies.at(-1)!),
@@ -128,25 +129,27 @@ class Simulation {
     if (!framework || !isCounted) return;
     framework.round();
     if (period % PERIODS_BETWEEN_MERGES === 0) this.network.messages += this.policy!.shareTables();
-    if (!this.raisesAlarms()) return;
-    for (let look = 1; look < LOOKS_A_PERIOD; look++) {
-      this.engine.after((look * PERIOD_SECONDS) / LOOKS_A_PERIOD, () => this.raiseAlarms(framework));
-    }
+    if (this.raisesAlarms && centre.meter instanceof PhysicalMeter) this.watch(centre.meter, framework);
   }
 
-  private raisesAlarms(): boolean {
-    const { alarms, framework, cloudsim } = this.settings;
-    return !cloudsim && (alarms ?? (framework === "decentralized" || framework === "hybrid"));
+  private get raisesAlarms(): boolean {
+    const { alarms, framework } = this.settings;
+    return alarms ?? (framework === "decentralized" || framework === "hybrid");
   }
 
-  private raiseAlarms(framework: Framework): void {
-    const { centre } = this;
-    for (const server of centre.servers) {
-      // A host that is already sending a VM away waits to see the effect.
-      if (centre.meter.loadOf(server) <= server.kind.capacity || server.isSheddingLoad) continue;
-      server.report(centre.progress);
-      framework.alarm(server.view);
-    }
+  /** Until the next round, each running host keeps looking at its own load. */
+  private watch(meter: PhysicalMeter, framework: Framework): void {
+    const { centre, engine } = this;
+    const running = centre.servers.filter((server) => server.isOn);
+    const look = (): void => {
+      for (const server of running) {
+        // A host that is already sending a VM away waits to see the effect.
+        if (!meter.isSaturated(server) || server.isSheddingLoad) continue;
+        server.report(centre.progress);
+        framework.alarm(server.view);
+      }
+    };
+    for (let count = 1; count < LOOKS_A_PERIOD; count++) engine.after((count * PERIOD_SECONDS) / LOOKS_A_PERIOD, look);
   }
 
   private tally(): void {
