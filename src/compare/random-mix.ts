@@ -4,9 +4,9 @@ import { scenarioFrom } from "./scenario-file.js";
 
 const MIX_SECONDS = 60;
 /** Targets are drawn so that, together, they take at most this much of any resource. */
-const PROMISED_FRACTION = 0.7;
+export const PROMISED_FRACTION: number = 0.7;
 
-interface Drawn {
+export interface Drawn {
   cpu: number;
   gpu: number;
   threads?: number;
@@ -18,7 +18,7 @@ interface Drawn {
 const milliseconds = (random: Random, low: number, high: number): number =>
   Number((random.logBetween(low, high) / 1000).toPrecision(2));
 
-const KINDS: Record<string, (random: Random, cores: number) => Drawn> = {
+export const WORKLOAD_KINDS: Record<string, (random: Random, cores: number) => Drawn> = {
   game: (random) => ({ cpu: milliseconds(random, 2, 14), gpu: milliseconds(random, 1.5, 14), targetRate: 30 }),
   trainer: (random) => ({
     cpu: milliseconds(random, 30, 400),
@@ -43,7 +43,7 @@ export function randomMix(seed: number, workloadCount?: number): Scenario {
   const drawnCount = 2 + random.below(7);
   const promised = { cpu: 0, gpu: 0 };
   const workloads = Array.from({ length: workloadCount ?? drawnCount }, (_, index) => {
-    const [kind, draw] = random.pick(Object.entries(KINDS));
+    const [kind, draw] = random.pick(Object.entries(WORKLOAD_KINDS));
     const { targetRate = 0, ...drawn } = draw(random, cores);
     const cpu = promised.cpu + (targetRate * drawn.cpu) / cores;
     const gpu = promised.gpu + targetRate * drawn.gpu;

@@ -17,3 +17,12 @@ export function formatCsv<Row>(columns: readonly Column<Row>[], rows: readonly R
   const body = rows.map((row) => columns.map((column) => csvCell(column.value(row))));
   return [header, ...body].map((cells) => `${cells.join(",")}\n`).join("");
 }
+
+/** A column for each key of the first record. */
+export function formatRecords<Row extends { [Key in keyof Row]: Cell }>(records: readonly Row[]): string {
+  const keys = Object.keys(records[0] ?? {}) as (keyof Row & string)[];
+  return formatCsv(
+    keys.map((key): Column<Row> => ({ title: key, value: (record) => record[key] })),
+    records,
+  );
+}
