@@ -5,4 +5,4 @@ cd "$(dirname "$0")/.."
 PATH="$PWD/node_modules/.bin:$PATH"
 
 tsc
-if [ -f web/index.html ]; then vite build web --logLevel warn; fi
+vite build web --logLevel warn

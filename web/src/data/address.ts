@@ -1,0 +1,49 @@
+import { token } from "./api.js";
+import { Store } from "./store.js";
+
+/** All that a view shows follows from its address, such as `#/jobs?user=vision`, so any view can be shared. */
+export interface Address {
+  path: string;
+  query: Record<string, string | undefined>;
+}
+
+export const address: Store<Address> = new Store<Address>({ path: "/", query: {} });
+
+export function withQuery(path: string, query: Record<string, string | number | undefined>): string {
+  const given = Object.entries(query).filter(([, value]) => value !== undefined && value !== "");
+  const search = new URLSearchParams(given.map(([key, value]) => [key, String(value)])).toString();
+  return search ? `${path}?${search.replaceAll("%3A", ":")}` : path;
+}
+
+export function linkTo(path: string, query: Address["query"] = {}): string {
+  return `#${withQuery(path, query)}`;
+}
+
+export function jobLink(id: string): string {
+  return linkTo(`/jobs/${id}`);
+}
+
+/** This view with some of its settings changed. */
+export function linkWith(changes: Address["query"]): string {
+  return linkTo(address.value.path, { ...address.value.query, ...changes });
+}
+
+/** Leaves no entry in the browser's history, which suits typing and sorting. */
+export function changeQuery(changes: Address["query"]): void {
+  location.replace(linkWith(changes));
+}
+
+export function watchAddress(): void {
+  const read = (): void => {
+    const offered = /^#token=([\w-]+)$/.exec(location.hash)?.[1];
+    if (offered) {
+      // An address that is copied or bookmarked must not carry the token.
+      history.replaceState(null, "", "#/");
+      token.set(offered);
+    }
+    const [path, ...search] = location.hash.slice(1).split("?");
+    address.set({ path: path || "/", query: Object.fromEntries(new URLSearchParams(search.join("?"))) });
+  };
+  addEventListener("hashchange", read);
+  read();
+}

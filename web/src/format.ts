@@ -1,0 +1,38 @@
+import { printable } from "../../src/model/text.js";
+import { DAY_SECONDS, formatPercent } from "../../src/model/units.js";
+
+const ISO_TIME = /\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z/g;
+const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
+const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
+const FIGURE = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 3 });
+
+export const NO_VALUE: string = "–";
+
+/** Local time, with the day unless it is today. */
+export function formatTime(time: string | number): string {
+  const date = new Date(time);
+  const isToday = date.toDateString() === new Date().toDateString();
+  return isToday ? CLOCK.format(date) : `${DAY.format(date)}, ${CLOCK.format(date)}`;
+}
+
+/** A mark on a time axis, no more exact than the distance between marks. */
+export function formatTick(timeMs: number, everySeconds: number): string {
+  const clock = CLOCK.format(timeMs);
+  const isMidnight = timeMs === new Date(timeMs).setHours(0, 0, 0, 0);
+  if (everySeconds >= DAY_SECONDS || isMidnight) return DAY.format(timeMs);
+  return everySeconds >= 60 ? clock.slice(0, 5) : clock;
+}
+
+/** One of the daemon's sentences, which may quote a user's text and name times. */
+export function formatSentence(text: string): string {
+  return printable(text).replace(ISO_TIME, formatTime);
+}
+
+export function formatShare(fraction: number | null | undefined): string {
+  if (fraction === null || fraction === undefined) return NO_VALUE;
+  return fraction > 0 && fraction < 0.005 ? "<1%" : formatPercent(fraction);
+}
+
+export function formatFigure(value: number | null): string {
+  return value === null ? NO_VALUE : FIGURE.format(value);
+}

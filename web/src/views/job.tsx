@@ -1,0 +1,231 @@
+import type { VNode } from "preact";
+import type { JobGpuDetail } from "../../../src/model/gpu.js";
+import { type Explanation, isActive, type Job } from "../../../src/model/job.js";
+import { resourceLabel } from "../../../src/model/overview.js";
+import { CPU, type ResourceId } from "../../../src/model/resources.js";
+import { plural, printable } from "../../../src/model/text.js";
+import { formatDuration, formatSize } from "../../../src/model/units.js";
+import { Chart, FIGURE_SCALE, SHARE_SCALE, SIZE_SCALE } from "../charts/chart.js";
+import { colourOf, type Series } from "../charts/series.js";
+import { linkTo } from "../data/address.js";
+import { useAnswer } from "../data/answers.js";
+import { jobPath } from "../data/api.js";
+import { type Range, rangeOf, useTimeline } from "../data/timeline.js";
+import { formatFigure, formatSentence, formatShare, formatTime } from "../format.js";
+import { Empty, Panel, painted, ShareBar, StateBadge, Swatch, Toolbar } from "../parts/basics.js";
+import { JobActions } from "../parts/job-actions.js";
+import { JobLog } from "../parts/job-log.js";
+import { LIVE_SPANS, NO_RANGE, RangePicker } from "../parts/pickers.js";
+import type { ViewProps } from "./view.js";
+
+const POLL_SECONDS = 1.5;
+const RATE_UNITS = { frames: "frames", progress: "units of progress", launches: "kernel launches" };
+
+export function JobView({ id, overview, query }: ViewProps & { id: string }): VNode {
+  const why = useAnswer<Explanation>(jobPath(id, "why"), POLL_SECONDS);
+  const answer = useAnswer<Job>(jobPath(id), POLL_SECONDS);
+  const job = answer.value;
+  if (!job) return <Empty title={answer.error ? "This job cannot be shown" : "Loading…"}>{answer.error}</Empty>;
+
+  const portion = overview.sample.jobs.find((running) => running.id === job.id);
+  const colour = portion ? colourOf(portion) : "--accent";
+  const refresh = (): void => {
+    answer.refresh();
+    why.refresh();
+  };
+  return (
+    <>
+      <div class="job-heading">
+        <div>
+          <h1>
+            {portion && <Swatch colour={colour} />}
+            <span>{printable(job.name)}</span>
+          </h1>
+          <p class="muted">
+            <StateBadge job={job} /> {job.id} · <a href={linkTo("/jobs", { user: job.user })}>{printable(job.user)}</a>
+            {job.node && ` on ${job.node}`}
+          </p>
+        </div>
+        {isActive(job) && <JobActions job={job} onDone={refresh} />}
+      </div>
+      <section class="panel explanation" style={painted(colour)} aria-label="Why">
+        <strong>{why.value ? formatSentence(why.value.reason) : "…"}</strong>
+        {why.value?.details.map((line, at) => (
+          <p key={at}>{formatSentence(line)}</p>
+        ))}
+      </section>
+      {job.startedAt && <JobCharts job={job} query={query} />}
+      <div class="grid halves">
+        <Facts job={job} />
+        {job.gpu && <Kernels gpu={job.gpu} colour={colour} />}
+      </div>
+      <JobLog job={job} />
+    </>
+  );
+}
+
+function JobCharts({ job, query }: Pick<ViewProps, "query"> & { job: Job }): VNode {
+  const chosen = rangeOf(query);
+  const wholeRun: Range = {
+    sinceMs: Date.parse(job.startedAt!) - 1000,
+    untilMs: job.endedAt === null ? null : Date.parse(job.endedAt) + 1000,
+  };
+  const timeline = useTimeline(chosen ?? wholeRun, job.id);
+  const portions = timeline.samples.flatMap(({ jobs }) => jobs);
+  const colour = portions[0] ? colourOf(portions.at(-1)!) : "--accent";
+  const resources = new Set([
+    CPU,
+    ...portions.flatMap(({ wanted, measured }) => Object.keys({ ...wanted, ...measured })),
+  ]);
+  const rateSeries: Series[] = [
+    { key: "rate", label: "Rate", colour, look: "area", figureOf: ({ jobs }) => jobs[0]?.rate ?? null },
+    { key: "target", label: "Target", colour: "--text", look: "dashed", figureOf: () => job.targetRate },
+    { key: "most", label: "Its own limit", colour: "--muted", look: "line", figureOf: () => job.maxRate },
+  ];
+  const memorySeries: Series[] = [
+    { key: "memory", label: "Held", colour, look: "area", figureOf: ({ jobs }) => jobs[0]?.memoryBytes ?? null },
+    { key: "limit", label: "Its own limit", colour: "--text", look: "dashed", figureOf: () => job.memoryBytes },
+  ];
+  const present = (series: Series[]): Series[] =>
+    series.filter(({ figureOf }, at) => at === 0 || timeline.samples.some((sample) => figureOf(sample) !== null));
+
+  return (
+    <>
+      <Toolbar title="Over time">
+        <RangePicker
+          range={chosen ?? wholeRun}
+          spans={isActive(job) ? LIVE_SPANS : []}
+          more={[{ label: "Whole run", query: NO_RANGE, isChosen: chosen === null }]}
+        />
+      </Toolbar>
+      <div class="grid halves">
+        {[...resources].map((resource) => (
+          <Panel
+            key={resource}
+            title={resourceLabel(resource)}
+            detail={job.share?.limitedBy === resource ? "this is what limits it" : "share of the whole"}
+            aside={job.share && <b>{formatShare(job.share.measured[resource] ?? 0)}</b>}
+          >
+            <Chart
+              label={`Its share of ${resourceLabel(resource)}`}
+              timeline={timeline}
+              series={present(shareSeries(resource, colour))}
+              scale={
+                portions.some(({ wanted }) => (wanted[resource] ?? 0) > 0.5) ? SHARE_SCALE : { format: formatShare }
+              }
+              hasKey
+            />
+          </Panel>
+        ))}
+        {(job.targetRate !== null || portions.some(({ rate }) => rate !== null)) && (
+          <Panel
+            title="Rate"
+            detail={`${job.rateUnit ? RATE_UNITS[job.rateUnit] : "units"} a second`}
+            aside={
+              job.rate !== null && (
+                <>
+                  <b>{formatFigure(job.rate)}</b> {job.targetRate !== null && `of ${job.targetRate}`}
+                </>
+              )
+            }
+          >
+            <Chart label="Its rate" timeline={timeline} series={present(rateSeries)} scale={FIGURE_SCALE} hasKey />
+          </Panel>
+        )}
+        <Panel title="Memory" aside={isActive(job) && <b>{formatSize(job.usage.memoryBytes)}</b>}>
+          <Chart label="Its memory" timeline={timeline} series={present(memorySeries)} scale={SIZE_SCALE} hasKey />
+        </Panel>
+      </div>
+    </>
+  );
+}
+
+function shareSeries(resource: ResourceId, colour: string): Series[] {
+  const share =
+    (kind: "wanted" | "allocated" | "measured"): Series["figureOf"] =>
+    ({ jobs: [job] }) =>
+      job ? (job[kind][resource] ?? (kind === "allocated" ? null : 0)) : null;
+  return [
+    { key: "measured", label: "Measured", colour, look: "area", figureOf: share("measured") },
+    { key: "allocated", label: "Allocated", colour: "--text", look: "line", figureOf: share("allocated") },
+    { key: "wanted", label: "Wanted", colour: "--muted", look: "dashed", figureOf: share("wanted") },
+  ];
+}
+
+function Facts({ job }: { job: Job }): VNode {
+  const { usage, command, timeLimitSeconds } = job;
+  const time = (at: string | null): string | null => at && formatTime(at);
+  const facts: Record<string, string | number | null> = {
+    Command: command?.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : JSON.stringify(word))).join(" ") ?? null,
+    Folder: job.cwd,
+    Submitted: time(job.submittedAt),
+    "Expected to start": time(job.expectedStartAt),
+    Started: time(job.startedAt),
+    "Expected to end": time(job.expectedEndAt),
+    Ended: time(job.endedAt),
+    "Run time": job.startedAt && formatDuration(job.runSeconds),
+    "Time limit": timeLimitSeconds && formatDuration(timeLimitSeconds),
+    "CPU time": job.startedAt && formatDuration(usage.cpuSeconds),
+    "GPU time": usage.gpuSeconds > 0 ? formatDuration(usage.gpuSeconds) : null,
+    "GPU memory": usage.gpuMemoryBytes > 0 ? formatSize(usage.gpuMemoryBytes) : null,
+    Weight: job.weight,
+    Priority: job.priority,
+    "Core limit": job.maxCpus,
+    "Depends on": job.dependency,
+    Preemptions: job.preemptions || null,
+    Restarts: job.restarts || null,
+  };
+  return (
+    <Panel title="Details">
+      <dl class="facts">
+        {Object.entries(facts)
+          .filter(([, value]) => value !== null)
+          .map(([name, value]) => (
+            <div key={name} class={name === "Command" || name === "Folder" ? "typed" : undefined}>
+              <dt>{name}</dt>
+              <dd>{printable(String(value))}</dd>
+            </div>
+          ))}
+      </dl>
+    </Panel>
+  );
+}
+
+function Kernels({ gpu, colour }: { gpu: JobGpuDetail; colour: string }): VNode {
+  const { costliestKernels, kernelSeconds, kernelCount, meterReason } = gpu;
+  return (
+    <Panel title="Costliest kernels" detail={`of ${plural(kernelCount, "kernel")} launched`}>
+      {costliestKernels.length === 0 ? (
+        <Empty title="No kernel has been timed">{meterReason}</Empty>
+      ) : (
+        <table>
+          <thead>
+            <tr>
+              <th>Kernel</th>
+              <th class="share">Of its GPU time</th>
+              <th class="figure wide">Launches</th>
+              <th class="figure">Mean</th>
+            </tr>
+          </thead>
+          <tbody>
+            {costliestKernels.map(({ name, count, seconds }) => (
+              <tr key={name}>
+                <td class="kernel clip" title={printable(name)}>
+                  {printable(name)}
+                </td>
+                <td class="share">
+                  <span class="share">
+                    <b>{formatShare(seconds / (kernelSeconds || 1))}</b>
+                    <ShareBar colour={colour} measured={seconds / (kernelSeconds || 1)} />
+                  </span>
+                </td>
+                <td class="figure wide">{count.toLocaleString("en-US")}</td>
+                <td class="figure">{formatDuration(seconds / (count || 1))}</td>
+              </tr>
+            ))}
+          </tbody>
+        </table>
+      )}
+    </Panel>
+  );
+}
