@@ -133,8 +133,9 @@ export const benchmark: Benchmark = {
   about: "FEA and the vGASA baselines through the estimator on the four scenarios, and the loop's cost (simulated)",
   async run(record): Promise<void> {
     const scenarios = NAMES.map((name) => loadScenario(name));
-    const minute = cpuMillisecondsOf(() => simulate(scenarios[1]!, createPolicy("fea"), 1));
-    record({ name: "the first simulated minute", value: minute, unit: "ms of CPU", atMost: 500 });
+    const minute = (): number => cpuMillisecondsOf(() => simulate(scenarios[1]!, createPolicy("fea"), 1));
+    record({ name: "the first simulated minute, with compiling", value: minute(), unit: "ms of CPU" });
+    record({ name: "a later one", value: median(Array.from({ length: 15 }, minute)), unit: "ms of CPU", atMost: 250 });
     for (const recordPolicy of [recordFea, recordSa, recordEsa]) {
       for (const scenario of scenarios) await recordPolicy(scenario, record);
     }

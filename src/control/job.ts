@@ -23,6 +23,8 @@ export class TrackedJob {
   /** The policy holds it back by the unit of work. */
   paced: boolean = false;
   floorScaled: boolean = false;
+  /** How many readings in a row have fallen clearly short of its share. */
+  shortReadings: number = 0;
 
   constructor(
     public terms: JobTerms,

@@ -23,7 +23,7 @@ const withSecond = (fields: string, top = "host: { cores: 4, gpus: 1 }") =>
 
 describe("scenario files", () => {
   test.each(exampleNames())("the example %s loads by name", (name) => {
-    expect(loadScenario(name).name).toBe(name);
+    expect(loadScenario(name, true).name).toBe(name);
   });
 
   test("a mistyped name gets a suggestion", () => {
