@@ -110,7 +110,7 @@ function cpuMillisecondsOf(work: () => void): number {
 
 /** The loop alone: it is fed samples that were recorded beforehand. */
 function turnMilliseconds(jobCount: number): number {
-  const turns = 2000;
+  const [turns, batchTurns] = [2000, 100];
   const { cores, workloads } = randomMix(1, jobCount);
   const terms = workloads.map((workload) => workload.terms);
   const simulated = new SimulatedHost({ cores, gpus: 1 });
@@ -123,10 +123,12 @@ function turnMilliseconds(jobCount: number): number {
   }).reverse();
   const replay: Host = { capacity: simulated.capacity, measure: () => samples.pop()!, enforce: () => {} };
   const loop = new ControlLoop(replay, createPolicy("fea"));
-  const milliseconds = cpuMillisecondsOf(() => {
-    while (samples.length > 0) loop.step(terms);
-  });
-  return milliseconds / turns;
+  const batchMilliseconds = Array.from({ length: turns / batchTurns }, () =>
+    cpuMillisecondsOf(() => {
+      for (let turn = 0; turn < batchTurns; turn++) loop.step(terms);
+    }),
+  );
+  return median(batchMilliseconds) / batchTurns;
 }
 
 export const benchmark: Benchmark = {

@@ -1,10 +1,11 @@
 import type { PolicyOptions } from "../../control/policy.js";
 import { groupBy } from "../../model/statistics.js";
+import { formatRecords } from "../../report/csv.js";
 import { figure, formatReport, table } from "../../report/html.js";
 import { linePlot } from "../../report/plot.js";
 import { formatTable } from "../../report/table.js";
 import { type MixResult, type SurveyRow, summarize, summarizeByWorkloadCount } from "../survey.js";
-import { figureCells, formatRows } from "./csv.js";
+import { figureCells } from "./csv.js";
 import { RECONSTRUCTED_NOTE, SIMULATED_NOTE } from "./html.js";
 import { gainColumns, SURVEY_COLUMNS } from "./tables.js";
 
@@ -48,11 +49,10 @@ export function surveyCsv(mixes: readonly MixResult[]): string {
   const rows = mixes.flatMap(({ seed, workloadCount, policies }) =>
     policies.map((result) => {
       const { policy, fractionOfOptimum, feaGain } = result;
-      const cells = Object.entries({ policy, simulated: true, seed, workloadCount, fractionOfOptimum, feaGain });
-      return new Map([...cells, ...figureCells(result)]);
+      return { policy, simulated: true, seed, workloadCount, fractionOfOptimum, feaGain, ...figureCells(result) };
     }),
   );
-  return formatRows(rows);
+  return formatRecords(rows);
 }
 
 export function surveyHtml(outcome: SurveyOutcome): string {
