@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { sumOf } from "../src/model/statistics.js";
 import type { Benchmark } from "./support/benchmark.js";
-import { chosen, inLab, type Mechanism, PROGRAMS } from "./support/cpu-lab.js";
+import { chosen, inLab, type Mechanism, PROGRAMS, SYSTEM_PATH } from "./support/cpu-lab.js";
 import { childrenOf, memoryMib, onTwoCores, ownCpuSeconds } from "./support/kernel-accounts.js";
 
 const JOBS = 50;
@@ -26,7 +26,8 @@ export const benchmark: Benchmark = {
         for (const mix of chosen(words, "idle", "mixed", "busy")) {
           await inLab(mechanism, async (lab) => {
             const ids: string[] = [];
-            for (let index = 0; index < JOBS; index++) ids.push(await lab.submit(MIXES[mix](index)));
+            for (let index = 0; index < JOBS; index++)
+              ids.push(await lab.submit(MIXES[mix](index), { environment: { PATH: SYSTEM_PATH } }));
             for (const id of ids) await lab.reaches(id, "running");
             await sleep(WARM_UP_SECONDS * 1000);
 

@@ -9,7 +9,7 @@ namespace {
 constexpr double kShortestStepSeconds = 0.02;
 constexpr double kLongestStepSeconds = 0.25;
 constexpr double kStepSecondsPerActiveJob = 0.008;
-constexpr double kStepSecondsPerIdleJob = 0.001;
+constexpr double kStepSecondsPerIdleJob = 0.003;
 constexpr double kSmoothingSeconds = 0.04;
 // A job can save up this much of its appetite, which bounds how long the past affects the present.
 constexpr double kSavingSeconds = 0.1;
