@@ -1,6 +1,7 @@
 // How fast is a type that nobody has run? Each tried type yields a made-up record for it: its own measured slowness,
 // scaled by the ratio of their specifications, and weighted down by how much they differ. How much each specification
 // matters starts from a usual value, which the differences among the tried types then correct.
+import { groupBy } from "../../model/statistics.js";
 import { dot, vectorOf, weightedMean } from "../learn/algebra.js";
 import { fitRidge } from "../learn/regression.js";
 import type { InstanceType } from "../runs.js";
@@ -11,11 +12,13 @@ import type { TriedType } from "./population.js";
 /** Standard deviations of log time: for any move between types, and added for a move between providers. */
 const TRANSFER_DEVIATION = 0.15;
 const PROVIDER_DEVIATION = 0.15;
+/** Programs gain very unequally from another model of GPU. */
+const GPU_MODEL_DEVIATION = 0.35;
 /** The effect on log time of paper speed, memory a core and size, all as logarithms, and the doubt in each. */
 export const USUAL_EFFECTS: readonly number[] = [-0.75, 0, 0];
 const EFFECT_DEVIATIONS = [0.35, 0.1, 0.1];
-/** How far a tried type's slowness strays from what its specifications explain. */
-const TYPE_DEVIATION = 0.05;
+/** How far a family's slowness strays from what its specifications explain. */
+const FAMILY_DEVIATION = 0.05;
 /** A provider that sells a core for less than this part of its usual price is selling a share of one. */
 const SHARED_CORE_PRICE = 0.5;
 /** The doubt added for each unit of log difference in size, memory a core, or price that speed does not explain. */
@@ -50,14 +53,18 @@ function differencesOf(a: InstanceType, b: InstanceType, countsGpus: boolean): [
 }
 
 /** Bayesian linear regression: with each input in units of its prior doubt, that is a ridge with a penalty of one. */
-function effectsAmong(tried: readonly TriedType[], countsGpus: boolean): number[] {
+export function effectsAmong(tried: readonly TriedType[], countsGpus: boolean): number[] {
   const differences = tried.map(({ type }) => differencesOf(type, tried[0]!.type, countsGpus));
+  // The sizes of one family are the same hardware, so together they count once.
+  const hardware = differences.map(([gain, memory]) => `${gain.toFixed(2)} ${memory.toFixed(1)}`);
+  const sizesOf = groupBy(hardware, (own) => own);
+  const deviation = countsGpus ? GPU_MODEL_DEVIATION / 2 : FAMILY_DEVIATION;
   const inputOf = (amounts: ArrayLike<number>): Float64Array =>
     vectorOf(3, (at) => amounts[at]! * EFFECT_DEVIATIONS[at]!);
   const examples = {
     inputs: differences.map(inputOf),
     targets: tried.map(({ slowness }, at) => slowness - dot(USUAL_EFFECTS, differences[at]!)),
-    weights: tried.map(() => 1 / TYPE_DEVIATION ** 2),
+    weights: hardware.map((own) => 1 / (deviation ** 2 * sizesOf.get(own)!.length)),
   };
   const predict = fitRidge(examples, 1);
   const level = predict(new Float64Array(3));
@@ -81,6 +88,7 @@ export function transferred(
   const deviations = [
     TRANSFER_DEVIATION,
     sameProvider ? 0 : PROVIDER_DEVIATION,
+    type.gpuModel === from.type.gpuModel ? 0 : GPU_MODEL_DEVIATION,
     EFFECT_DEVIATIONS[0]! * gain,
     ...[size, memory, price - gain, sameKind ? 0 : 3].map((difference) => DEVIATION_PER_DIFFERENCE * difference),
   ];
@@ -89,8 +97,7 @@ export function transferred(
   return { value: from.slowness + dot(effects, differences) + sharing, variance: Math.hypot(...deviations) ** 2 };
 }
 
-export function augmentedSlowness(type: InstanceType, tried: readonly TriedType[], countsGpus: boolean): Slowness {
-  const effects = effectsAmong(tried, countsGpus);
+export function augmentedSlowness(type: InstanceType, tried: readonly TriedType[], countsGpus: boolean, effects: readonly number[]): Slowness {
   const records = tried.map((from) => transferred(type, from, countsGpus, effects));
   const values = records.map(({ value }) => value);
   // Squared, so that a few close types are not outvoted by many distant ones.

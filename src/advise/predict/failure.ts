@@ -1,5 +1,5 @@
 // The chance that a run fails: a logistic regression on the setup's memory and size and the job's description, with a
-// penalised term for each job, type, and job on a type or setup, so that a failure says most about its own kind.
+// penalised term for each job, type, and job on a type. The job's own outcomes on that very setup then outweigh it.
 import { groupBy, mean } from "../../model/statistics.js";
 import { sigmoid } from "../learn/algebra.js";
 import { type JobDescription, jobKeyOf, type Run, type Setup, setupKey } from "../runs.js";
@@ -11,6 +11,8 @@ const MAX_RUNS = 20_000;
 /** Prior variances, in log odds. */
 const WIDE = 4;
 const NARROW = 1;
+/** How many runs on a setup the regression is worth. */
+const REGRESSION_RUNS = 0.5;
 
 interface Term {
   name: string;
@@ -29,11 +31,12 @@ export class FailureModel {
   private readonly encoder: JobEncoder;
   private readonly coefficients = new Map<string, Coefficient>();
   private readonly baseLogOdds: number;
+  private readonly bySetup: Map<string, Run[]>;
   private readonly centre: number[];
 
   constructor(allRuns: readonly Run[]) {
-    const bySetup = groupBy(allRuns.slice(-MAX_RUNS), (run) => run.jobKey + setupKey(run));
-    const runs = [...bySetup.values()].flatMap((repeats) => repeats.slice(-RECENT_RUNS));
+    this.bySetup = groupBy(allRuns.slice(-MAX_RUNS), (run) => run.jobKey + setupKey(run));
+    const runs = [...this.bySetup.values()].flatMap((repeats) => repeats.slice(-RECENT_RUNS));
     this.encoder = new JobEncoder([...new Map(runs.map(({ jobKey, job }) => [jobKey, job])).values()]);
     const failures = runs.filter(({ completed }) => !completed).length;
     this.baseLogOdds = Math.log((failures + 0.5) / (runs.length - failures + 0.5));
@@ -54,6 +57,12 @@ export class FailureModel {
   }
 
   riskOf(job: JobDescription, setup: Setup): number {
+    const own = this.bySetup.get(jobKeyOf(job) + setupKey(setup))?.slice(-RECENT_RUNS) ?? [];
+    const failures = own.filter(({ completed }) => !completed).length;
+    return (failures + REGRESSION_RUNS * this.regressedRisk(job, setup)) / (own.length + REGRESSION_RUNS);
+  }
+
+  private regressedRisk(job: JobDescription, setup: Setup): number {
     if (this.coefficients.size === 0) return sigmoid(this.baseLogOdds);
     let logOdds = this.baseLogOdds;
     let doubt = 0;
@@ -67,16 +76,17 @@ export class FailureModel {
   }
 
   private termsOf(job: JobDescription, jobKey: string, setup: Setup): Term[] {
+    const sizes = sizesOf(setup).map((size, at) => size - this.centre[at]!);
     const terms = [
       { name: "all", value: 1, variance: WIDE },
-      ...sizesOf(setup).map((size, at) => ({ name: `size ${at}`, value: size - this.centre[at]!, variance: WIDE })),
+      ...sizes.map((value, at) => ({ name: `size ${at}`, value, variance: WIDE })),
       { name: `type ${setup.type.name}`, value: 1, variance: NARROW },
       { name: `job ${jobKey}`, value: 1, variance: NARROW },
       { name: `job ${jobKey} type ${setup.type.name}`, value: 1, variance: NARROW },
-      { name: `job ${jobKey} setup ${setupKey(setup)}`, value: 1, variance: WIDE },
     ];
     for (const [at, value] of this.encoder.encode(job).entries()) {
-      if (value !== 0) terms.push({ name: `feature ${at}`, value, variance: NARROW });
+      if (value === 0) continue;
+      terms.push({ name: `feature ${at}`, value, variance: WIDE });
     }
     return terms;
   }

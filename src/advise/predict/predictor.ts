@@ -3,9 +3,10 @@ import { groupBy, quantile } from "../../model/statistics.js";
 import { addScaled } from "../learn/algebra.js";
 import type { Choice } from "../learn/tuning.js";
 import { type JobDescription, jobKeyOf, type Run, type Setup } from "../runs.js";
-import { augmentedSlowness, extrapolatedSlowness } from "./augmentation.js";
+import { augmentedSlowness, effectsAmong, extrapolatedSlowness } from "./augmentation.js";
 import { Belief, type Evidence, type Needs } from "./belief.js";
 import { JobEncoder } from "./features.js";
+import { Kinship } from "./kinship.js";
 import type { Point } from "./law.js";
 import { recordOf, surprisingGap } from "./observations.js";
 import { Population } from "./population.js";
@@ -46,6 +47,8 @@ export class Predictor {
   readonly recipe: Recipe;
   readonly population: Population;
   private readonly encoder: JobEncoder;
+  private readonly kinship: Kinship;
+  private readonly effects: number[];
   private readonly gapLimit: number;
   private readonly stageOnes = new Map<string | null, StageOne>();
   private readonly stageTwo: StageTwo;
@@ -59,7 +62,9 @@ export class Predictor {
     const records = newestFirst.reverse().map((own) => recordOf(own.reverse(), this.gapLimit));
     this.encoder = new JobEncoder(records.map(({ job }) => job));
     this.population = new Population(records, this.encoder);
-    const stageOne = new StageOne(this.population, this.encoder, null, recipe?.stageOne);
+    this.effects = effectsAmong([...this.population.triedTypes.values()], this.population.space.countsGpus);
+    this.kinship = new Kinship(this.population, this.encoder);
+    const stageOne = new StageOne(this.population, this.encoder, this.kinship, null, recipe?.stageOne);
     this.stageOnes.set(null, stageOne);
     this.stageTwo = new StageTwo(this.population, this.encoder, stageOne, recipe?.stageTwo);
     this.recipe = { stageOne: stageOne.choices, stageTwo: this.stageTwo.choice };
@@ -68,7 +73,7 @@ export class Predictor {
   /** `ownRuns` are the job's runs so far, which may be newer than the training. */
   forecast(job: JobDescription, ownRuns: readonly Run[], setups: readonly Setup[], augments: boolean = true): Forecast {
     const newColumn = this.newColumnOf(job);
-    const stageOne = this.stageOnes.get(newColumn) ?? new StageOne(this.population, this.encoder, newColumn);
+    const stageOne = this.stageOnes.get(newColumn) ?? new StageOne(this.population, this.encoder, this.kinship, newColumn);
     this.stageOnes.set(newColumn, stageOne);
     const own = ownRuns.length > 0 ? recordOf(ownRuns, this.gapLimit) : { observations: [], change: null };
     const evidence = own.observations.map((seen) => ({ ...seen, point: this.pointOf(seen.setup, augments) }));
@@ -102,7 +107,7 @@ export class Predictor {
     if (triedTypes.has(setup.type.name)) return this.population.pointOf(setup);
     const tried = [...triedTypes.values()];
     const slowness = augments
-      ? augmentedSlowness(setup.type, tried, space.countsGpus)
+      ? augmentedSlowness(setup.type, tried, space.countsGpus, this.effects)
       : extrapolatedSlowness(setup.type, tried);
     return space.pointOf(setup, slowness);
   }

@@ -13,6 +13,7 @@ import {
 import { type JobDescription, jobKeyOf } from "../runs.js";
 import { type Needs, spillOf, stepOf } from "./belief.js";
 import type { JobEncoder } from "./features.js";
+import type { Kinship } from "./kinship.js";
 import { LINEAR_NEEDS, SPILLS } from "./law.js";
 import { cliffGrid, type Population, PRIOR_JOBS } from "./population.js";
 
@@ -79,6 +80,7 @@ export class StageOne {
   private readonly groups: string[];
   private readonly rowByJob: Map<string, number>;
   private readonly needsByJob = new Map<string, Needs>();
+  private readonly heldOut: Needs[] = [];
   private readonly outOfFold: number[][];
   private readonly covariance: Float64Array[];
   private readonly memoryVariance: number;
@@ -90,6 +92,7 @@ export class StageOne {
   constructor(
     private readonly population: Population,
     private readonly encoder: JobEncoder,
+    private readonly kinship: Kinship,
     newColumn: string | null,
     earlier?: StageOneChoices,
   ) {
@@ -144,7 +147,9 @@ export class StageOne {
 
   /** For one of the population's records, as predicted with its fold held out. */
   heldOutNeeds(row: number): Needs {
-    return this.needsFrom(this.outOfFold[row]!);
+    const { job } = this.population.records[row]!;
+    this.heldOut[row] ??= this.needsFrom(this.outOfFold[row]!, job, (other) => this.groups[other] !== this.groups[row]);
+    return this.heldOut[row];
   }
 
   /** From the other jobs alone: the job's own runs are weighed afterwards, and must not count twice. */
@@ -157,22 +162,25 @@ export class StageOne {
       this.models.map(
         (model, need) => this.usual[need]!.mean + (row === undefined ? model.outOfFold() : model.without(row))(input),
       ),
+      job,
+      (other) => other !== row,
     );
     this.needsByJob.set(key, needs);
     return needs;
   }
 
-  private needsFrom(predicted: number[]): Needs {
+  private needsFrom(predicted: number[], job: JobDescription, isKnown: (row: number) => boolean): Needs {
     const { space, spillChances, needs } = this.population;
     const memory = clamp(predicted[MEMORY]!, space.memoryGrid[0]!, space.memoryGrid.at(-1)!);
     const steps = space.memoryGrid.map((step) => Math.exp(-((step - memory) ** 2) / (2 * this.memoryVariance)));
-    const expected = cliffGrid(steps, tilted(spillChances, predicted[SPILL]!));
-    const total = sum(expected);
+    const total = sum(steps);
+    const described = cliffGrid(steps.map((step) => step / total), tilted(spillChances, predicted[SPILL]!));
+    const expected = this.kinship.informed(described, job, isKnown);
     return {
       mean: Float64Array.from(predicted.slice(0, LINEAR_NEEDS.length)),
       covariance: this.covariance,
       cliffChances: expected.map(
-        (chance, cell) => ((1 - SURPRISE) * chance) / total + SURPRISE * needs.cliffChances[cell]!,
+        (chance, cell) => (1 - SURPRISE) * chance + SURPRISE * needs.cliffChances[cell]!,
       ),
     };
   }
