@@ -86,10 +86,14 @@ export class Learner implements Judge {
   }
 
   table(): LearnedTable {
-    const row = (_: number, situation: number): number[] =>
-      Array.from(this.values.subarray(situation * LOAD_BANDS, (situation + 1) * LOAD_BANDS));
     const { saturationCost, visits } = this;
-    return { saturationCost, values: Array.from(visits, row), visits: Array.from(visits) };
+    const values: number[][] = [];
+    for (let situation = 0, cell = 0; situation < SITUATIONS; situation++) {
+      const row: number[] = [];
+      while (row.length < LOAD_BANDS) row.push(this.values[cell++]!);
+      values.push(row);
+    }
+    return { saturationCost, values, visits: Array.from(visits) };
   }
 
   /** Replaces what it knows with a table for the same cost of saturation. */
@@ -170,7 +174,8 @@ export function mergeTables(tables: readonly LearnedTable[]): LearnedTable {
     for (const table of tables) total += table.visits[situation]!;
     for (const table of tables) {
       const weight = total > 0 ? table.visits[situation]! / total : 1 / tables.length;
-      for (let band = 0; band < LOAD_BANDS; band++) row[band]! += weight * table.values[situation]![band]!;
+      const own = table.values[situation]!;
+      for (let band = 0; band < LOAD_BANDS; band++) row[band]! += weight * own[band]!;
     }
     values.push(row);
     visits.push(total / tables.length);

@@ -38,6 +38,7 @@ export class Machine<G extends Guest = Guest> {
   closed = false;
   /** The summed history of the guests that are on it now. */
   readonly history: Float64Array;
+  private isAsReported = false;
 
   constructor(
     readonly id: number,
@@ -69,6 +70,27 @@ export class Machine<G extends Guest = Guest> {
     this.closed = false;
     for (const guest of guests) this.add(guest);
     this.reportedLoad = this.load;
+    this.isAsReported = true;
+  }
+
+  /** As `report`, one period after the last. Most machines still have the same guests, and need not sum them afresh. */
+  reportNextPeriod(guests: readonly G[], heldMemory: number): void {
+    const isSame = this.isAsReported && guests.length === this.guests.length;
+    let load = 0;
+    let freeMemory = this.kind.memory - heldMemory;
+    let count = 0;
+    for (; isSame && count < guests.length && guests[count] === this.guests[count]; count++) {
+      load += guests[count]!.demand;
+      freeMemory -= guests[count]!.memory;
+    }
+    if (!isSame || count < guests.length) {
+      this.report(guests, heldMemory);
+      return;
+    }
+    this.load = this.reportedLoad = load;
+    this.freeMemory = freeMemory;
+    this.closed = false;
+    if (this.history.length > 0) this.history.copyWithin(1, 0)[0] = load;
   }
 
   fits(guest: Guest): boolean {
@@ -106,6 +128,7 @@ export class Machine<G extends Guest = Guest> {
   private count(guest: Guest, sign: 1 | -1): void {
     const { history } = this;
     this.load = Math.max(0, this.load + sign * guest.demand);
+    this.isAsReported = false;
     this.freeMemory -= sign * guest.memory;
     for (let age = 0; age < history.length; age++) history[age]! += sign * guest.history[age]!;
   }

@@ -26,10 +26,13 @@ export class Packer implements Algorithm {
   private readonly outlook: OutlookReader = new OutlookReader();
   private readonly earlier: OutlookReader = new OutlookReader();
 
-  constructor(private readonly judge: Judge) {}
+  constructor(
+    private readonly judge: Judge,
+    private readonly isFrozen: boolean = false,
+  ) {}
 
   observe(machine: Machine): void {
-    const before = this.judge.learn && this.earlier.readPrevious(machine);
+    const before = !this.isFrozen && this.judge.learn && this.earlier.readPrevious(machine);
     if (before) this.judge.learn?.(before, this.outlook.read(machine));
   }
 

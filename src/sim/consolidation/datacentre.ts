@@ -1,6 +1,6 @@
 import type { Engine } from "../engine.js";
 import { CloudSimMeter } from "./cloudsim-meter.js";
-import { type Load, PERIOD_SECONDS } from "./load.js";
+import { type Load, PERIOD_SECONDS, type Sampler } from "./load.js";
 import { type Clock, type Meter, PhysicalMeter } from "./meter.js";
 import type { Server, Vm } from "./server.js";
 
@@ -22,6 +22,7 @@ export class DataCentre implements Clock {
   readonly endedVms: Set<Vm> = new Set();
   private period = -1;
   private readonly sample: Float64Array;
+  private readonly nextSample: Sampler;
 
   constructor(
     readonly servers: readonly Server[],
@@ -32,7 +33,8 @@ export class DataCentre implements Clock {
   ) {
     this.meter = cloudsim ? new CloudSimMeter(servers, this) : new PhysicalMeter(servers, this);
     this.sample = new Float64Array(vms.length);
-    load.nextSample(this.sample);
+    this.nextSample = load.play();
+    this.nextSample(this.sample);
     for (const [id, vm] of vms.entries()) {
       vm.endMips = this.sample[id]! * vm.type.mips;
       // After the first placement CloudSim's VMs ask for no memory.
@@ -56,14 +58,14 @@ export class DataCentre implements Clock {
   advanceLoad(): void {
     const { vms, sample } = this;
     this.period++;
-    if (this.period + 1 < this.load.sampleCount) this.load.nextSample(sample);
+    if (this.period + 1 < this.load.sampleCount) this.nextSample(sample);
     for (let id = 0; id < vms.length; id++) {
       const vm = vms[id]!;
-      const { history } = vm;
       vm.startMips = vm.endMips;
       vm.endMips = sample[id]! * vm.type.mips;
-      for (let age = history.length - 1; age > 0; age--) history[age] = history[age - 1]!;
     }
+    // The histories lie end to end, so one copy ages them all. Each VM's report then overwrites its newest slot.
+    new Float64Array(vms[0]!.history.buffer).copyWithin(1, 0);
   }
 
   /** Brings the books up to date, and has every host report. */
@@ -71,7 +73,7 @@ export class DataCentre implements Clock {
     const { meter, progress } = this;
     if (this.cloudsim) this.endIdleVms();
     meter.refreshAll();
-    for (const server of this.servers) if (server.isOn || !server.view.isBlank) server.report(progress);
+    for (const server of this.servers) if (server.isOn || !server.view.isBlank) server.report(progress, true);
   }
 
   /** Accepts the move, unless the VM or the destination is no longer as the planner thought. */

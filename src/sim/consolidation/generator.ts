@@ -1,6 +1,6 @@
 import { Random } from "../../model/random.js";
 import { DAY_SECONDS } from "../../model/units.js";
-import { type Load, PERIOD_SECONDS } from "./load.js";
+import { type Load, PERIOD_SECONDS, type Sampler } from "./load.js";
 
 export const PATTERNS = ["daily", "shift"] as const;
 /** Under "shift" the VMs are calm for half the run, and erratic from then on at the same mean. */
@@ -22,8 +22,8 @@ interface Tenant {
   surgeAge: number;
 }
 
-/** A day of made-up load: each VM wanders about its own mean, and follows its tenant's daily wave and rare surges. */
-export class GeneratedLoad implements Load {
+/** Each VM wanders about its own mean, and follows its tenant's daily wave and rare surges. */
+class LoadGenerator {
   private readonly random: Random;
   private readonly means: Float64Array;
   private readonly deviations: Float64Array;
@@ -31,10 +31,10 @@ export class GeneratedLoad implements Load {
   private sample = 0;
 
   constructor(
-    readonly vmCount: number,
+    private readonly vmCount: number,
     private readonly pattern: Pattern,
     seed: number,
-    readonly sampleCount: number = SAMPLES_A_DAY,
+    private readonly sampleCount: number,
   ) {
     const random = new Random(seed);
     this.random = random;
@@ -73,4 +73,12 @@ export class GeneratedLoad implements Load {
     const wave = Math.sin(2 * Math.PI * (this.sample / SAMPLES_A_DAY + tenant.phase));
     return 1 + DAILY_SWING * wave + SURGE.height * surge;
   }
+}
+
+export function generate(vmCount: number, pattern: Pattern, seed: number, sampleCount: number = SAMPLES_A_DAY): Load {
+  const play = (): Sampler => {
+    const generator = new LoadGenerator(vmCount, pattern, seed, sampleCount);
+    return (into) => generator.nextSample(into);
+  };
+  return { vmCount, sampleCount, play };
 }

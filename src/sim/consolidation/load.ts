@@ -3,11 +3,15 @@ import { Random } from "../../model/random.js";
 /** The time from one sample to the next, and from one round of decisions to the next. */
 export const PERIOD_SECONDS: number = 300;
 
-/** The CPU use of every VM, as fractions of its rating. It is read once, in order, so it need not be held whole. */
+/** Writes every VM's next sample, as a fraction of its rating. */
+export type Sampler = (into: Float64Array) => void;
+
+/** The CPU use of every VM. It is read in order, so it need not be held whole. */
 export interface Load {
   readonly vmCount: number;
   readonly sampleCount: number;
-  nextSample(into: Float64Array): void;
+  /** Each call plays the same load from its beginning. */
+  play(): Sampler;
 }
 
 /** One series of equal length for each VM, as fractions. */
@@ -18,13 +22,12 @@ export function replay(trace: Trace, vmCount: number = trace.length, seed: numbe
   const sampleCount = trace[0]!.length;
   const random = new Random(seed);
   const starts = Uint32Array.from({ length: vmCount }, (_, vm) => (vm < trace.length ? 0 : random.below(sampleCount)));
-  let sample = 0;
-  return {
-    vmCount,
-    sampleCount,
-    nextSample(into: Float64Array): void {
+  const play = (): Sampler => {
+    let sample = 0;
+    return (into) => {
       for (let vm = 0; vm < vmCount; vm++) into[vm] = trace[vm % trace.length]![(sample + starts[vm]!) % sampleCount]!;
       sample++;
-    },
+    };
   };
+  return { vmCount, sampleCount, play };
 }

@@ -1,99 +1,128 @@
+import { groupBy, mean } from "../../model/statistics.js";
 import { formatDuration, formatPercent, HOUR_SECONDS } from "../../model/units.js";
-import { formatCsv } from "../../report/csv.js";
-import { type Block, figure, paragraph, type Report, type Section, table } from "../../report/html.js";
-import { type Axis, linePlot } from "../../report/plot.js";
-import { type Column, type Field, formatFields, formatNumber } from "../../report/table.js";
+import { formatRecords } from "../../report/csv.js";
+import { type Block, figure, type Report, type Section, table } from "../../report/html.js";
+import { type Axis, linePlot, scatterPlot } from "../../report/plot.js";
+import { type Cell, type Column, type Field, formatFields, formatNumber, formatTable } from "../../report/table.js";
 import { type LearnedTable, Learner } from "../../schedule/consolidation/learner.js";
-import { PARAMETERS } from "./policies.js";
+import { PERIOD_SECONDS } from "./load.js";
 import type { Period } from "./results.js";
 import type { ConsolidationResult, ConsolidationSettings } from "./simulation.js";
 
-const PLOTTED_SPREADS = [0.03, 0.05, 0.07, 0.095, 0.13, 0.17];
-const PLOTTED_TRENDS = [-0.08, 0, 0.08];
-
-function percentOf(fraction: number): string {
-  return `${formatNumber(100 * fraction)}%`;
+export interface Outcome {
+  /** Names the trace or the generated pattern. */
+  source: string;
+  settings: ConsolidationSettings;
+  /** The chosen policy's, then those of any that it was run against. */
+  results: readonly ConsolidationResult[];
 }
 
-/** `source` names the trace or the generated pattern. */
-export function settingFields(settings: ConsolidationSettings, result: ConsolidationResult, source: string): Field[] {
-  const { policy, framework, hosts, load, cloudsim, seed } = settings;
-  const parameter = policy === "none" ? "" : `, with ${result.parameter} as ${PARAMETERS[policy].meaning}`;
+type Measure = readonly [label: string, valueOf: (result: ConsolidationResult) => Cell];
+
+const SIMULATED = "All figures are simulated.";
+const PLOTTED_SPREADS = [0.03, 0.05, 0.07, 0.095, 0.13, 0.17];
+const PLOTTED_TRENDS = [-0.08, 0, 0.08];
+const MOST_PLOTTED_POINTS = 96;
+
+const percentOf = (fraction: number): string => `${formatNumber(100 * fraction)}%`;
+
+/** One that is null for every policy is left out. */
+const MEASURES: readonly Measure[] = [
+  ["Parameter", (result) => result.parameter],
+  ["Energy", (result) => `${result.energyKwh.toFixed(2)} kWh`],
+  ["Hosts on, mean", (result) => result.activeHosts.toFixed(1)],
+  ["Their utilisation", (result) => formatPercent(result.utilization, 1)],
+  ["Host shutdowns", (result) => result.hostShutdowns],
+  ["Migrations", (result) => result.migrations],
+  ["Time in violation (SLATAH)", (result) => percentOf(result.slatah)],
+  ["Work lost to migration (PDM)", (result) => percentOf(result.pdm)],
+  ["SLA violation (SLATAH × PDM)", (result) => percentOf(result.slav)],
+  ["Unmet demand", (result) => percentOf(result.unmetDemand)],
+  ["Messages", (result) => result.messages],
+  ["Report to order, mean", ({ decisionDelaySeconds: seconds }) => (seconds ? `${formatNumber(seconds)} s` : null)],
+  ["Moves refused as stale", (result) => result.refusedMigrations || null],
+  ["Moves between groups", (result) => result.escalations || null],
+  ["Rounds skipped while busy", (result) => result.skippedRounds || null],
+  ["VMs that CloudSim deletes", (result) => result.endedVms || null],
+];
+
+function settingFields({ source, settings }: Outcome): Field[] {
+  const { framework, hosts, load, cloudsim, seed, table, frozen } = settings;
+  const learner = `${table ? "starts from a saved model" : "starts untrained"}${frozen ? ", and is frozen" : ""}`;
   return [
-    ["Load", `${source}, ${formatDuration(result.durationSeconds)}`],
+    ["Load", `${source}, for ${formatDuration(load.sampleCount * PERIOD_SECONDS)}`],
     ["Hosts", hosts],
-    ["VMs", cloudsim ? `${formatNumber(load.vmCount)}, and ${formatNumber(result.vmsAtEnd)} at the end` : load.vmCount],
-    ["Policy", `${policy}${parameter}${settings.table ? ", from a saved model" : ""}`],
-    ["Framework", policy === "none" ? undefined : framework],
+    ["VMs", load.vmCount],
     ["Model", cloudsim ? "CloudSim's conventions" : "physical"],
+    ["Framework", framework],
+    ["Learner", settings.policy === "rl" ? learner : undefined],
     ["Seed", String(seed)],
   ];
 }
 
-function resultFields(result: ConsolidationResult): Field[] {
-  const unlessZero = (count: number): number | undefined => count || undefined;
-  return [
-    ["Energy", `${result.energyKwh.toFixed(2)} kWh`],
-    ["Hosts on, mean", Number(result.activeHosts.toFixed(1))],
-    ["Their utilisation", formatPercent(result.utilization, 1)],
-    ["Host shutdowns", result.hostShutdowns],
-    ["Migrations", result.migrations],
-    ["Time in violation (SLATAH)", percentOf(result.slatah)],
-    ["Work lost to migration (PDM)", percentOf(result.pdm)],
-    ["SLA violation (SLATAH × PDM)", percentOf(result.slav)],
-    ["Unmet demand", percentOf(result.unmetDemand)],
-    ["Messages", result.messages],
-    [
-      "Report to order, mean",
-      result.decisionDelaySeconds ? `${formatNumber(result.decisionDelaySeconds)} s` : undefined,
-    ],
-    ["Moves refused as stale", unlessZero(result.refusedMigrations)],
-    ["Moves between groups", unlessZero(result.escalations)],
-    ["Rounds skipped while busy", unlessZero(result.skippedRounds)],
-  ];
-}
-
-export function consolidationText(settings: readonly Field[], result: ConsolidationResult): string {
-  return `${formatFields(settings)}\n\nSimulated results\n${formatFields(resultFields(result))}`;
-}
-
-export function consolidationCsv({ periods }: ConsolidationResult): string {
-  const keys = Object.keys(periods[0]!) as (keyof Period)[];
-  return formatCsv(
-    keys.map((key): Column<Period> => ({ title: key, value: (period) => period[key] })),
-    periods,
+function measureTable({ results }: Outcome): [Column<Measure>[], Measure[]] {
+  const columns = results.map(
+    (result): Column<Measure> => ({ title: result.policy, value: ([, read]) => read(result), align: "right" }),
   );
-}
-
-function timePlot(periods: readonly Period[], y: Axis, keysByName: Record<string, keyof Period>): string {
-  const series = Object.entries(keysByName).map(([name, key]) => ({
-    name,
-    points: periods.map((period) => ({ x: period.startSeconds / HOUR_SECONDS, y: period[key] })),
-  }));
-  return linePlot({ x: { title: "Time (hours)" }, y, series });
-}
-
-function timeFigures(periods: readonly Period[]): Block[] {
-  const percent = { percent: true, min: 0 };
   return [
-    figure(timePlot(periods, { title: "Hosts on", min: 0 }, { "": "activeHosts" }), "Hosts that were switched on."),
-    figure(
-      timePlot(periods, { title: "Utilisation", ...percent }, { "": "utilization" }),
-      "Demand over the capacity of the hosts that were on.",
-    ),
-    figure(
-      timePlot(
-        periods,
-        { title: "Share", ...percent },
-        { "Time in violation": "slatah", "Unmet demand": "unmetDemand" },
-      ),
-      "The share of the hosts' time in violation, and the share of demand that was not served.",
-    ),
-    figure(
-      timePlot(periods, { title: "Migrations", min: 0 }, { "": "migrations" }),
-      "Migrations ordered in each five minutes. The first ones gather the VMs from where they started.",
-    ),
+    [{ title: "Policy", value: ([label]) => label }, ...columns],
+    MEASURES.filter(([, read]) => results.some((result) => read(result) !== null)),
   ];
+}
+
+export function consolidationJson({ settings, results }: Outcome): object {
+  const { framework, hosts, load, cloudsim, seed } = settings;
+  const [first, ...against] = results.map(({ periods: _periods, table: _table, ...figures }) => figures);
+  const durationSeconds = load.sampleCount * PERIOD_SECONDS;
+  return { ...first, framework, hosts, vms: load.vmCount, durationSeconds, cloudsim, seed, against };
+}
+
+export function consolidationText(outcome: Outcome): string {
+  return [formatFields(settingFields(outcome)), formatTable(...measureTable(outcome)), SIMULATED].join("\n\n");
+}
+
+export function consolidationCsv({ results }: Outcome): string {
+  return formatRecords(results.flatMap(({ policy, periods }) => periods.map((period) => ({ policy, ...period }))));
+}
+
+function timeSection({ results }: Outcome): Section {
+  const span = Math.ceil(results[0]!.periods.length / MOST_PLOTTED_POINTS);
+  const plot = (key: keyof Period, y: Axis, caption: string): Block => {
+    const series = results.map(({ policy, periods }) => ({
+      name: results.length > 1 ? policy : "",
+      points: [...groupBy(periods.keys(), (at) => Math.floor(at / span)).values()].map((spanned) => ({
+        x: periods[spanned[0]!]!.startSeconds / HOUR_SECONDS,
+        y: mean(spanned.map((at) => periods[at]![key])),
+      })),
+    }));
+    return figure(linePlot({ x: { title: "Time (hours)" }, y: { min: 0, ...y }, series }), caption);
+  };
+  return {
+    title: `Over time, in means of ${formatDuration(span * PERIOD_SECONDS)}`,
+    blocks: [
+      plot("activeHosts", { title: "Hosts on" }, "The hosts that were switched on."),
+      plot("utilization", { title: "Utilisation", percent: true }, "Demand over the capacity of those hosts."),
+      plot(
+        "slatah",
+        { title: "Time in violation", percent: true },
+        "The share of their time in which they fell short.",
+      ),
+      plot(
+        "migrations",
+        { title: "Migrations in five minutes" },
+        "The first ones gather the VMs from where they start.",
+      ),
+    ],
+  };
+}
+
+function tradeOffFigure({ results }: Outcome): Block {
+  const series = results.map(({ policy, energyKwh, unmetDemand }) => ({
+    name: "",
+    points: [{ x: energyKwh, y: unmetDemand, label: policy }],
+  }));
+  const y = { title: "Unmet demand", percent: true, min: 0 };
+  return figure(scatterPlot({ x: { title: "Energy (kWh)" }, y, series }), "Lower and further left is better.");
 }
 
 function learntSection(learnt: LearnedTable): Section {
@@ -108,23 +137,17 @@ function learntSection(learnt: LearnedTable): Section {
   return { title: "What was learnt", blocks: [figure(plot, caption)] };
 }
 
-export function consolidationReport(settings: readonly Field[], result: ConsolidationResult): Report {
-  const columns: Column<Field>[] = [
-    { title: "Measure", value: ([label]) => label },
-    { title: "Value", value: ([, value]) => value, align: "right" },
-  ];
-  const rows = resultFields(result).filter(([, value]) => value !== undefined);
+export function consolidationReport(outcome: Outcome): Report {
+  const { results } = outcome;
+  const tradeOff = results.length > 1 ? [tradeOffFigure(outcome)] : [];
   return {
     title: "Consolidation",
-    notes: ["All figures are simulated."],
-    settings,
+    notes: [SIMULATED],
+    settings: settingFields(outcome),
     sections: [
-      { title: "Results", blocks: [table(columns, rows)] },
-      {
-        title: "Over time",
-        blocks: [paragraph("Each point covers five minutes."), ...timeFigures(result.periods)],
-      },
-      ...(result.table ? [learntSection(result.table)] : []),
+      { title: "Results", blocks: [table(...measureTable(outcome)), ...tradeOff] },
+      timeSection(outcome),
+      ...results.flatMap((result) => (result.table ? [learntSection(result.table)] : [])),
     ],
   };
 }

@@ -24,6 +24,15 @@ export const PARAMETERS: Record<MigratingPolicyName, { meaning: string; usual: n
   heuristic: { meaning: "the standard deviations kept free", usual: 1.5, low: 0, high: 10 },
 };
 
+export interface PolicySettings {
+  cloudsim: boolean;
+  parameter?: number;
+  /** What the learner starts from. It brings its own parameter. */
+  table?: LearnedTable;
+  /** The learner keeps to its starting table. */
+  frozen?: boolean;
+}
+
 /** Makes one policy's algorithm for each manager, and keeps hold of what they learn. */
 export class Policy {
   readonly historyLength: number;
@@ -33,10 +42,9 @@ export class Policy {
 
   constructor(
     private readonly name: MigratingPolicyName,
-    private readonly cloudsim: boolean,
-    parameter: number = PARAMETERS[name].usual,
-    table?: LearnedTable,
+    private readonly settings: PolicySettings,
   ) {
+    const { parameter = PARAMETERS[name].usual, table } = settings;
     this.startingTable = name === "rl" ? (table ?? new Learner(parameter).table()) : undefined;
     this.parameter = this.startingTable?.saturationCost ?? parameter;
     this.historyLength = name === "rl" ? OUTLOOK_HISTORY_LENGTH : this.createAlgorithm().historyLength;
@@ -45,10 +53,10 @@ export class Policy {
   createAlgorithm(): Algorithm {
     const { name, parameter } = this;
     if (name === "heuristic") return new Packer(new FixedJudge(parameter));
-    if (name !== "rl") return new ThresholdAlgorithm(name, parameter, this.cloudsim);
+    if (name !== "rl") return new ThresholdAlgorithm(name, parameter, this.settings.cloudsim);
     const learner = new Learner(this.startingTable);
     this.learners.push(learner);
-    return new Packer(learner);
+    return new Packer(learner, this.settings.frozen);
   }
 
   /** The rule for CloudSim's first placement. With no history, every adaptive policy falls back to one threshold. */
@@ -63,7 +71,7 @@ export class Policy {
 
   /** Gives every manager the merged table. Returns the messages that this takes: one up and one down for each. */
   shareTables(): number {
-    if (this.learners.length < 2) return 0;
+    if (this.learners.length < 2 || this.settings.frozen) return 0;
     const merged = this.table()!;
     for (const learner of this.learners) learner.adopt(merged);
     return 2 * this.learners.length;

@@ -1,3 +1,4 @@
+import { sumOf } from "../../model/statistics.js";
 import { type Guest, Machine, type MachineKind } from "../../schedule/consolidation/machine.js";
 
 /** A migrating VM loses this share of its demand, and its destination spends as much on receiving it. */
@@ -85,18 +86,16 @@ export class Server {
   }
 
   /** Brings the view up to date. A VM in transit counts at its destination, but holds memory at both ends. */
-  report(progress: number): void {
-    const guests = [...this.incoming];
-    let leavingMemory = 0;
-    for (const vm of this.vms) {
-      if (vm.migrations === 0) guests.push(vm);
-      else leavingMemory += vm.memory;
-    }
+  report(progress: number, beginsPeriod: boolean): void {
+    const isSettled = this.incoming.length === 0 && !this.isSheddingLoad;
+    const guests = isSettled ? this.vms : [...this.incoming, ...this.vms.filter((vm) => vm.migrations === 0)];
+    const leavingMemory = isSettled ? 0 : sumOf(this.vms, (vm) => (vm.migrations > 0 ? vm.memory : 0));
     for (const vm of guests) {
       vm.demand = vm.mipsAt(progress);
       vm.movable = vm.migrations === 0;
       if (vm.history.length > 0) vm.history[0] = vm.demand;
     }
-    this.view.report(guests, leavingMemory);
+    if (beginsPeriod) this.view.reportNextPeriod(guests, leavingMemory);
+    else this.view.report(guests, leavingMemory);
   }
 }

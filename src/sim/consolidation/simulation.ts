@@ -7,7 +7,7 @@ import { GroupedFramework } from "./grouped-framework.js";
 import { type Load, PERIOD_SECONDS } from "./load.js";
 import { type Charges, DEFAULT_CHARGES, Network, NO_CHARGES } from "./manager.js";
 import { PhysicalMeter } from "./meter.js";
-import { Policy, type PolicyName } from "./policies.js";
+import { Policy, type PolicyName, type PolicySettings } from "./policies.js";
 import { type Figures, figuresBetween, type Period, type Tally } from "./results.js";
 import { createServers, createVms, placeAtStart } from "./scenario.js";
 
@@ -19,15 +19,12 @@ const LOOKS_A_PERIOD = 10;
 const PERIODS_BETWEEN_MERGES = 12;
 const CLOUDSIM_ROUND_OFFSET_SECONDS = 0.1;
 
-export interface ConsolidationSettings {
+export interface ConsolidationSettings extends PolicySettings {
   load: Load;
   hosts: number;
   policy: PolicyName;
   framework: FrameworkName;
-  cloudsim: boolean;
   seed: number;
-  parameter?: number;
-  table?: LearnedTable;
   groupSize?: number;
   peers?: number;
   /** By default hosts raise alarms where they decide for themselves: in the decentralized and hybrid frameworks. */
@@ -38,14 +35,14 @@ export interface ConsolidationSettings {
 }
 
 export interface ConsolidationResult extends Figures {
+  policy: PolicyName;
   parameter: number | null;
-  durationSeconds: number;
   refusedMigrations: number;
   escalations: number;
   skippedRounds: number;
   /** The mean time from a report to the arrival of an order that was based on it. */
   decisionDelaySeconds: number;
-  vmsAtEnd: number;
+  endedVms: number;
   periods: Period[];
   table: LearnedTable | null;
 }
@@ -77,8 +74,7 @@ class Simulation {
 
   constructor(private readonly settings: ConsolidationSettings) {
     const { load, cloudsim, afterEvent } = settings;
-    const policy =
-      settings.policy === "none" ? null : new Policy(settings.policy, cloudsim, settings.parameter, settings.table);
+    const policy = settings.policy === "none" ? null : new Policy(settings.policy, settings);
     const historyLength = policy?.historyLength ?? 0;
     const servers = createServers(settings.hosts, cloudsim, historyLength);
     const vms = createVms(load.vmCount, cloudsim, historyLength);
@@ -103,14 +99,14 @@ class Simulation {
     if (!cloudsim) centre.meter.refreshAll();
     this.tally();
     return {
-      ...figuresBetween(tallies[0]!, tallies.at(-1)!),
+      policy: this.settings.policy,
       parameter: this.policy?.parameter ?? null,
-      durationSeconds: load.sampleCount * PERIOD_SECONDS,
+      ...figuresBetween(tallies[0]!, tallies.at(-1)!),
       refusedMigrations: centre.refusedMigrations,
       escalations: network.escalations,
       skippedRounds: network.skippedRounds,
       decisionDelaySeconds: network.orders > 0 ? network.orderAgeSeconds / network.orders : 0,
-      vmsAtEnd: centre.vms.length - centre.endedVms.size,
+      endedVms: centre.endedVms.size,
       periods: tallies.slice(1).map((end, period) => ({
         startSeconds: period * PERIOD_SECONDS,
         ...figuresBetween(tallies[period]!, end),
@@ -145,7 +141,7 @@ class Simulation {
       for (const server of running) {
         // A host that is already sending a VM away waits to see the effect.
         if (!meter.isSaturated(server) || server.isSheddingLoad) continue;
-        server.report(centre.progress);
+        server.report(centre.progress, false);
         framework.alarm(server.view);
       }
     };

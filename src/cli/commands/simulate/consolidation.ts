@@ -1,19 +1,19 @@
-import { type Command, Option } from "commander";
+import { type Command, InvalidArgumentError, Option } from "commander";
 import { sourceNameOf } from "../../../input/text.js";
 import { InputError } from "../../../model/errors.js";
-import { plural } from "../../../model/text.js";
+import { plural, quoted } from "../../../model/text.js";
 import { DAY_SECONDS } from "../../../model/units.js";
 import { checkWritable, writeOutput } from "../../../report/files.js";
 import type { LearnedTable } from "../../../schedule/consolidation/learner.js";
 import { FRAMEWORKS, type FrameworkName } from "../../../sim/consolidation/frameworks.js";
-import { GeneratedLoad, PATTERNS, type Pattern } from "../../../sim/consolidation/generator.js";
+import { generate, PATTERNS, type Pattern } from "../../../sim/consolidation/generator.js";
 import { type Load, PERIOD_SECONDS, replay } from "../../../sim/consolidation/load.js";
 import { DEFAULT_CHARGES } from "../../../sim/consolidation/manager.js";
 import {
   consolidationCsv,
+  consolidationJson,
   consolidationReport,
   consolidationText,
-  settingFields,
 } from "../../../sim/consolidation/output.js";
 import { PARAMETERS, POLICIES, type PolicyName } from "../../../sim/consolidation/policies.js";
 import { DEFAULT_HOSTS, VMS_A_HOST } from "../../../sim/consolidation/scenario.js";
@@ -24,7 +24,7 @@ import {
   simulateConsolidation,
 } from "../../../sim/consolidation/simulation.js";
 import { readTrace } from "../../../sim/consolidation/trace-file.js";
-import { durationFlag, integerFlag, numberFlag } from "../../flags.js";
+import { durationFlag, integerFlag, listFlag, numberFlag } from "../../flags.js";
 import { printWarning } from "../../output.js";
 import { addCommonFlags, type CommonFlags, runSimulation } from "./common.js";
 
@@ -35,7 +35,9 @@ interface Flags extends CommonFlags {
   hosts?: number;
   vms?: number;
   policy: PolicyName;
+  against?: PolicyName[];
   parameter?: number;
+  freeze?: boolean;
   model?: string;
   saveModel?: string;
   cloudsim?: boolean;
@@ -73,9 +75,11 @@ export function define(command: Command): void {
     .option("--cloudsim", "use CloudSim's scenario and conventions")
     .optionsGroup("What is decided:")
     .addOption(new Option("--policy <name>", "when and where to migrate").choices(POLICIES).default("rl"))
+    .option("--against <list>", "other policies to run on the same load, with their usual settings", parsePolicies)
     .option("--parameter <number>", "the policy's one setting, such as 0.8 for thr", numberFlag(0))
     .option("--model <file>", "start rl from a saved table")
     .option("--save-model <file>", "save what rl has learnt")
+    .option("--freeze", "keep rl from learning during the run")
     .optionsGroup("Who decides:")
     .addOption(new Option("--framework <name>", "the managers and their views").choices(FRAMEWORKS).default("central"))
     .option("--group-size <count>", `hosts under one lead (default: ${DEFAULT_GROUP_SIZE})`, integerFlag(2, MAX_HOSTS))
@@ -89,13 +93,24 @@ export function define(command: Command): void {
   addCommonFlags(command, "the figures for each five minutes").action(run);
 }
 
+function parsePolicies(text: string): PolicyName[] {
+  return listFlag(text).map((name) => {
+    const policy = POLICIES.find((known) => known === name.toLowerCase());
+    if (!policy) throw new InvalidArgumentError(`${quoted(name)} is not one of ${POLICIES.join(", ")}.`);
+    return policy;
+  });
+}
+
 function checkFlags(flags: Flags): void {
   const { policy, parameter, framework, duration = DAY_SECONDS } = flags;
   const refuseIf = (isWrong: boolean, message: string): void => {
     if (isWrong) throw new InputError(message);
   };
   const isGrouped = framework === "hybrid" || framework === "hierarchical";
-  refuseIf(policy !== "rl" && (flags.model ?? flags.saveModel) !== undefined, "Only --policy rl has a model.");
+  refuseIf(
+    policy !== "rl" && (flags.model ?? flags.saveModel ?? flags.freeze) !== undefined,
+    "--model, --save-model and --freeze need --policy rl.",
+  );
   refuseIf(!isGrouped && flags.groupSize !== undefined, "--group-size needs --framework hybrid or hierarchical.");
   refuseIf(framework !== "decentralized" && flags.peers !== undefined, "--peers needs --framework decentralized.");
   refuseIf(
@@ -114,11 +129,11 @@ function checkFlags(flags: Flags): void {
 
 function loadOf({ trace, pattern = "daily", duration = DAY_SECONDS, hosts = DEFAULT_HOSTS, vms, seed }: Flags): Load {
   if (trace !== undefined) return replay(readTrace(trace), vms, seed);
-  return new GeneratedLoad(vms ?? Math.round(VMS_A_HOST * hosts), pattern, seed, Math.round(duration / PERIOD_SECONDS));
+  return generate(vms ?? Math.round(VMS_A_HOST * hosts), pattern, seed, Math.round(duration / PERIOD_SECONDS));
 }
 
 function settingsOf(flags: Flags, table: LearnedTable | undefined): ConsolidationSettings {
-  const { policy, parameter, framework, groupSize, peers, alarms, seed, cloudsim = false } = flags;
+  const { policy, parameter, framework, groupSize, peers, alarms, seed, freeze: frozen, cloudsim = false } = flags;
   if (table && parameter !== undefined && parameter !== table.saturationCost) {
     throw new InputError(`The model was learnt with --parameter ${table.saturationCost}. Leave the flag out.`);
   }
@@ -129,7 +144,21 @@ function settingsOf(flags: Flags, table: LearnedTable | undefined): Consolidatio
     messageSeconds: flags.messageTime ?? DEFAULT_CHARGES.messageSeconds,
     checkSeconds: flags.checkTime ?? DEFAULT_CHARGES.checkSeconds,
   };
-  return { load, hosts, policy, parameter, table, framework, groupSize, peers, alarms, charges, cloudsim, seed };
+  return {
+    load,
+    hosts,
+    policy,
+    parameter,
+    table,
+    frozen,
+    framework,
+    groupSize,
+    peers,
+    alarms,
+    charges,
+    cloudsim,
+    seed,
+  };
 }
 
 function warnOfLikelyMistakes(flags: Flags, { load, hosts, policy, framework }: ConsolidationSettings): void {
@@ -149,20 +178,20 @@ async function run(flags: Flags): Promise<void> {
     (flags.model ?? flags.saveModel) === undefined ? null : await import("../../../sim/consolidation/model-file.js");
   const settings = settingsOf(flags, flags.model === undefined ? undefined : models!.readLearnedTable(flags.model));
   warnOfLikelyMistakes(flags, settings);
-  let learnt: LearnedTable | null = null;
+  const usual = { parameter: undefined, table: undefined, frozen: false };
+  const runs = [settings, ...[...new Set(flags.against)].map((policy) => ({ ...settings, ...usual, policy }))];
+  const source = flags.trace === undefined ? `generated (${flags.pattern ?? "daily"})` : sourceNameOf(flags.trace);
   runSimulation(flags, (onProgress) => {
-    const result = simulateConsolidation({ ...settings, onProgress });
-    const { periods: _periods, table, ...figures } = result;
-    const { policy, framework, hosts, load, cloudsim, seed } = settings;
-    const source = flags.trace === undefined ? `generated, ${flags.pattern ?? "daily"}` : sourceNameOf(flags.trace);
-    const fields = settingFields(settings, result, source);
-    learnt = table;
+    const results = runs.map((one, done) =>
+      simulateConsolidation({ ...one, onProgress: (fraction) => onProgress((done + fraction) / runs.length) }),
+    );
+    if (flags.saveModel) writeOutput(flags.saveModel, models!.formatLearnedTable(results[0]!.table!));
+    const outcome = { source, settings, results };
     return {
-      json: { policy, framework, hosts, vms: load.vmCount, cloudsim, seed, ...figures },
-      text: () => consolidationText(fields, result),
-      csv: () => consolidationCsv(result),
-      report: () => consolidationReport(fields, result),
+      json: consolidationJson(outcome),
+      text: () => consolidationText(outcome),
+      csv: () => consolidationCsv(outcome),
+      report: () => consolidationReport(outcome),
     };
   });
-  if (flags.saveModel) writeOutput(flags.saveModel, models!.formatLearnedTable(learnt!));
 }
