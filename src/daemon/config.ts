@@ -3,6 +3,7 @@ import { hostname } from "node:os";
 import { dirname, resolve } from "node:path";
 import { z } from "zod";
 import { DEFAULT_BETA, MAX_BETA, MAX_EFFICIENCY, MIN_BETA } from "../allocate/problem.js";
+import { type PoolSettings, REBALANCING_MODES } from "../cluster/settings.js";
 import { isPolicyModule } from "../compare/policy-module.js";
 import { durationField, parsedField, sizeField } from "../input/fields.js";
 import { validate } from "../input/validate.js";
@@ -11,10 +12,20 @@ import { DEFAULT_QUEUE_SETTINGS, type QueueSettings } from "../schedule/settings
 import { parseRanking } from "../schedule/victims/objectives.js";
 
 export const DEFAULT_PORT: number = 7470;
+const ETCD_PORT = 2379;
 export const beta: z.ZodNumber = z.number().min(MIN_BETA).max(MAX_BETA);
 export const efficiency: z.ZodNumber = z.number().min(0).max(MAX_EFFICIENCY);
 
 const positiveDuration = durationField().refine((seconds) => seconds > 0, "must be longer than 0");
+const path = z.string().min(1).optional();
+const PATH_KEYS = ["tlsCert", "tlsKey", "etcdCa", "etcdCert", "etcdKey", "etcdPasswordFile", "poolKey"] as const;
+const etcdUrl = z
+  .string()
+  .trim()
+  .transform((url) => (url.includes("://") ? url : `http://${url}`))
+  .pipe(z.url({ protocol: /^https?$/, error: "must be an address such as http://127.0.0.1:2379" }))
+  .transform((url) => new URL(url))
+  .transform(({ protocol, hostname: host, port }) => `${protocol}//${host}:${port || ETCD_PORT}`);
 
 // Each key is also a flag of `serve`, which takes precedence.
 const settingsSchema = z.strictObject({
@@ -22,8 +33,8 @@ const settingsSchema = z.strictObject({
   listen: z.string().min(1).default("127.0.0.1"),
   viewers: z.enum(["anyone", "token"]).optional(),
   publicUrl: z.url({ protocol: /^https?$/, error: "must be an address such as https://lab.example/gpu" }).optional(),
-  tlsCert: z.string().min(1).optional(),
-  tlsKey: z.string().min(1).optional(),
+  tlsCert: path,
+  tlsKey: path,
   node: z
     .string()
     .regex(/^\w[\w.-]{0,62}$/, "must be up to 63 letters, digits, dots and dashes")
@@ -46,6 +57,21 @@ const settingsSchema = z.strictObject({
     .default(64 * MIB),
   keepLogs: positiveDuration.default(30 * DAY_SECONDS),
   keepJobs: positiveDuration.default(400 * DAY_SECONDS),
+  etcd: z.preprocess((urls) => (typeof urls === "string" ? urls.split(",") : urls), z.array(etcdUrl).min(1)).optional(),
+  etcdPrefix: z.string().min(1).default("/fairwarp/"),
+  etcdCa: path,
+  etcdCert: path,
+  etcdKey: path,
+  etcdUser: z.string().min(1).optional(),
+  etcdPasswordFile: path,
+  poolKey: path,
+  group: z.int().min(0).max(999).optional(),
+  groupSize: z.int().min(1).default(16),
+  peerAddress: z.string().min(1).optional(),
+  peerPort: z.int().min(0).max(65_535).default(0),
+  lostAfter: durationField().default(10),
+  rebalance: z.enum(REBALANCING_MODES).default("off"),
+  rebalanceEvery: positiveDuration.refine((seconds) => seconds <= DAY_SECONDS, "must be at most a day").default(60),
 });
 
 type Settings = z.output<typeof settingsSchema>;
@@ -75,6 +101,8 @@ export interface Config
   logLimitBytes: number;
   keepLogsSeconds: number;
   keepJobsSeconds: number;
+  /** Null for a machine that runs alone. */
+  pool: PoolSettings | null;
 }
 
 /** The defaults, then the file, then the flags. A file that was not asked for by name may be absent. */
@@ -104,13 +132,20 @@ export async function loadConfig(
     logLimitBytes: logLimit,
     keepLogsSeconds: Math.min(keepLogs, keepJobs),
     keepJobsSeconds: keepJobs,
+    pool: poolSettingsOf(settings),
   };
+}
+
+function poolSettingsOf({ etcd, etcdPrefix, lostAfter, rebalanceEvery, ...same }: Settings): PoolSettings | null {
+  if (!etcd) return null;
+  const folder = etcdPrefix.replace(/\/?$/, "/");
+  return { ...same, etcd, etcdPrefix: folder, lostAfterSeconds: lostAfter, rebalanceEverySeconds: rebalanceEvery };
 }
 
 async function readSettings(path: string): Promise<Settings> {
   const { readDocument } = await import("../input/document.js");
   const settings = readDocument(path, settingsSchema);
   if (isPolicyModule(settings.policy)) settings.policy = resolve(dirname(path), settings.policy);
-  for (const key of ["tlsCert", "tlsKey"] as const) settings[key] &&= resolve(dirname(path), settings[key]);
+  for (const key of PATH_KEYS) settings[key] &&= resolve(dirname(path), settings[key]);
   return settings;
 }

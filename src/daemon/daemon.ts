@@ -41,7 +41,9 @@ export async function startDaemon(
     destination({ fd: 2, maxLength: 1e6 }).on("error", () => {}),
   );
   const policies = await loadPolicyMenu(config, log);
-  const undo: Array<() => unknown> = [claimHome(home, { multiUser: config.multiUser, shared: config.multiUser })];
+  const undo: Array<() => unknown> = [
+    claimHome(home, { multiUser: config.multiUser, shared: config.multiUser || config.pool !== null }),
+  ];
   const close = async (): Promise<void> => {
     for (const step of undo.reverse()) await step();
   };
@@ -62,6 +64,12 @@ export async function startDaemon(
 
     services.runner.recover();
     services.sharing.start();
+    if (config.pool) {
+      const pool = new (await import("./pool/pool.js")).Pool(services, config.pool);
+      services.pool = pool;
+      undo.push(() => pool.close());
+      await pool.start();
+    }
     services.dispatcher.pass();
     undo.push(every(SAVE_EVERY_SECONDS, services, () => save(services)));
     undo.push(

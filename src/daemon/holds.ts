@@ -11,7 +11,7 @@ export interface Hold {
   untilMs?: number;
 }
 
-type Jobs = Pick<JobTable, "active" | "hasActive" | "named">;
+export type KnownJobs = Pick<JobTable, "active" | "hasActive" | "named">;
 type Verdict = "met" | "pending" | "failed";
 
 const NEEDED: Record<Condition["kind"], string> = {
@@ -31,11 +31,11 @@ const parsed: WeakMap<Submission, ParsedDependency> = new WeakMap();
 
 /** Decides the holds for one pass over the queue. Ask about jobs in order of submission. */
 export class HoldCheck {
-  private readonly bySubmission: Map<Submission, Hold | null> = new Map();
-  private readonly tasksLetThrough: Map<Submission, number> = new Map();
+  private readonly bySubmission: Map<string, Hold | null> = new Map();
+  private readonly tasksLetThrough: Map<string, number> = new Map();
 
   constructor(
-    private readonly jobs: Jobs,
+    private readonly jobs: KnownJobs,
     placed: Iterable<JobRecord>,
     private readonly lacksClient: (job: JobRecord) => boolean,
     private readonly nowMs: number,
@@ -60,8 +60,8 @@ export class HoldCheck {
   }
 
   private letThrough({ submission }: JobRecord): number {
-    const count = (this.tasksLetThrough.get(submission) ?? 0) + 1;
-    this.tasksLetThrough.set(submission, count);
+    const count = (this.tasksLetThrough.get(submission.id) ?? 0) + 1;
+    this.tasksLetThrough.set(submission.id, count);
     return count;
   }
 
@@ -71,10 +71,10 @@ export class HoldCheck {
     if (!parsed.has(submission))
       parsed.set(submission, { ...parseDependency(submission.dependency), settled: new Map() });
     const sameForAllTasks = !submission.dependency.includes("aftercorr");
-    if (!sameForAllTasks || !this.bySubmission.has(submission)) {
-      this.bySubmission.set(submission, this.evaluate(parsed.get(submission)!, job));
+    if (!sameForAllTasks || !this.bySubmission.has(submission.id)) {
+      this.bySubmission.set(submission.id, this.evaluate(parsed.get(submission)!, job));
     }
-    const hold = this.bySubmission.get(submission) ?? null;
+    const hold = this.bySubmission.get(submission.id) ?? null;
     job.dependencyMet = hold === null;
     return hold;
   }
@@ -117,7 +117,7 @@ export class HoldCheck {
 
   private namesakeHold({ submission, settings }: JobRecord): Hold | null {
     for (const other of this.jobs.active.values()) {
-      if (other.submission === submission) break;
+      if (other.submission.id === submission.id) break;
       if (other.submission.user === submission.user && other.settings.name === settings.name) {
         return {
           kind: "dependency",

@@ -10,7 +10,7 @@ import { describeNeverFits } from "../schedule/explain.js";
 import type { NeverFits } from "../schedule/plan.js";
 import type { QueueSnapshot } from "../schedule/snapshot.js";
 import type { JobStore, NewSubmission } from "../store/jobs.js";
-import type { JobRecord, Launch, Submission } from "../store/records.js";
+import { type Launch, newJobs, type Submission } from "../store/records.js";
 import { type Caller, ForbiddenError, mayControl } from "./identity.js";
 import type { JobTable } from "./job-table.js";
 import { queueJobOf } from "./queue-jobs.js";
@@ -33,10 +33,11 @@ export function prepareSubmissions(
   caller: Caller,
   snapshot: QueueSnapshot,
   parts: IntakeParts,
+  firstNumber: number = parts.store.nextNumber,
 ): NewSubmission[] {
   const prepared: NewSubmission[] = [];
   const submittedAtMs = Date.now();
-  let number = parts.store.nextNumber;
+  let number = firstNumber;
   let activeCount = [...parts.jobs.active.values()].filter((job) => job.submission.user === caller.user).length;
 
   for (const request of requests) {
@@ -65,7 +66,8 @@ export function prepareSubmissions(
       attached: request.attached ?? false,
       submittedAtMs,
     };
-    const jobs = indexes.map((arrayIndex) => newJob(submission, number++, arrayIndex, settings));
+    const jobs = newJobs(submission, indexes, settings);
+    number += jobs.length;
     const cause = neverFits(queueJobOf(jobs[0]!), snapshot, submittedAtMs / 1000);
     if (cause) throw refusal(settings, cause);
     prepared.push({ submission, launch: launchOf(request), jobs });
@@ -140,32 +142,4 @@ function launchOf({ command, cwd, environment = {}, umask = 0o022, bytes = {}, s
   if (!launch.command[0]) throw new InputError("The command is empty.");
   if (!launch.cwd.startsWith("/")) throw new InputError("The job's folder must be an absolute path.");
   return launch;
-}
-
-function newJob(submission: Submission, number: number, arrayIndex: number | null, settings: JobSettings): JobRecord {
-  return {
-    id: arrayIndex === null ? submission.id : `${submission.id}_${arrayIndex}`,
-    number,
-    submission,
-    arrayIndex,
-    settings,
-    state: "queued",
-    reason: null,
-    exitCode: null,
-    pid: null,
-    dependencyMet: false,
-    held: false,
-    attempts: 0,
-    restarts: 0,
-    retriesUsed: 0,
-    preemptions: 0,
-    lastPreemptedAtMs: null,
-    startedAtMs: null,
-    endedAtMs: null,
-    runSeconds: 0,
-    gpuUuids: [],
-    usage: { cpuSeconds: 0, gpuSeconds: 0, memoryBytes: 0, gpuMemoryBytes: 0 },
-    gpu: null,
-    run: null,
-  };
 }

@@ -13,7 +13,7 @@ interface JobEvents {
   ended: [JobRecord];
 }
 
-/** Every job: the active ones in memory, and all of them in the store. */
+/** Every job, in a pool those of the other machines too: the active ones in memory, and all of them in the store. */
 export class JobTable extends EventEmitter<JobEvents> {
   /** In order of submission. */
   readonly active: Map<string, JobRecord> = new Map();
@@ -53,10 +53,29 @@ export class JobTable extends EventEmitter<JobEvents> {
     return stored;
   }
 
+  /** Takes a pool's word for how these jobs stand. An active job keeps its identity, as others hold on to it. */
+  overwrite(records: readonly JobRecord[]): void {
+    const jobs = records.map((record) => {
+      const job = Object.assign(this.active.get(record.id) ?? {}, record, { usage: { ...record.usage } });
+      if (isActive(job) && !this.active.has(job.id)) this.track(job);
+      return job;
+    });
+    if (jobs.length > 0) this.save(jobs);
+  }
+
+  /** Whether this daemon is the one to start and change the job. */
+  isHere({ pool }: JobRecord): boolean {
+    return pool === null || pool.owner === this.store.idPrefix;
+  }
+
+  get isWritable(): boolean {
+    return this.unsaved.size === 0;
+  }
+
   /** Writes what is unsaved, together with the usage that those jobs have been charged. */
   flush(alsoJobs: Iterable<JobRecord> = []): boolean {
     try {
-      this.ledger.commitWith(() => this.store.update([...this.unsaved.values(), ...alsoJobs]));
+      this.ledger.commitWith(() => this.store.write([...this.unsaved.values(), ...alsoJobs]));
       this.unsaved.clear();
       return true;
     } catch (error) {
@@ -72,7 +91,7 @@ export class JobTable extends EventEmitter<JobEvents> {
 
   /** The job with this full id, or the tasks of the array with it. */
   named(id: string): JobRecord[] {
-    const job = this.active.get(id);
+    const job = this.active.get(id) ?? this.unsaved.get(id);
     return job ? [job] : this.freshest(this.store.named(id));
   }
 
@@ -86,6 +105,12 @@ export class JobTable extends EventEmitter<JobEvents> {
     const id = candidates.find((candidate) => candidate && (this.hasActive(candidate) || this.store.has(candidate)));
     if (!id) throw new NotFoundError(`There is no job ${quoted(reference)}. \`fairwarp ps --all\` lists the jobs.`);
     return id;
+  }
+
+  /** The unfinished jobs, oldest first: all of them, or those that came before the one with this id. */
+  unfinished(before?: string): JobRecord[] {
+    if (before === undefined) return [...this.active.values()];
+    return this.store.activeIdsBefore(before).flatMap((id) => this.active.get(id) ?? []);
   }
 
   history(filter: JobFilter): JobRecord[] {

@@ -58,8 +58,7 @@ export class LocalMachine {
     };
   }
 
-  status(activeJobs: readonly JobRecord[]): NodeStatus {
-    const placed = activeJobs.filter((job) => job.run !== null);
+  status(placed: readonly JobRecord[]): Omit<NodeStatus, "queued" | "url" | "group" | "lead" | "advice"> {
     const drainState = placed.length > 0 ? "draining" : "drained";
     return {
       name: this.name,
@@ -71,7 +70,6 @@ export class LocalMachine {
       usedMemoryBytes: sumOf(placed, (job) => this.host.usageOf(job.id)?.memoryBytes ?? 0),
       maxRunning: this.slots,
       running: placed.length,
-      queued: activeJobs.length - placed.length,
       cpuUtilization: this.loadOn(CPU),
       gpus: this.host.hooks.gpuStatus(),
     };

@@ -36,3 +36,8 @@ function causeOf({ settings: { memoryBytes } }: JobRecord, exit: ProcessExit): s
   if (exit.failure) return `${START_FAILURE}: ${exit.failure}`;
   return exit.signal && `Killed by ${exit.signal}.`;
 }
+
+/** For a job that has no processes. */
+export function markCancelled(job: JobRecord, reason: string): void {
+  Object.assign(job, { state: "cancelled", reason, endedAtMs: Date.now() });
+}

@@ -1,9 +1,9 @@
 import { InputError } from "../model/errors.js";
 import type { Reservation, ReservationRequest } from "../model/lab.js";
 import { quoted } from "../model/text.js";
-import { bookReservation } from "../schedule/booking.js";
+import { type Booking, bookReservation } from "../schedule/booking.js";
 import { describeConflict } from "../schedule/explain.js";
-import type { Reservation as Booking, QueueSnapshot } from "../schedule/snapshot.js";
+import type { QueueSnapshot } from "../schedule/snapshot.js";
 import { commitDurably, type Database } from "../store/database.js";
 import { Documents } from "../store/documents.js";
 import { NotFoundError } from "./identity.js";
@@ -19,11 +19,21 @@ export function isInForce({ startAt, endAt }: Reservation, nowMs: number): boole
   return Date.parse(startAt) <= nowMs && nowMs < Date.parse(endAt);
 }
 
+/** Where the planner would put the reservation. It books nothing. */
+export function tryBooking(id: string, request: ReservationRequest, snapshot: QueueSnapshot, nowMs: number): Booking {
+  const { node = null, cores = 0, memoryBytes = 0, gpus = 0 } = request;
+  const [startSeconds, endSeconds] = [Math.max(secondsOf(request.startAt), nowMs / 1000), secondsOf(request.endAt)];
+  const wish = { id, machine: node, startSeconds, endSeconds, cores, memoryBytes, gpus };
+  return bookReservation(wish, snapshot, nowMs / 1000);
+}
+
 /** The reservations that have not yet ended. */
 export class Reservations {
   private readonly store: Documents<Reservation>;
   private readonly properties: Documents<number>;
   private readonly booked: Map<string, Reservation>;
+  /** Those on a pool's other machines, each of which keeps its own. */
+  elsewhere: Reservation[] = [];
 
   constructor(
     private readonly database: Database,
@@ -35,7 +45,12 @@ export class Reservations {
   }
 
   get all(): Reservation[] {
-    return [...this.booked.values()].sort((a, b) => a.startAt.localeCompare(b.startAt));
+    const elsewhere = this.elsewhere.filter(({ endAt }) => Date.parse(endAt) > Date.now());
+    return [...this.here, ...elsewhere].sort((a, b) => a.startAt.localeCompare(b.startAt));
+  }
+
+  get here(): Reservation[] {
+    return [...this.booked.values()];
   }
 
   get(id: string): Reservation | undefined {
@@ -43,7 +58,7 @@ export class Reservations {
   }
 
   find(idOrName: string): Reservation {
-    const found = this.get(idOrName.toLowerCase()) ?? this.all.find(({ name }) => name === idOrName);
+    const found = this.all.find(({ id, name }) => id === idOrName.toLowerCase() || name === idOrName);
     if (!found)
       throw new NotFoundError(`There is no reservation ${quoted(idOrName)}. \`fairwarp reserve list\` lists them.`);
     return found;
@@ -55,11 +70,7 @@ export class Reservations {
     snapshot: QueueSnapshot,
     nowMs: number,
   ): Reservation & { warning: string | null } {
-    const { name = null, user, node = null, cores = 0, memoryBytes = 0, gpus = 0 } = request;
-    const [startSeconds, endSeconds] = [Math.max(secondsOf(request.startAt), nowMs / 1000), secondsOf(request.endAt)];
-    if (cores + memoryBytes + gpus === 0) throw new InputError("A reservation needs some cores, memory or GPUs.");
-    if (endSeconds <= startSeconds)
-      throw new InputError("A reservation must end after it starts, and not in the past.");
+    const { name = null, user } = request;
     if (this.booked.size >= MAX_RESERVATIONS)
       throw new InputError(`There can be at most ${MAX_RESERVATIONS} reservations.`);
     if (name !== null && this.all.some((other) => other.name === name)) {
@@ -68,8 +79,8 @@ export class Reservations {
 
     const number = this.properties.get("nextReservationNumber") ?? 1;
     const id = `${this.idPrefix}-r${number}`;
-    const wish = { id, machine: node, startSeconds, endSeconds, cores, memoryBytes, gpus };
-    const { reservation: booking, conflict } = bookReservation(wish, snapshot, nowMs / 1000);
+    const { reservation: booking, conflict } = tryBooking(id, request, snapshot, nowMs);
+    const { startSeconds, endSeconds, cores, memoryBytes } = booking;
     const [startAt, endAt] = [new Date(startSeconds * 1000).toISOString(), new Date(endSeconds * 1000).toISOString()];
     const reservation = {
       id,
@@ -112,7 +123,7 @@ export class Reservations {
     }
   }
 
-  forPlanner(): Booking[] {
+  forPlanner(): QueueSnapshot["reservations"] {
     return this.all.map(({ id, node, startAt, endAt, cores, memoryBytes, gpuUuids }) => ({
       id,
       machine: node,

@@ -1,5 +1,4 @@
 import { readdirSync, rmSync } from "node:fs";
-import { constants } from "node:os";
 import { join } from "node:path";
 import type { Logger } from "pino";
 import type { Home } from "../host/home.js";
@@ -14,7 +13,7 @@ import type { Config } from "./config.js";
 import type { JobTable } from "./job-table.js";
 import { hookRequest, prepareLaunch } from "./launch.js";
 import type { Ledger } from "./ledger.js";
-import { outcomeOf, START_FAILURE } from "./outcome.js";
+import { markCancelled, outcomeOf, START_FAILURE } from "./outcome.js";
 
 /** The shell's status for a command that was found but could not be run. */
 const CANNOT_START = 126;
@@ -61,6 +60,7 @@ export class Runner {
       state: "running",
       reason: null,
       exitCode: null,
+      node: config.node,
       startedAtMs: nowMs,
       runSeconds: 0,
       gpuUuids,
@@ -75,7 +75,7 @@ export class Runner {
 
     this.placed.set(job.id, running);
     try {
-      const launch = prepareLaunch(job, store.launchOf(job.submission), home, config);
+      const launch = prepareLaunch(job, store.launchOf(job.submission)!, home, config);
       const streams = host.start(launch, hookRequest(job, home, config));
       if (streams) this.attachments.get(job.id)?.joinRun(streams);
       jobs.emit("changed", job);
@@ -131,27 +131,24 @@ export class Runner {
 
   cancel(targets: readonly JobRecord[], reason: string, force: boolean = false): void {
     const waiting = targets.filter((job) => job.state === "queued");
-    for (const job of waiting) {
-      Object.assign(job, { state: "cancelled", reason, endedAtMs: Date.now() });
-      this.detach(job);
-    }
-    this.parts.jobs.save(waiting);
+    for (const job of waiting) markCancelled(job, reason);
+    this.saveQueued(waiting);
     for (const { id } of targets) {
       const job = this.placed.get(id);
       if (job) this.end(job, { outcome: "cancelled", reason }, force ? 0 : undefined);
     }
   }
 
-  /** Passes on a signal from the terminal of `run`. A job that has not started is cancelled by it. */
-  interrupt(job: JobRecord, signal: NodeJS.Signals): void {
-    const running = this.placed.get(job.id);
-    if (running?.state === "running") {
-      running.run.interruptedBy = signal;
-      this.parts.host.processes.signal(job.id, signal, "group");
-      return;
-    }
-    if (job.state === "queued") job.exitCode = 128 + constants.signals[signal];
-    this.cancel([job], `Interrupted by ${signal}.`);
+  /** Records changes to jobs that were queued, and lets go of the clients of those that no longer are. */
+  saveQueued(changed: readonly JobRecord[]): void {
+    for (const job of changed) if (job.state !== "queued") this.detach(job);
+    this.parts.jobs.save(changed);
+  }
+
+  /** Passes on a signal from the terminal of `run`. */
+  interrupt(job: RunningJob, signal: NodeJS.Signals): void {
+    job.run.interruptedBy = signal;
+    this.parts.host.processes.signal(job.id, signal, "group");
   }
 
   /** A job's processes are stopped while its user, the planner or both want them to be. */
@@ -167,7 +164,7 @@ export class Runner {
   /** Takes over the runs of an earlier daemon. It can be cut short and repeated without harm. */
   recover(): void {
     const { home, jobs } = this.parts;
-    for (const job of [...jobs.active.values()]) {
+    for (const job of jobs.unfinished().filter((known) => jobs.isHere(known))) {
       if (job.run) this.adopt(job as RunningJob);
       if (job.state === "queued" && job.submission.attached)
         this.cancel([job], "The daemon restarted, and its `run` client was lost.");

@@ -1,6 +1,7 @@
 import type { Logger } from "pino";
 import type { Home } from "../host/home.js";
 import type { JobHost, JobHostEvents } from "../host/job-host.js";
+import { plural } from "../model/text.js";
 import { formatSize } from "../model/units.js";
 import { type Database, openDatabase } from "../store/database.js";
 import { JobStore } from "../store/jobs.js";
@@ -12,6 +13,8 @@ import { Ledger } from "./ledger.js";
 import { LocalMachine } from "./machine.js";
 import { Recorder } from "./monitor/recorder.js";
 import type { PolicyMenu } from "./policy-menu.js";
+import type { Pool } from "./pool/pool.js";
+import type { Wait } from "./proposal.js";
 import { Reservations } from "./reservations.js";
 import { Runner } from "./runner.js";
 import { learnRuntimes } from "./runtimes.js";
@@ -46,6 +49,8 @@ export interface Services {
   sharing: Sharing;
   views: Views;
   recorder: Recorder;
+  /** Null on a machine that runs alone. */
+  pool: Pool | null;
 }
 
 export type HostOpener = (events: JobHostEvents) => JobHost;
@@ -73,6 +78,7 @@ export function createServices(
   });
   const ledger = new Ledger(database, users);
   const reservations = new Reservations(database, store.idPrefix);
+  if (!config.pool) forgetOthersJobs(store, log);
   const jobs: JobTable = new JobTable(store, ledger, log);
   const runner: Runner = new Runner({ config, home, host, jobs, store, ledger, log });
   const sharing = new Sharing(
@@ -82,11 +88,12 @@ export function createServices(
   const machine = new LocalMachine(config, database, host, () => sharing.latest);
   const dispatcher = new Dispatcher({ settings: config.queue, jobs, runner, machine, users, reservations, events });
   const expectedSeconds = learnRuntimes(jobs);
-  const views = new Views({ node: config.node, host, runner, dispatcher, sharing, users, expectedSeconds });
+  const waitOf = (id: string): Wait | null => dispatcher.waitOf(id) ?? services.pool?.waitOf(id) ?? null;
+  const views = new Views({ node: config.node, host, runner, waitOf, sharing, users, expectedSeconds });
 
   jobs.on("changed", (job) => {
     dispatcher.request();
-    if (job.startedAtMs !== null) sharing.request();
+    if (job.startedAtMs !== null && jobs.isHere(job)) sharing.request();
   });
   sharing.on("step", (_report, elapsedSeconds) => {
     runner.advance(elapsedSeconds);
@@ -95,8 +102,9 @@ export function createServices(
 
   const tokens = new Tokens(database, config);
   const lifecycle = { startedAtMs: Date.now(), url: "", stopping: new AbortController() };
-  return {
+  const services: Services = {
     ...lifecycle,
+    pool: null,
     config,
     home,
     log,
@@ -117,6 +125,15 @@ export function createServices(
     views,
     recorder: new Recorder({ config, log, database, events, jobs, host, sharing }),
   };
+  return services;
+}
+
+/** Outside its pool, a machine would never hear how the jobs of the other machines go on. */
+function forgetOthersJobs(store: JobStore, log: Logger): void {
+  const others = store.active().filter(({ pool }) => pool !== null && pool.owner !== store.idPrefix);
+  if (others.length === 0) return;
+  store.delete(others);
+  log.warn(`Started without --etcd, so ${plural(others.length, "job")} of the pool's can no longer be seen from here.`);
 }
 
 function onOverGpuMemory(runner: Runner, jobs: JobTable, id: string, usedBytes: number, fatal: boolean): void {

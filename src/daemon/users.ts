@@ -1,13 +1,12 @@
-import { DEFAULT_USER_SETTINGS, type UsageAmounts, type UserSettings } from "../model/lab.js";
+import { DEFAULT_USER_SETTINGS, type RecentUse, type UsageAmounts, type UserSettings } from "../model/lab.js";
+import { groupBy, sumOf } from "../model/statistics.js";
 import { decayedUse } from "../schedule/fair-share.js";
 import type { QueueUser } from "../schedule/snapshot.js";
 import type { Database } from "../store/database.js";
 import { Documents } from "../store/documents.js";
 
-interface UserRecord {
+interface UserRecord extends Omit<RecentUse, "user"> {
   settings: UserSettings;
-  recentUseSeconds: number;
-  recentUseAtMs: number;
 }
 
 const NEW_USER: UserRecord = { settings: DEFAULT_USER_SETTINGS, recentUseSeconds: 0, recentUseAtMs: 0 };
@@ -16,22 +15,25 @@ const NEW_USER: UserRecord = { settings: DEFAULT_USER_SETTINGS, recentUseSeconds
 export class Users {
   private readonly store: Documents<UserRecord>;
   private readonly records: Map<string, UserRecord>;
+  /** A pool's settings come before this machine's own. */
+  pooledSettings: ReadonlyMap<string, UserSettings> = new Map();
+  private elsewhere: Map<string, RecentUse[]> = new Map();
 
   constructor(
     database: Database,
     private readonly halfLifeSeconds: number,
-    private readonly capacity: { cores: number; gpus: number },
+    private capacity: { cores: number; gpus: number },
   ) {
     this.store = new Documents(database, "users");
     this.records = this.store.all();
   }
 
   get names(): string[] {
-    return [...this.records.keys()];
+    return [...new Set([...this.records.keys(), ...this.pooledSettings.keys(), ...this.elsewhere.keys()])];
   }
 
   settingsOf(name: string): UserSettings {
-    return this.recordOf(name).settings;
+    return this.pooledSettings.get(name) ?? this.recordOf(name).settings;
   }
 
   change(name: string, changes: Partial<UserSettings>): void {
@@ -39,25 +41,42 @@ export class Users {
   }
 
   recentUseSeconds(name: string, nowMs: number): number {
-    const { recentUseSeconds, recentUseAtMs } = this.recordOf(name);
-    return decayedUse(recentUseSeconds, Math.max(0, nowMs - recentUseAtMs) / 1000, this.halfLifeSeconds);
+    return sumOf([this.recordOf(name), ...(this.elsewhere.get(name) ?? [])], (use) => this.decayed(use, nowMs));
+  }
+
+  /** What has been used on this machine. */
+  get useHere(): RecentUse[] {
+    return [...this.records].map(([user, { recentUseSeconds, recentUseAtMs }]) => ({
+      user,
+      recentUseSeconds,
+      recentUseAtMs,
+    }));
+  }
+
+  /** Adds the use on a pool's other machines, and from now on counts use as a share of the whole pool. */
+  countAcrossPool(elsewhere: RecentUse[], capacity: { cores: number; gpus: number }): void {
+    this.elsewhere = groupBy(elsewhere, ({ user }) => user);
+    this.capacity = capacity;
   }
 
   /** Counts the dominant share of what was used. What was only reserved does not count, as others could use it. */
   addRecentUse(name: string, { cpuSeconds, gpuSeconds }: UsageAmounts, nowMs: number): void {
     const { cores, gpus } = this.capacity;
     const recentUseSeconds =
-      this.recentUseSeconds(name, nowMs) + Math.max(cpuSeconds / cores, gpuSeconds / Math.max(1, gpus));
+      this.decayed(this.recordOf(name), nowMs) + Math.max(cpuSeconds / cores, gpuSeconds / Math.max(1, gpus));
     this.write(name, { ...this.recordOf(name), recentUseSeconds, recentUseAtMs: nowMs });
   }
 
   forPlanner(nowMs: number): QueueUser[] {
-    return [...this.records].map(([name, { settings }]) => ({
-      name,
-      weight: settings.weight,
-      recentUse: this.recentUseSeconds(name, nowMs),
-      limits: { runningJobs: settings.maxRunning, gpus: settings.maxGpus, memoryBytes: settings.maxMemoryBytes },
-    }));
+    return this.names.map((name) => {
+      const { weight, maxRunning, maxGpus, maxMemoryBytes } = this.settingsOf(name);
+      const limits = { runningJobs: maxRunning, gpus: maxGpus, memoryBytes: maxMemoryBytes };
+      return { name, weight, recentUse: this.recentUseSeconds(name, nowMs), limits };
+    });
+  }
+
+  private decayed({ recentUseSeconds, recentUseAtMs }: Omit<RecentUse, "user">, nowMs: number): number {
+    return decayedUse(recentUseSeconds, Math.max(0, nowMs - recentUseAtMs) / 1000, this.halfLifeSeconds);
   }
 
   private recordOf(name: string): UserRecord {

@@ -3,10 +3,10 @@ import type { Explanation, Job } from "../model/job.js";
 import { plural } from "../model/text.js";
 import { formatDuration, formatPercent } from "../model/units.js";
 import type { JobRecord } from "../store/records.js";
-import type { Dispatcher } from "./dispatcher.js";
 import { type Caller, mayControl } from "./identity.js";
 import { outputPath } from "./launch.js";
 import { START_FAILURE } from "./outcome.js";
+import type { Wait } from "./proposal.js";
 import type { Runner } from "./runner.js";
 import { resourceName, shareOf } from "./share-words.js";
 import type { Sharing } from "./sharing.js";
@@ -16,7 +16,7 @@ export interface ViewParts {
   node: string;
   host: JobHost;
   runner: Runner;
-  dispatcher: Dispatcher;
+  waitOf(id: string): Wait | null;
   sharing: Sharing;
   users: Users;
   /** How long the job's run is likely to take in all, where the history tells. */
@@ -32,18 +32,20 @@ export class Views {
   constructor(private readonly parts: ViewParts) {}
 
   job(job: JobRecord, caller: Caller | null): Job {
-    const { node, host, dispatcher, sharing } = this.parts;
+    const { host, runner, sharing, waitOf } = this.parts;
+    const node = job.node ?? this.parts.node;
     const { submission, settings } = job;
     const isOwn = mayControl(caller, submission);
     const report = job.state === "running" ? sharing.reportOn(job.id) : undefined;
-    const now = job.run ? host.usageOf(job.id) : undefined;
-    const gpu = job.run ? host.hooks.detail(job.id) : job.gpu;
+    const runsHere = runner.placed.has(job.id);
+    const now = runsHere ? host.usageOf(job.id) : undefined;
+    const gpu = runsHere ? host.hooks.detail(job.id) : job.gpu;
     const { name, output, error, ...openSettings } = settings;
     return {
       id: job.id,
       name,
       user: submission.user,
-      node: job.state === "queued" ? null : node,
+      node: job.state === "queued" ? null : job.node,
       state: job.state,
       reason: this.reasonOf(job, isOwn),
       exitCode: job.exitCode,
@@ -62,7 +64,7 @@ export class Views {
       startedAt: timeOf(job.startedAtMs),
       endedAt: timeOf(job.endedAtMs),
       runSeconds: job.runSeconds,
-      expectedStartAt: job.state === "queued" ? (dispatcher.waitOf(job.id)?.expectedStartAt ?? null) : null,
+      expectedStartAt: job.state === "queued" ? (waitOf(job.id)?.expectedStartAt ?? null) : null,
       expectedEndAt: job.state === "running" ? this.expectedEndOf(job) : null,
       ...openSettings,
       gpuUuids: job.gpuUuids,
@@ -77,7 +79,7 @@ export class Views {
   explain(job: JobRecord, caller: Caller | null): Explanation {
     const view = this.job(job, caller);
     const { id, state, share, reason, exitCode } = view;
-    const wait = state === "queued" || state === "paused" ? this.parts.dispatcher.waitOf(id) : null;
+    const wait = state === "queued" || state === "paused" ? this.parts.waitOf(id) : null;
     if (wait) return { id, state, kind: wait.kind, reason: reason!, details: this.waitDetails(view) };
     if (share && !job.run?.ending) {
       return {
@@ -96,7 +98,7 @@ export class Views {
     // The reason for a failed start quotes the command or a path.
     const own = !isOwn && job.reason?.startsWith(START_FAILURE) ? `${START_FAILURE}.` : job.reason;
     const waits = job.state === "queued" || job.run?.suspended;
-    const reasons = [own, waits ? this.parts.dispatcher.waitOf(job.id)?.reason : null];
+    const reasons = [own, waits ? this.parts.waitOf(job.id)?.reason : null];
     return reasons.filter(Boolean).join(" ") || null;
   }
 

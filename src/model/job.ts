@@ -122,7 +122,7 @@ export interface JobShare {
 /** A job as commands and the API show it. What only an owner or administrator may see is null for others. */
 export interface Job extends JobSettings {
   id: string;
-  /** Counts up on each machine; SLURM_JOB_ID. */
+  /** SLURM_JOB_ID. */
   number: number;
   arrayId: string | null;
   arrayIndex: number | null;

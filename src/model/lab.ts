@@ -35,9 +35,18 @@ export interface NodeStatus {
   usedMemoryBytes: number;
   maxRunning: number;
   running: number;
+  /** In a pool, the length of the queue that all its machines share. */
   queued: number;
   cpuUtilization: number;
   gpus: GpuStatus[];
+  /** Its monitor. */
+  url: string;
+  /** Null for a machine on its own. */
+  group: number | null;
+  /** Whether it places its group's jobs. */
+  lead: boolean;
+  /** What rebalancing would do about it, where that is turned on. */
+  advice: string | null;
 }
 
 /** What an administrator sets for a user. A null limit is no limit. */
@@ -60,6 +69,13 @@ export const DEFAULT_USER_SETTINGS: UserSettings = {
   maxPriority: 0,
   guarantees: false,
 };
+
+/** A user's use of one machine, as it stood at a moment. */
+export interface RecentUse {
+  user: string;
+  recentUseSeconds: number;
+  recentUseAtMs: number;
+}
 
 export interface User extends UserSettings {
   name: string;

@@ -13,8 +13,8 @@ export interface NewSubmission {
 export interface JobFilter {
   user?: string;
   state?: JobState;
-  /** Only jobs with a lower number, for paging. */
-  before?: number;
+  /** Only the jobs that came before the one with this id, for paging. */
+  before?: string;
   limit: number;
 }
 
@@ -47,56 +47,57 @@ export class JobStore {
     return (this.properties.get("nextJobNumber") as number | undefined) ?? 1;
   }
 
+  set nextNumber(number: number) {
+    this.properties.set("nextJobNumber", number);
+  }
+
   /** All or nothing, and on disk when it returns. */
   insert(submissions: readonly NewSubmission[]): void {
     commitDurably(this.database, () => {
-      let nextNumber = this.nextNumber;
       for (const { submission, launch, jobs } of submissions) {
-        this.sql("INSERT INTO submissions VALUES (?, ?, ?)").run(
-          submission.id,
-          JSON.stringify(submission),
-          JSON.stringify(launch),
-        );
-        for (const job of jobs) {
-          this.sql("INSERT INTO jobs VALUES (?, ?, ?, ?, ?, NULL, ?)").run(
-            job.number,
-            job.id,
-            submission.id,
-            submission.user,
-            job.state,
-            bodyOf(job),
-          );
-          nextNumber = Math.max(nextNumber, job.number + 1);
-        }
+        this.write(jobs);
+        this.keepLaunch(submission, launch);
       }
-      this.properties.set("nextJobNumber", nextNumber);
+      this.nextNumber = submissions.at(-1)!.jobs.at(-1)!.number + 1;
     });
   }
 
-  update(jobs: Iterable<JobRecord>): void {
+  /** Adds the jobs, or brings them up to date. */
+  write(jobs: Iterable<JobRecord>): void {
     this.database.transaction(() => {
       for (const job of jobs) {
-        this.sql("UPDATE jobs SET state = ?, ended_at_ms = ?, body = ? WHERE number = ?").run(
-          job.state,
-          job.endedAtMs,
-          bodyOf(job),
-          job.number,
-        );
-        if (job.endedAtMs === null) continue;
+        const { id, number, submission, state, endedAtMs } = job;
+        const row = { id, state, endedAtMs, body: JSON.stringify({ ...job, submission: undefined }) };
+        const update = "UPDATE jobs SET state = @state, ended_at_ms = @endedAtMs, body = @body WHERE id = @id";
+        if (this.sql(update).run(row).changes === 0) {
+          if (!this.has(submission.id)) {
+            this.sql("INSERT INTO submissions VALUES (?, ?, NULL)").run(submission.id, JSON.stringify(submission));
+          }
+          this.sql("INSERT INTO jobs VALUES (NULL, @id, @number, @submissionId, @user, @state, @endedAtMs, @body)").run(
+            { ...row, number, submissionId: submission.id, user: submission.user },
+          );
+        }
+        if (endedAtMs === null) continue;
         this.sql(
           `UPDATE submissions SET launch = NULL WHERE id = @id
            AND NOT EXISTS (SELECT 1 FROM jobs WHERE submission_id = @id AND ended_at_ms IS NULL)`,
-        ).run({ id: job.submission.id });
+        ).run({ id: submission.id });
       }
     })();
   }
 
-  launchOf(submission: Submission): Launch {
-    return JSON.parse(this.sql("SELECT launch FROM submissions WHERE id = ?").pluck().get(submission.id) as string);
+  /** Null once its jobs have ended, and for a pool's job until this machine is about to claim it. */
+  launchOf(submission: Submission): Launch | null {
+    const text = this.sql("SELECT launch FROM submissions WHERE id = ?").pluck().get(submission.id);
+    return typeof text === "string" ? JSON.parse(text) : null;
+  }
+
+  keepLaunch(submission: Submission, launch: Launch): void {
+    this.sql("UPDATE submissions SET launch = ? WHERE id = ?").run(JSON.stringify(launch), submission.id);
   }
 
   active(): JobRecord[] {
-    return this.select("INDEXED BY jobs_by_end WHERE ended_at_ms IS NULL ORDER BY number");
+    return this.select("INDEXED BY jobs_by_end WHERE ended_at_ms IS NULL ORDER BY position");
   }
 
   /** The job with this id, or every task of the array with it. */
@@ -113,18 +114,30 @@ export class JobStore {
   }
 
   idOfNumber(number: number): string | undefined {
-    return this.sql("SELECT id FROM jobs WHERE number = ?").pluck().get(number) as string | undefined;
+    return this.sql("SELECT id FROM jobs WHERE number = ? ORDER BY position DESC").pluck().get(number) as
+      | string
+      | undefined;
   }
 
   /** The newest jobs that match, oldest first. */
-  list({ user, state, before = Number.MAX_SAFE_INTEGER, limit }: JobFilter): JobRecord[] {
-    const tests = ["number < @before", ...(user ? ["user = @user"] : []), ...(state ? ["state = @state"] : [])];
-    return this.select(`WHERE ${tests.join(" AND ")} ORDER BY number DESC LIMIT @limit`, {
-      user,
-      state,
-      before,
-      limit,
-    }).reverse();
+  list({ user, state, before, limit }: JobFilter): JobRecord[] {
+    const tests = [
+      before ? "position < (SELECT position FROM jobs WHERE id = @before)" : "1",
+      ...(user ? ["user = @user"] : []),
+      ...(state ? ["state = @state"] : []),
+    ];
+    const parameters = { user, state, before, limit };
+    return this.select(`WHERE ${tests.join(" AND ")} ORDER BY position DESC LIMIT @limit`, parameters).reverse();
+  }
+
+  /** The ids of the unfinished jobs that came before this one, oldest first. */
+  activeIdsBefore(id: string): string[] {
+    return this.sql(
+      `SELECT id FROM jobs INDEXED BY jobs_by_end
+       WHERE ended_at_ms IS NULL AND position < (SELECT position FROM jobs WHERE id = ?) ORDER BY position`,
+    )
+      .pluck()
+      .all(id) as string[];
   }
 
   endedBefore(timeMs: number, limit: number): JobRecord[] {
@@ -134,7 +147,7 @@ export class JobStore {
   delete(jobs: readonly JobRecord[]): void {
     this.database.transaction(() => {
       for (const job of jobs) {
-        this.sql("DELETE FROM jobs WHERE number = ?").run(job.number);
+        this.sql("DELETE FROM jobs WHERE id = ?").run(job.id);
         this.sql(
           "DELETE FROM submissions WHERE id = @id AND NOT EXISTS (SELECT 1 FROM jobs WHERE submission_id = @id)",
         ).run({ id: job.submission.id });
@@ -160,8 +173,4 @@ export class JobStore {
     if (!this.statements.has(text)) this.statements.set(text, this.database.prepare(text));
     return this.statements.get(text)!;
   }
-}
-
-function bodyOf(job: JobRecord): string {
-  return JSON.stringify({ ...job, submission: undefined });
 }

@@ -6,9 +6,11 @@ export const MIGRATIONS: readonly string[] = [
   -- What the tasks of an array share. The launch holds the environment, and is erased when the last of them ends.
   CREATE TABLE submissions (id TEXT PRIMARY KEY, body TEXT NOT NULL, launch TEXT);
 
+  -- Numbers may repeat once machines have joined a pool, so the position gives the order.
   CREATE TABLE jobs (
-    number INTEGER PRIMARY KEY,
+    position INTEGER PRIMARY KEY,
     id TEXT NOT NULL UNIQUE,
+    number INTEGER NOT NULL,
     submission_id TEXT NOT NULL REFERENCES submissions (id),
     user TEXT NOT NULL,
     state TEXT NOT NULL,
@@ -16,7 +18,8 @@ export const MIGRATIONS: readonly string[] = [
     body TEXT NOT NULL
   );
   CREATE INDEX jobs_by_submission ON jobs (submission_id, ended_at_ms);
-  CREATE INDEX jobs_by_user ON jobs (user, number);
+  CREATE INDEX jobs_by_number ON jobs (number);
+  CREATE INDEX jobs_by_user ON jobs (user, position);
   CREATE INDEX jobs_by_end ON jobs (ended_at_ms);
 
   CREATE TABLE users (name TEXT PRIMARY KEY, body TEXT NOT NULL) WITHOUT ROWID;

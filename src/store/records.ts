@@ -53,6 +53,25 @@ export interface Run {
   ending: Ending | null;
 }
 
+/** Where a job stands in a pool of machines. */
+export interface PoolPlace {
+  /** The request that it came with. */
+  batch: string;
+  /** The group whose lead is to place it. */
+  group: number;
+  /** How often it has been passed on to another group since it last ran, and when last. */
+  hops: number;
+  movedAtMs: number;
+  /** The machine that has been asked to claim it. */
+  offeredTo: string | null;
+  /** The home that has claimed it, by its id prefix. */
+  owner: string | null;
+  /** Counts the claims, so that an owner who returns can tell whether its own still stands. */
+  claims: number;
+  /** Its owner stopped answering, so its state is only presumed. */
+  lapsed: boolean;
+}
+
 export interface JobRecord {
   id: string;
   number: number;
@@ -62,6 +81,8 @@ export interface JobRecord {
   state: JobState;
   reason: string | null;
   exitCode: number | null;
+  /** The machine of its latest run. */
+  node: string | null;
   pid: number | null;
   /** Stays true even if the jobs that it waited for expire from the history. */
   dependencyMet: boolean;
@@ -81,4 +102,41 @@ export interface JobRecord {
   usage: JobUsage;
   gpu: JobGpuDetail | null;
   run: Run | null;
+  /** Null for a job that only this machine knows. */
+  pool: PoolPlace | null;
+}
+
+/** A submission's jobs as they are before anything has happened to them. A single job has the one index null. */
+export function newJobs(
+  submission: Submission,
+  indexes: ReadonlyArray<number | null>,
+  settings: JobSettings,
+): JobRecord[] {
+  return indexes.map((arrayIndex, offset) => ({
+    id: arrayIndex === null ? submission.id : `${submission.id}_${arrayIndex}`,
+    number: submission.number + offset,
+    submission,
+    arrayIndex,
+    settings,
+    state: "queued",
+    reason: null,
+    exitCode: null,
+    node: null,
+    pid: null,
+    dependencyMet: false,
+    held: false,
+    attempts: 0,
+    restarts: 0,
+    retriesUsed: 0,
+    preemptions: 0,
+    lastPreemptedAtMs: null,
+    startedAtMs: null,
+    endedAtMs: null,
+    runSeconds: 0,
+    gpuUuids: [],
+    usage: { cpuSeconds: 0, gpuSeconds: 0, memoryBytes: 0, gpuMemoryBytes: 0 },
+    gpu: null,
+    run: null,
+    pool: null,
+  }));
 }

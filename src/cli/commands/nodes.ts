@@ -10,13 +10,19 @@ const NODE_COLUMNS: Column<NodeStatus>[] = [
   { title: "NODE", value: (node) => node.name, align: "left" },
   { title: "STATE", value: (node) => node.state },
   { title: "RUNNING", value: (node) => `${node.running}/${node.maxRunning}`, align: "right" },
-  { title: "QUEUED", value: (node) => node.queued },
   { title: "CORES", value: (node) => node.cores },
   { title: "BUSY", value: (node) => formatPercent(node.cpuUtilization) },
   { title: "MEMORY", value: (node) => formatSize(node.memoryBytes) },
   { title: "SET ASIDE", value: (node) => formatSize(node.committedMemoryBytes) },
   { title: "GPUS", value: (node) => node.gpus.length },
-  { title: "REASON", value: (node) => node.reason },
+];
+const WHEN_KNOWN: Column<NodeStatus>[] = [
+  {
+    title: "GROUP",
+    value: ({ group, lead }) => (group === null ? null : `${group}${lead ? " (lead)" : ""}`),
+    align: "left",
+  },
+  { title: "NOTE", value: ({ reason, advice }) => [reason, advice].filter(Boolean).join(" ") || null },
 ];
 
 function known(value: number | null, format: (value: number) => string): string | null {
@@ -38,11 +44,22 @@ const GPU_COLUMNS: Column<GpuStatus & { node: string }>[] = [
 
 function formatNodes(nodes: NodeStatus[]): string {
   const gpus = nodes.flatMap((node) => node.gpus.map((gpu) => ({ ...gpu, node: node.name })));
-  return [formatTable(NODE_COLUMNS, nodes), ...(gpus.length > 0 ? [formatTable(GPU_COLUMNS, gpus)] : [])].join("\n\n");
+  const columns = [...NODE_COLUMNS, ...WHEN_KNOWN.filter((column) => nodes.some((node) => column.value(node)))];
+  return [formatTable(columns, nodes), ...(gpus.length > 0 ? [formatTable(GPU_COLUMNS, gpus)] : [])].join("\n\n");
 }
 
 export function define(command: Command): void {
-  command.option("--json", "print the machines as JSON").action(async (options: { json?: boolean }) => {
-    printResult(options, await new Client().get<NodeStatus[]>("/nodes"), formatNodes);
-  });
+  command
+    .option("--forget <node>", "first take this machine, which is down, out of the pool")
+    .option("--json", "print the machines as JSON")
+    .action(async (options: { forget?: string; json?: boolean }) => {
+      const client = new Client();
+      if (options.forget !== undefined) await client.call("DELETE", `/nodes/${encodeURIComponent(options.forget)}`);
+      const nodes = await client.get<NodeStatus[]>("/nodes");
+      printResult(
+        options,
+        nodes.filter(({ name }) => name !== options.forget),
+        formatNodes,
+      );
+    });
 }

@@ -77,7 +77,7 @@ async function listJobs(
 ): Promise<Job[]> {
   const pages: Job[][] = [];
   for (let left = limit; left > 0; left -= PAGE_SIZE) {
-    const before = pages[0]?.[0]?.number;
+    const before = pages[0]?.[0]?.id;
     pages.unshift(await client.get<Job[]>("/jobs", { all, user, state, before, limit: Math.min(left, PAGE_SIZE) }));
     if (pages[0]!.length < PAGE_SIZE) break;
   }

@@ -45,6 +45,22 @@ export function define(command: Command): void {
     .option("--keep-jobs <duration>", "how long ended jobs and usage are kept (default: 400d)")
     .option("--config <file>", "a YAML file of settings (default: config.yaml in the home, if there is one)")
     .option("--json", 'print {"url", "socket", "pid"} on one line when ready')
+    .optionsGroup("Several machines:")
+    .option("--etcd <urls>", "join the pool in this etcd: one address, or several with commas", listFlag)
+    .option("--etcd-prefix <prefix>", "where the pool lies in etcd (default: /fairwarp/)")
+    .option("--etcd-ca <file>", "the authority that signed etcd's certificates")
+    .option("--etcd-cert <file>", "this daemon's client certificate")
+    .option("--etcd-key <file>", "its key")
+    .option("--etcd-user <name>", "log in to etcd as this user")
+    .option("--etcd-password-file <file>", "with the password in this file")
+    .option("--pool-key <file>", "a secret that all the pool's daemons have (default: one kept in etcd)")
+    .option("--group <n>", "join this group, counted from 0 (default: the first with room)", integerFlag(0))
+    .option("--group-size <n>", "machines in a group, where --group is not given (default: 16)", integerFlag(1))
+    .option("--peer-address <address>", "where other daemons reach this one (default: the one that reaches etcd)")
+    .option("--peer-port <n>", "and on which port (default: a free one)", integerFlag(0, 65_535))
+    .option("--lost-after <duration>", "how long a machine without a lease keeps its jobs (default: 10s)")
+    .option("--rebalance <mode>", "off (default), advise, or move restartable jobs off stressed machines")
+    .option("--rebalance-every <duration>", "how often (default: 1m)")
     .action(serve);
 }
 

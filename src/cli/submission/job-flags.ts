@@ -114,6 +114,7 @@ export const JOB_FLAGS = {
     help: "suspend (default), requeue, cancel or never",
     read: (text) => ({ preempt: preemptMode(text) }),
   },
+  requeue: { help: "restartable: the same as --preempt requeue", read: () => ({ preempt: "requeue" }) },
   time: {
     short: "t",
     value: "duration",

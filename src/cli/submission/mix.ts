@@ -4,7 +4,7 @@ import { readDocument } from "../../input/document.js";
 import { uniqueNames } from "../../input/fields.js";
 import { suggestName } from "../../input/spelling.js";
 import { messageOf } from "../../model/errors.js";
-import type { JobRequest } from "../../model/job.js";
+import { DEFAULT_SETTINGS, type JobRequest } from "../../model/job.js";
 import { quoted } from "../../model/text.js";
 import { JOB_FLAG_NAMES, JOB_FLAGS, type JobFlag, type JobOptions } from "./job-flags.js";
 import { asBytes, buildRequest } from "./request.js";
@@ -27,7 +27,7 @@ function flagField({ value, read }: JobFlag): z.ZodType<JobOptions | undefined> 
 }
 
 function switchedOff(options: JobOptions): JobOptions {
-  return Object.fromEntries(Object.keys(options).map((key) => [key, false]));
+  return Object.fromEntries(Object.keys(options).map((key) => [key, DEFAULT_SETTINGS[key as "exclusive"]]));
 }
 
 const flagFields: Record<string, z.ZodType<JobOptions | undefined>> = Object.fromEntries(

@@ -29,6 +29,7 @@ const SAME_AS_OUR_FLAGS = [
   "exclusive",
   "export",
   "priority",
+  "requeue",
 ] as const;
 
 const DIRECTIVES: ReadonlyMap<string, Omit<JobFlag, "read"> & { read(text: string): Directives }> = new Map([
@@ -39,7 +40,6 @@ const DIRECTIVES: ReadonlyMap<string, Omit<JobFlag, "read"> & { read(text: strin
     "mem-per-cpu",
     { value: "size", read: (text): Directives => ({ memoryPerCpuBytes: JOB_FLAGS.mem.read(text).memoryBytes }) },
   ],
-  ["requeue", { read: (): Directives => ({ preempt: "requeue" }) }],
   ["no-requeue", { read: (): Directives => ({ preempt: "suspend" }) }],
 ]);
 

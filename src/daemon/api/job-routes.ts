@@ -2,7 +2,7 @@ import type { Response } from "express";
 import { RefusedError } from "../../model/errors.js";
 import { isActive, type Job } from "../../model/job.js";
 import type { JobRecord } from "../../store/records.js";
-import { cancel, change, controlledJobs, setPaused, submit } from "../actions.js";
+import { checkAction, controlledJobs, type JobAction, perform, submit } from "../actions.js";
 import type { Attachment } from "../attachments.js";
 import type { Caller } from "../identity.js";
 import { prepareSubmissions } from "../intake.js";
@@ -21,15 +21,19 @@ function namedJobs({ services: { jobs }, caller, id }: JobCall): JobRecord[] {
   return jobs.named(jobs.resolve(id, caller?.user ?? null));
 }
 
-function single(jobs: readonly JobRecord[]): JobRecord {
+export function single(jobs: readonly JobRecord[]): JobRecord {
   if (jobs.length === 1) return jobs[0]!;
   throw new RefusedError(`${jobs[0]!.submission.id} is an array. Name one of its tasks, such as ${jobs[0]!.id}.`);
 }
 
 /** Does something to a job or a whole array, and answers with the jobs as they then stand. */
-function act(call: JobCall & { caller: Caller }, action: (targets: JobRecord[]) => void): Job[] {
-  const targets = controlledJobs(call.services, call.id, call.caller);
-  action(targets);
+function act(call: JobCall & { caller: Caller }, action: JobAction): Job[] | Promise<Job[]> {
+  const { services, caller } = call;
+  const targets = controlledJobs(services, call.id, caller);
+  if (action.kind === "interrupt") single(targets);
+  checkAction(services, targets, caller, action);
+  if (services.pool) return services.pool.remote.act(targets, caller, action);
+  perform(services, targets, caller, action);
   return viewsOf(call, targets);
 }
 
@@ -69,10 +73,9 @@ export const JOB_ROUTES: Route[] = [
         return viewsOf(call, services.jobs.history({ user, state, before, limit: limit ?? MAX_PAGE_SIZE }));
       }
       const matches = (job: JobRecord): boolean =>
-        job.submission.user === (user ?? job.submission.user) &&
-        job.state === (state ?? job.state) &&
-        job.number < (before ?? Infinity);
-      return viewsOf(call, [...services.jobs.active.values()].filter(matches).slice(-(limit ?? Infinity)));
+        job.submission.user === (user ?? job.submission.user) && job.state === (state ?? job.state);
+      const unfinished = services.jobs.unfinished(before).filter(matches);
+      return viewsOf(call, unfinished.slice(-(limit ?? Infinity)));
     },
   }),
   route({
@@ -139,7 +142,7 @@ export const JOB_ROUTES: Route[] = [
     summary: "Change the settings of a job or an array",
     access: "user",
     body: jobChanges,
-    handle: (call) => act(call, (jobs) => change(call.services, jobs, call.caller, call.body)),
+    handle: (call) => act(call, { kind: "change", changes: call.body }),
   }),
   route({
     name: "cancelJob",
@@ -148,7 +151,7 @@ export const JOB_ROUTES: Route[] = [
     summary: "End a job or an array: TERM, then KILL after the grace, or at once with force",
     access: "user",
     body: cancellation,
-    handle: (call) => act(call, (jobs) => cancel(call.services, jobs, call.caller, call.body.force)),
+    handle: (call) => act(call, { kind: "cancel", force: call.body.force }),
   }),
   ...(["pause", "resume"] as const).map((verb) =>
     route({
@@ -157,7 +160,7 @@ export const JOB_ROUTES: Route[] = [
       path: `/jobs/:id/${verb}`,
       summary: verb === "pause" ? "Stop a job or an array, or hold it in the queue" : "Undo a pause",
       access: "user",
-      handle: (call) => act(call, (jobs) => setPaused(call.services, jobs, call.caller, verb === "pause")),
+      handle: (call) => act(call, { kind: "pause", paused: verb === "pause" }),
     }),
   ),
   route({
@@ -179,8 +182,7 @@ export const JOB_ROUTES: Route[] = [
     access: "user",
     socketOnly: true,
     body: interruption,
-    handle: (call) =>
-      act(call, (jobs) => call.services.runner.interrupt(single(jobs), `SIG${call.body.signal}` as NodeJS.Signals)),
+    handle: (call) => act(call, { kind: "interrupt", signal: `SIG${call.body.signal}` as NodeJS.Signals }),
   }),
   route({
     name: "writeStdin",

@@ -1,9 +1,9 @@
 import { packageVersion } from "../../host/install.js";
 import { lookupUser } from "../../host/system.js";
-import { InputError } from "../../model/errors.js";
+import { InputError, RefusedError } from "../../model/errors.js";
 import type { DaemonStatus, NodeStatus, User } from "../../model/lab.js";
 import { quoted } from "../../model/text.js";
-import { cancel } from "../actions.js";
+import { perform } from "../actions.js";
 import { ForbiddenError, mayControl, NotFoundError, requireAdmin } from "../identity.js";
 import type { Services } from "../services.js";
 import { requireGuarantees } from "../standing.js";
@@ -36,8 +36,9 @@ export function statusOf({ config, url, startedAtMs, sharing, policies, host }: 
   };
 }
 
-export function nodeOf({ machine, jobs }: Services): NodeStatus {
-  return machine.status([...jobs.active.values()]);
+export function nodeOf({ machine, jobs, runner, url }: Services): NodeStatus {
+  const queued = jobs.unfinished().filter(({ state }) => state === "queued").length;
+  return { ...machine.status([...runner.placed.values()]), queued, url, group: null, lead: false, advice: null };
 }
 
 export function usersOf({ users, jobs }: Services): User[] {
@@ -57,11 +58,15 @@ export function usersOf({ users, jobs }: Services): User[] {
 }
 
 /** A user's name from a name or a uid. A uid that has no account stands for itself. */
-function accountName(nameOrUid: string): string {
+export function accountName(nameOrUid: string): string {
   const isUid = /^\d{1,9}$/.test(nameOrUid);
   const name = lookupUser(isUid ? Number(nameOrUid) : nameOrUid)?.name ?? (isUid ? nameOrUid : null);
   if (name === null) throw new InputError(`There is no user ${quoted(nameOrUid)} on this machine.`);
   return name;
+}
+
+export function noSuchMachine(name: string): never {
+  throw new NotFoundError(`There is no machine ${quoted(name)}. \`fairwarp nodes\` lists them.`);
 }
 
 export const LAB_ROUTES: Route[] = [
@@ -111,12 +116,21 @@ export const LAB_ROUTES: Route[] = [
     access: "admin",
     body: drainRequest,
     handle: ({ services, caller, id, body: { draining, reason } }) => {
-      if (id !== services.machine.name)
-        throw new NotFoundError(`There is no machine ${quoted(id)}. \`fairwarp nodes\` lists them.`);
+      if (id !== services.machine.name) noSuchMachine(id);
       services.machine.setDraining(draining, reason);
       services.events.record("drain", `${caller.user} ${draining ? "drained" : "reopened"} ${id}.`);
       services.dispatcher.pass();
       return nodeOf(services);
+    },
+  }),
+  route({
+    name: "forgetNode",
+    method: "delete",
+    path: "/nodes/:id",
+    summary: "Take a machine that is down out of its pool",
+    access: "admin",
+    handle: () => {
+      throw new RefusedError("This machine is not in a pool.");
     },
   }),
   route({
@@ -232,9 +246,8 @@ export const LAB_ROUTES: Route[] = [
     body: stopRequest,
     handle: async ({ services, caller, body, response }) => {
       if (body.cancel) {
-        const targets = [...services.jobs.active.values()];
-        cancel(services, targets, caller, false);
-        await whenEnded(services, response, () => targets.every((job) => job.run === null));
+        perform(services, services.jobs.unfinished(), caller, { kind: "cancel", force: false });
+        await whenEnded(services, response, () => services.runner.placed.size === 0);
       }
       response.on("close", () => services.stopping.abort());
       const { running, queued } = nodeOf(services);

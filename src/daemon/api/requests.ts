@@ -73,7 +73,7 @@ export const jobQuery = z.strictObject({
   user: z.string().optional(),
   state: z.enum(JOB_STATES).optional(),
   limit: z.coerce.number().int().min(1).max(MAX_PAGE_SIZE).optional().describe("Only the newest so many."),
-  before: z.coerce.number().int().optional().describe("Only jobs with a lower number."),
+  before: z.string().optional().describe("Only the jobs that came before the one with this full id."),
 });
 
 export const logQuery = z.strictObject({

@@ -24,6 +24,8 @@ export class UnauthenticatedError extends RefusedError {}
 
 export interface Transport {
   isSocket: boolean;
+  /** The caller is another machine of the pool, which asks only about this one. */
+  isPeer?: true;
   /** Null for a viewer. */
   identify(request: Request): Caller | null;
 }
@@ -43,7 +45,8 @@ export function apiRouter(services: Services, transport: Transport, routes: read
       authorize,
       ...(route.body ? [readJson] : []),
       async (request: Request, response: Response) => {
-        const answer = await route.handle({
+        const acrossPool = transport.isPeer ? undefined : services.pool?.handlers[route.name];
+        const call = {
           services,
           caller: response.locals.caller,
           id: String(request.params.id ?? ""),
@@ -51,7 +54,8 @@ export function apiRouter(services: Services, transport: Transport, routes: read
           body: route.body && validate(request.body ?? {}, route.body),
           request,
           response,
-        });
+        };
+        const answer = await (acrossPool ? acrossPool(call, route) : route.handle(call));
         if (!route.raw) response.json(answer);
       },
     );

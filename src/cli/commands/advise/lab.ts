@@ -14,7 +14,7 @@ const MAX_PAGES = 10;
 async function recentJobs(client: Client): Promise<Job[]> {
   const pages: Job[][] = [];
   do {
-    const query = { all: true, user: userInfo().username, before: pages[0]?.[0]?.number, limit: PAGE_SIZE };
+    const query = { all: true, user: userInfo().username, before: pages[0]?.[0]?.id, limit: PAGE_SIZE };
     pages.unshift(await client.get<Job[]>("/jobs", query));
   } while (pages[0]!.length === PAGE_SIZE && pages.length < MAX_PAGES);
   return pages.flat();

@@ -1,0 +1,157 @@
+import {
+  Etcd3,
+  type ICompare,
+  type IKeyValue,
+  type IOptions,
+  type IRequestOp,
+  type Lease,
+  Range,
+  type Watcher,
+} from "etcd3";
+import { type PoolSettings, readSettingFile } from "./settings.js";
+
+const CALL_TIMEOUT_MS = 2500;
+/** etcd takes 128 operations in a transaction by default, nested ones included, and 1.5 MiB. */
+const STEPS_PER_TRANSACTION = 64;
+
+/** Paths are relative to the pool's prefix. */
+export interface Entry {
+  path: string;
+  /** Null when the key has been deleted. */
+  value: Buffer | null;
+  revision: number;
+  createdRevision: number;
+}
+
+/** A key that does not exist has the revision 0. */
+export type Guard =
+  { path: string; revision: number } | { path: string; createdRevision: number } | { path: string; exists: true };
+export type Write =
+  { path: string; value: Buffer | string; lease?: string } | { remove: string } | { removeAll: string };
+
+/** Writes that happen together, and only if every guard holds. */
+export interface Step {
+  guards: Guard[];
+  writes: Write[];
+}
+
+export function clientOptions(settings: PoolSettings): IOptions {
+  const { etcd, etcdCa, etcdCert, etcdKey, etcdUser, etcdPasswordFile } = settings;
+  const [rootCertificate, certChain, privateKey] = [etcdCa, etcdCert, etcdKey].map(readSettingFile);
+  return {
+    hosts: etcd,
+    // With no CA of its own, gRPC trusts the system's.
+    credentials: (rootCertificate ?? certChain) && { rootCertificate: rootCertificate!, certChain, privateKey },
+    auth: etcdUser ? { username: etcdUser, password: String(readSettingFile(etcdPasswordFile)).trim() } : undefined,
+    grpcOptions: {
+      "grpc.max_receive_message_length": -1,
+      "grpc.enable_http_proxy": 0,
+      "grpc.use_local_subchannel_pool": 1,
+    },
+    defaultCallOptions: ({ isStream }) => (isStream ? {} : { deadline: Date.now() + CALL_TIMEOUT_MS }),
+  };
+}
+
+/** One connection to etcd, in the pool's terms. The client repeats failed calls, so every step must be safe to repeat. */
+export class Etcd {
+  private readonly client: Etcd3;
+  private readonly watchers: Watcher[] = [];
+
+  constructor(
+    options: IOptions,
+    private readonly prefix: string,
+  ) {
+    this.client = new Etcd3(options);
+  }
+
+  /** The key, if it exists, and the revision of the whole store. */
+  async read(path: string): Promise<{ entry: Entry | null; revision: number }> {
+    const { kvs, header } = await this.client.kv.range({ key: this.keyOf(path) });
+    return { entry: kvs[0] ? this.entryOf(kvs[0]) : null, revision: Number(header.revision) };
+  }
+
+  /** The keys below the path that were written after a revision, oldest key first. */
+  async readAll(path: string, afterRevision: number = 0): Promise<{ entries: Entry[]; revision: number }> {
+    const { kvs, header } = await this.client.kv.range({ ...this.rangeOf(path), min_mod_revision: afterRevision + 1 });
+    const entries = kvs.map((pair) => this.entryOf(pair)).sort((a, b) => a.createdRevision - b.createdRevision);
+    return { entries, revision: Number(header.revision) };
+  }
+
+  /** Each step succeeds or fails by itself. Returns the revision at which each was written, or null. */
+  async commit(steps: readonly Step[]): Promise<Array<number | null>> {
+    const revisions: Array<number | null> = [];
+    for (let first = 0; first < steps.length; first += STEPS_PER_TRANSACTION) {
+      const success = steps.slice(first, first + STEPS_PER_TRANSACTION).map(({ guards, writes }) => ({
+        request_txn: {
+          compare: guards.map((guard) => this.comparisonOf(guard)),
+          success: writes.map((write) => this.operationOf(write)),
+        },
+      }));
+      const { responses, header } = await this.client.kv.txn({ success });
+      revisions.push(...responses.map(({ response_txn }) => (response_txn.succeeded ? Number(header.revision) : null)));
+    }
+    return revisions;
+  }
+
+  lease(seconds: number): Lease {
+    return this.client.lease(seconds);
+  }
+
+  /** After `broken`, read afresh: the client would resume from a revision that may skip changes. */
+  watch(
+    path: string,
+    afterRevision: number,
+    changed: (entries: Entry[]) => void,
+    broken: (error: Error) => void,
+  ): void {
+    const watcher = this.client
+      .watch()
+      .prefix(this.keyOf(path))
+      .startRevision(String(afterRevision + 1))
+      .watcher();
+    this.watchers.push(watcher);
+    watcher
+      .on("data", ({ events }) => changed(events.map(({ type, kv }) => this.entryOf(kv, String(type) === "Delete"))))
+      .on("disconnected", broken)
+      .on("error", broken);
+  }
+
+  close(): void {
+    // This may be called from a watcher's own event, in the middle of the client's handling of it.
+    setImmediate(() => {
+      for (const watcher of this.watchers) watcher.cancel().catch(() => {});
+      this.client.close();
+    });
+  }
+
+  private keyOf(path: string): Buffer {
+    return Buffer.from(this.prefix + path);
+  }
+
+  private rangeOf(path: string): { key: Buffer; range_end: Buffer } {
+    const { start, end } = Range.prefix(this.keyOf(path));
+    return { key: start, range_end: end };
+  }
+
+  private entryOf({ key, value, mod_revision, create_revision }: IKeyValue, deleted: boolean = false): Entry {
+    return {
+      path: key.toString().slice(this.prefix.length),
+      value: deleted ? null : value,
+      revision: Number(mod_revision),
+      createdRevision: Number(create_revision),
+    };
+  }
+
+  private comparisonOf(guard: Guard): ICompare {
+    const key = this.keyOf(guard.path);
+    if ("exists" in guard) return { key, target: "Version", result: "Greater", version: 0 };
+    if ("revision" in guard) return { key, target: "Mod", result: "Equal", mod_revision: guard.revision };
+    return { key, target: "Create", result: "Equal", create_revision: guard.createdRevision };
+  }
+
+  private operationOf(write: Write): IRequestOp {
+    if ("remove" in write) return { request_delete_range: { key: this.keyOf(write.remove) } };
+    if ("removeAll" in write) return { request_delete_range: this.rangeOf(write.removeAll) };
+    return { request_put: { key: this.keyOf(write.path), value: Buffer.from(write.value), lease: write.lease } };
+  }
+}

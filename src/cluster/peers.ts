@@ -1,0 +1,81 @@
+// Traffic between daemons: HTTP over TLS with the pool's key, so that each end proves itself and no certificate is needed.
+import { createSocket } from "node:dgram";
+import { once } from "node:events";
+import type { ClientRequest, IncomingMessage, RequestListener } from "node:http";
+import { Agent, type AgentOptions, createServer, request, type Server } from "node:https";
+import { isIPv6 } from "node:net";
+import { messageOf, RefusedError } from "../model/errors.js";
+import type { MachineRecord } from "./records.js";
+
+const TLS = { ciphers: "ECDHE-PSK-CHACHA20-POLY1305", minVersion: "TLSv1.2", maxVersion: "TLSv1.2" } as const;
+const CONNECT_TIMEOUT_MS = 3000;
+
+export type PeerKey = () => Buffer | undefined;
+
+export class PeerUnreachableError extends RefusedError {}
+
+/** This machine's address on the way to a host. Connecting a UDP socket only consults the routing table. */
+export async function addressTowards(host: string): Promise<string> {
+  const socket = createSocket(isIPv6(host) ? "udp6" : "udp4");
+  try {
+    socket.connect(1, host);
+    await once(socket, "connect");
+    return socket.address().address;
+  } finally {
+    socket.close();
+  }
+}
+
+export async function listenForPeers(
+  host: string,
+  port: number,
+  key: PeerKey,
+  serve: RequestListener,
+): Promise<Server> {
+  // A foreground job's input is one request, which lasts as long as the job.
+  const server = createServer({ ...TLS, pskCallback: () => key() ?? null, requestTimeout: 0, keepAlive: true }, serve);
+  await once(server.listen(port, host), "listening").catch((error: unknown) => {
+    throw new RefusedError(`Cannot listen for other daemons: ${messageOf(error)}. See --peer-address and --peer-port.`);
+  });
+  return server;
+}
+
+export interface PeerRequest {
+  method: string;
+  path: string;
+  headers: Record<string, string>;
+  signal: AbortSignal;
+  send(outgoing: ClientRequest): void;
+}
+
+export class PeerClient {
+  private readonly agent: Agent;
+
+  constructor(key: PeerKey) {
+    const proof = {
+      pskCallback: () => ({ psk: key() ?? Buffer.alloc(0), identity: "fairwarp" }),
+      checkServerIdentity: () => undefined,
+    };
+    this.agent = new Agent({ ...TLS, ...proof, keepAlive: true, maxCachedSessions: 0 } as AgentOptions);
+  }
+
+  open({ peer, machine }: MachineRecord, { send, ...options }: PeerRequest): Promise<IncomingMessage> {
+    return new Promise((resolve, reject) => {
+      const outgoing = request({ ...peer, ...options, agent: this.agent }, resolve);
+      outgoing.on("error", (error) => {
+        const place = `${machine.name} (${peer.host} port ${peer.port})`;
+        reject(new PeerUnreachableError(`The machine ${place} does not answer: ${messageOf(error)}.`));
+      });
+      outgoing.on("socket", (socket) => {
+        if (outgoing.reusedSocket) return;
+        const timer = setTimeout(() => outgoing.destroy(new Error("timed out")), CONNECT_TIMEOUT_MS);
+        for (const event of ["secureConnect", "close"]) socket.once(event, () => clearTimeout(timer));
+      });
+      send(outgoing);
+    });
+  }
+
+  close(): void {
+    this.agent.destroy();
+  }
+}

@@ -1,0 +1,102 @@
+import type { IncomingMessage } from "node:http";
+import { json } from "node:stream/consumers";
+import { pipeline } from "node:stream/promises";
+import type { Request, Response } from "express";
+import type { Membership } from "../../cluster/membership.js";
+import { PeerClient, PeerUnreachableError } from "../../cluster/peers.js";
+import type { MachineRecord } from "../../cluster/records.js";
+import { InputError, RefusedError } from "../../model/errors.js";
+import { API_ROOT } from "../api/router.js";
+import { type Caller, ForbiddenError, NotFoundError } from "../identity.js";
+
+const CALLER_HEADER = "fairwarp-caller";
+const CALL_TIMEOUT_MS = 10_000;
+/** A listing does without a machine's answer rather than hang. */
+const SURVEY_TIMEOUT_MS = 2000;
+const ERRORS: Record<number, new (message: string) => Error> = {
+  400: InputError,
+  403: ForbiddenError,
+  404: NotFoundError,
+};
+
+/** On whose behalf a peer asks. It holds the pool's key, so its word is taken. */
+export function callerOfPeer(request: Request): Caller | null {
+  return JSON.parse(decodeURIComponent(request.get(CALLER_HEADER) ?? "null"));
+}
+
+export interface PeerCall {
+  caller: Caller | null;
+  method: string;
+  /** Below /api/v1. */
+  path: string;
+  body?: unknown;
+}
+
+/** Asks the pool's other daemons, on someone's behalf. */
+export class Peers {
+  private readonly client: PeerClient;
+
+  constructor(
+    private readonly membership: Membership,
+    private readonly home: string,
+  ) {
+    this.client = new PeerClient(() => membership.secret?.peerKey);
+  }
+
+  isSelf(machine: MachineRecord): boolean {
+    return machine.home === this.home;
+  }
+
+  get others(): MachineRecord[] {
+    return this.membership.state.liveMachines().filter((machine) => !this.isSelf(machine));
+  }
+
+  async call<T>(machine: MachineRecord, call: PeerCall, timeoutMs: number = CALL_TIMEOUT_MS): Promise<T> {
+    const answer = await this.open(machine, call, AbortSignal.timeout(timeoutMs));
+    const body = await json(answer).catch(() => {
+      throw new PeerUnreachableError(`The machine ${machine.machine.name} broke off its answer.`);
+    });
+    if (answer.statusCode! < 400) return body as T;
+    throw new (ERRORS[answer.statusCode!] ?? RefusedError)((body as { error: string }).error);
+  }
+
+  /** Null if the machine gives no answer soon. */
+  survey<T>(machine: MachineRecord, call: PeerCall): Promise<T | null> {
+    return this.call<T>(machine, call, SURVEY_TIMEOUT_MS).catch(() => null);
+  }
+
+  /** Passes a request for raw bytes on, and its answer back, for as long as both ends stay. */
+  async relay(machine: MachineRecord, call: PeerCall, request: Request, response: Response): Promise<void> {
+    const gone = new AbortController();
+    response.on("close", () => gone.abort());
+    const answer = await this.open(machine, call, gone.signal, request);
+    response
+      .status(answer.statusCode!)
+      .set({ "content-type": answer.headers["content-type"], "x-content-type-options": "nosniff" });
+    response.flushHeaders();
+    await pipeline(answer, response);
+  }
+
+  close(): void {
+    this.client.close();
+  }
+
+  private open(
+    machine: MachineRecord,
+    call: PeerCall,
+    signal: AbortSignal,
+    source?: Request,
+  ): Promise<IncomingMessage> {
+    const { caller, method, path, body } = call;
+    if (!this.membership.state.alive.has(machine.machine.name)) {
+      return Promise.reject(new PeerUnreachableError(`That needs the machine ${machine.machine.name}, which is down.`));
+    }
+    return this.client.open(machine, {
+      method,
+      path: API_ROOT + path,
+      headers: { [CALLER_HEADER]: encodeURIComponent(JSON.stringify(caller)) },
+      signal,
+      send: (outgoing) => void (source ? source.pipe(outgoing) : outgoing.end(JSON.stringify(body))),
+    });
+  }
+}
