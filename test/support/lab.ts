@@ -101,6 +101,10 @@ export class Lab {
     throw new Error(`The daemon did not start: ${this.daemonLog}`);
   }
 
+  restart(): Promise<this> {
+    return this.serve(...this.served!);
+  }
+
   async killDaemon(): Promise<void> {
     this.daemon!.kill("SIGKILL");
     await once(this.daemon!, "exit");
@@ -152,7 +156,7 @@ export class Lab {
   async close(): Promise<void> {
     const stop = (): Promise<{ pid: number }> => this.api.call("POST", "/stop", { cancel: true });
     // A daemon that was killed is brought back, as only it can end its jobs and remove their cgroups.
-    const stopped = await stop().catch(() => this.served && this.serve(...this.served).then(stop));
+    const stopped = await stop().catch(() => this.served && this.restart().then(stop));
     if (stopped) await until(() => processState(stopped.pid) === null);
     rmSync(this.root, { recursive: true, force: true });
   }
