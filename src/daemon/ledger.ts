@@ -5,6 +5,8 @@ import type { Users } from "./users.js";
 
 /** Charges users for what their jobs consume and reserve. */
 export class Ledger {
+  /** What this daemon has charged, for the metrics. */
+  readonly sinceStart: Map<string, UsageAmounts> = new Map();
   private readonly store: UsageStore;
   private readonly pending: Map<string, UsageAmounts> = new Map();
 
@@ -16,17 +18,19 @@ export class Ledger {
   }
 
   charge(user: string, amounts: Partial<UsageAmounts>): void {
-    const total = this.pending.get(user) ?? {
-      cpuSeconds: 0,
-      gpuSeconds: 0,
-      reservedCpuSeconds: 0,
-      reservedGpuSeconds: 0,
-    };
-    total.cpuSeconds += amounts.cpuSeconds ?? 0;
-    total.gpuSeconds += amounts.gpuSeconds ?? 0;
-    total.reservedCpuSeconds += amounts.reservedCpuSeconds ?? 0;
-    total.reservedGpuSeconds += amounts.reservedGpuSeconds ?? 0;
-    this.pending.set(user, total);
+    for (const totals of [this.pending, this.sinceStart]) {
+      const total = totals.get(user) ?? {
+        cpuSeconds: 0,
+        gpuSeconds: 0,
+        reservedCpuSeconds: 0,
+        reservedGpuSeconds: 0,
+      };
+      total.cpuSeconds += amounts.cpuSeconds ?? 0;
+      total.gpuSeconds += amounts.gpuSeconds ?? 0;
+      total.reservedCpuSeconds += amounts.reservedCpuSeconds ?? 0;
+      total.reservedGpuSeconds += amounts.reservedGpuSeconds ?? 0;
+      totals.set(user, total);
+    }
   }
 
   /** One transaction for the charges and the jobs that record them, so that a crash charges nothing twice. */

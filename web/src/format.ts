@@ -1,12 +1,20 @@
 import { printable } from "../../src/model/text.js";
-import { DAY_SECONDS, formatPercent } from "../../src/model/units.js";
+import { DAY_SECONDS, formatPercent, HOUR_SECONDS, MINUTE_SECONDS } from "../../src/model/units.js";
 
 const ISO_TIME = /\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z/g;
 const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
 const FIGURE = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 3 });
 
-export const NO_VALUE: string = "–";
+const NO_VALUE = "–";
+
+/** The distances at which a time axis may be marked. */
+export const TICK_SECONDS: number[] = [
+  ...[1, 2, 5, 15, 30],
+  ...[1, 2, 5, 10, 15, 30].map((minutes) => minutes * MINUTE_SECONDS),
+  ...[1, 2, 3, 6, 12].map((hours) => hours * HOUR_SECONDS),
+  ...[1, 2, 7, 14, 30, 60, 90, 180, 365, 3650].map((days) => days * DAY_SECONDS),
+];
 
 /** Local time, with the day unless it is today. */
 export function formatTime(time: string | number): string {

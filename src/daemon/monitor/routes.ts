@@ -46,4 +46,12 @@ export const MONITOR_ROUTES: Route[] = [
     access: "viewer",
     handle: ({ caller }) => ({ user: caller?.user ?? null, admin: caller?.admin ?? false }),
   }),
+  route({
+    name: "getOpenApi",
+    method: "get",
+    path: "/openapi.json",
+    summary: "Describe this API as OpenAPI",
+    access: "viewer",
+    handle: async () => (await import("./openapi.js")).openApiDocument(),
+  }),
 ];

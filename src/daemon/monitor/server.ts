@@ -12,6 +12,7 @@ import { NotFoundError } from "../identity.js";
 import type { Services } from "../services.js";
 import { Gate, isLoopback } from "./gate.js";
 import { MAX_VIEWERS, Stream } from "./stream.js";
+import { Tally } from "./tally.js";
 
 export interface MonitorServer {
   url: string;
@@ -37,7 +38,7 @@ export async function listenOnPort(services: Services): Promise<MonitorServer> {
   const server = await createListener(config);
   // Jobs need descriptors too, so connections must not take them all.
   server.maxConnections = 2 * MAX_VIEWERS;
-  server.on("request", createApp(services, gate));
+  server.on("request", createApp(services, gate, stream));
   server.on("upgrade", (request, socket, head) => void stream.upgrade(request, socket, head));
 
   await once(server.listen(port, listen), "listening").catch((error: unknown) => {
@@ -65,7 +66,8 @@ export async function listenOnPort(services: Services): Promise<MonitorServer> {
   };
 }
 
-function createApp(services: Services, gate: Gate): Express {
+function createApp(services: Services, gate: Gate, { audience }: Stream): Express {
+  const tally = new Tally(services);
   const app = express().disable("x-powered-by").disable("etag");
   app.use((request, response, next) => {
     response.set(HEADERS);
@@ -73,6 +75,17 @@ function createApp(services: Services, gate: Gate): Express {
     next();
   });
   app.get("/healthz", (_request, response) => void response.json({ status: "ok" }));
+  app.get("/metrics", async ({ headers, query }, response) => {
+    gate.identify(headers);
+    const { renderMetrics } = await import("./metrics.js");
+    const { contentType, text } = await renderMetrics({
+      services,
+      tally,
+      viewers: audience.size,
+      withJobs: query.jobs === "true",
+    });
+    response.set("content-type", contentType).end(text);
+  });
   app.use(API_ROOT, apiRouter(services, { isSocket: false, identify: ({ headers }) => gate.identify(headers) }));
   // The page itself holds no data, and has to load in order to ask for a token. Its assets are named by their content.
   const cacheFor = (path: string): string => (path.endsWith(".html") ? "no-cache" : "max-age=31536000, immutable");

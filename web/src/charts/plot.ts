@@ -2,7 +2,7 @@ import uPlot from "uplot";
 import type { LabEvent } from "../../../src/model/lab.js";
 import type { Sample } from "../../../src/model/sample.js";
 import type { Timeline } from "../data/timeline.js";
-import { formatTick } from "../format.js";
+import { formatTick, TICK_SECONDS } from "../format.js";
 import type { Series } from "./series.js";
 
 /** A sample may come late without the line breaking. */
@@ -96,7 +96,7 @@ function styleOf({ look, colour }: Series): uPlot.Series {
   return { ...styles[look], points: { show: false }, pxAlign: 0 };
 }
 
-/** A diamond for a change of policy, a triangle for a preemption, and a dot for anything else. */
+/** A diamond and a line for a change of policy, a triangle for a preemption, and a dot for anything else. */
 function drawEvents(plot: uPlot, events: readonly LabEvent[]): void {
   const { ctx, bbox } = plot;
   ctx.save();
@@ -111,8 +111,9 @@ function drawEvents(plot: uPlot, events: readonly LabEvent[]): void {
     const x = Math.round(pixel / devicePixelRatio) + 0.5;
     const shape =
       kind === "policy" ? "l4.5-4.5-4.5-4.5-4.5 4.5z" : kind === "preemption" ? "l4.5-8h-9z" : "a3 3 0 1 0-.01 0z";
+    ctx.globalAlpha = kind === "policy" ? 1 : 0.55;
     ctx.fill(new Path2D(`M${x} ${top - 1}${shape}`));
-    ctx.stroke(new Path2D(`M${x} ${top}v${height}`));
+    if (kind === "policy") ctx.stroke(new Path2D(`M${x} ${top}v${height}`));
   }
   ctx.restore();
 }
@@ -138,14 +139,15 @@ export function createPlot(host: HTMLElement, series: readonly Series[], scale: 
       {
         ...axis,
         size: 22,
-        space: 84,
+        space: 58,
+        incrs: TICK_SECONDS,
         grid: { show: false },
         values: (plot, marks, _axis, _space, everySeconds) =>
           marks.map((mark) =>
             plot.valToPos(mark, "x") > plot.over.clientWidth - 24 ? "" : formatTick(mark * 1000, everySeconds),
           ),
       },
-      { ...axis, size: 50, space: 28, incrs: scale.steps, values: (_plot, marks) => marks.map(scale.format) },
+      { ...axis, size: 56, space: 28, incrs: scale.steps, values: (_plot, marks) => marks.map(scale.format) },
     ],
     series: [{}, ...paintOrder(series, series).map(styleOf)],
     hooks: {

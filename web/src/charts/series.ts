@@ -91,8 +91,3 @@ export function shareBands(samples: readonly Sample[], by: Grouping, resource: R
     },
   ];
 }
-
-export const SCORE_SERIES: Series[] = [
-  { key: "score", label: "Score", colour: "--accent", look: "area", figureOf: ({ score }) => score },
-  { key: "best", label: "Best attainable", colour: "--text", look: "dashed", figureOf: ({ bestScore }) => bestScore },
-];

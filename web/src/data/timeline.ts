@@ -88,7 +88,7 @@ export function useTimeline(range: Range, job?: string): Timeline {
     const join = <T extends { at: string }>(older: T[], newer: T[]): T[] =>
       [...older, ...newer.filter(({ at }) => at > (older.at(-1)?.at ?? ""))].filter(({ at }) => at >= from);
     const samples = join(past.samples, stepSeconds === 1 ? heard.current.samples : []);
-    const firstMs = "lastSeconds" in range && stepSeconds === 1 && samples[0] ? Date.parse(samples[0].at) : fromMs;
+    const firstMs = "lastSeconds" in range && samples[0] ? Date.parse(samples[0].at) : fromMs;
     const sinceMs = Math.max(fromMs, Math.min(firstMs, untilMs - LEAST_SPAN_MS));
     const events = join(past.events, heard.current.events);
     return { stepSeconds, samples, events, sinceMs, untilMs, isLoading: !stored && !error, error };

@@ -1,12 +1,12 @@
 import type { VNode } from "preact";
 import type { LabEvent, NodeStatus } from "../../../src/model/lab.js";
-import { idleOf, resourceLabel } from "../../../src/model/overview.js";
+import { attainedOf, idleOf, resourceLabel } from "../../../src/model/overview.js";
 import { CPU, type ResourceId } from "../../../src/model/resources.js";
 import type { Portion, Sample } from "../../../src/model/sample.js";
 import { sumOf } from "../../../src/model/statistics.js";
 import { plural } from "../../../src/model/text.js";
 import { formatSize } from "../../../src/model/units.js";
-import { Chart, FIGURE_SCALE, SHARE_SCALE, SIZE_SCALE } from "../charts/chart.js";
+import { Chart, SHARE_SCALE, SIZE_SCALE } from "../charts/chart.js";
 import {
   bandsOf,
   colourOf,
@@ -16,16 +16,20 @@ import {
   keyOf,
   labelOf,
   portionsOf,
-  SCORE_SERIES,
+  type Series,
   shareBands,
 } from "../charts/series.js";
 import { jobLink, linkTo } from "../data/address.js";
-import type { Timeline } from "../data/timeline.js";
+import { nowMs, type Timeline } from "../data/timeline.js";
 import { formatSentence, formatShare, formatTime } from "../format.js";
 import { Empty, Panel, ShareBar, Swatch } from "./basics.js";
 
 const MAX_ROWS = 8;
 const EVENT_MARKS: Partial<Record<LabEvent["kind"], string>> = { policy: "◆", preemption: "▼" };
+const FAIRNESS_SERIES: Series[] = [
+  { key: "score", label: "Score, of the best", colour: "--accent", look: "area", figureOf: attainedOf },
+  { key: "jain", label: "Jain's index", colour: "--text", look: "dashed", figureOf: ({ fairness }) => fairness },
+];
 
 interface Props {
   node: NodeStatus;
@@ -33,10 +37,10 @@ interface Props {
   by: Grouping;
 }
 
-function describeResource({ cores, gpus }: NodeStatus, resource: ResourceId): string {
+function describeResource({ cores, gpus }: NodeStatus, resource: ResourceId, isNow: boolean): string {
   if (resource === CPU) return plural(cores, "core");
   const gpu = gpus.find((one) => one.resource === resource);
-  if (!gpu) return "";
+  if (!gpu || !isNow) return gpu?.name ?? "";
   const { name, usedMemoryBytes, memoryBytes, powerWatts, temperatureCelsius } = gpu;
   return [
     name,
@@ -54,7 +58,7 @@ export function ResourcePanels({ node, timeline, by, sample }: Props & { sample:
         <Panel
           key={resource}
           title={resourceLabel(resource)}
-          detail={describeResource(node, resource)}
+          detail={describeResource(node, resource, Date.parse(sample.at) === nowMs())}
           aside={
             <>
               <b>{formatShare(1 - idleOf(load))}</b> busy
@@ -114,16 +118,10 @@ function Holders({ sample, resource, by }: { sample: Sample; resource: ResourceI
   );
 }
 
-export function ScorePanel({ timeline }: Pick<Props, "timeline">): VNode {
+export function FairnessPanel({ timeline }: Pick<Props, "timeline">): VNode {
   return (
-    <Panel title="Score" detail="fairness and efficiency in one figure">
-      <Chart
-        label="The score and the best attainable"
-        timeline={timeline}
-        series={SCORE_SERIES}
-        scale={FIGURE_SCALE}
-        hasKey
-      />
+    <Panel title="Score and fairness" detail="100% is the best attainable">
+      <Chart label="The score and fairness" timeline={timeline} series={FAIRNESS_SERIES} scale={SHARE_SCALE} hasKey />
     </Panel>
   );
 }

@@ -5,20 +5,25 @@ import { Chart, FIGURE_SCALE, SHARE_SCALE } from "../charts/chart.js";
 import type { Scale } from "../charts/plot.js";
 import { bandsOf, colourOf, type Series } from "../charts/series.js";
 import { rangeOf, useTimeline } from "../data/timeline.js";
-import { formatFigure, formatShare } from "../format.js";
+import { formatFigure } from "../format.js";
 import { Panel, Toolbar } from "../parts/basics.js";
-import { ScorePanel } from "../parts/machine-panels.js";
+import { FairnessPanel } from "../parts/machine-panels.js";
 import { GroupingPicker, groupingOf, LIVE_RANGE, LIVE_SPANS, RangePicker } from "../parts/pickers.js";
 import { PolicyForm } from "../parts/policy-form.js";
 import type { ViewProps } from "./view.js";
 
 /** The gap spans many orders of magnitude, so it is drawn as its power of ten above the least that matters. */
-const GAP_POWERS = 12;
+const GAP_POWERS = 16;
 const GAP_SCALE: Scale = {
   max: GAP_POWERS,
-  steps: [3, 6],
+  steps: [4, 8],
   format: (height) => (10 ** (height - GAP_POWERS)).toExponential(0).replace("e+0", ""),
 };
+
+const SCORE_SERIES: Series[] = [
+  { key: "score", label: "Score", colour: "--accent", look: "area", figureOf: ({ score }) => score },
+  { key: "best", label: "Best attainable", colour: "--text", look: "dashed", figureOf: ({ bestScore }) => bestScore },
+];
 
 function single(label: string, figureOf: Series["figureOf"]): Series[] {
   return [{ key: label, label, colour: "--accent", look: "area", figureOf }];
@@ -55,15 +60,10 @@ export function AllocatorView({ overview: { status, sample }, query }: ViewProps
         <Panel title="Dominant shares" detail={`each ${by}'s largest share of any resource`}>
           <Chart label="Dominant shares" timeline={timeline} series={dominantShares} scale={SHARE_SCALE} hasKey />
         </Panel>
-        <ScorePanel timeline={timeline} />
-        <Panel title="Fairness" detail="Jain's index over competing jobs" aside={<b>{formatShare(sample.fairness)}</b>}>
-          <Chart
-            label="Fairness"
-            timeline={timeline}
-            series={single("Jain's index", ({ fairness }) => fairness)}
-            scale={SHARE_SCALE}
-          />
+        <Panel title="Score" detail="fairness and efficiency in one figure">
+          <Chart label="The score" timeline={timeline} series={SCORE_SERIES} scale={FIGURE_SCALE} hasKey />
         </Panel>
+        <FairnessPanel timeline={timeline} />
       </div>
       <Toolbar title="Prices and convergence" />
       <div class="grid">
@@ -73,7 +73,7 @@ export function AllocatorView({ overview: { status, sample }, query }: ViewProps
         <Panel
           title="Duality gap"
           detail="the most that a solve can be off"
-          aside={<b>{sample.gap.toExponential(0)}</b>}
+          aside={<b>{sample.gap === 0 ? 0 : sample.gap.toExponential(0)}</b>}
         >
           <Chart
             label="The duality gap"

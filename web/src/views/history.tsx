@@ -11,9 +11,9 @@ import { linkTo, linkWith, withQuery } from "../data/address.js";
 import { useLoaded } from "../data/answers.js";
 import { call } from "../data/api.js";
 import { boundsOf, type Range, rangeOf, useTimeline } from "../data/timeline.js";
-import { formatFigure, formatShare } from "../format.js";
+import { formatShare } from "../format.js";
 import { Empty, Panel, Problem, ShareBar, ShareKey, Swatch, Toolbar } from "../parts/basics.js";
-import { EventsPanel, MemoryPanel, ResourcePanels, ScorePanel } from "../parts/machine-panels.js";
+import { EventsPanel, FairnessPanel, MemoryPanel, ResourcePanels } from "../parts/machine-panels.js";
 import { GroupingPicker, groupingOf, RangePicker } from "../parts/pickers.js";
 import type { ViewProps } from "./view.js";
 
@@ -43,7 +43,7 @@ export function HistoryView({ overview, query }: ViewProps): VNode {
             <ShareKey />
           </p>
           <div class="grid">
-            <ScorePanel timeline={timeline} />
+            <FairnessPanel timeline={timeline} />
             <MemoryPanel node={node} timeline={timeline} by={by} />
             <EventsPanel timeline={timeline} />
           </div>
@@ -95,7 +95,7 @@ function Usage({ range, users }: { range: Range; users: Overview["users"] }): VN
     },
     againSeconds: () => 60,
   });
-  const hours = (seconds: number): string => formatFigure(Math.round((1000 * seconds) / HOUR_SECONDS) / 1000);
+  const hours = (seconds: number): string => (seconds / HOUR_SECONDS).toFixed(2);
   const paintOf = (name: string): string => {
     const user = users.find((one) => one.name === name);
     return user ? colourOf(user) : "--rest";

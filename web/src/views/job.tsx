@@ -6,6 +6,7 @@ import { CPU, type ResourceId } from "../../../src/model/resources.js";
 import { plural, printable } from "../../../src/model/text.js";
 import { formatDuration, formatSize } from "../../../src/model/units.js";
 import { Chart, FIGURE_SCALE, SHARE_SCALE, SIZE_SCALE } from "../charts/chart.js";
+import type { Scale } from "../charts/plot.js";
 import { colourOf, type Series } from "../charts/series.js";
 import { linkTo } from "../data/address.js";
 import { useAnswer } from "../data/answers.js";
@@ -19,6 +20,7 @@ import { LIVE_SPANS, NO_RANGE, RangePicker } from "../parts/pickers.js";
 import type { ViewProps } from "./view.js";
 
 const POLL_SECONDS = 1.5;
+const SMALL_SHARE_SCALE: Scale = { format: (share) => `${formatFigure(100 * share)}%` };
 const RATE_UNITS = { frames: "frames", progress: "units of progress", launches: "kernel launches" };
 
 export function JobView({ id, overview, query }: ViewProps & { id: string }): VNode {
@@ -110,9 +112,7 @@ function JobCharts({ job, query }: Pick<ViewProps, "query"> & { job: Job }): VNo
               label={`Its share of ${resourceLabel(resource)}`}
               timeline={timeline}
               series={present(shareSeries(resource, colour))}
-              scale={
-                portions.some(({ wanted }) => (wanted[resource] ?? 0) > 0.5) ? SHARE_SCALE : { format: formatShare }
-              }
+              scale={portions.some(({ wanted }) => (wanted[resource] ?? 0) > 0.5) ? SHARE_SCALE : SMALL_SHARE_SCALE}
               hasKey
             />
           </Panel>
@@ -124,7 +124,7 @@ function JobCharts({ job, query }: Pick<ViewProps, "query"> & { job: Job }): VNo
             aside={
               job.rate !== null && (
                 <>
-                  <b>{formatFigure(job.rate)}</b> {job.targetRate !== null && `of ${job.targetRate}`}
+                  <b>{formatFigure(job.rate)}</b> {job.targetRate !== null && `against a target of ${job.targetRate}`}
                 </>
               )
             }

@@ -103,7 +103,8 @@ const COLUMNS: Column[] = [
     isLive: true,
     orderOf: ({ portion }) => portion?.rate ?? -1,
     cell: ({ portion, targetRate }) =>
-      typeof portion?.rate === "number" && `${formatFigure(portion.rate)}${targetRate ? ` of ${targetRate}` : ""}/s`,
+      typeof portion?.rate === "number" &&
+      `${formatFigure(portion.rate)}/s${targetRate ? ` (target ${targetRate})` : ""}`,
   },
   { title: "Time", kind: "figure", isMinor: true, orderOf: secondsOf, cell: (row) => formatDuration(secondsOf(row)) },
   { title: "Why", kind: "words", isMinor: true, orderOf: whyOf, cell: (row) => <span class="why">{whyOf(row)}</span> },

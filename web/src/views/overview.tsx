@@ -8,7 +8,7 @@ import { linkTo } from "../data/address.js";
 import { nowMs, rangeOf, useTimeline } from "../data/timeline.js";
 import { formatSentence, formatShare } from "../format.js";
 import { Card, Empty, JobLink, Panel, ShareBar, ShareKey, Toolbar } from "../parts/basics.js";
-import { EventsPanel, MemoryPanel, ResourcePanels, ScorePanel } from "../parts/machine-panels.js";
+import { EventsPanel, FairnessPanel, MemoryPanel, ResourcePanels } from "../parts/machine-panels.js";
 import { GroupingPicker, groupingOf, LIVE_RANGE, LIVE_SPANS, RangePicker } from "../parts/pickers.js";
 import type { ViewProps } from "./view.js";
 
@@ -33,7 +33,7 @@ export function OverviewView({ overview, query }: ViewProps): VNode {
       <ResourcePanels node={node} timeline={timeline} by={by} sample={sample} />
       {node.gpus.length === 0 && <p class="muted footnote">CPU only. {status.gpuProblem}</p>}
       <div class="grid">
-        <ScorePanel timeline={timeline} />
+        <FairnessPanel timeline={timeline} />
         <MemoryPanel node={node} timeline={timeline} by={by} />
         <EventsPanel timeline={timeline} />
       </div>

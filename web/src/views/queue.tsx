@@ -2,19 +2,18 @@ import type { ComponentChildren, VNode } from "preact";
 import { isActive } from "../../../src/model/job.js";
 import type { Reservation } from "../../../src/model/lab.js";
 import type { JobRow } from "../../../src/model/overview.js";
+import { clamp } from "../../../src/model/statistics.js";
 import { plural, printable } from "../../../src/model/text.js";
-import { formatDuration, formatSize } from "../../../src/model/units.js";
+import { formatDuration, formatSize, parseDuration } from "../../../src/model/units.js";
 import { colourOf } from "../charts/series.js";
 import { boundsOf, nowMs, rangeOf } from "../data/timeline.js";
-import { formatSentence, formatTick, formatTime } from "../format.js";
+import { formatSentence, formatTick, formatTime, TICK_SECONDS } from "../format.js";
 import { Empty, JobLink, painted, percentOf, Swatch, Toolbar } from "../parts/basics.js";
 import { RangePicker } from "../parts/pickers.js";
 import { Unlisted } from "./jobs.js";
 import type { ViewProps } from "./view.js";
 
 const SPANS = ["5m", "30m", "3h", "1d", "7d"];
-const SPAN_SECONDS = [300, 1800, 10_800, 86_400, 604_800];
-const TICK_SECONDS = [60, 120, 300, 600, 1800, 3600, 7200, 21_600, 43_200, 86_400, 172_800];
 const MOST_TICKS = 7;
 const MAX_ENDED = 10;
 
@@ -59,7 +58,7 @@ function stretchesOf(job: JobRow): Stretch[] {
 
 function noteOn(job: JobRow): string {
   if (job.reason) return formatSentence(job.reason);
-  if (!isActive(job)) return `${job.state} at ${formatTime(job.endedAt!)}`;
+  if (!isActive(job)) return `Ended at ${formatTime(job.endedAt!)}: ${job.state}`;
   const endMs = job.startedAt === null ? null : endOf(job, Date.parse(job.startedAt));
   if (endMs === null) return "No time limit";
   const left = formatDuration(Math.max(0, Math.round((endMs - nowMs()) / 1000)));
@@ -92,7 +91,7 @@ function reservationLane({ id, name, user, startAt, endAt, cores, memoryBytes, g
 function fittingSeconds(jobs: readonly JobRow[]): number {
   const ages = jobs.filter(isActive).map(({ submittedAt }) => (nowMs() - Date.parse(submittedAt)) / 1000);
   const middle = ages.sort((a, b) => a - b)[ages.length >> 1] ?? 0;
-  return SPAN_SECONDS.find((seconds) => seconds >= middle) ?? SPAN_SECONDS.at(-1)!;
+  return parseDuration(SPANS.find((span) => parseDuration(span) >= middle) ?? SPANS.at(-1)!);
 }
 
 function ticksOf(sinceMs: number, untilMs: number): Array<{ atMs: number; label: string }> {
@@ -106,11 +105,16 @@ function ticksOf(sinceMs: number, untilMs: number): Array<{ atMs: number; label:
   }));
 }
 
+/** Clear of the axis's ends, and of "now" in its middle. */
+function hasRoomForLabel(place: number): boolean {
+  return [0, 0.5, 1].every((taken) => Math.abs(place - taken) > 0.06);
+}
+
 export function QueueView({ overview, query: { last } }: ViewProps): VNode {
   const range = rangeOf({ last }) ?? { lastSeconds: fittingSeconds(overview.jobs) };
   const [sinceMs] = boundsOf(range);
   const untilMs = 2 * nowMs() - sinceMs;
-  const placeOf = (ms: number): number => Math.min(1, Math.max(0, (ms - sinceMs) / (untilMs - sinceMs)));
+  const placeOf = (ms: number): number => clamp((ms - sinceMs) / (untilMs - sinceMs), 0, 1);
   const colours = new Map(overview.sample.jobs.map((job) => [job.id, colourOf(job)]));
   const lanesOf = (belongs: (job: JobRow) => boolean): Lane[] =>
     overview.jobs
@@ -131,7 +135,7 @@ export function QueueView({ overview, query: { last } }: ViewProps): VNode {
     Waiting: lanesOf(({ state }) => state === "queued"),
     "Just ended": lanesOf(({ endedAt }) => endedAt !== null && Date.parse(endedAt) > sinceMs).slice(-MAX_ENDED),
   }).filter(([, lanes]) => lanes.length > 0);
-  const ticks = ticksOf(sinceMs, untilMs).filter(({ atMs }) => Math.abs(Math.abs(placeOf(atMs) - 0.5) - 0.27) < 0.19);
+  const ticks = ticksOf(sinceMs, untilMs).filter(({ atMs }) => hasRoomForLabel(placeOf(atMs)));
 
   return (
     <>
