@@ -52,7 +52,7 @@ if(CUDA_INCLUDE_DIR AND CUPTI_INCLUDE_DIR)
   target_include_directories(cuda-headers SYSTEM INTERFACE ${CUDA_INCLUDE_DIR} ${CUPTI_INCLUDE_DIR})
 endif()
 
-foreach(folder native/hooks/cuda native/hooks/frames native/tools test/gpu-double test/native)
+foreach(folder native/hooks/cuda native/hooks/frames native/tools test/frames test/gpu-double test/native)
   if(EXISTS ${CMAKE_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { basename, join } from "node:path";
 import { channelPath, progressPath } from "../channel/job-channel.js";
+import { framesEnvironment } from "../frames.js";
 import type { HookRequest } from "../hooks.js";
 import { packagePath } from "../install.js";
 
@@ -57,6 +58,6 @@ export function hookEnvironment(
   const environment: Record<string, string> = { FAIRWARP_PROGRESS: progressPath(request) };
   if (hook || request.frames || variable("FAIRWARP_CHANNEL")) environment.FAIRWARP_CHANNEL = channelPath(request);
   if (hook) Object.assign(environment, cudaEnvironment(request, hook, variable));
-  // frames: if (request.frames) Object.assign(environment, framesEnvironment(variable));
+  if (request.frames) Object.assign(environment, framesEnvironment(variable));
   return environment;
 }
