@@ -1,5 +1,6 @@
 import { readHistory } from "../src/advise/history.js";
 import type { Option } from "../src/advise/options.js";
+import { Predictor } from "../src/advise/predict/predictor.js";
 import { readPrices } from "../src/advise/prices.js";
 import { replay } from "../src/advise/replay.js";
 import { type History, jobKeyOf, type Run, setupKey } from "../src/advise/runs.js";
@@ -37,22 +38,26 @@ function withOtherSize(record: Recorder, history: History, jobs: Run[][]): void 
   record({ name: "coverage, other input size known", value: mean(hits), ...COVERAGE });
 }
 
+/** Trials are picked by a model of the other workloads, as a stored model would. The last answer is trained afresh. */
 function unseen(record: Recorder, history: History, jobs: Run[][]): void {
   const [before, after]: [Option[][], Option[][]] = [[], []];
   const hitsAfter: number[] = [];
+  const predictors = new Map<string, Predictor>();
   for (const own of jobs) {
     const { job } = own[0]!;
-    const others = history.runs.filter((run) => run.job.get("workload") !== job.get("workload"));
+    const workload = job.get("workload")!;
+    const others = history.runs.filter((run) => run.job.get("workload") !== workload);
+    if (!predictors.has(workload)) predictors.set(workload, new Predictor(others));
     const trials: Run[] = [];
-    let advice = adviceFrom(history, others, job);
-    before.push(advice.options);
     while (trials.length < TRIALS) {
+      const advice = adviceFrom(history, [...others, ...trials], job, predictors.get(workload));
+      if (trials.length === 0) before.push(advice.options);
       trials.push(runOn(own, advice.nextTrial!)!);
-      advice = adviceFrom(history, [...others, ...trials], job);
     }
-    after.push(advice.options);
+    const { options } = adviceFrom(history, [...others, ...trials], job);
+    after.push(options);
     const untried = own.filter((run) => !trials.includes(run));
-    hitsAfter.push(...covered(advice.options, untried));
+    hitsAfter.push(...covered(options, untried));
   }
   recordChoices(record, "unseen workload, no trials", jobs, before);
   const hitsBefore = before.flatMap((options, at) => covered(options, jobs[at]!));
@@ -83,13 +88,13 @@ export const benchmark: Benchmark = {
       mean(jobs.map((own) => scoreOf(own, runs.find((run) => own.includes(run))!))),
     );
     record({ name: "cost, best fixed choice in hindsight", value: Math.min(...fixed), unit: "x the cheapest" });
+    unseen(record, history, jobs);
     timeAdvice(record, `${history.runs.length} rows`, historyPath!, pricesPath!, [
       "workload=join",
       "framework=spark",
       "datasize=huge",
     ]);
     withOtherSize(record, history, jobs);
-    unseen(record, history, jobs);
     recordHeldOutRows(record, history.runs);
     recordAugmentation(record, history.runs, ({ type }) => type.name.split(".")[0]!);
     withGrowingInputs(record, history);

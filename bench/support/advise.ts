@@ -20,10 +20,15 @@ export function scoreOf(own: readonly Run[], chosen: Run | undefined): number {
   return (chosen?.completed ? costUsd(chosen, chosen.seconds) : Math.max(...costs)) / Math.min(...costs);
 }
 
-/** Trains from nothing and answers, as the command does, offering the types that these runs used. */
-export function adviceFrom(history: History, runs: Run[], job: JobDescription): Advice {
+/** Trains and answers as the command does, offering the types that these runs used. */
+export function adviceFrom(
+  history: History,
+  runs: Run[],
+  job: JobDescription,
+  predictor = new Predictor(runs),
+): Advice {
   const types = [...new Set(runs.map(({ type }) => type))];
-  return advise(new Predictor(runs), { ...history, runs }, types, { jobs: [job] }, 0);
+  return advise(predictor, { ...history, runs }, types, { jobs: [job] }, 0);
 }
 
 export function runOn(runs: readonly Run[], option: Option): Run | undefined {

@@ -95,7 +95,7 @@ export class Advisor {
       if (open.length === 0) {
         return {
           ...options[order[0]!]!,
-          reason: "The job has run on every option, so a repeat of the best tells most.",
+          reason: "The job has run on every tried setup, so a repeat of the best tells most.",
         };
       }
       if (forecasts.every(({ ownSetupCount }) => ownSetupCount === 0)) {

@@ -8,7 +8,7 @@ import type { Run } from "./runs.js";
 
 const MIN_NEW_RUNS = 4;
 const GROWTH_TO_RETRAIN = 0.2;
-const DRIFT_WINDOW = 10;
+const DRIFT_WINDOW = 30;
 const DRIFT_SIGNIFICANCE = 0.01;
 const MISS_CHANCE = 0.2;
 const MAX_VALIDATION_RUNS = 60;

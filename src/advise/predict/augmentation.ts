@@ -97,7 +97,12 @@ export function transferred(
   return { value: from.slowness + dot(effects, differences) + sharing, variance: Math.hypot(...deviations) ** 2 };
 }
 
-export function augmentedSlowness(type: InstanceType, tried: readonly TriedType[], countsGpus: boolean, effects: readonly number[]): Slowness {
+export function augmentedSlowness(
+  type: InstanceType,
+  tried: readonly TriedType[],
+  countsGpus: boolean,
+  effects: readonly number[],
+): Slowness {
   const records = tried.map((from) => transferred(type, from, countsGpus, effects));
   const values = records.map(({ value }) => value);
   // Squared, so that a few close types are not outvoted by many distant ones.

@@ -1,3 +1,4 @@
+import { mean } from "../../model/statistics.js";
 import { addScaled, dot, Factored, vectorOf } from "../learn/algebra.js";
 import { MEMORY_STEPS, type Point, SPILLS } from "./law.js";
 
@@ -169,4 +170,16 @@ export class Belief {
     for (const [step, shortfall] of this.whiteShortfalls.entries()) addScaled(errors, shortfall, -this.spills[step]!);
     return errors;
   }
+}
+
+/**
+ * A job can be a hundred times longer than its description suggests. The doubt in its work is widened to reach its
+ * runs, or the surprise would be put down to poor scaling and a lack of memory.
+ */
+export function allowingFor(evidence: readonly Evidence[], prior: Needs, scatter: Scatter): Needs {
+  if (evidence.length === 0) return prior;
+  const expected = new Belief(prior, scatter, []);
+  const surprise = mean(evidence.map(({ point, logSeconds }) => logSeconds - expected.lawAt(point)));
+  const [ofWork, ...rest] = prior.covariance;
+  return { ...prior, covariance: [ofWork!.with(0, Math.max(ofWork![0]!, surprise ** 2)), ...rest] };
 }

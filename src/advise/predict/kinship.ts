@@ -109,13 +109,17 @@ export class Kinship {
     const tests = families.filter((rows) => rows.length > 1).flatMap((rows) => rows.map((row) => ({ row, rows })));
     const likelihoods = thinned(tests, MAX_TEST_JOBS).map(({ row, rows }) => {
       const support = beliefs[row]!.needs.cliffChances.map((chance, cell) => chance / needs.cliffChances[cell]!);
-      const readings = this.cliffsFrom(rows.filter((other) => other !== row), records[row]!.job);
+      const readings = this.cliffsFrom(
+        rows.filter((other) => other !== row),
+        records[row]!.job,
+      );
       return Float64Array.of(1, ...readings.map((cliffs) => dot(cliffs, support)));
     });
     let trust = normalised(Float64Array.of(1, 1, 1));
     for (let pass = 0; pass < PASSES; pass++) {
       const counts = Float64Array.of(1, 0.5, 0.5);
-      for (const likelihood of likelihoods) addScaled(counts, normalised(likelihood.map((value, at) => value * trust[at]!)), 1);
+      for (const likelihood of likelihoods)
+        addScaled(counts, normalised(likelihood.map((value, at) => value * trust[at]!)), 1);
       trust = normalised(counts);
     }
     return [...trust] as Trust;

@@ -4,7 +4,7 @@ import { addScaled } from "../learn/algebra.js";
 import type { Choice } from "../learn/tuning.js";
 import { type JobDescription, jobKeyOf, type Run, type Setup } from "../runs.js";
 import { augmentedSlowness, effectsAmong, extrapolatedSlowness } from "./augmentation.js";
-import { Belief, type Evidence, type Needs } from "./belief.js";
+import { allowingFor, Belief, type Evidence, type Needs } from "./belief.js";
 import { JobEncoder } from "./features.js";
 import { Kinship } from "./kinship.js";
 import type { Point } from "./law.js";
@@ -73,7 +73,8 @@ export class Predictor {
   /** `ownRuns` are the job's runs so far, which may be newer than the training. */
   forecast(job: JobDescription, ownRuns: readonly Run[], setups: readonly Setup[], augments: boolean = true): Forecast {
     const newColumn = this.newColumnOf(job);
-    const stageOne = this.stageOnes.get(newColumn) ?? new StageOne(this.population, this.encoder, this.kinship, newColumn);
+    const stageOne =
+      this.stageOnes.get(newColumn) ?? new StageOne(this.population, this.encoder, this.kinship, newColumn);
     this.stageOnes.set(newColumn, stageOne);
     const own = ownRuns.length > 0 ? recordOf(ownRuns, this.gapLimit) : { observations: [], change: null };
     const evidence = own.observations.map((seen) => ({ ...seen, point: this.pointOf(seen.setup, augments) }));
@@ -124,11 +125,12 @@ export class Predictor {
 
   /** The job's runs fix its needs, the needs give stage two's correction, and the runs are weighed again net of it. */
   private weigh(
-    prior: Needs,
+    described: Needs,
     evidence: Evidence[],
     correction: Correction,
   ): { belief: Belief; correctionAt: (point: Point) => number } {
     const { scatter } = this.population;
+    const prior = allowingFor(evidence, described, scatter);
     const first = new Belief(prior, scatter, evidence);
     const correctionAt = (point: Point): number => correction(first, point);
     const net = evidence.map((seen) => ({ ...seen, logSeconds: seen.logSeconds - correctionAt(seen.point) }));
@@ -161,7 +163,7 @@ export class Predictor {
     }
     // With no runs known a job's errors move together, so it is jobs that count as evidence and not runs.
     const weight =
-      knownCount === 0 ? records.length : beliefs.reduce((total, { evidence }) => total + evidence.length - 1, 0);
+      knownCount === 0 ? stageOne.groupCount : beliefs.reduce((total, { evidence }) => total + evidence.length - 1, 0);
     const reach = (weight * quantile(misses, COVERAGE) + GAUSSIAN_WEIGHT * GAUSSIAN_REACH) / (weight + GAUSSIAN_WEIGHT);
     this.reaches.set(situation, reach);
     return reach;

@@ -30,6 +30,7 @@ const CANDIDATES: Candidate[] = [
 ];
 /** The chance that a job's memory cliff is unlike what its description suggests. */
 const SURPRISE = 0.1;
+const NEW_WORK_DEVIATION = 3;
 const LEAST_WEIGHT = 1e-3;
 
 export type StageOneChoices = Record<string, Choice>;
@@ -75,6 +76,7 @@ function tilted(usual: readonly number[], meanSpill: number): number[] {
 
 export class StageOne {
   readonly choices: StageOneChoices = {};
+  readonly groupCount: number;
   private readonly models: Tuned[];
   private readonly usual: Estimate[];
   private readonly groups: string[];
@@ -99,6 +101,7 @@ export class StageOne {
     const { records, beliefs, space } = population;
     this.usual = estimatesOf(population.needs, space.memoryGrid);
     this.groups = records.map(({ job, key }) => (newColumn === null ? key : job.get(newColumn)!));
+    this.groupCount = new Set(this.groups).size;
     this.rowByJob = new Map(records.map(({ key }, row) => [key, row]));
     const inputs = records.map(({ job }) => encoder.encode(job));
     const fitted = beliefs.map(({ needs }) => estimatesOf(needs, space.memoryGrid));
@@ -137,7 +140,9 @@ export class StageOne {
         const seen = dot(errors[a]!, errors[b]!) + sumOf(beliefs, ({ needs }) => needs.covariance[a]![b]!);
         // The doubt that a few jobs leave fades with their number, faster than a share of the whole spread would.
         const doubt = a === b ? (PRIOR_JOBS * this.usual[a]!.variance) / records.length : 0;
-        return (seen + doubt) / records.length;
+        // A few programs of like length say little about the length of the next.
+        const novelty = newColumn !== null && a === 0 && b === 0 ? (NEW_WORK_DEVIATION / this.groupCount) ** 2 : 0;
+        return (seen + doubt) / records.length + novelty;
       }),
     );
     const memoryErrors = sumOf(errors[MEMORY]!.entries(), ([row, error]) => weights[MEMORY]![row]! * error ** 2);
@@ -174,14 +179,15 @@ export class StageOne {
     const memory = clamp(predicted[MEMORY]!, space.memoryGrid[0]!, space.memoryGrid.at(-1)!);
     const steps = space.memoryGrid.map((step) => Math.exp(-((step - memory) ** 2) / (2 * this.memoryVariance)));
     const total = sum(steps);
-    const described = cliffGrid(steps.map((step) => step / total), tilted(spillChances, predicted[SPILL]!));
+    const described = cliffGrid(
+      steps.map((step) => step / total),
+      tilted(spillChances, predicted[SPILL]!),
+    );
     const expected = this.kinship.informed(described, job, isKnown);
     return {
       mean: Float64Array.from(predicted.slice(0, LINEAR_NEEDS.length)),
       covariance: this.covariance,
-      cliffChances: expected.map(
-        (chance, cell) => (1 - SURPRISE) * chance + SURPRISE * needs.cliffChances[cell]!,
-      ),
+      cliffChances: expected.map((chance, cell) => (1 - SURPRISE) * chance + SURPRISE * needs.cliffChances[cell]!),
     };
   }
 }

@@ -10,6 +10,8 @@ import { columnsFor, HERE, linesOf, nameOf, summaryOf } from "./advice-text.js";
 
 const MAX_UNTRIED_POINTS = 40;
 const LIKELY_TO_FAIL = 0.5;
+/** Keeps a deadline or the lab clear of the axis. */
+const MARGIN = 0.9;
 const TIME_UNITS = [
   { name: "hours", seconds: HOUR_SECONDS },
   { name: "minutes", seconds: MINUTE_SECONDS },
@@ -61,9 +63,13 @@ export function costAgainstTime({ options, best, here }: Advice, { deadlineSecon
   if (here?.finishSeconds) references.push({ x: here.finishSeconds / unit.seconds, label: HERE });
   if (deadlineSeconds) references.push({ x: deadlineSeconds / unit.seconds, label: "deadline" });
   if (budgetUsd) references.push({ y: budgetUsd, label: "budget" });
+  const times = [
+    ...series.flatMap(({ points }) => points.map(({ x, xLow }) => xLow ?? x)),
+    ...references.flatMap(({ x }) => x ?? []),
+  ];
   return scatterPlot({
     title: "Predicted cost against time",
-    x: { title: `Time (${unit.name})`, log: true },
+    x: { title: `Time (${unit.name})`, log: true, min: times.length > 0 ? MARGIN * Math.min(...times) : undefined },
     y: { title: "Cost (USD)", log: options.every(({ costUsd }) => costUsd > 0) },
     series: series.filter(({ points }) => points.length > 0),
     references,
