@@ -5,7 +5,11 @@ import { addTo, type Room, reservedRoom } from "./room.js";
 import type { Reservation } from "./snapshot.js";
 import type { Opening, Timeline } from "./timeline.js";
 import type { VictimMethod } from "./victims/methods.js";
-import type { Candidate, Choice } from "./victims/shortfall.js";
+import { type Candidate, type Choice, isMetBy } from "./victims/shortfall.js";
+
+const SOON_SECONDS = 0.001;
+/** A pass comes a little after it is due, and that should not change its mind about a victim. */
+const TARDY_SECONDS = 0.5;
 
 export interface Clearing {
   preemptions: Preemption[];
@@ -25,7 +29,10 @@ function freedBy(timeline: Timeline, candidates: readonly Candidate[]): Room {
   return frees;
 }
 
-/** The victims that a reservation needs. Where they cannot make all its room, they make as much as they can. */
+/**
+ * The victims that a reservation needs, from those that can be gone in time if they suffice. Where victims cannot make
+ * all its room, they make as much as they can.
+ */
 export function victimsFor(
   timeline: Timeline,
   method: VictimMethod,
@@ -38,7 +45,10 @@ export function victimsFor(
   const frees = freedBy(timeline, candidates);
   const missing = wanted.map((amount, at) => Math.min(amount, frees[at]!));
   if (missing.every((amount) => amount === 0)) return null;
-  return method.choose({ missing, gpus: timeline.machine.gpus.length }, candidates);
+  const shortfall = { missing, gpus: timeline.machine.gpus.length };
+  const secondsLeft = Math.max(0, reservation.startSeconds - timeline.nowSeconds) + TARDY_SECONDS;
+  const punctual = candidates.filter(({ cost }) => cost.graceSeconds + cost.suspendSeconds <= secondsLeft);
+  return method.choose(shortfall, isMetBy(shortfall, punctual) ? punctual : candidates);
 }
 
 /** The jobs that hold room which the reservation needs and preemption cannot give it. */
@@ -56,16 +66,20 @@ export function conflictOf(
   return jobs.length === 0 ? null : { reservation: reservation.id, machine: reservation.machine, jobs };
 }
 
-function longestNoticeSeconds(timeline: Timeline): number {
-  const graces = timeline.running.map((job) => (job.preempt === "suspend" ? 0 : job.graceSeconds));
-  return Math.max(0, ...graces) + timeline.swapOutSeconds;
+/** The jobs that a pass starts may need more notice than those that it found, so this comes after the starts. */
+export function noticeForNewcomers(timeline: Timeline): number[] {
+  if (!timeline.hasNewcomers) return [];
+  const soonSeconds = timeline.nowSeconds + SOON_SECONDS;
+  return timeline.openings.map(({ reservation }) =>
+    Math.max(soonSeconds, reservation.startSeconds - timeline.longestNoticeSeconds),
+  );
 }
 
 /** Tells each victim to go as late as still gets it out in time, since it may yet finish by itself. */
 export function clearReservations(timeline: Timeline, method: VictimMethod): Clearing {
   const clearing: Clearing = { preemptions: [], conflicts: [], wakeAtSeconds: [] };
   const clear = (reservation: Reservation, opening?: Opening): void => {
-    const firstNoticeSeconds = reservation.startSeconds - longestNoticeSeconds(timeline);
+    const firstNoticeSeconds = reservation.startSeconds - timeline.longestNoticeSeconds;
     const choice = timeline.nowSeconds < firstNoticeSeconds ? null : victimsFor(timeline, method, reservation, opening);
     for (const { job, cost } of choice?.victims ?? []) {
       const noticeSeconds = job.preempt === "suspend" ? choice!.cost.suspendSeconds : cost.graceSeconds;

@@ -1,7 +1,7 @@
 // One pass over the queue: a snapshot and the time in, a plan and its reasons out.
 import { closestMisfit, Pool } from "./admission.js";
 import { type Bid, holdRoom } from "./backfill.js";
-import { clearReservations } from "./clearing.js";
+import { clearReservations, noticeForNewcomers } from "./clearing.js";
 import { QueueOrder } from "./fair-share.js";
 import type { QueuePlan, WaitReason } from "./plan.js";
 import { cooledAtSeconds, Preemptor, preempt, protectedUntilSeconds } from "./preemption.js";
@@ -100,6 +100,7 @@ class Pass {
     const order = new QueueOrder(snapshot, this.pool.accounts, this.nowSeconds);
     const suspended = snapshot.placed.filter((job) => job.state === "suspended");
     order.forEach([...suspended, ...snapshot.waiting], (job) => this.consider(job));
+    for (const timeline of this.pool.timelines) this.wakeAt(noticeForNewcomers(timeline));
     if (this.waiters.length > 0) {
       this.wakeAt(order.wakeAtSeconds);
       this.wakeAt(snapshot.placed.map((job) => protectedUntilSeconds(job, snapshot.settings)));

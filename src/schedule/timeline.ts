@@ -1,5 +1,4 @@
 // What is free on one machine now, and at the future moments that have been promised to someone.
-import { sumOf } from "../model/statistics.js";
 import {
   type Ask,
   addTo,
@@ -82,8 +81,11 @@ export class Timeline {
   /** Of those that were running when the pass began. */
   readonly lowestPriority: number;
   stays: Stay[] = [];
+  /** Whether this pass has started or resumed a job. */
+  hasNewcomers: boolean = false;
   /** How long it would take to suspend everything here. */
-  swapOutSeconds: number;
+  private swapOutSeconds: number = 0;
+  private longestGraceSeconds: number = 0;
   private readonly unusedByReservation: Map<string, Room> = new Map();
 
   constructor(
@@ -101,7 +103,7 @@ export class Timeline {
     this.settled = [...this.capacity];
     this.running = placed.filter((job) => job.state === "running" || job.state === "paused");
     this.lowestPriority = this.running.reduce((lowest, job) => Math.min(lowest, job.priority), Infinity);
-    this.swapOutSeconds = sumOf(placed, (job) => (job.state === "suspended" ? 0 : suspendSeconds(job, settings.swap)));
+    for (const job of placed) if (job.state !== "suspended") this.countNotice(job);
     this.reservations = reservations.filter((reservation) => reservation.startSeconds <= nowSeconds);
     this.openings = reservations
       .filter((reservation) => reservation.startSeconds > nowSeconds)
@@ -114,6 +116,11 @@ export class Timeline {
       this.unusedByReservation.set(reservation.id, [...demand]);
     }
     for (const job of placed) this.addPlaced(job);
+  }
+
+  /** Enough to clear the whole machine. */
+  get longestNoticeSeconds(): number {
+    return this.longestGraceSeconds + this.swapOutSeconds;
   }
 
   reservationOf(job: QueueJob): Reservation | undefined {
@@ -165,7 +172,8 @@ export class Timeline {
   grant(request: Request, gpus: readonly number[], startsNow: boolean): void {
     const taken = this.addJob(request.job, demandOf(request.ask, gpus), this.nowSeconds + request.runSeconds);
     if (!startsNow) addTo(this.free, taken);
-    this.swapOutSeconds += suspendSeconds(request.job, this.settings.swap);
+    this.countNotice(request.job);
+    this.hasNewcomers ||= startsNow;
   }
 
   holdFor(request: Request, gpus: readonly number[], atSeconds: number): void {
@@ -191,6 +199,11 @@ export class Timeline {
       this.running = running;
       this.stays = stays;
     };
+  }
+
+  private countNotice(job: QueueJob): void {
+    this.swapOutSeconds += suspendSeconds(job, this.settings.swap);
+    if (job.preempt !== "suspend") this.longestGraceSeconds = Math.max(this.longestGraceSeconds, job.graceSeconds);
   }
 
   private preemptionFrees(job: QueueJob, at: number): boolean {

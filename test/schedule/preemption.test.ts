@@ -92,6 +92,23 @@ describe("a reservation", () => {
     expect(plan(later, NOW + 1000)).toMatchObject({ preemptions: [{ job: "quick" }], starts: [{ job: "inside" }] });
   });
 
+  test("allows for the grace of a job that starts in the same pass", () => {
+    const waiting = [job("slow", { preempt: "requeue" })];
+    expect(plan({ reservations: [whole], waiting })).toMatchObject({
+      starts: [{ job: "slow" }],
+      nextPlanAtSeconds: NOW + 970,
+    });
+  });
+
+  test("takes a dearer victim when the cheaper could not be gone in time", () => {
+    const running = [
+      placed("slow", { preempt: "requeue", graceSeconds: 60, startedAtSeconds: NOW + 990 }),
+      placed("dear", { preempt: "requeue", graceSeconds: 5, startedAtSeconds: 0 }),
+    ];
+    const world = { machines: twoSlots, reservations: [reservation({ cores: 4 })], placed: running };
+    expect(victims(world, NOW + 995)).toEqual(["dear"]);
+  });
+
   test("keeps its victims out until it ends", () => {
     const world = { reservations: [whole], placed: [placed("frozen", { state: "suspended", preemptions: 1 })] };
     const during = plan(world, NOW + 1500);
