@@ -162,6 +162,10 @@ const node = named<NodeStatus>("Node")(
     queued: number,
     cpuUtilization: number,
     gpus: z.array(gpu),
+    url: text.describe("Its monitor."),
+    group: number.nullable(),
+    lead: flag,
+    advice: text.nullable(),
   }),
 );
 
