@@ -1,2 +1,3 @@
 #!/usr/bin/env node
-import "../dist/cli/main.js";
+if (["run", "submit", "ps", "wait"].includes(process.argv[2])) require("../dist/cli/quick.cjs");
+else import("../dist/cli/main.js");

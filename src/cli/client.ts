@@ -1,4 +1,5 @@
 import { type ClientRequest, type IncomingMessage, request } from "node:http";
+import { connect, type Socket } from "node:net";
 import { Home } from "../host/home.js";
 import { codeOf, InputError, messageOf, NoDaemonError, RefusedError } from "../model/errors.js";
 
@@ -42,7 +43,9 @@ export class Client {
     send: (outgoing: ClientRequest) => void = (outgoing): void => void outgoing.end(),
   ): Promise<IncomingMessage> {
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
-      const options = { socketPath: this.home.socketAddress, method, path: `/api/v1${path}`, agent: false };
+      // With no agent, the request spares itself several milliseconds of looking at host names.
+      const createConnection = (): Socket => connect(this.home.socketAddress);
+      const options = { createConnection, method, path: `/api/v1${path}` };
       send(request(options, resolve).on("error", reject));
     }).catch((error: unknown) => {
       throw this.connectionError(error);

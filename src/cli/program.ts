@@ -1,0 +1,73 @@
+import { Command, CommanderError } from "commander";
+import { packageVersion } from "../host/install.js";
+import { codeOf, FairwarpError } from "../model/errors.js";
+import { addLazyCommands, type CommandModule } from "./lazy.js";
+import { printError } from "./output.js";
+
+const COMMANDS: Record<string, Record<string, string>> = {
+  "Jobs:": {
+    run: "run a job in the foreground",
+    submit: "queue a command, a batch script or a YAML mix",
+    ps: "list jobs",
+    show: "show one job in full",
+    why: "explain a job's wait or its share",
+    logs: "print a job's output",
+    wait: "wait for jobs and return their exit status",
+    cancel: "end jobs and all their descendants",
+    pause: "stop jobs until they are resumed",
+    resume: "let paused jobs run again",
+    set: "change a job's weight, limits or priority",
+    top: "watch shares live in the terminal",
+  },
+  "The machine:": {
+    serve: "run the daemon in the foreground",
+    stop: "end the daemon",
+    policy: "show or switch the allocation policy",
+    reserve: "book cores, memory and GPUs for a period",
+    users: "show or set users' weights and limits",
+    usage: "report CPU and GPU hours",
+    nodes: "list machines",
+    drain: "start no new jobs on a machine",
+    token: "make a token for acting through the monitor",
+    doctor: "say what works on this machine, and why",
+    "gpu-check": "check a GPU host's hardware, or pack the check",
+    demo: "run a mix of programs without and with control",
+    completions: "print a shell completion script",
+  },
+  "Research and advice (no daemon needed):": {
+    solve: "solve an allocation problem",
+    compare: "run a scenario under several policies",
+    simulate: "simulate a data centre",
+    advise: "predict a job's time and cost on each option",
+  },
+};
+
+export async function runProgram(load: (name: string) => Promise<CommandModule>): Promise<void> {
+  // A closed pipe, as in `fairwarp ps | head`, is the reader's choice and not a failure.
+  process.stdout.on("error", (error) => {
+    if (codeOf(error) !== "EPIPE") throw error;
+    process.exit();
+  });
+
+  const program = new Command("fairwarp")
+    .description("Shares a lab's CPUs and GPUs fairly and efficiently among unmodified programs.")
+    .version(packageVersion())
+    .enablePositionalOptions()
+    .exitOverride()
+    .configureOutput({ outputError: (text) => printError(text.replace(/^error: /, "").trimEnd()) })
+    .showHelpAfterError("Add --help to see the usage.");
+
+  try {
+    await addLazyCommands(program, COMMANDS, load);
+    await program.parseAsync();
+  } catch (error) {
+    if (error instanceof CommanderError) {
+      process.exitCode = error.exitCode === 0 ? 0 : 2;
+    } else if (error instanceof FairwarpError) {
+      printError(error.message);
+      process.exitCode = error.exitCode;
+    } else {
+      throw error;
+    }
+  }
+}
