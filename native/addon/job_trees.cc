@@ -93,9 +93,10 @@ class JobTrees : public Napi::ObjectWrap<JobTrees> {
     for (size_t at = 0; at + 3 <= rows.ElementLength(); at += 3) {
       ThrottledJob* job = Find(rows[at]);
       if (!job) continue;
+      const bool new_ceiling = job->turn().ceiling_cores == 0 && rows[at + 2] > 0;
       job->turn().weight = rows[at + 1];
       job->turn().ceiling_cores = rows[at + 2];
-      if (rows[at + 1] == 0 && rows[at + 2] == 0) job->Release();
+      if (new_ceiling || (rows[at + 1] == 0 && rows[at + 2] == 0)) job->Release();
     }
     const double now = ClockSeconds();
     if (now >= lease_ends_at_) wake_.notify_one();

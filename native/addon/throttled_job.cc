@@ -40,6 +40,8 @@ void ThrottledJob::EndStep(double now) {
   const bool first_sample = used == used_before_;
   const double scale = first_sample && used > step_seconds ? step_seconds / used : 1;
   turn_.Record(used * scale, queued * scale, step_seconds);
+  // What it used while nothing held it is no debt, or it would be stopped for long afterwards.
+  if (std::exchange(released_, false)) turn_.credit_seconds = turn_.allowance_seconds = 0;
 }
 
 void ThrottledJob::Apply(double now) {
@@ -56,6 +58,7 @@ void ThrottledJob::Apply(double now) {
 
 void ThrottledJob::Release() {
   turn_.width = kUnrestricted;
+  released_ = true;
   if (!stopped_ && !narrowed_to_) return;
   const double now = ClockSeconds();
   meter_.Sample(now);

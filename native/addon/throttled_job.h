@@ -47,6 +47,7 @@ class ThrottledJob {
   bool ran_in_step_ = false;
   double stopped_seconds_ = 0;
 
+  bool released_ = true;
   bool stopped_ = false;
   // The cores of the latest narrowing. They are remembered for one step after it, to catch a child forked meanwhile.
   std::optional<cpu_set_t> narrowed_to_;

@@ -129,7 +129,7 @@ describe.each<RigKind>(["cgroup", "plain-v2", "signals"])("processes under %s", 
     const job = rig.shell(SPIN);
     await job.started;
     await rig.control(0.25, [[job, { ceilingCores: 0.1 }]]);
-    await sleep(1700);
+    await sleep(1900);
     await rig.control(0.25, [[job, { ceilingCores: 0.1 }]]);
     const [held] = await rig.control(1, [[job, { ceilingCores: 0.1 }]]);
     expect(held!.used).toBeGreaterThan(0.04);
