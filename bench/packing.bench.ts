@@ -22,7 +22,7 @@ function targetOf(list: keyof typeof PUBLISHED, policy: PackingPolicy): Pick<Fig
 export const benchmark: Benchmark = {
   about: "GPU allocation on Alibaba's 2023 trace, against the published figures (simulated)",
   data: "ALIBABA_FOLDER [SEEDS]",
-  run(record, [folder, seeds = "10"]) {
+  run(record, [folder, seeds = "10"]): void {
     const pathOf = (name: string): string => join(folder!, existsSync(join(folder!, name)) ? name : `${name}.gz`);
     const nodes = readNodes(pathOf("openb_node_list_gpu_node.csv"));
     for (const list of ["default", "gpushare100", "gpuspec33"] as const) {

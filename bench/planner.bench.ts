@@ -47,7 +47,7 @@ function passMs(world: QueueSnapshot): number {
 
 export const benchmark: Benchmark = {
   about: "the CPU time of one pass of the queue planner",
-  run(record) {
+  run(record): void {
     for (const [kind, jobsOf] of [
       ["tasks of an array", arrayOf],
       ["unlike jobs of 20 users", unlikeJobs],

@@ -6,7 +6,7 @@ import { rankerOf } from "../src/schedule/victims/objectives.js";
 import { type VictimProblem, victimProblem } from "../test/schedule/crowded-hosts.js";
 import type { Benchmark } from "./support/benchmark.js";
 
-const HOSTS = 200;
+const HOSTS = 50;
 const JOBS_EACH = 20;
 const DEFAULTS = DEFAULT_QUEUE_SETTINGS.preemption;
 const LEAST_TIMED_MICROSECONDS = 200_000;
@@ -25,7 +25,7 @@ function measure(problems: readonly VictimProblem[], changes: Partial<Preemption
 
 export const benchmark: Benchmark = {
   about: `choosing victims on ${HOSTS} random hosts of ${JOBS_EACH} jobs: quality and CPU time against exhaustive search`,
-  run(record) {
+  run(record): void {
     const random = new Random(1);
     const problems = Array.from({ length: HOSTS }, () => victimProblem(random, JOBS_EACH));
     const [bestPrice, exhaustiveTime] = measure(problems, { method: "exhaustive" });

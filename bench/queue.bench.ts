@@ -7,7 +7,7 @@ import type { Benchmark } from "./support/benchmark.js";
 export const benchmark: Benchmark = {
   about: "Best-KFF against first fit on a batch log with reservations added (simulated)",
   data: "KTH_SWF_FILE [FRACTION…]",
-  run(record, [path, ...fractions]) {
+  run(record, [path, ...fractions]): void {
     const workload = readTrace(path!);
     for (const reservations of fractions.length > 0 ? fractions.map(Number) : [0.1, 0.2, 0.3]) {
       const scenario = scenarioOf(workload, { seed: 1, reservations });

@@ -66,12 +66,8 @@ function machinesFor(jobs: readonly LoggedJob[], workload: Workload, options: Sc
     Math.max(largest(amountOf), Math.ceil(peakOf(jobs, amountOf) / count));
 
   const cores = options.cores ?? (workload.cores ? Math.ceil(workload.cores / count) : each((needs) => needs.cores));
-  const memoryBytes =
-    options.memory ??
-    Math.max(
-      cores * (options.memoryPerCore ?? GIB),
-      each((needs) => needs.memoryBytes),
-    );
+  const loggedBytes = jobs.some((job) => job.knowsMemory) ? each((needs) => needs.memoryBytes) : 0;
+  const memoryBytes = options.memory ?? Math.max(cores * (options.memoryPerCore ?? GIB), loggedBytes);
   const cardBytes =
     options.gpuMemory ??
     Math.max(
