@@ -90,7 +90,7 @@ function parseSeconds(text: string, bareUnitSeconds: number): number {
 
 /** Slurm writes 2,048 as 2K unless it is told --noconvert. */
 function parseCount(text: string, most: number): number {
-  const match = /^(\d+(?:\.\d+)?)(k?)$/i.exec(text);
+  const match = /^(\d+(?:\.\d+)?(?:e\+?\d+)?)(k?)$/i.exec(text);
   const count = match ? Math.round(Number(match[1]) * (match[2] ? 1024 : 1)) : Number.NaN;
   if (count <= most) return count;
   throw new InputError(`${quoted(text)} is not a count from 0 to ${most}. Mend or remove the row.`);
@@ -156,7 +156,7 @@ function jobOf(row: Row, columns: Columns, hasStarts: boolean): LoggedJob | null
 export function parseSacct(text: string, sourceName: string): Workload {
   const table = tableOf(text, sourceName);
   const columns = columnsOf(table);
-  const isStep = (row: Row): boolean => row.optionalText(columns.id)?.includes(".") ?? false;
+  const isStep = (row: Row): boolean => /^\d[\d_+]*\./.test(row.optionalText(columns.id) ?? "");
   const read = table.rows.filter((row) => !isStep(row)).map((row) => jobOf(row, columns, table.has(columns.start)));
   const jobs = read.filter((job) => job !== null);
   return { format: "sacct", jobs, skippedJobs: read.length - jobs.length, cores: null, machines: 1 };
