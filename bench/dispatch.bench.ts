@@ -103,7 +103,7 @@ async function labWithHistory(count: number): Promise<Lab> {
     const [job] = newJobs(submission, [null], { ...DEFAULT_SETTINGS, name: "true" });
     return { ...job!, state: "completed" as const, exitCode: 0, startedAtMs: nowMs, endedAtMs: nowMs };
   });
-  store.write(jobs);
+  database.transaction(() => store.write(jobs))();
   store.nextNumber = count + 1;
   database.close();
   await lab.restart();

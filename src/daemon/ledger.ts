@@ -8,13 +8,17 @@ export class Ledger {
   /** What this daemon has charged, for the metrics. */
   readonly sinceStart: Map<string, UsageAmounts> = new Map();
   private readonly store: UsageStore;
+  private readonly commit: (writeJobs: () => void) => void;
   private readonly pending: Map<string, UsageAmounts> = new Map();
 
-  constructor(
-    private readonly database: Database,
-    private readonly users: Users,
-  ) {
+  constructor(database: Database, users: Users) {
     this.store = new UsageStore(database);
+    this.commit = database.transaction((writeJobs: () => void) => {
+      const nowMs = Date.now();
+      writeJobs();
+      this.store.add(nowMs, this.pending);
+      for (const [user, amounts] of this.pending) users.addRecentUse(user, amounts, nowMs);
+    });
   }
 
   charge(user: string, amounts: Partial<UsageAmounts>): void {
@@ -35,12 +39,7 @@ export class Ledger {
 
   /** One transaction for the charges and the jobs that record them, so that a crash charges nothing twice. */
   commitWith(writeJobs: () => void): void {
-    const nowMs = Date.now();
-    this.database.transaction(() => {
-      writeJobs();
-      this.store.add(nowMs, this.pending);
-      for (const [user, amounts] of this.pending) this.users.addRecentUse(user, amounts, nowMs);
-    })();
+    this.commit(writeJobs);
     this.pending.clear();
   }
 

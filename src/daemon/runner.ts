@@ -1,4 +1,5 @@
-import { readdirSync, rmSync } from "node:fs";
+import { readdirSync } from "node:fs";
+import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import type { Logger } from "pino";
 import type { Home } from "../host/home.js";
@@ -259,11 +260,10 @@ export class Runner {
     this.attachments.delete(job.id);
   }
 
+  /** In the background, as it can take longer than a short job. The next daemon removes what this one leaves. */
   private remove(directory: string): void {
-    try {
-      rmSync(directory, { recursive: true, force: true });
-    } catch (error) {
-      this.parts.log.warn({ err: error }, "cannot remove a run's folder");
-    }
+    rm(directory, { recursive: true, force: true }).catch((error: unknown) =>
+      this.parts.log.warn({ err: error }, "cannot remove a run's folder"),
+    );
   }
 }

@@ -62,28 +62,29 @@ export class JobStore {
     });
   }
 
-  /** Adds the jobs, or brings them up to date. */
+  /** Adds the jobs, or brings them up to date. Call it inside a transaction. */
   write(jobs: Iterable<JobRecord>): void {
-    this.database.transaction(() => {
-      for (const job of jobs) {
-        const { id, number, submission, state, endedAtMs } = job;
-        const row = { id, state, endedAtMs, body: JSON.stringify({ ...job, submission: undefined }) };
-        const update = "UPDATE jobs SET state = @state, ended_at_ms = @endedAtMs, body = @body WHERE id = @id";
-        if (this.sql(update).run(row).changes === 0) {
-          if (!this.has(submission.id)) {
-            this.sql("INSERT INTO submissions VALUES (?, ?, NULL)").run(submission.id, JSON.stringify(submission));
-          }
-          this.sql("INSERT INTO jobs VALUES (NULL, @id, @number, @submissionId, @user, @state, @endedAtMs, @body)").run(
-            { ...row, number, submissionId: submission.id, user: submission.user },
-          );
+    for (const job of jobs) {
+      const { id, number, submission, state, endedAtMs } = job;
+      const row = { id, state, endedAtMs, body: JSON.stringify({ ...job, submission: undefined }) };
+      const update = "UPDATE jobs SET state = @state, ended_at_ms = @endedAtMs, body = @body WHERE id = @id";
+      if (this.sql(update).run(row).changes === 0) {
+        if (!this.has(submission.id)) {
+          this.sql("INSERT INTO submissions VALUES (?, ?, NULL)").run(submission.id, JSON.stringify(submission));
         }
-        if (endedAtMs === null) continue;
-        this.sql(
-          `UPDATE submissions SET launch = NULL WHERE id = @id
-           AND NOT EXISTS (SELECT 1 FROM jobs WHERE submission_id = @id AND ended_at_ms IS NULL)`,
-        ).run({ id: submission.id });
+        this.sql("INSERT INTO jobs VALUES (NULL, @id, @number, @submissionId, @user, @state, @endedAtMs, @body)").run({
+          ...row,
+          number,
+          submissionId: submission.id,
+          user: submission.user,
+        });
       }
-    })();
+      if (endedAtMs === null) continue;
+      this.sql(
+        `UPDATE submissions SET launch = NULL WHERE id = @id
+           AND NOT EXISTS (SELECT 1 FROM jobs WHERE submission_id = @id AND ended_at_ms IS NULL)`,
+      ).run({ id: submission.id });
+    }
   }
 
   /** Null once its jobs have ended, and for a pool's job until this machine is about to claim it. */

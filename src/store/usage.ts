@@ -1,5 +1,5 @@
 import type { UsageAmounts, UsagePeriod, UsageRow } from "../model/lab.js";
-import type { Database } from "./database.js";
+import type { Database, Statement } from "./database.js";
 
 /** Every time zone's midnight falls on a quarter of an hour. */
 const BUCKET_MS = 15 * 60_000;
@@ -21,10 +21,10 @@ export interface UsageQuery {
 
 /** What each user consumed and reserved, by the quarter of an hour. */
 export class UsageStore {
-  constructor(private readonly database: Database) {}
+  private readonly upsert: Statement<[UsageAmounts & { atMs: number; user: string }]>;
 
-  add(atMs: number, amountsByUser: ReadonlyMap<string, UsageAmounts>): void {
-    const upsert = this.database.prepare(
+  constructor(private readonly database: Database) {
+    this.upsert = database.prepare(
       `INSERT INTO usage VALUES (@atMs, @user, @cpuSeconds, @gpuSeconds, @reservedCpuSeconds, @reservedGpuSeconds)
        ON CONFLICT DO UPDATE SET
          cpu_seconds = cpu_seconds + @cpuSeconds,
@@ -32,7 +32,10 @@ export class UsageStore {
          reserved_cpu_seconds = reserved_cpu_seconds + @reservedCpuSeconds,
          reserved_gpu_seconds = reserved_gpu_seconds + @reservedGpuSeconds`,
     );
-    for (const [user, amounts] of amountsByUser) upsert.run({ atMs: bucketOf(atMs), user, ...amounts });
+  }
+
+  add(atMs: number, amountsByUser: ReadonlyMap<string, UsageAmounts>): void {
+    for (const [user, amounts] of amountsByUser) this.upsert.run({ atMs: bucketOf(atMs), user, ...amounts });
   }
 
   /** A quarter of an hour counts if any of it lies in the range. */
