@@ -61,7 +61,7 @@ void Arbiter::Observe(int job, int process, const ProcessGpu& state, int64_t upd
 
 void Arbiter::Advance(int64_t now_ns) {
   const double elapsed_ns = std::min(now_ns - now_ns_, kSecond);
-  now_ns_ = now_ns;
+  if (std::exchange(now_ns_, now_ns) == 0) settled_until_ns_ = now_ns - kLongestSettleDelayNs;
   processes_ = std::max(std::exchange(observed_processes_, 0), processes_ - 1);
   Charge(now_ns);
   EstimateDemand(elapsed_ns);

@@ -16,6 +16,8 @@ constexpr std::pair<CUpti_CallbackId, const char*> kCallNames[] = {
 #include "call_names.inc"
 };
 
+constexpr CUpti_CallbackId kContextEnding = CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING;
+
 struct Buffer {
   uint8_t* bytes = nullptr;
   size_t capacity = 0;  // In records.
@@ -29,6 +31,13 @@ class Cupti final : public Tool {
     if (!enabled_calls[id] || detached_) return;
     const InsideCallback inside;
     callback(user_data, CUPTI_CB_DOMAIN_DRIVER_API, id, &call);
+  }
+
+  void OnContextEnding(CUcontext context) override {
+    CUpti_ResourceData resource{};
+    resource.context = context;
+    const InsideCallback inside;
+    if (wants_context_ends && !detached_) callback(user_data, CUPTI_CB_DOMAIN_RESOURCE, kContextEnding, &resource);
   }
 
   void OnWork(std::shared_ptr<const Work> work) override {
@@ -73,6 +82,7 @@ class Cupti final : public Tool {
   void* user_data = nullptr;
   std::atomic<bool> enabled_calls[CUPTI_DRIVER_TRACE_CBID_SIZE] = {};
   bool wants_fatal_errors = false;
+  bool wants_context_ends = false;
   bool enabled_kinds[CUPTI_ACTIVITY_KIND_COUNT] = {};
   CUpti_BuffersCallbackRequestFunc lend = nullptr;
   CUpti_BuffersCallbackCompleteFunc hand_back = nullptr;
@@ -204,6 +214,8 @@ CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle) {
 CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle subscriber, CUpti_CallbackDomain domain,
                                 CUpti_CallbackId id) {
   if (subscriber != reinterpret_cast<CUpti_SubscriberHandle>(&cupti)) return CUPTI_ERROR_INVALID_PARAMETER;
+  if (domain == CUPTI_CB_DOMAIN_RESOURCE && id == kContextEnding)
+    return cupti.wants_context_ends = enable, CUPTI_SUCCESS;
   if (domain == 6 && id == 1) return cupti.wants_fatal_errors = enable, CUPTI_SUCCESS;
   if (domain != CUPTI_CB_DOMAIN_DRIVER_API || id >= CUPTI_DRIVER_TRACE_CBID_SIZE) return CUPTI_ERROR_INVALID_PARAMETER;
   return cupti.enabled_calls[id] = enable, CUPTI_SUCCESS;

@@ -6,6 +6,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import type { Readable, Writable } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
 import { packagePath } from "../../src/host/install.js";
 import { sumOf } from "../../src/model/statistics.js";
 
@@ -161,6 +162,14 @@ export class GpuDouble {
   async ledger(): Promise<Ledger> {
     this.simulator.stdin.write("\n");
     return JSON.parse((await this.answers.next()).value) as Ledger;
+  }
+
+  /** Watches the ledger for a while. The result gives the fraction of a GPU's time that a label had. */
+  async watch(seconds: number): Promise<(label: string, gpu?: number) => number> {
+    const before = await this.ledger();
+    await sleep(seconds * 1000);
+    const after = await this.ledger();
+    return (label, gpu) => busyFraction(before, after, label, gpu);
   }
 
   async stop(): Promise<void> {

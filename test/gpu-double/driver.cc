@@ -78,6 +78,7 @@ CUresult Open(CUctx_st& context) {
 void Close(CUctx_st& context) {
   if (!context.shared) return;
   context.WaitFor(Load(context.shared->submitted));
+  if (Tool* tool = ThisProcess().tool) tool->OnContextEnding(&context);
   const std::lock_guard<std::mutex> guard(context.mutex);
   context.Harvest();
   struct flock lock = {F_UNLCK, SEEK_SET, context.shared - ThisProcess().machine->contexts, 1, 0};

@@ -24,6 +24,7 @@ struct Work {
 class Tool {
  public:
   virtual void OnCall(CUpti_CallbackId id, const CUpti_CallbackData& call) = 0;
+  virtual void OnContextEnding(CUcontext context) = 0;
   virtual void OnWork(std::shared_ptr<const Work> work) = 0;
 
  protected:

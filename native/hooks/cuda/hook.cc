@@ -8,11 +8,6 @@
 namespace fairwarp {
 namespace {
 
-// How much work may be queued on a GPU. Work that is queued cannot be held back, so this bounds how far a job can
-// overrun its share, and how long a newcomer waits for its own. Even the smaller keeps the GPU fed.
-constexpr int64_t kContendedRunAheadNs = 20 * kMillisecond;
-constexpr int64_t kLoneRunAheadNs = 250 * kMillisecond;
-
 constexpr int64_t kContendedPeriodNs = 4 * kMillisecond;
 constexpr int64_t kLonePeriodNs = 10 * kMillisecond;
 constexpr int64_t kIdlePeriodNs = 20 * kMillisecond;
@@ -91,15 +86,11 @@ int64_t Hook::Admit(int gpu) {
   return NowNs();
 }
 
-// The wait is for a predicted time and not for a record, so a lost record or a kernel that itself waits for a later
-// launch delays the job and never stops it. There is always room for one launch behind the last.
 void Hook::WaitForRoom(int gpu) {
   int64_t now_ns = NowNs();
-  const Queue& queue = queues_[gpu];
-  const auto excess_ns = [&](int divisor) -> int64_t {
+  const auto excess_ns = [&](int divisor) {
     const int64_t limit_ns = link_.IsContended(gpu, now_ns) ? kContendedRunAheadNs : kLoneRunAheadNs;
-    const int64_t allowed_ns = std::max(limit_ns / divisor, queue.last_cost_ns.load(std::memory_order_relaxed));
-    return queue.drains_at_ns.load(std::memory_order_relaxed) - now_ns - allowed_ns;
+    return run_ahead_[gpu].ExcessNs(limit_ns / divisor, now_ns);
   };
   const auto applies = [&] { return metered_ && !IsStoodDown() && !link_.IsAbandoned(now_ns); };
   if (excess_ns(1) <= 0 || !applies()) return;
@@ -113,14 +104,10 @@ void Hook::WaitForRoom(int gpu) {
 
 void Hook::Submit(Call call) {
   if (call.kind == Call::kLaunch) {
-    constexpr auto relaxed = std::memory_order_relaxed;
-    Queue& queue = queues_[call.gpu];
     call.predicted_ns = predictions_.Predict(call.cost_key);
-    // Threads may overwrite each other here, and the collector soon replaces the sum with a better one.
-    queue.drains_at_ns.store(std::max(queue.drains_at_ns.load(relaxed), call.entered_ns) + call.predicted_ns, relaxed);
-    queue.last_cost_ns.store(call.predicted_ns, relaxed);
+    run_ahead_[call.gpu].Add(call.entered_ns, call.predicted_ns);
     ProcessGpu& state = link_.slot().gpus[call.gpu];
-    if (Load(state.pending_since_ns) == 0 && metered_.load(relaxed)) {
+    if (Load(state.pending_since_ns) == 0 && metered_.load(std::memory_order_relaxed)) {
       Store(link_.slot().updated_at_ns, call.entered_ns);
       Store(state.pending_since_ns, call.entered_ns);
     }
@@ -203,7 +190,7 @@ void Hook::Publish(const Timeline::Backlogs& backlogs, int64_t now_ns) {
     const Backlog backlog = metered_ ? backlogs[gpu] : Backlog();
     Store(link_.slot().gpus[gpu].pending_ns, backlog.pending_ns);
     Store(link_.slot().gpus[gpu].pending_since_ns, backlog.since_ns);
-    queues_[gpu].drains_at_ns = backlog.drains_at_ns;
+    run_ahead_[gpu].Correct(backlog.drains_at_ns);
   }
   Store(link_.slot().updated_at_ns, now_ns);
   Add(collections_, 1);

@@ -9,6 +9,7 @@
 #include "hooks/cuda/event_queue.h"
 #include "hooks/cuda/memory_cap.h"
 #include "hooks/cuda/records.h"
+#include "hooks/cuda/run_ahead.h"
 #include "hooks/cuda/spin_clock.h"
 
 namespace fairwarp {
@@ -55,11 +56,6 @@ class Hook {
  private:
   static constexpr int kMostDevices = 64;
 
-  struct alignas(64) Queue {
-    std::atomic<int64_t> drains_at_ns{0};
-    std::atomic<int64_t> last_cost_ns{0};
-  };
-
   void WaitForRoom(int gpu);
   void RunCollector();
   void FindDevices();
@@ -75,7 +71,7 @@ class Hook {
   SpinClock spin_clock_;
   Predictions predictions_;
   EventQueue<Call, 8192> calls_;
-  std::array<Queue, kMaxGpus> queues_;
+  std::array<RunAhead, kMaxGpus> run_ahead_;
   std::array<int, kMostDevices> gpus_;  // By CUDA's device number; set before `devices_found_`.
   uint32_t devices_wanted_ = 0;         // These three are futexes.
   uint32_t devices_found_ = 0;

@@ -34,6 +34,8 @@ void CUPTIAPI OnCallback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id
   Guarded([&](Hook& hook) {
     if (domain == kStateDomain) {
       hook.StandDown(Meter::kCuptiDetached, hook.cupti().Describe(*static_cast<const CUptiResult*>(data)));
+    } else if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
+      hook.memory().ReleaseContext(static_cast<const CUpti_ResourceData*>(data)->context);
     } else if (domain == CUPTI_CB_DOMAIN_DRIVER_API && id < kMostCallbackIds && handlers[id] && !hook.IsStoodDown()) {
       handlers[id](hook, *static_cast<const CUpti_CallbackData*>(data));
     }
@@ -49,8 +51,8 @@ void CUPTIAPI OnBufferWanted(uint8_t** buffer, size_t* size, size_t* most_record
 void CUPTIAPI OnBufferFilled(CUcontext, uint32_t, uint8_t* buffer, size_t, size_t valid_bytes) {
   Guarded([&](Hook& hook) {
     if (!hook.IsStoodDown()) hook.records().Read(hook.cupti(), buffer, valid_bytes);
+    hook.records().TakeBack(buffer);
   });
-  std::free(buffer);
 }
 
 void EnableCallbacks(const Cupti& cupti, CUpti_SubscriberHandle subscriber) {
@@ -63,6 +65,7 @@ void EnableCallbacks(const Cupti& cupti, CUpti_SubscriberHandle subscriber) {
     if (!handlers[id]) handlers[id] = FindMemoryHandler(name);
     if (handlers[id]) cupti.enable_callback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id);
   }
+  cupti.enable_callback(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING);
   cupti.enable_callback(1, subscriber, kStateDomain, kFatalError);
 }
 

@@ -27,9 +27,12 @@ uintptr_t StreamKey(const CUpti_CallbackData& call, CUstream stream) {
   return stream == CU_STREAM_LEGACY ? 0 : reinterpret_cast<uintptr_t>(stream);
 }
 
+// Rounded down to three binary digits, so that a program whose grids change with every input soon has no new costs.
 template <typename Shape>
 uint64_t Blocks(const Shape& shape) {
-  return uint64_t{shape.gridDimX} * shape.gridDimY * shape.gridDimZ;
+  const uint64_t blocks = uint64_t{shape.gridDimX} * shape.gridDimY * shape.gridDimZ;
+  const int dropped = 61 - __builtin_clzll(blocks | 4);
+  return blocks >> dropped << dropped;
 }
 
 // Cooperative and per-thread forms begin with the same fields.

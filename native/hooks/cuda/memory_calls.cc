@@ -152,15 +152,6 @@ void OnRetain(Hook& hook, const CUpti_CallbackData& call) {
   if (HasSucceeded(call)) hook.memory().Retain({Kind::kHandle, *given.handle});
 }
 
-void OnDestroyContext(Hook& hook, const CUpti_CallbackData& call) {
-  const CUcontext context = ParametersOf<CUcontext>(call);
-  if (IsEntry(call) && context) hook.memory().ReleaseContext(context, kNoGpu);
-}
-
-void OnResetDevice(Hook& hook, const CUpti_CallbackData& call) {
-  if (IsEntry(call)) hook.memory().ReleaseContext(nullptr, hook.GpuOfDevice(ParametersOf<CUdevice>(call)));
-}
-
 // Programs that size themselves by the card, as JAX and vLLM do, then size themselves by the cap.
 void OnGetInfo(Hook& hook, const CUpti_CallbackData& call) {
   const auto& given = ParametersOf<cuMemGetInfo_v2_params>(call);
@@ -195,9 +186,6 @@ constexpr std::pair<std::string_view, Handler> kHandlers[] = {
     {"cuMemMap", OnMap},
     {"cuMemUnmap", OnUnmap},
     {"cuMemRetainAllocationHandle", OnRetain},
-    {"cuCtxDestroy_v2", OnDestroyContext},
-    {"cuDevicePrimaryCtxReset", OnResetDevice},
-    {"cuDevicePrimaryCtxReset_v2", OnResetDevice},
     {"cuMemGetInfo_v2", OnGetInfo},
     {"cuDeviceTotalMem_v2", OnTotalMemory},
 };

@@ -83,19 +83,16 @@ void MemoryCap::Unmap(CUdeviceptr address, size_t bytes) {
   }
 }
 
-void MemoryCap::ReleaseContext(CUcontext context, int gpu) {
+void MemoryCap::ReleaseContext(CUcontext context) {
   const std::lock_guard<std::mutex> lock(mutex_);
   for (auto entry = allocations_.begin(); entry != allocations_.end();) {
     const Allocation& allocation = entry->second;
-    const bool gone =
-        entry->first.first != Kind::kHandle && (context ? allocation.context == context : allocation.gpu == gpu);
+    const bool gone = entry->first.first != Kind::kHandle && allocation.context == context;
     if (gone) Unreserve(allocation.gpu, allocation.bytes);
     entry = gone ? allocations_.erase(entry) : std::next(entry);
   }
   // Their addresses may be given out again, and must not be freed then.
-  const auto is_gone = [&](const auto& each) {
-    return each.first.first != Kind::kHandle && (!context || each.second == context);
-  };
+  const auto is_gone = [&](const auto& each) { return each.first.first != Kind::kHandle && each.second == context; };
   refused_.erase(std::remove_if(refused_.begin(), refused_.end(), is_gone), refused_.end());
 }
 

@@ -32,8 +32,8 @@ class MemoryCap {
   void Release(Key key);
   void Map(CUdeviceptr address, CUmemGenericAllocationHandle handle);
   void Unmap(CUdeviceptr address, size_t bytes);
-  // Everything in that context, or with a null context everything in any context on that GPU.
-  void ReleaseContext(CUcontext context, int gpu);
+  // Handles belong to the device, and outlive the context.
+  void ReleaseContext(CUcontext context);
 
   // The driver made an allocation that we refused. It cannot be freed inside a callback, so the collector does that.
   void FreeLater(Key key, CUcontext context);

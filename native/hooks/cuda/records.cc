@@ -19,10 +19,10 @@ static_assert(offsetof(GraphRecord, end) == 16 && offsetof(GraphRecord, deviceId
 using CopyRecord = CUpti_ActivityMemcpy5;
 static_assert(offsetof(CopyRecord, bytes) == 8);
 
-constexpr size_t kBytesPerRecord = 256;
-constexpr size_t kSpareBytes = 4096;
 constexpr int64_t kMostRecordsPerBuffer = 256;
 constexpr char kGraphName[] = "(CUDA graphs)";
+
+constexpr size_t BytesFor(size_t records) { return records * 256 + 4096; }
 
 template <typename Record>
 Execution ExecutionOf(const Record& record) {
@@ -37,11 +37,21 @@ void Records::SizeBuffers(int64_t period_ns, int64_t typical_span_ns) {
     records_per_buffer_ = std::clamp<int64_t>(period_ns / typical_span_ns, 1, kMostRecordsPerBuffer);
 }
 
-void Records::Lend(uint8_t** buffer, size_t* size, size_t* most_records) const {
+void Records::Lend(uint8_t** buffer, size_t* size, size_t* most_records) {
   *most_records = records_per_buffer_.load(std::memory_order_relaxed);
-  const size_t bytes = *most_records * kBytesPerRecord + kSpareBytes;
-  *buffer = static_cast<uint8_t*>(std::malloc(bytes));
-  *size = *buffer ? bytes : 0;  // CUPTI then drops records, which the timeline estimates.
+  *buffer = nullptr;
+  for (auto spare = spare_buffers_.begin(); !*buffer && spare != spare_buffers_.end(); ++spare) {
+    if (spare->load(std::memory_order_relaxed)) *buffer = spare->exchange(nullptr);
+  }
+  if (!*buffer) *buffer = static_cast<uint8_t*>(std::malloc(BytesFor(kMostRecordsPerBuffer)));
+  *size = *buffer ? BytesFor(*most_records) : 0;  // CUPTI then drops records, which the timeline estimates.
+}
+
+void Records::TakeBack(uint8_t* buffer) {
+  for (auto& spare : spare_buffers_) {
+    if (uint8_t* none = nullptr; spare.compare_exchange_strong(none, buffer)) return;
+  }
+  std::free(buffer);
 }
 
 void Records::Read(const Cupti& cupti, uint8_t* buffer, size_t valid_bytes) {

@@ -24,9 +24,10 @@ class Records {
   // CUPTI keeps a buffer until every record in it has finished, so one is sized to fill in about `period_ns`.
   void SizeBuffers(int64_t period_ns, int64_t typical_span_ns);
 
-  // These two are CUPTI's callbacks, on any thread.
-  void Lend(uint8_t** buffer, size_t* size, size_t* most_records) const;
+  // These are for CUPTI's callbacks, on any thread. Lend runs inside launches, so it reuses buffers without a lock.
+  void Lend(uint8_t** buffer, size_t* size, size_t* most_records);
   void Read(const Cupti& cupti, uint8_t* buffer, size_t valid_bytes);
+  void TakeBack(uint8_t* buffer);
 
   Batch TakeBatch();
   std::vector<KernelTotal> TakeKernels();
@@ -35,6 +36,7 @@ class Records {
   void Count(const char* name, const Execution& execution, int64_t now_ns);
 
   std::atomic<size_t> records_per_buffer_{1};
+  std::array<std::atomic<uint8_t*>, 64> spare_buffers_{};
   std::mutex mutex_;
   Batch batch_;
   std::unordered_map<const char*, KernelTotal> kernels_;  // CUPTI gives all records of a kernel the same pointer.

@@ -1,0 +1,13 @@
+#!/bin/sh
+# Runs the native tests, with the CUDA hook and the GPU double, under the address and thread sanitizers.
+set -eu
+cd "$(dirname "$0")/.."
+
+for sanitizer in ${*:-address thread}; do
+  folder="build-sanitized/$sanitizer"
+  cmake -S . -B "$folder" -DFAIRWARP_SANITIZER="$sanitizer" --log-level=WARNING >/dev/null
+  cmake --build "$folder" --target native-tests --parallel "$(nproc)" >/dev/null
+  # Older sanitizers cannot start under the address randomisation of newer kernels.
+  setarch -R "$folder/bin/native-tests"
+  echo "The native tests pass under the $sanitizer sanitizer."
+done
