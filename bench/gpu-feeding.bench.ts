@@ -22,7 +22,7 @@ const TRAINERS: Record<string, JobOptions> = {
 
 export const benchmark: Benchmark = {
   about: "how busy a job that needs half a core keeps a simulated GPU beside a 16-thread CPU hog, against alone",
-  async run(record, flags) {
+  async run(record, flags): Promise<void> {
     if (!DOUBLE_BUILT) return console.log(`  needs ${DOUBLE_NEEDS}`);
     for (const [name, trainer] of Object.entries(TRAINERS)) {
       const gpus = await GpuLab.start({}, flags);

@@ -17,7 +17,7 @@ interface Run {
 
 export const benchmark: Benchmark = {
   about: "what the CUDA hook costs a lone job on the double, against the same job with no hook",
-  async run(record) {
+  async run(record): Promise<void> {
     if (!DOUBLE_BUILT) return console.log(`  needs ${DOUBLE_NEEDS}`);
     const gpus = await GpuLab.start();
     const run = async (job: JobOptions, profiling: boolean): Promise<Run> => {

@@ -91,7 +91,7 @@ async function measure({ name, jobs, idleJob, ...machine }: Case): Promise<Figur
 
 export const benchmark: Benchmark = {
   about: "the first job's part of a simulated GPU, by the double's ledger, with a real daemon under FEA",
-  async run(record, words) {
+  async run(record, words): Promise<void> {
     if (!DOUBLE_BUILT) return console.log(`  needs ${DOUBLE_NEEDS}`);
     const chosen = CASES.filter(({ name }) => words.length === 0 || words.some((word) => name.includes(word)));
     const calm = chosen.filter(({ jobs }) => !jobs[0].spin);
