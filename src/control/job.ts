@@ -1,6 +1,7 @@
 import type { PerResource } from "../model/resources.js";
 import { RateLimiter } from "./limits.js";
 import type { JobTerms } from "./report.js";
+import { ShareError } from "./share-error.js";
 import { Usage } from "./usage.js";
 
 export const NOTHING: PerResource = Object.freeze({});
@@ -9,6 +10,7 @@ export const NOTHING: PerResource = Object.freeze({});
 export class TrackedJob {
   readonly usage: Usage;
   readonly limiter: RateLimiter = new RateLimiter();
+  readonly shareError: ShareError = new ShareError();
   /** `NOTHING` while the job is idle. */
   wanted: PerResource = NOTHING;
   /** The fraction of `wanted` that it has been promised. */
@@ -23,8 +25,6 @@ export class TrackedJob {
   /** The policy holds it back by the unit of work. */
   paced: boolean = false;
   floorScaled: boolean = false;
-  /** How many readings in a row have fallen clearly short of its share. */
-  shortReadings: number = 0;
 
   constructor(
     public terms: JobTerms,

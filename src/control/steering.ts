@@ -1,6 +1,7 @@
 import type { PerResource } from "../model/resources.js";
 import { clamp } from "../model/statistics.js";
 import { NOTHING, type TrackedJob } from "./job.js";
+import { LARGE_CORRECTION } from "./share-error.js";
 import type { ResourceUse } from "./usage.js";
 
 export const MOST_GAIN: number = 32;
@@ -19,16 +20,7 @@ const ANCHOR_FRACTION = 0.1;
 const NOTABLE_WAIT = 0.02;
 /** How fast the gain of a job that is to be served first grows while it still waits. */
 const PROMPT_GROWTH = 4;
-/** The part of a share's error that one reading corrects: little of a small one, which may be noise. */
-const SMALL_CORRECTION = 0.08;
-const LARGE_CORRECTION = 0.7;
-const NOISY_ERROR = 0.05;
-const LARGE_ERROR = 0.4;
 const LEAST_SENSITIVITY = 0.25;
-/** A shortfall that outlasts its corrections is one that weight hardly moves, so each further reading corrects more. */
-const PATIENT_READINGS = 2;
-const URGENCY_GROWTH = 2;
-const MOST_URGENT_READINGS = 4;
 /** Raising the planned load to this power leaves near 1 only the resources that are full. */
 const FULLNESS_POWER = 32;
 
@@ -134,14 +126,9 @@ function correctionStep(job: TrackedJob): number {
     used += use.usedNow / use.capacity;
   }
   if (allocated === 0) return 0;
-  const error = clamp(1 - used / allocated, -1, 1);
-  const beyondNoise = Math.max(0, Math.abs(error) - NOISY_ERROR);
-  const correction = Math.min(LARGE_CORRECTION, SMALL_CORRECTION + beyondNoise * (LARGE_CORRECTION / LARGE_ERROR));
+  const correction = job.shareError.correctionFor(clamp(1 - used / allocated, -1, 1));
   // The nearer a job is to all that it wants, the less a weight moves it.
-  const sensitivity = Math.max(LEAST_SENSITIVITY, 1 - grantedFraction(job));
-  job.shortReadings = error > NOISY_ERROR ? job.shortReadings + 1 : 0;
-  const urgency = URGENCY_GROWTH ** clamp(job.shortReadings - PATIENT_READINGS, 0, MOST_URGENT_READINGS);
-  return clamp((urgency * correction * error) / sensitivity, -1, 1);
+  return clamp(correction / Math.max(LEAST_SENSITIVITY, 1 - grantedFraction(job)), -1, 1);
 }
 
 /** The most that the log of a gain may move. A job that spins gets no more than its fair part of the cores for it. */

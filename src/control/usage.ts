@@ -77,8 +77,10 @@ export class Usage {
     } else if (due && atSeconds - this.readAtSeconds >= SHORTEST_READING_SECONDS) {
       this.readSeconds = atSeconds - this.readAtSeconds;
       this.readAtSeconds = atSeconds;
+      // Units of a new kind cover only part of this reading, and would make each look dearer than it is.
+      const unitsAreWhole = counters.unitKind !== null && counters.unitKind === this.unitKind;
       this.takeReading(counters, this.readSeconds);
-      this.smooth(this.readSeconds);
+      this.smooth(this.readSeconds, unitsAreWhole);
     }
   }
 
@@ -127,7 +129,7 @@ export class Usage {
   }
 
   /** All resources forget together, or the mix between them would compare two different times. */
-  private smooth(seconds: number): void {
+  private smooth(seconds: number, unitsAreWhole: boolean): void {
     this.changed = false;
     let use = 0;
     for (const { used, usedNow, capacity } of this.uses) {
@@ -139,7 +141,7 @@ export class Usage {
       waited.add(waitedNow, seconds, waited.isChange(waitedNow, seconds) || this.changed);
     }
     this.slept.follow(this.sleptNow, seconds);
-    if (this.unitKind !== null) this.units.add(this.unitsNow, use, seconds);
+    if (unitsAreWhole) this.units.add(this.unitsNow, use, seconds);
     this.hasHistory = true;
   }
 }

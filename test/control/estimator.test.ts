@@ -92,6 +92,12 @@ describe("awkward samples", () => {
     expectNear(rig.run(0.5).job("old").measured.cpu, 0.125, 0.2);
   });
 
+  test("the reading in which units first appear does not set their cost", () => {
+    const rig = new Rig().add("game", { ...gpuHog(), unitKind: null }, { targetRate: 20 }).add("other", gpuHog());
+    rig.run(2).host.set("game", gpuHog());
+    for (let turn = 0; turn < 6; turn++) expectNear(rig.run(0.25).job("game").allocated.gpu0, 0.5);
+  });
+
   test("whatever the counters do, every control and every figure is a finite number", () => {
     const amount = fc.oneof(fc.constant(0), fc.double({ min: 1e-9, max: 1e4, noNaN: true }));
     const perResource = fc.record({ cpu: amount, gpu0: amount });

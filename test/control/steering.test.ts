@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
 import type { JobControl } from "../../src/control/host.js";
 import { createPolicy, POLICY_NAMES } from "../../src/control/policies.js";
+import { mean, standardDeviation } from "../../src/model/statistics.js";
 import { expectNear } from "../support/near.js";
 import { gpuHog, hog, Rig } from "./rig.js";
 
@@ -72,6 +73,13 @@ describe("closing the loop", () => {
     const rig = new Rig().add("a", hog()).add("b", hog());
     handicap(rig, "a", () => 0.3);
     expectNear(rig.run(2).measure(5).a!.cores, 2);
+  });
+
+  test("noisy measurements are not chased", () => {
+    const rig = new Rig("fea", { noise: 0.12 }).add("a", hog()).add("b", hog()).run(5);
+    const cores = Array.from({ length: 100 }, () => rig.measure(0.25).a!.cores);
+    expectNear(mean(cores), 2, 0.05);
+    expect(standardDeviation(cores)).toBeLessThan(0.18);
   });
 
   test("a share that cannot be delivered winds nothing up", () => {
