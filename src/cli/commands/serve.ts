@@ -75,6 +75,8 @@ async function serve({
 }): Promise<void> {
   // The daemon's garbage is small and short-lived, and V8 would otherwise grow its young generation to 48 MiB.
   setFlagsFromString("--semi-space-growth-factor=1");
+  // Compiling the loop with its callees inlined costs more in the first minutes than it ever saves.
+  setFlagsFromString("--no-turbo-inlining");
   const [{ loadConfig }, { startDaemon }] = await Promise.all([
     import("../../daemon/config.js"),
     import("../../daemon/daemon.js"),
