@@ -1,5 +1,6 @@
 import type { VNode } from "preact";
 import { useEffect } from "preact/hooks";
+import type { NodeStatus } from "../../src/model/lab.js";
 import type { Overview } from "../../src/model/overview.js";
 import { printable } from "../../src/model/text.js";
 import { type Address, address, linkTo } from "./data/address.js";
@@ -17,7 +18,7 @@ import { HistoryView } from "./views/history.js";
 import { JobView } from "./views/job.js";
 import { JobsView } from "./views/jobs.js";
 import { OverviewView } from "./views/overview.js";
-import { type PoolNode, PoolView } from "./views/pool.js";
+import { PoolView } from "./views/pool.js";
 import { QueueView } from "./views/queue.js";
 
 const POOL_POLL_SECONDS = 10;
@@ -36,7 +37,7 @@ const LINK_WORDS: Record<Live["link"], string> = {
   locked: "Locked",
 };
 
-function viewAt({ path, query }: Address, overview: Overview, nodes: PoolNode[]): VNode {
+function viewAt({ path, query }: Address, overview: Overview, nodes: NodeStatus[]): VNode {
   const props = { overview, query };
   if (path.startsWith("/jobs/")) return <JobView key={path} id={path.slice("/jobs/".length)} {...props} />;
   switch (path) {
@@ -61,7 +62,7 @@ export function App(): VNode {
   const state = useStore(live);
   const place = useStore(address);
   const { overview, link } = state;
-  const nodes = useAnswer<PoolNode[]>(overview && "/nodes", POOL_POLL_SECONDS).value ?? [];
+  const nodes = useAnswer<NodeStatus[]>(overview && "/nodes", POOL_POLL_SECONDS).value ?? [];
   const tab = `/${place.path.split("/")[1] ?? ""}`;
   const machine = overview?.status.node;
   useEffect(() => {

@@ -8,10 +8,7 @@ import { linkTo } from "../data/address.js";
 import { formatShare } from "../format.js";
 import { Card, Panel, ShareBar, Toolbar } from "../parts/basics.js";
 
-/** In a pool, each machine gives the address of its own monitor. */
-export type PoolNode = NodeStatus & { url?: string | null };
-
-export function PoolView({ nodes, here }: { nodes: PoolNode[]; here: NodeStatus }): VNode {
+export function PoolView({ nodes, here }: { nodes: NodeStatus[]; here: NodeStatus }): VNode {
   const all = nodes.length > 0 ? nodes : [here];
   const alive = all.filter(({ state }) => state !== "down");
   const cores = sumOf(alive, (node) => node.cores);
@@ -25,7 +22,7 @@ export function PoolView({ nodes, here }: { nodes: PoolNode[]; here: NodeStatus 
           figure={all.filter(({ state }) => state === "up").length}
           unit={`up, of ${all.length}`}
         />
-        <Card title="Jobs" figure={sumOf(alive, ({ running }) => running)} unit="running" />
+        <Card title="Jobs" figure={sumOf(alive, ({ running }) => running)} unit={`running, ${here.queued} waiting`} />
         <Card title="CPU" figure={formatShare(busyCores / (cores || 1))} unit={`busy, of ${plural(cores, "core")}`} />
         <Card
           title="GPUs"
@@ -43,10 +40,10 @@ export function PoolView({ nodes, here }: { nodes: PoolNode[]; here: NodeStatus 
   );
 }
 
-function Machine({ node, isHere }: { node: PoolNode; isHere: boolean }): VNode {
-  const { name, state, reason, url, running, maxRunning } = node;
+function Machine({ node, isHere }: { node: NodeStatus; isHere: boolean }): VNode {
+  const { name, state, reason, url, running, maxRunning, group, lead, advice } = node;
   // The address is another machine's word, so only a web address becomes a link.
-  const link = isHere ? linkTo("/") : url && /^https?:\/\//.test(url) && `${url}/`;
+  const link = isHere ? linkTo("/") : /^https?:\/\//.test(url) && `${url}/`;
   const loads: Array<[label: string, share: number | null]> = [
     [`CPU, ${plural(node.cores, "core")}`, node.cpuUtilization],
     ...node.gpus.map(({ resource, utilization }): [string, number | null] => [resourceLabel(resource), utilization]),
@@ -55,12 +52,14 @@ function Machine({ node, isHere }: { node: PoolNode; isHere: boolean }): VNode {
   return (
     <Panel
       title={link ? <a href={link}>{printable(name)}</a> : printable(name)}
-      detail={isHere && "this machine"}
+      detail={[isHere && "this machine", group !== null && `${lead ? "leads" : "in"} group ${group}`]
+        .filter(Boolean)
+        .join(", ")}
       aside={<span class={`badge ${state}`}>{state}</span>}
     >
       <p class="muted">
         {state === "down" ? "It does not answer." : `${running} of ${plural(maxRunning, "slot")} in use.`}{" "}
-        {printable(reason ?? "")}
+        {printable([reason, advice].filter(Boolean).join(" "))}
       </p>
       {state !== "down" && (
         <ul class="holders">

@@ -1,0 +1,165 @@
+import { EventEmitter } from "node:events";
+import { describe, expect, it, vi } from "vitest";
+import { streamMessage } from "../../src/daemon/monitor/answers.js";
+import { Audience, FRAMES_PER_PING } from "../../src/daemon/monitor/audience.js";
+import { overviewOf } from "../../src/daemon/monitor/overview.js";
+import { Recorder } from "../../src/daemon/monitor/recorder.js";
+import { applyMessage } from "../../src/model/overview.js";
+import { member, virtualLab } from "../support/virtual-lab.js";
+
+class Viewer extends EventEmitter {
+  bufferedAmount = 0;
+  buffers: Buffer[] = [];
+  ending: string | null = null;
+  pongs = 0;
+  send = (buffer: Buffer) => this.buffers.push(buffer);
+  ping = () => this.bufferedAmount === 0 && this.emit("pong");
+  pong = () => this.pongs++;
+  close = () => this.end("closed");
+  terminate = () => this.end("dropped");
+
+  get messages() {
+    return this.buffers.map((buffer) => JSON.parse(buffer.toString()));
+  }
+
+  private end(how: string) {
+    this.ending = how;
+    this.emit("close");
+  }
+}
+
+async function watchedLab(flags = {}) {
+  const lab = await virtualLab(flags);
+  const overview = vi.fn(() => overviewOf(lab.services));
+  const audience = new Audience(overview);
+  lab.services.recorder.on("sample", () => audience.broadcast());
+  lab.services.events.on("event", (event) => audience.announce(event));
+  const join = (isAllowed = () => true) => {
+    const viewer = new Viewer();
+    audience.admit(viewer, isAllowed);
+    return viewer;
+  };
+  return { ...lab, overview, join };
+}
+
+const byId = (overview) => ({ ...overview, jobs: overview.jobs.toSorted((a, b) => a.number - b.number) });
+
+describe("the stream", () => {
+  it("sends a snapshot, and then changes that add up to the next snapshot", async () => {
+    const { submit, pass, call, join } = await watchedLab({ gpus: 1, maxRunning: 3 });
+    const early = join();
+    const hog = submit("hog");
+    submit("trainer", {}, member("ada"));
+    submit("failing", { array: "1-60" });
+    pass(3);
+    call("pauseJob", { id: hog });
+    call("changePolicy", { body: { name: "drf" } });
+    pass(90);
+
+    const { messages } = early;
+    expect(messages.map(({ type }) => type)).toEqual(["snapshot", ...Array(93).fill("update")]);
+    for (const message of messages) expect(streamMessage.parse(message)).toEqual(message);
+    expect(byId(messages.reduce(applyMessage, null))).toEqual(byId(applyMessage(null, join().messages[0])));
+    expect(messages.flatMap(({ events = [] }) => events)).toMatchObject([{ kind: "policy" }]);
+    expect(messages.filter(({ removedJobs }) => removedJobs)).not.toEqual([]);
+    expect(messages.at(-1)).not.toHaveProperty("jobs");
+    expect(messages.at(-1)).not.toHaveProperty("status");
+  });
+
+  it("builds nothing for nobody, and one buffer for everybody", async () => {
+    const { submit, pass, join, overview } = await watchedLab();
+    submit("hog");
+    pass(5);
+    expect(overview).not.toHaveBeenCalled();
+    const [one, other] = [join(), join()];
+    pass(2);
+    expect(overview).toHaveBeenCalledTimes(3);
+    expect(one.buffers.map((buffer, at) => buffer === other.buffers[at])).toEqual([true, true, true]);
+  });
+
+  it("writes nothing to a viewer that is behind, and then gives it a snapshot", async () => {
+    const { pass, join } = await watchedLab();
+    const slow = join();
+    slow.bufferedAmount = 1;
+    slow.emit("ping");
+    pass(5);
+    slow.bufferedAmount = 0;
+    pass(2);
+    expect(slow.messages.map(({ type }) => type)).toEqual(["snapshot", "snapshot", "update"]);
+    expect(slow.pongs).toBe(0);
+  });
+
+  it("drops a stalled viewer and one whose token has lapsed, and keeps the others", async () => {
+    const { pass, join } = await watchedLab();
+    const [stalled, lapsed, well] = [join(), join(() => false), join()];
+    stalled.bufferedAmount = 1;
+    pass(2 * FRAMES_PER_PING);
+    expect([stalled.ending, lapsed.ending, well.ending]).toEqual(["dropped", "closed", null]);
+  });
+
+  it("holds no command, folder or environment", async () => {
+    const { submit, pass, join } = await watchedLab();
+    const viewer = join();
+    submit("hog", { name: "open", command: ["hog", "secret"], cwd: "/secret", environment: { KEY: "secret" } });
+    submit("hog", { name: "missing", command: ["secret"] });
+    pass(3);
+    const text = Buffer.concat(viewer.buffers).toString();
+    expect(text).toContain('"failed"');
+    expect(text).not.toContain("secret");
+  });
+
+  it("lists the front of each user's queue, and counts the rest", async () => {
+    const { submit, pass, call } = await watchedLab({ maxRunning: 1 });
+    submit("idle", { array: "1-500" }, member("ada"));
+    pass(1);
+    const last = submit("idle", {}, member("grace"));
+    const { jobs, node } = call("getOverview");
+    expect(node.queued).toBe(500);
+    expect(jobs).toHaveLength(52);
+    expect(jobs.at(-1).id).toBe(last);
+  });
+});
+
+describe("the recorder", () => {
+  it("totals each user's jobs", async () => {
+    const { submit, pass, services } = await watchedLab();
+    submit("hog", { array: "1-3" }, member("ada"));
+    submit("hog", {}, member("grace"));
+    pass(10);
+    const { users, jobs } = services.recorder.latest!;
+    expect(users.map(({ name, measured }) => [name, measured.cpu])).toEqual([
+      ["ada", expect.closeTo(0.5, 1)],
+      ["grace", expect.closeTo(0.5, 1)],
+    ]);
+    expect(jobs[0]).toMatchObject({ limit: "contended", limitedBy: "cpu" });
+  });
+
+  it("gives jobs that run together different colours, which outlast others' exits and a restart", async () => {
+    const { submit, pass, services } = await watchedLab();
+    const colours = ({ latest }) => Object.fromEntries(latest.jobs.map(({ id, colour }) => [id, colour]));
+    submit("two-seconds", { array: "1-5" }, member("ada"));
+    submit("idle", { array: "1-3" }, member("grace"));
+    pass(1);
+    const first = colours(services.recorder);
+    pass(5);
+    submit("idle", { array: "1-5" }, member("grace"));
+    pass(2);
+    const later = colours(services.recorder);
+    expect(new Set(Object.values(later)).size).toBe(8);
+    expect(Object.keys(later).filter((id) => later[id] === first[id])).toHaveLength(3);
+
+    services.recorder.flush();
+    const restarted = new Recorder(services);
+    pass(1);
+    expect(colours(restarted)).toEqual(later);
+    expect(restarted.colourOfUser("grace")).toBe(1);
+  });
+
+  it("carries on when samples cannot be stored", async () => {
+    const { pass, join, services } = await watchedLab();
+    const viewer = join();
+    services.database.pragma("query_only = ON");
+    pass(20);
+    expect(viewer.messages).toHaveLength(21);
+  });
+});

@@ -1,0 +1,61 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { stripVTControlCharacters } from "node:util";
+import { gzipSync } from "node:zlib";
+import { describe, expect, it } from "vitest";
+import { topLines } from "../../src/cli/top-screen.js";
+import { packagePath } from "../../src/host/install.js";
+import { sumOf } from "../../src/model/statistics.js";
+import { displayWidth } from "../../src/report/table.js";
+import { readableLog } from "../../web/src/data/log-text.js";
+import { member, virtualLab } from "../support/virtual-lab.js";
+
+describe("top", () => {
+  async function overview() {
+    const { submit, pass, call } = await virtualLab({ gpus: 1, maxRunning: 2 });
+    submit("hog", { name: "\x1b]0;title\x07\x1b[2J" }, member("ada"));
+    submit("hog", { name: "訓練する長い名前の仕事", array: "1-30" }, member("grace"));
+    pass(10);
+    return call("getOverview");
+  }
+
+  it("draws each user's part of a bar, and says why jobs are slow or waiting", async () => {
+    const text = topLines(await overview(), { by: "user", width: 113, height: Infinity, hasColour: false }).join("\n");
+    expect(text).toMatch(/^CPU {4}\[a{39,41}b{39,41}\] 100% busy$/m);
+    expect(text).toMatch(/^GPU 0 {2}\[ {80}\] {3}0% busy$/m);
+    expect(text).toMatch(/a ada {2}b grace/);
+    expect(text).toMatch(/ada +50% of 100% +- +Competes for the CPU/);
+    expect(text).toMatch(/queued: Waiting for 1 running slot/);
+  });
+
+  it("fits the screen, and lets no name steer the terminal", async () => {
+    const state = await overview();
+    for (const [width, height] of [
+      [80, 23],
+      [40, 12],
+      [200, 5],
+    ]) {
+      const lines = topLines(state, { by: "job", width, height, hasColour: true });
+      expect(lines).toHaveLength(height);
+      for (const line of lines) expect(displayWidth(stripVTControlCharacters(line))).toBeLessThanOrEqual(width);
+      expect(lines.join("")).not.toContain("\x1b[2J");
+      expect(lines.join("")).not.toContain("\x07");
+    }
+  });
+});
+
+describe("the page", () => {
+  it("shows a log as a terminal would leave it", () => {
+    const raw = "\x1b[1;31mred\x1b[0m\tcell\r\n 10%\r 90%\r\n\x1b]0;title\x07bell\x07 \u202eturned\n";
+    expect(readableLog(raw)).toBe("red\tcell\n 90%\nbell\\x07 \\u202eturned\n");
+  });
+
+  it("weighs under 150 kB gzipped", () => {
+    const files = readdirSync(packagePath("dist/web"), { recursive: true, withFileTypes: true }).filter((entry) =>
+      entry.isFile(),
+    );
+    expect(files.length).toBeGreaterThan(2);
+    expect(sumOf(files, ({ parentPath, name }) => gzipSync(readFileSync(`${parentPath}/${name}`)).length)).toBeLessThan(
+      150_000,
+    );
+  });
+});
