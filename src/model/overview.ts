@@ -43,6 +43,8 @@ export interface Snapshot extends Overview {
 /** A new sample, and only those other parts that have changed. `jobs` holds the new and changed rows. */
 export interface Update extends Partial<Overview> {
   type: "update";
+  /** When the sample was taken, to the millisecond. */
+  takenAt: string;
   sample: Sample;
   removedJobs?: string[];
   events?: LabEvent[];

@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { connect, createServer, type Socket } from "node:net";
 import { Transform } from "node:stream";
+import type { Browser, Page } from "playwright-core";
 import { afterAll, afterEach, beforeEach, expect, it, onTestFinished } from "vitest";
 import { launchChromium } from "../support/browser.js";
 import { Lab, processState, until } from "../support/lab.js";
@@ -10,8 +11,8 @@ const HOSTILE_NAME = '<img src=x onerror="document.title=1">\x1b[31m\u202e</a>';
 const SHOWN_NAME = '<img src=x onerror="document.title=1">\\x1b[31m\\u202e</a>';
 
 const lab = new Lab();
-let browser;
-let page;
+let browser: Browser;
+let page: Page;
 let faults: string[];
 
 beforeEach(async (context) => {

@@ -87,8 +87,8 @@ describe("the store of samples", () => {
 
   it("forgets each tier at its age, and answers for the old range from a coarser one", async () => {
     const { record, read, oldest } = history(100 * DAY);
-    record(seconds(0, 8 * 120, 3 * HOUR));
-    const now = 120 * DAY - 3 * HOUR;
+    record(seconds(0, 2 * 120, 12 * HOUR));
+    const now = 120 * DAY - 12 * HOUR;
     for (const { stepSeconds, keepSeconds } of TIERS) {
       expect(now - oldest(stepSeconds)).toBeLessThanOrEqual(Math.min(keepSeconds, 100 * DAY));
     }

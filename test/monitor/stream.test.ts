@@ -32,7 +32,7 @@ async function watchedLab(flags = {}) {
   const lab = await virtualLab(flags);
   const overview = vi.fn(() => overviewOf(lab.services));
   const audience = new Audience(overview);
-  lab.services.recorder.on("sample", () => audience.broadcast());
+  lab.services.recorder.on("sample", (takenAtMs) => audience.broadcast(takenAtMs));
   lab.services.events.on("event", (event) => audience.announce(event));
   const join = (isAllowed = () => true) => {
     const viewer = new Viewer();

@@ -271,6 +271,7 @@ export const streamMessage = named<StreamMessage>("StreamMessage")(
     overview.extend({ type: z.literal("snapshot") }),
     overview.partial().extend({
       type: z.literal("update"),
+      takenAt: time,
       sample,
       removedJobs: z.array(text).optional(),
       events: z.array(event).optional(),
@@ -302,6 +303,7 @@ export const ANSWERS: Record<string, z.ZodType | string> = {
   changePolicy: policy,
   listNodes: z.array(node),
   drainNode: node,
+  forgetNode: node,
   listUsers: z.array(user),
   changeUser: user,
   getUsage: z.array(usage),

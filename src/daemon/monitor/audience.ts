@@ -56,11 +56,11 @@ export class Audience {
   }
 
   /** Call it for each new sample. */
-  broadcast(): void {
+  broadcast(takenAtMs: number): void {
     const [before, events] = [this.frame, this.events.splice(0)];
     this.frame = this.viewers.size > 0 ? new Frame(this.overview()) : null;
     if (!before || !this.frame) return;
-    const update = this.frame.updateFrom(before, events);
+    const update = this.frame.updateFrom(before, takenAtMs, events);
     for (const viewer of this.viewers) {
       if (++viewer.frames % FRAMES_PER_PING === 0 && !this.check(viewer)) continue;
       const isBusy = viewer.socket.bufferedAmount > 0;

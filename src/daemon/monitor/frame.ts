@@ -18,12 +18,13 @@ export class Frame {
     return this.whole;
   }
 
-  updateFrom(before: Frame, events: LabEvent[]): Buffer {
+  updateFrom(before: Frame, takenAtMs: number, events: LabEvent[]): Buffer {
     const changed = (key: string): boolean => this.texts.get(key) !== before.texts.get(key);
     const jobs = this.overview.jobs.filter(({ id }) => changed(`job ${id}`));
     const removedJobs = before.overview.jobs.map(({ id }) => id).filter((id) => !this.texts.has(`job ${id}`));
     const update: Update = {
       type: "update",
+      takenAt: new Date(takenAtMs).toISOString(),
       sample: this.overview.sample,
       ...Object.fromEntries(WHOLE_PARTS.filter(changed).map((part) => [part, this.overview[part]])),
       ...(jobs.length > 0 && { jobs }),

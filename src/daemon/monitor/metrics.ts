@@ -49,6 +49,7 @@ function reportDaemon(report: Report, { services, tally, viewers }: Scrape): voi
     "Time by which turns of the control loop overran its period.",
     tally.lateSeconds,
   );
+  report("control_late_steps_total", "Turns of the control loop that were over a tenth late.", tally.lateSteps);
   report("policy_info", "The allocation policy in force.", [[{ policy: policy.name }, 1]]);
   report("policy_beta", "The policy's fairness parameter.", policy.beta);
   report("policy_efficiency", "How much total use counts beside fairness.", policy.efficiency);

@@ -28,7 +28,7 @@ const USER_COLOURS_KEY = "userColours";
 type Parts = Pick<Services, "config" | "log" | "database" | "events" | "jobs" | "host" | "sharing">;
 
 /** Turns the control loop's reports into a sample a second, announces it and stores it. */
-export class Recorder extends EventEmitter<{ sample: [Sample] }> {
+export class Recorder extends EventEmitter<{ sample: [takenAtMs: number] }> {
   /** Null until the loop's first step. */
   latest: Sample | null = null;
   /** Oldest first. */
@@ -91,14 +91,15 @@ export class Recorder extends EventEmitter<{ sample: [Sample] }> {
   }
 
   private onStep(report: ControlReport): void {
-    const atMs = Math.floor(Date.now() / 1000) * 1000;
+    const nowMs = Date.now();
+    const atMs = nowMs - (nowMs % 1000);
     if (atMs === this.sampledAtMs) return;
     this.sampledAtMs = atMs;
     this.latest = this.sampleOf(report, atMs);
     // Viewers are served first.
     if (this.unwritten.length >= SAMPLES_PER_WRITE) setTimeout(() => this.flush(), 100).unref();
     this.unwritten.push(this.latest);
-    this.emit("sample", this.latest);
+    this.emit("sample", nowMs);
   }
 
   private sampleOf(report: ControlReport, atMs: number): Sample {

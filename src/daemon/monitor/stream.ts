@@ -37,9 +37,9 @@ export class Stream {
   ) {
     this.audience = new Audience(() => overviewOf(services));
     services.events.on("event", (event) => this.audience.announce(event));
-    services.recorder.on("sample", () => {
+    services.recorder.on("sample", (takenAtMs) => {
       try {
-        this.audience.broadcast();
+        this.audience.broadcast(takenAtMs);
       } catch (error) {
         services.log.error({ err: error }, "cannot update the monitor's viewers");
       }
