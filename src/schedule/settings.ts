@@ -48,7 +48,8 @@ export const DEFAULT_QUEUE_SETTINGS: QueueSettings = {
   preemption: {
     method: "best-kff",
     k: 8,
-    ranking: { weights: { preemptions: 1, "preemption-time": 1, utilization: 1, wait: 1, energy: 1 } },
+    // Three of the other objectives grow with a victim's size, and at equal weights would favour many small victims.
+    ranking: { weights: { preemptions: 4, "preemption-time": 1, utilization: 1, wait: 1, energy: 1 } },
   },
   swap: null,
   holdDepth: 4,
