@@ -49,7 +49,7 @@ async function footprintOf(page: Page): Promise<Record<string, number>> {
 
 export const benchmark: Benchmark = {
   about: "the page's memory in Chromium, over a working day of updates replayed at speed",
-  async run(record, [hoursText]) {
+  async run(record, [hoursText]): Promise<void> {
     const hours = Number(hoursText ?? DEFAULT_HOURS);
     const lab = new Lab();
     const demo = lab.spawn(["demo", "--simulated"]);

@@ -303,7 +303,7 @@ export const ANSWERS: Record<string, z.ZodType | string> = {
   changePolicy: policy,
   listNodes: z.array(node),
   drainNode: node,
-  forgetNode: node,
+  forgetNode: z.object({ name: text }),
   listUsers: z.array(user),
   changeUser: user,
   getUsage: z.array(usage),
