@@ -1,0 +1,7 @@
+if(NOT TARGET cuda-headers)
+  return()
+endif()
+foreach(tool load probe)
+  add_executable(fairwarp-gpu-${tool} gpu_${tool}.cc)
+  target_link_libraries(fairwarp-gpu-${tool} PRIVATE cuda-headers)
+endforeach()

@@ -1,0 +1,35 @@
+"""What the hardware check's Python jobs share. src/check/programs.ts describes their modes and what they print."""
+
+import json
+import sys
+import time
+
+
+def say(**fields):
+    print(json.dumps(fields), flush=True)
+
+
+def repeat(seconds, run_unit):
+    """`run_unit` returns when the GPU has finished. Its first call compiles and loads, so that is not timed."""
+    run_unit()
+    units = 0
+    until = time.monotonic() + seconds
+    while time.monotonic() < until:
+        run_unit()
+        units += 1
+        say(units=units, atSeconds=time.monotonic())
+
+
+def try_allocator(name, under_bytes, over_bytes, borrow, is_out_of_memory):
+    def answer(size):
+        try:
+            borrow(int(size))
+        except Exception as error:
+            return "refused" if is_out_of_memory(error) else f"{type(error).__name__}: {error}"[:200]
+        return "granted"
+
+    say(allocator=name, answers=[answer(size) for size in (under_bytes, over_bytes, under_bytes)])
+
+
+def main(*modes):
+    {mode.__name__: mode for mode in modes}[sys.argv[1]](*map(float, sys.argv[2:]))

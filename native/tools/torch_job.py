@@ -1,0 +1,90 @@
+"""The hardware check's PyTorch job: it trains a small transformer on random data."""
+
+import os
+
+import torch
+from check_job import main, repeat, say, try_allocator
+
+DEVICE = "cuda"
+STEPS_PER_UNIT = 2
+
+
+def trainer():
+    torch.manual_seed(0)
+    layer = torch.nn.TransformerEncoderLayer(512, 8, 2048, batch_first=True)
+    model = torch.nn.TransformerEncoder(layer, 4).to(DEVICE)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4)
+    inputs, targets = torch.randn(2, 32, 128, 512, device=DEVICE)
+
+    def run_unit():
+        for _ in range(STEPS_PER_UNIT):
+            optimizer.zero_grad()
+            loss = torch.nn.functional.mse_loss(model(inputs), targets)
+            loss.backward()
+            optimizer.step()
+        if not torch.isfinite(loss).item():
+            raise SystemExit("The loss is not finite.")
+
+    return run_unit
+
+
+def hello():
+    if not torch.cuda.is_available():
+        raise SystemExit(f"PyTorch {torch.__version__} cannot use the GPU.")
+    trainer()()
+    say(version=str(torch.__version__))
+
+
+def work(seconds):
+    repeat(seconds, trainer())
+
+
+def graph(seconds):
+    matrix = torch.randn(2048, 2048, device=DEVICE)
+    total = torch.zeros((), device=DEVICE)
+
+    def step():
+        for _ in range(10):
+            torch.mm(matrix, matrix)
+        total.add_(1)
+
+    # Work must have run once, on a side stream, before it can be captured.
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        step()
+    torch.cuda.current_stream().wait_stream(side)
+
+    def run_unit():
+        captured = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(captured):
+            step()
+        total.zero_()
+        for _ in range(10):
+            captured.replay()
+        if total.item() != 10:
+            raise SystemExit(f"A graph was replayed 10 times but ran {total.item()} times.")
+
+    repeat(seconds, run_unit)
+
+
+def memory(under_bytes, over_bytes):
+    def borrow(size):
+        torch.ones(size, dtype=torch.uint8, device=DEVICE)[-1].item()
+
+    name = os.environ.get("PYTORCH_CUDA_ALLOC_CONF") or "caching allocator"
+    try_allocator(name, under_bytes, over_bytes, borrow, lambda error: isinstance(error, torch.cuda.OutOfMemoryError))
+
+
+def profile():
+    run_unit = trainer()
+    run_unit()
+    activities = [torch.profiler.ProfilerActivity.CPU, torch.profiler.ProfilerActivity.CUDA]
+    with torch.profiler.profile(activities=activities) as profiler:
+        run_unit()
+    say(profiledKernels=sum(event.device_type == torch.autograd.DeviceType.CUDA for event in profiler.events()))
+    # Long enough for the hook to notice if the profiler has taken its records.
+    repeat(4, run_unit)
+
+
+main(hello, work, graph, memory, profile)
