@@ -32,6 +32,11 @@ function valuesIn(table: Table, column: string): string[] {
   return table.rows.map((row) => (row.optionalText(column) === undefined ? "" : amountText(row.number(column))));
 }
 
+function looksLikeAmounts(values: readonly string[]): boolean {
+  const amounts = values.filter((value) => /^\d+(?:[.,]\d+)?\s?[a-z]{0,3}$/.test(value));
+  return new Set(amounts).size > 2 && amounts.length > values.length / 2;
+}
+
 export function holdsDates(table: Table, column: string): boolean {
   const texts = table.rows.flatMap((row) => row.optionalText(column) ?? []);
   return texts.length > 0 && texts.every((text) => DATE.test(text));
@@ -104,6 +109,11 @@ export function historyIn(table: Table, prices: PriceList): History {
     const flaw = flawOf(table, column, values, completed);
     if (flaw) warnings.push(`The column ${printable(column)} is ignored: ${flaw}.`);
     else described.set(column, values);
+    if (!flaw && !table.holdsNumbers(column) && looksLikeAmounts(values)) {
+      warnings.push(
+        `The column ${printable(column)} is read as names, since not every cell is a bare number. Remove any units.`,
+      );
+    }
   }
 
   const times = timesIn(table, dateColumns[0], warnings);

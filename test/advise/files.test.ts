@@ -53,6 +53,10 @@ describe("a history", () => {
     expect(warnings[0]).toMatch(message);
   });
 
+  it("warns when units turn amounts into names", () => {
+    expect(historyOf(withColumn("size", (_, at) => `${at % 3} GB`)).warnings[0]).toMatch(/size is read as names/);
+  });
+
   it("is put in order by a column of dates", () => {
     const { runs, newestMs } = historyOf(withColumn("when", (_, at) => new Date(1e12 - at * 1e6).toISOString()));
     expect(runs.map(({ seconds }) => seconds)).toEqual(
