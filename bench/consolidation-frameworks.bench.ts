@@ -4,8 +4,8 @@ import type { Benchmark } from "./support/benchmark.js";
 import { fleetWords, timedSimulation } from "./support/simulations.js";
 
 const HOSTS: number = 10_000;
-/** These take apart what the hybrid gains from its hosts' alarms and what it gains from its shape. */
-const VARIANTS: string[] = ["hybrid --no-alarms", "hierarchical --alarms", "central --alarms"];
+/** Two take apart what the hybrid gains from alarms and from its shape. The last uses the decentralized one's energy. */
+const VARIANTS: string[] = ["hybrid --no-alarms", "central --alarms", "hybrid --parameter 6"];
 
 export const benchmark: Benchmark = {
   about: "The four frameworks running the learner on 10,000 hosts, on generated load or on a trace if given one",

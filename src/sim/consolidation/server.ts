@@ -93,6 +93,7 @@ export class Server {
     for (const vm of guests) {
       vm.demand = vm.mipsAt(progress);
       vm.movable = vm.migrations === 0;
+      // An alarm's reading replaces the period's, so that the peak stays in the history.
       if (vm.history.length > 0) vm.history[0] = vm.demand;
     }
     if (beginsPeriod) this.view.reportNextPeriod(guests, leavingMemory);
