@@ -1,6 +1,5 @@
 import type { JobHost } from "../host/job-host.js";
 import type { Explanation, Job } from "../model/job.js";
-import { plural } from "../model/text.js";
 import { formatDuration, formatPercent } from "../model/units.js";
 import type { JobRecord } from "../store/records.js";
 import { type Caller, mayControl } from "./identity.js";
@@ -124,6 +123,7 @@ export class Views {
     const running = [...runner.placed.values()].filter((job) => job.state === "running");
     const userCount = new Set(running.map((job) => job.submission.user)).size;
     const ownCount = running.filter((job) => job.submission.user === user).length;
+    const standing = userCount === 1 ? "is the only user running" : `is one of ${userCount} users running`;
     const resources = Object.keys({ ...wanted, ...measured }).map((resource) => {
       const outside = sharing.latest?.resources[resource]?.outside ?? 0;
       const figures = [
@@ -135,8 +135,8 @@ export class Views {
     });
     return [
       ...resources,
-      `Under ${sharing.policy.name}, ${user} (weight ${users.settingsOf(user).weight}) is one of ${plural(userCount, "user")} running, ` +
-        `and this job (weight ${weight}) is one of their ${plural(ownCount, "job")}.`,
+      `Under ${sharing.policy.name}, ${user} (weight ${users.settingsOf(user).weight}) ${standing}, ` +
+        `and this job (weight ${weight}) ${ownCount === 1 ? "is their only one" : `is one of their ${ownCount}`}.`,
       ...(rate === null
         ? []
         : [

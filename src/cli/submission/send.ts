@@ -25,7 +25,7 @@ export async function printDryRun(client: Client, jobs: JobRequest[], options: {
 function describeOutcome({ name, arrayIndex, startsNow, node, gpuUuids, preempts, reason }: DryRun): string {
   const job = printable(arrayIndex === null ? name : `${name}[${arrayIndex}]`);
   if (preempts.length > 0) return `${job} would start after preempting ${preempts.join(", ")}.`;
-  if (!startsNow) return `${job} would wait: ${reason}`;
+  if (!startsNow) return `${job} would not start yet. ${reason}`;
   return `${job} would start now on ${node}${gpuUuids.length > 0 ? `, with ${gpuUuids.join(", ")}` : ""}.`;
 }
 
