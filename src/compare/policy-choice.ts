@@ -5,6 +5,9 @@ import { InputError } from "../model/errors.js";
 import { quoted } from "../model/text.js";
 import { isPolicyModule, loadPolicyModule } from "./policy-module.js";
 
+/** An experiment can wait for a slow policy, where a daemon cannot. */
+const LONGEST_DECISION_MS = 60_000;
+
 /** The policies to compare, by name or by a module's path. */
 export async function choosePolicies(choices: readonly string[], options: PolicyOptions): Promise<PolicyFactory[]> {
   if (choices.length === 0) throw new InputError(`--policies is empty. Use some of: ${POLICY_NAMES.join(", ")}.`);
@@ -21,9 +24,10 @@ export async function choosePolicies(choices: readonly string[], options: Policy
 async function factoryOf(choice: string): Promise<PolicyFactory> {
   // A daemon carries on with FEA after a fault, but figures got that way would be credited to the wrong policy.
   if (isPolicyModule(choice)) {
-    return loadPolicyModule(choice, (message) => {
+    const refuse = (message: string): never => {
       throw new InputError(message);
-    });
+    };
+    return loadPolicyModule(choice, refuse, LONGEST_DECISION_MS);
   }
   const name = choice.toLowerCase();
   if (isPolicyName(name)) return (options) => createPolicy(name, options);

@@ -20,35 +20,49 @@ export function isPolicyModule(nameOrPath: string): boolean {
 }
 
 /**
- * Loads a researcher's policy. Whenever it later throws or answers nonsense, `onFault` gets a sentence that says so,
- * and FEA decides that step.
+ * Loads a researcher's policy. Whenever it later throws, overruns or answers nonsense, `onFault` gets a sentence that
+ * says so, and FEA decides that step.
  */
-export async function loadPolicyModule(path: string, onFault: (message: string) => void): Promise<PolicyFactory> {
+export async function loadPolicyModule(
+  path: string,
+  onFault: (message: string) => void,
+  limitMs: number = LONGEST_DECISION_MS,
+): Promise<PolicyFactory> {
   const create = await defaultExportOf(path);
   return (options) => {
     const policy = instanceOf(create, options, path);
     const fault = (message: string): void => onFault(`The policy in ${quoted(path)} failed: ${message}`);
-    return { name: policy.name, options, decide: guarded(timeLimited(policy), createPolicy("fea", options), fault) };
+    return {
+      name: policy.name,
+      options,
+      decide: guarded(timeLimited(policy, limitMs), createPolicy("fea", options), fault),
+    };
   };
 }
 
 /** Running a script is the one way to interrupt a loop that never ends. It is no sandbox. */
-function timeLimited(policy: CustomPolicy): CustomPolicy {
+function timeLimited(policy: CustomPolicy, limitMs: number): CustomPolicy {
   const context = createContext();
   const script = new Script("decide()");
+  let overran = false;
   let restsUntilSeconds = -Infinity;
   return {
     name: policy.name,
     decide(snapshot): PolicyPlan {
-      const { atSeconds } = snapshot;
+      const tooSlow = (): Error => new Error(`decide took more than ${limitMs} ms.`);
+      if (snapshot.atSeconds < restsUntilSeconds) throw tooSlow();
       context.decide = (): PolicyPlan => policy.decide(snapshot);
       try {
-        if (atSeconds >= restsUntilSeconds) return script.runInContext(context, { timeout: LONGEST_DECISION_MS });
+        const plan = script.runInContext(context, { timeout: limitMs });
+        overran = false;
+        return plan;
       } catch (error) {
         if (codeOf(error) !== "ERR_SCRIPT_EXECUTION_TIMEOUT") throw error;
-        restsUntilSeconds = atSeconds + REST_SECONDS;
+        // Once may be an overloaded machine's fault.
+        if (overran) restsUntilSeconds = snapshot.atSeconds + REST_SECONDS;
+        overran = true;
+        throw tooSlow();
       }
-      throw new Error(`decide took more than ${LONGEST_DECISION_MS} ms.`);
     },
   };
 }

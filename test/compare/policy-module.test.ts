@@ -23,9 +23,9 @@ const deciding = (body: string) =>
   moduleOf(`export default () => ({ name: "mine", decide({ jobs, capacity }) { ${body} } });`);
 const ordering = (order: string) => `return new Map(jobs.map((job) => [job.id, ${order}]));`;
 
-async function rigWith(path: string) {
+async function rigWith(path: string, limitMs = 60_000) {
   const faults: string[] = [];
-  const create = await loadPolicyModule(path, (message) => faults.push(message));
+  const create = await loadPolicyModule(path, (message) => faults.push(message), limitMs);
   return { faults, rig: new Rig(create(DEFAULT_POLICY_OPTIONS)).add("wide", hog()).add("narrow", hog(2)) };
 }
 
@@ -61,10 +61,10 @@ describe("a policy module", () => {
   });
 
   test("one that never returns is interrupted, and then rested", async () => {
-    const { rig, faults } = await rigWith(deciding("globalThis.hangs = (globalThis.hangs ?? 0) + 1; for (;;);"));
+    const { rig, faults } = await rigWith(deciding("globalThis.hangs = (globalThis.hangs ?? 0) + 1; for (;;);"), 500);
     expectNear(rig.run(2).measure(3).narrow!.cores, 2);
-    expect(faults[0]).toContain("took more than 1000 ms");
-    expect(globalThis).toHaveProperty("hangs", 1);
+    expect(faults[0]).toContain("took more than 500 ms");
+    expect(globalThis).toHaveProperty("hangs", 2);
   });
 
   test("in a comparison a fault stops the run, so that FEA's figures are not credited to it", async () => {
