@@ -53,7 +53,7 @@ export class Client {
     const status = response.statusCode ?? 500;
     if (status < 400) return response;
     const { error } = (await this.readJson(response)) as { error: string };
-    throw status === 400 || status === 413 ? new InputError(error) : new RefusedError(error);
+    throw [400, 413, 429].includes(status) ? new InputError(error) : new RefusedError(error);
   }
 
   connectionError(error: unknown): Error {

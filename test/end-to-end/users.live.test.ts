@@ -1,6 +1,9 @@
+import { once } from "node:events";
 import { existsSync, mkdirSync, statSync, symlinkSync } from "node:fs";
+import { connect } from "node:net";
 import { join } from "node:path";
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
+import { RATIONS } from "../../src/daemon/api/rationing.js";
 import { cliForOtherUsers } from "../support/installed-copy.js";
 import { Lab, until } from "../support/lab.js";
 import { need } from "../support/tools.js";
@@ -54,6 +57,21 @@ describe.concurrent("a multi-user daemon", () => {
     await until(() => lab.read("own.txt"));
     expect(statSync(join(lab.work, "own.txt")).uid).toBe(first.uid);
   });
+});
+
+test("one user's flood of connections is refused, and leaves the others served", async () => {
+  const sockets = [];
+  try {
+    while (sockets.length < RATIONS.connections) {
+      sockets.push(connect(lab.api.home.socket));
+      await once(sockets.at(-1), "connect");
+    }
+    expect(await lab.cli(["ps"])).toMatchObject({ status: 2, stderr: expect.stringContaining("4,096 connections") });
+    await lab.ok(["ps"], first);
+  } finally {
+    for (const socket of sockets) socket.destroy();
+  }
+  await until(async () => (await lab.cli(["ps"])).status === 0);
 });
 
 test("clients start no personal daemon while the shared one is down", async () => {

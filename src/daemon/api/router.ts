@@ -14,6 +14,7 @@ import { MONITOR_ROUTES } from "../monitor/routes.js";
 import type { Services } from "../services.js";
 import { JOB_ROUTES } from "./job-routes.js";
 import { LAB_ROUTES } from "./lab-routes.js";
+import { TooManyError } from "./rationing.js";
 import type { Route } from "./route.js";
 
 export const API_ROOT: string = "/api/v1";
@@ -87,6 +88,7 @@ function authorizedCaller(route: Route, transport: Transport, request: Request):
 }
 
 export function describeError(error: unknown): [status: number, message: string] {
+  if (error instanceof TooManyError) return [429, error.message];
   if (error instanceof InputError) return [400, error.message];
   if (error instanceof UnauthenticatedError) return [401, error.message];
   if (error instanceof ForbiddenError) return [403, error.message];
