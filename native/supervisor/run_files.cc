@@ -1,7 +1,5 @@
 #include "supervisor/run_files.h"
 
-#include <sys/stat.h>
-
 #include <cstdio>
 
 #include "common/descriptors.h"
@@ -15,8 +13,6 @@ constexpr char kStartDraft[] = "start.draft";
 constexpr char kExitFile[] = "exit.json";
 constexpr char kExitDraft[] = "exit.draft";
 constexpr size_t kReservedBytes = 4096;
-
-Fd Create(const char* name) { return Fd(openat(kRunDirectoryFd, name, O_WRONLY | O_CREAT | O_CLOEXEC, 0600)); }
 
 std::string Quoted(const std::string& text) {
   std::string json = "\"";
@@ -49,22 +45,19 @@ bool ClaimRun(const Launch& launch) {
       Record(Field("pid", getpid()) + Field("supervisorPid", getppid()) + Field("bootId", Quoted(launch.boot_id)) +
              Field("cgroupPath", Quoted(launch.cgroup_path)) + Field("cgroupVersion", launch.cgroup_version) +
              Field("watchedMemoryBytes", launch.watched_memory_bytes));
-  const Fd draft = Create(kStartDraft);
-  if (!draft || WriteAll(draft.get(), record) != record.size()) return false;
-  if (linkat(kRunDirectoryFd, kStartDraft, kRunDirectoryFd, kStartFile, 0) != 0) return false;
-  unlinkat(kRunDirectoryFd, kStartDraft, 0);
-  return true;
+  const Fd draft(openat(kRunDirectoryFd, kStartDraft, O_WRONLY | O_CLOEXEC));
+  return draft && WriteAll(draft.get(), record) == record.size() &&
+         renameat(kRunDirectoryFd, kStartDraft, kRunDirectoryFd, kStartFile) == 0;
 }
 
-bool RunIsClaimed() {
-  struct stat status;
-  return fstatat(kRunDirectoryFd, kStartFile, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(status.st_mode);
-}
+bool RunIsClaimed() { return faccessat(kRunDirectoryFd, kStartFile, F_OK, 0) == 0; }
 
-ExitFile::ExitFile() : draft_(Create(kExitDraft)) { WriteAll(draft_.get(), std::string(kReservedBytes, ' ')); }
+bool ExitFile::Reserve() {
+  draft_ = Fd(openat(kRunDirectoryFd, kExitDraft, O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+  return draft_ && WriteAll(draft_.get(), std::string(kReservedBytes, ' ')) == kReservedBytes;
+}
 
 bool ExitFile::Write(const std::string& record) {
-  if (!draft_) draft_ = Create(kExitDraft);
   // The spaces after the record stay: JSON allows them, and truncating costs a flush on some filesystems.
   return pwrite(draft_.get(), record.data(), record.size(), 0) == static_cast<ssize_t>(record.size()) &&
          renameat(kRunDirectoryFd, kExitDraft, kRunDirectoryFd, kExitFile) == 0;

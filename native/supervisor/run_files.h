@@ -21,15 +21,15 @@ struct Exit {
 // One line of JSON.
 std::string ExitRecord(const Exit& exit);
 
-// Records that the run begins, in the calling process. It fails if a later daemon has given the run up, and that
-// one atomic step is what keeps a job from running twice.
+// Records that the run begins, in the calling process, by renaming a draft that the daemon made. It fails if a later
+// daemon has given the run up by removing the draft, and that one atomic step is what keeps a job from running twice.
 bool ClaimRun(const Launch& launch);
 bool RunIsClaimed();
 
-// Takes its disk space when it is made, so that a job which fills the disk keeps its exit status.
 class ExitFile {
  public:
-  ExitFile();
+  // Takes its disk space before the job starts, so that a job which fills the disk keeps its exit status.
+  bool Reserve();
   bool Write(const std::string& record);
 
  private:

@@ -62,6 +62,10 @@ void Supervisor::Run() {
 }
 
 bool Supervisor::Start() {
+  if (!exit_file_.Reserve()) {
+    exit_.failure = std::string("Cannot write to Fairwarp's state folder: ") + strerror(errno) + ".";
+    return false;
+  }
   // With nobody to tell the streams apart for, one pipe keeps their order.
   const Fd stdout_pipe = stdout_.OpenPipe();
   const Fd stderr_pipe = launch_.attached ? stderr_.OpenPipe() : Fd(fcntl(stdout_pipe.get(), F_DUPFD_CLOEXEC, 0));

@@ -20,6 +20,7 @@ export class JobTable extends EventEmitter<JobEvents> {
   private readonly activeCounts: Map<string, number> = new Map();
   /** Changes that a full disk has kept out of the store so far. */
   private readonly unsaved: Map<string, JobRecord> = new Map();
+  private lastFlushFailed: boolean = false;
 
   constructor(
     private readonly store: JobStore,
@@ -77,11 +78,12 @@ export class JobTable extends EventEmitter<JobEvents> {
     try {
       this.ledger.commitWith(() => this.store.write([...this.unsaved.values(), ...alsoJobs]));
       this.unsaved.clear();
-      return true;
+      this.lastFlushFailed = false;
     } catch (error) {
-      this.log.error({ err: error }, "cannot write to the database; no job starts until it can be written");
-      return false;
+      if (!this.lastFlushFailed) this.log.error({ err: error }, "cannot write to the database, so no job starts");
+      this.lastFlushFailed = true;
     }
+    return !this.lastFlushFailed;
   }
 
   /** Whether a job, or any task of an array, has yet to end. */

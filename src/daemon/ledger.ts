@@ -11,7 +11,10 @@ export class Ledger {
   private readonly commit: (writeJobs: () => void) => void;
   private readonly pending: Map<string, UsageAmounts> = new Map();
 
-  constructor(database: Database, users: Users) {
+  constructor(
+    database: Database,
+    private readonly users: Users,
+  ) {
     this.store = new UsageStore(database);
     this.commit = database.transaction((writeJobs: () => void) => {
       const nowMs = Date.now();
@@ -39,7 +42,12 @@ export class Ledger {
 
   /** One transaction for the charges and the jobs that record them, so that a crash charges nothing twice. */
   commitWith(writeJobs: () => void): void {
-    this.commit(writeJobs);
+    try {
+      this.commit(writeJobs);
+    } catch (error) {
+      this.users.forgetUncommitted();
+      throw error;
+    }
     this.pending.clear();
   }
 

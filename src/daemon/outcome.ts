@@ -5,6 +5,14 @@ import type { JobRecord, Run } from "../store/records.js";
 
 export const START_FAILURE: string = "It could not be started";
 
+/** As the C library and Node word them. Node 20 has no name for a quota's error. */
+const SHORTAGE = /no space left|quota exceeded|error -122|file too large|too many open files|temporarily unavailable/i;
+
+/** Whether a start failed for want of disk, descriptors or processes, which is no fault of the job's and may pass. */
+export function isShortage(failure: string | null): boolean {
+  return SHORTAGE.test(failure ?? "");
+}
+
 export interface Outcome {
   /** "queued" when the job is to run again. */
   state: JobState;

@@ -14,12 +14,19 @@ import type { Config } from "./config.js";
 import type { JobTable } from "./job-table.js";
 import { hookRequest, prepareLaunch } from "./launch.js";
 import type { Ledger } from "./ledger.js";
-import { markCancelled, outcomeOf, START_FAILURE } from "./outcome.js";
+import { isShortage, markCancelled, outcomeOf, START_FAILURE } from "./outcome.js";
 
 /** The shell's status for a command that was found but could not be run. */
 const CANNOT_START = 126;
 /** A job needs a moment to set up its handler, or the warning would kill it. */
 const EARLIEST_WARNING_SECONDS = 0.5;
+/** After a start has met a shortage, the next waits this long. */
+const SHORTAGE_WAIT_MS = 1000;
+
+/** Unlike `performance.now`, it means the same to the next daemon. */
+function uptimeMs(): number {
+  return Number(process.hrtime.bigint() / 1000n) / 1000;
+}
 
 export type RunningJob = JobRecord & { run: Run };
 
@@ -38,18 +45,25 @@ export class Runner {
   /** The jobs that have processes, paused ones included. */
   readonly placed: Map<string, RunningJob> = new Map();
   readonly attachments: Map<string, Attachment> = new Map();
+  /** Why the last start had to be put off, if it had. */
+  obstacle: string | null = null;
+  private nextStartAtUptimeMs: number = 0;
+  /** Until a run's end is in the store, its folder holds the only copy of the exit status. */
+  private readonly spentFolders: Set<string> = new Set();
 
   constructor(private readonly parts: RunnerParts) {}
 
-  /** Returns false if the start could not be recorded, in which case nothing was started. */
+  /** Returns false if nothing can be started just now. */
   start(job: JobRecord, gpuUuids: string[]): boolean {
     const { config, home, host, jobs, store } = this.parts;
+    if (uptimeMs() < this.nextStartAtUptimeMs) return false;
     const queued = { ...job };
     const nowMs = Date.now();
     const run: Run = {
       cpuSeconds: 0,
       gpuSeconds: 0,
       accountedAtMs: nowMs,
+      accountedAtUptimeMs: uptimeMs(),
       warned: false,
       interruptedBy: null,
       pausedByUser: false,
@@ -71,9 +85,11 @@ export class Runner {
     // Recorded before it is started: a crash in between then finds a run that never began, and not a job to run twice.
     if (!jobs.flush([job])) {
       Object.assign(job, queued);
+      this.obstacle = "No job can start until the database can be written. The disk may be full.";
       return false;
     }
 
+    this.obstacle = null;
     this.placed.set(job.id, running);
     try {
       const launch = prepareLaunch(job, store.launchOf(job.submission)!, home, config);
@@ -81,6 +97,10 @@ export class Runner {
       if (streams) this.attachments.get(job.id)?.joinRun(streams);
       jobs.emit("changed", job);
     } catch (error) {
+      if (isShortage(messageOf(error))) {
+        this.putOff(running, messageOf(error));
+        return false;
+      }
       job.exitCode = CANNOT_START;
       this.settle(job, "failed", `${START_FAILURE}: ${messageOf(error)}`, Date.now());
     }
@@ -94,26 +114,23 @@ export class Runner {
     this.parts.jobs.emit("changed", job);
   }
 
-  onEnded(id: string, { exit, usage, gpu }: RunOutcome): void {
+  onEnded(id: string, outcome: RunOutcome): void {
     const job = this.placed.get(id);
     if (!job) return;
-    const sinceAccountedSeconds = Math.max(0, exit.endedAtMs - job.run.accountedAtMs) / 1000;
-    this.account(job, usage, sinceAccountedSeconds);
-    const { state, reason, usesRetry } = outcomeOf(job, job.run, exit);
-    job.gpu = gpu.meter === "unused" ? null : gpu;
-    job.exitCode = state === "queued" ? null : exit.exitCode;
-    if (state === "queued") job.restarts++;
-    if (usesRetry) job.retriesUsed++;
-    this.settle(job, state, reason, exit.endedAtMs);
+    const { unstarted, failure, exitCode } = outcome.exit;
+    if (unstarted && isShortage(failure)) this.putOff(job, failure!);
+    else if (unstarted && exitCode === null) this.withdraw(job);
+    else this.conclude(job, outcome);
   }
 
   /** Charges what each job has used since the last call, and holds it to its time limit. */
-  advance(elapsedSeconds: number): void {
+  advance(): void {
+    const { host, jobs } = this.parts;
+    if (!jobs.isWritable) jobs.flush();
+    this.removeSpentFolders();
     for (const job of this.placed.values()) {
-      const usage = this.parts.host.usageOf(job.id);
-      const sinceStartSeconds = (Date.now() - job.startedAtMs!) / 1000;
-      const isNew = job.run.accountedAtMs === job.startedAtMs && sinceStartSeconds >= 0;
-      if (usage) this.account(job, usage, isNew ? Math.min(elapsedSeconds, sinceStartSeconds) : elapsedSeconds);
+      const usage = host.usageOf(job.id);
+      if (usage) this.account(job, usage, uptimeMs());
       this.holdToTimeLimit(job);
     }
   }
@@ -170,10 +187,14 @@ export class Runner {
       if (job.state === "queued" && job.submission.attached)
         this.cancel([job], "The daemon restarted, and its `run` client was lost.");
     }
-    if (!jobs.flush()) return;
     const inUse = new Set([...this.placed.values()].map((job) => home.runDirectory(job)));
-    for (const name of readdirSync(home.runs))
-      if (!inUse.has(join(home.runs, name))) this.remove(join(home.runs, name));
+    for (const folder of readdirSync(home.runs).map((name) => join(home.runs, name))) {
+      if (!inUse.has(folder)) this.spentFolders.add(folder);
+    }
+    // A power cut can undo the record of a start, and leave the folder that the job's next run would make.
+    for (const job of jobs.unfinished()) {
+      while (this.spentFolders.has(home.runDirectory({ id: job.id, attempts: job.attempts + 1 }))) job.attempts++;
+    }
   }
 
   private adopt(job: RunningJob): void {
@@ -183,36 +204,62 @@ export class Runner {
     if (adoption.state === "ended") {
       this.onEnded(job.id, adoption);
     } else if (adoption.state === "unstarted") {
-      const { ending } = job.run;
-      job.startedAtMs = null;
-      this.settle(job, ending?.outcome === "cancelled" ? "cancelled" : "queued", ending?.reason ?? null, Date.now());
+      this.withdraw(job);
     } else {
       job.pid = adoption.pid;
-      this.account(job, null, Math.max(0, Date.now() - job.run.accountedAtMs) / 1000);
+      this.account(job, null, uptimeMs());
       if (job.state === "paused") host.processes.setPaused(job.id, true);
       // The earlier daemon may have died between recording the end and sending the signal.
       if (job.run.ending) host.processes.terminate(job.id, "SIGCONT", job.settings.graceSeconds);
     }
   }
 
+  private conclude(job: RunningJob, { exit, usage, gpu }: RunOutcome): void {
+    this.account(job, usage, uptimeMs() - Math.max(0, Date.now() - exit.endedAtMs));
+    const { state, reason, usesRetry } = outcomeOf(job, job.run, exit);
+    job.gpu = gpu.meter === "unused" ? null : gpu;
+    job.exitCode = state === "queued" ? null : exit.exitCode;
+    if (state === "queued") job.restarts++;
+    if (usesRetry) job.retriesUsed++;
+    this.settle(job, state, reason, exit.endedAtMs);
+  }
+
+  private putOff(job: RunningJob, failure: string): void {
+    this.parts.log.error({ jobId: job.id, failure }, "cannot start a job, which stays queued");
+    this.obstacle = "The machine is short of disk space, descriptors or processes. The daemon's log says which.";
+    this.nextStartAtUptimeMs = uptimeMs() + SHORTAGE_WAIT_MS;
+    this.withdraw(job);
+  }
+
+  /** Takes back a run that never began. */
+  private withdraw(job: RunningJob): void {
+    const { ending, pausedByUser } = job.run;
+    Object.assign(job, { startedAtMs: null, held: pausedByUser });
+    const cancelled = ending?.outcome === "cancelled";
+    this.settle(job, cancelled ? "cancelled" : "queued", cancelled ? ending.reason : null, Date.now());
+  }
+
   private settle(job: JobRecord, state: JobState, reason: string | null, atMs: number): void {
     const requeued = state === "queued";
     this.placed.delete(job.id);
-    Object.assign(job, { state, reason, run: null, endedAtMs: requeued ? null : atMs });
+    // The clock may have been set back meanwhile.
+    Object.assign(job, { state, reason, run: null, endedAtMs: requeued ? null : Math.max(atMs, job.startedAtMs ?? 0) });
     if (requeued) Object.assign(job, { pid: null, gpuUuids: [] });
     else this.detach(job);
-    // Until the end is in the store, the folder holds the only copy of the exit status.
-    if (this.parts.jobs.save(job)) this.remove(this.parts.home.runDirectory(job));
+    this.spentFolders.add(this.parts.home.runDirectory(job));
+    this.parts.jobs.save(job);
+    this.removeSpentFolders();
   }
 
-  private account(job: RunningJob, usage: JobUsage | null, elapsedSeconds: number): void {
+  private account(job: RunningJob, usage: JobUsage | null, untilUptimeMs: number): void {
     const { run, settings } = job;
     const cpuSeconds = Math.max(0, (usage?.cpuSeconds ?? 0) - run.cpuSeconds);
     const gpuSeconds = Math.max(0, (usage?.gpuSeconds ?? 0) - run.gpuSeconds);
-    const runSeconds = job.state === "running" ? elapsedSeconds : 0;
+    const runSeconds = job.state === "running" ? Math.max(0, untilUptimeMs - run.accountedAtUptimeMs) / 1000 : 0;
     run.cpuSeconds += cpuSeconds;
     run.gpuSeconds += gpuSeconds;
     run.accountedAtMs = Date.now();
+    run.accountedAtUptimeMs = untilUptimeMs;
     job.runSeconds += runSeconds;
     job.usage.cpuSeconds += cpuSeconds;
     job.usage.gpuSeconds += gpuSeconds;
@@ -261,9 +308,14 @@ export class Runner {
   }
 
   /** In the background, as it can take longer than a short job. The next daemon removes what this one leaves. */
-  private remove(directory: string): void {
-    rm(directory, { recursive: true, force: true }).catch((error: unknown) =>
-      this.parts.log.warn({ err: error }, "cannot remove a run's folder"),
-    );
+  private removeSpentFolders(): void {
+    if (!this.parts.jobs.isWritable) return;
+    for (const folder of this.spentFolders) {
+      // The supervisor of a run that was given up may still be writing there.
+      rm(folder, { recursive: true, force: true, maxRetries: 3 }).catch((error: unknown) =>
+        this.parts.log.warn({ err: error }, "cannot remove a run's folder"),
+      );
+    }
+    this.spentFolders.clear();
   }
 }

@@ -96,7 +96,7 @@ export function createServices(
     if (job.startedAtMs !== null && jobs.isHere(job)) sharing.request();
   });
   sharing.on("step", (_report, elapsedSeconds) => {
-    runner.advance(elapsedSeconds);
+    runner.advance();
     reservations.charge(ledger, elapsedSeconds, Date.now());
   });
 

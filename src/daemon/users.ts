@@ -14,7 +14,7 @@ const NEW_USER: UserRecord = { settings: DEFAULT_USER_SETTINGS, recentUseSeconds
 /** Each user's weight, limits and recent use. */
 export class Users {
   private readonly store: Documents<UserRecord>;
-  private readonly records: Map<string, UserRecord>;
+  private records: Map<string, UserRecord>;
   /** A pool's settings come before this machine's own. */
   pooledSettings: ReadonlyMap<string, UserSettings> = new Map();
   private elsewhere: Map<string, RecentUse[]> = new Map();
@@ -65,6 +65,11 @@ export class Users {
     const recentUseSeconds =
       this.decayed(this.recordOf(name), nowMs) + Math.max(cpuSeconds / cores, gpuSeconds / Math.max(1, gpus));
     this.write(name, { ...this.recordOf(name), recentUseSeconds, recentUseAtMs: nowMs });
+  }
+
+  /** After a transaction has failed, whose charges will be added again. */
+  forgetUncommitted(): void {
+    this.records = this.store.all();
   }
 
   forPlanner(nowMs: number): QueueUser[] {

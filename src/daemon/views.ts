@@ -97,7 +97,7 @@ export class Views {
     // The reason for a failed start quotes the command or a path.
     const own = !isOwn && job.reason?.startsWith(START_FAILURE) ? `${START_FAILURE}.` : job.reason;
     const waits = job.state === "queued" || job.run?.suspended;
-    const reasons = [own, waits ? this.parts.waitOf(job.id)?.reason : null];
+    const reasons = [own, waits ? (this.parts.waitOf(job.id)?.reason ?? this.parts.runner.obstacle) : null];
     return reasons.filter(Boolean).join(" ") || null;
   }
 

@@ -41,6 +41,8 @@ export interface ProcessExit {
   signal: string | null;
   /** Why the program could not be started, or why its status is unknown. */
   failure: string | null;
+  /** The run was given up before anything of the job's was touched, so another is safe. */
+  unstarted?: boolean;
   outOfMemory: boolean;
   endedAtMs: number;
   cpuSeconds: number;

@@ -42,6 +42,8 @@ export interface Run {
   cpuSeconds: number;
   gpuSeconds: number;
   accountedAtMs: number;
+  /** The same moment on the machine's monotonic clock, which a jump of the wall clock leaves alone. */
+  accountedAtUptimeMs: number;
   warned: boolean;
   /** The last signal passed on from the terminal of `run`. */
   interruptedBy: string | null;

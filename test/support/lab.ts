@@ -152,12 +152,16 @@ export class Lab {
     }
   }
 
-  /** Cancels every job, ends the daemon and removes the folders. */
-  async close(): Promise<void> {
+  /** Cancels every job and ends the daemon. */
+  async stop(): Promise<void> {
     const stop = (): Promise<{ pid: number }> => this.api.call("POST", "/stop", { cancel: true });
     // A daemon that was killed is brought back, as only it can end its jobs and remove their cgroups.
     const stopped = await stop().catch(() => this.served && this.restart().then(stop));
     if (stopped) await until(() => processState(stopped.pid) === null);
+  }
+
+  async close(): Promise<void> {
+    await this.stop();
     rmSync(this.root, { recursive: true, force: true });
   }
 }

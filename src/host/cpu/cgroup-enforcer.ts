@@ -13,6 +13,7 @@ export class CgroupEnforcer implements Enforcer {
   private readonly parent: Cgroup;
   private readonly groups = new Map<string, CpuGroup>();
   private parentReady = false;
+  private swept = false;
   private scale = 0;
   private startingWeight: number = DEFAULT_WEIGHT;
 
@@ -42,6 +43,8 @@ export class CgroupEnforcer implements Enforcer {
   }
 
   apply(jobs: readonly ControlledJob[], controls: ReadonlyMap<string, CpuControl>): void {
+    // By the first step, every job that is still running has been adopted.
+    if (!this.swept) this.sweep();
     const weights = this.kernelWeights(jobs, controls);
     jobs.forEach((job, index) => {
       const group = this.groups.get(job.id);
@@ -70,16 +73,20 @@ export class CgroupEnforcer implements Enforcer {
   }
 
   close(): void {
-    const inUse = new Set<string>();
     for (const group of this.groups.values()) {
       group.lift();
       group.close();
-      inUse.add(group.cgroup.path);
     }
+    this.sweep();
     this.groups.clear();
-    // A daemon that was killed between making a group and starting its job has left that group behind.
+  }
+
+  /** A daemon that was killed between making a group and starting its job has left that group behind. */
+  private sweep(): void {
+    const inUse = new Set([...this.groups.values()].map(({ cgroup }) => cgroup.path));
     for (const path of this.listGroups()) if (!inUse.has(path)) removeCgroup(path);
     removeCgroup(this.parent.path);
+    this.swept = true;
   }
 
   private listGroups(): string[] {

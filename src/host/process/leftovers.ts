@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { removeCgroup } from "../cpu/cpu-group.js";
@@ -11,23 +11,41 @@ const ROUND_MS = 20;
 
 /**
  * Kills what is left of a job whose supervisor was killed, and removes its cgroup. The first round is done before
- * this returns. A cgroup names every process; without one we have the job's process group and those last seen.
+ * this returns. A cgroup names every process. Without one we have the job's process group, the processes last seen,
+ * and those that still carry its environment.
  */
-export async function endLeftovers(start: RunStart, lastSeen: number[]): Promise<void> {
+export async function endLeftovers(runDirectory: string, start: RunStart, lastSeen: number[]): Promise<void> {
   if (start.bootId !== bootId()) return;
   const native = nativeSupervisors();
   const { cgroup } = start;
+  const remaining = (): number[] => (cgroup ? membersOf(cgroup.path) : carriersOf(runDirectory));
   // Session and group must both match, since either number may have been reused.
-  const known = [...lastSeen, ...native.groupMembers(start.supervisorPid, start.pid)];
+  const known = [...lastSeen, ...native.groupMembers(start.supervisorPid, start.pid), ...remaining()];
   killAll(known.flatMap((pid) => [pid, ...native.descendants(pid)]));
-  if (!cgroup) return;
 
-  for (let round = 0; round < ROUNDS && existsSync(cgroup.path); round++) {
-    killAll(membersOf(cgroup.path));
+  for (let round = 0; round < ROUNDS; round++) {
     await sleep(ROUND_MS);
-    removeCgroup(cgroup.path);
+    if (cgroup) removeCgroup(cgroup.path);
+    const left = remaining();
+    if (cgroup ? !existsSync(cgroup.path) : left.length === 0) break;
+    killAll(left);
   }
-  removeCgroup(dirname(cgroup.path));
+  if (cgroup) removeCgroup(dirname(cgroup.path));
+}
+
+/** The processes that were started with this run's own value of a variable that every job gets. */
+function carriersOf(runDirectory: string): number[] {
+  const mark = `FAIRWARP_PROGRESS=${runDirectory}/`;
+  return readdirSync("/proc")
+    .map(Number)
+    .filter((pid) => {
+      try {
+        return pid > 0 && pid !== process.pid && readFileSync(`/proc/${pid}/environ`).includes(mark);
+      } catch {
+        // It has gone, or is another user's.
+        return false;
+      }
+    });
 }
 
 function killAll(pids: number[]): void {

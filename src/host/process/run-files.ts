@@ -1,4 +1,4 @@
-import { readFileSync, symlinkSync } from "node:fs";
+import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { constants } from "node:os";
 import { join } from "node:path";
 import { codeOf, RefusedError } from "../../model/errors.js";
@@ -8,6 +8,7 @@ import type { ProcessExit } from "../processes.js";
 // native/supervisor/run_files.cc writes both files.
 const START_FILE = "start.json";
 const EXIT_FILE = "exit.json";
+const START_DRAFT = "start.draft";
 const VERSION = 1;
 
 export interface RunStart {
@@ -38,19 +39,15 @@ export function bootId(): string {
   return currentBootId;
 }
 
-/**
- * Makes sure that a run which has not begun never will, and returns whether that is so. The start file's name is
- * taken by a link that leads nowhere, which needs no disk space, and the supervisor's own claim on it then fails.
- */
+/** A run begins by renaming this draft to its start file, so it can begin once, and only while the draft is there. */
+export function permitStart(runDirectory: string): void {
+  writeFileSync(join(runDirectory, START_DRAFT), "", { mode: 0o600 });
+}
+
+/** Makes sure that a run which has not begun never will, and returns whether that is so. It needs no disk space. */
 export function revokeIfUnstarted(runDirectory: string): boolean {
-  const path = join(runDirectory, START_FILE);
-  try {
-    symlinkSync("revoked", path);
-    return true;
-  } catch (error) {
-    if (codeOf(error) !== "EEXIST" && codeOf(error) !== "ENOENT") throw error;
-    return readIfPresent(path) === null;
-  }
+  rmSync(join(runDirectory, START_DRAFT), { force: true });
+  return !existsSync(join(runDirectory, START_FILE));
 }
 
 export function readStart(runDirectory: string): RunStart | null {

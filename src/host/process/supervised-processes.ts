@@ -20,7 +20,7 @@ import { encodeLaunch, watchedMemoryBytes } from "./launch.js";
 import { endLeftovers } from "./leftovers.js";
 import { type Greeting, nativeSupervisors } from "./native.js";
 import { Run, type RunIdentity } from "./run.js";
-import { bootId, readExit, readStart, revokeIfUnstarted, unrecordedExit } from "./run-files.js";
+import { bootId, permitStart, readExit, readStart, revokeIfUnstarted, unrecordedExit } from "./run-files.js";
 import { attachedStreams, reapSoon, SupervisorLink } from "./supervisor-link.js";
 
 export interface ProcessParts {
@@ -63,6 +63,7 @@ export class SupervisedProcesses implements Processes {
     try {
       const placement = this.parts.enforcer.place(id, runDirectory, launch.memoryLimitBytes);
       const encoded = encodeLaunch(launch, placement);
+      permitStart(runDirectory);
       const spawned = nativeSupervisors().spawnSupervisor(
         SUPERVISOR,
         runDirectory,
@@ -78,8 +79,8 @@ export class SupervisedProcesses implements Processes {
       return launch.attached ? attachedStreams(spawned.streams) : null;
     } catch (error) {
       this.parts.enforcer.remove(id);
-      const exit = unrecordedExit(CANNOT_START_STATUS, `The job could not be started: ${messageOf(error)}.`);
-      setImmediate(() => this.emitEnded(id, exit));
+      const exit = unrecordedExit(CANNOT_START_STATUS, `${messageOf(error)}.`);
+      setImmediate(() => this.emitEnded(id, { ...exit, unstarted: true }));
       return null;
     }
   }
@@ -100,7 +101,7 @@ export class SupervisedProcesses implements Processes {
     }
     const exit = readExit(runDirectory);
     if (exit) return { state: "ended", exit };
-    if (start) void endLeftovers(start, []);
+    if (start) void endLeftovers(runDirectory, start, []);
     const failure = start?.bootId === bootId() ? SUPERVISOR_KILLED : MACHINE_RESTARTED;
     return { state: "ended", exit: unrecordedExit(null, failure) };
   }
@@ -203,11 +204,12 @@ export class SupervisedProcesses implements Processes {
 
   private finish(run: Run, recorded: ProcessExit | null): void {
     const { runDirectory } = run.identity;
-    const start = recorded || revokeIfUnstarted(runDirectory) ? null : readStart(runDirectory);
-    const cleanup = start && endLeftovers(start, this.parts.trees.pids(run.supervisorPid));
+    const unstarted = (recorded === null || recorded.failure !== null) && revokeIfUnstarted(runDirectory);
+    const start = recorded ? null : readStart(runDirectory);
+    const cleanup = start && endLeftovers(runDirectory, start, this.parts.trees.pids(run.supervisorPid));
     this.untrack(run);
 
-    const exit = recorded ?? unrecordedExit(null, SUPERVISOR_KILLED);
+    const exit = { ...(recorded ?? unrecordedExit(null, SUPERVISOR_KILLED)), unstarted };
     this.jobCpuSeconds += run.unsampledSeconds(exit.cpuSeconds);
     exit.cpuSeconds = Math.max(exit.cpuSeconds, run.counters.cpuSeconds);
     exit.peakMemoryBytes = Math.max(exit.peakMemoryBytes, run.peakMemoryBytes);

@@ -3,6 +3,7 @@ import { existsSync, readdirSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, vi } from "vitest";
+import { revokeIfUnstarted } from "../../../src/host/process/run-files.js";
 import { hasQuota, printedPids, type RigKind, startOf, stateOf } from "./rig.js";
 import { PATIENCE, testWith } from "./rig-test.js";
 
@@ -65,11 +66,17 @@ describe.each<RigKind>(["cgroup", "plain-v2", "signals"])("processes under %s", 
   });
 
   test.concurrent("a run that a later daemon found unstarted never begins", async ({ rig, expect }) => {
-    const job = rig.follow(rig.launchOf(["touch", "ran"]));
-    expect(rig.processes.adopt(job.id, job.launch.runDirectory)).toEqual({ state: "unstarted" });
-    rig.processes.start(job.launch);
-    expect(await job.ended).toMatchObject({ exitCode: 126 });
-    expect(existsSync(join(rig.home, "ran"))).toBe(false);
+    // Each adoption races with a supervisor that is just starting, so either may win.
+    const races = Array.from({ length: 10 }, (_, index) => {
+      const job = rig.start(["touch", `ran${index}`]);
+      return { job, revoked: revokeIfUnstarted(job.launch.runDirectory) };
+    });
+    for (const [index, { job, revoked }] of races.entries()) {
+      expect(await job.ended).toMatchObject({ exitCode: revoked ? 126 : 0, unstarted: revoked });
+      expect(existsSync(join(rig.home, `ran${index}`))).toBe(!revoked);
+    }
+    const { id, runDirectory } = rig.launchOf([]);
+    expect(rig.processes.adopt(id, runDirectory)).toEqual({ state: "unstarted" });
   });
 
   test.concurrent("kills a job that passes its memory limit, and spares one that does not", async ({ rig, expect }) => {
