@@ -1,0 +1,17 @@
+import { runChaos } from "../test/chaos/chaos.js";
+import type { Benchmark } from "./support/benchmark.js";
+
+const FULL_FORM = { seed: Number(process.env.TEST_SEED ?? 1), jobs: 2000, daemonKills: 200 };
+
+export const benchmark: Benchmark = {
+  about:
+    "real jobs while daemons and supervisors are killed, the disk fills, the clock jumps and channels are overwritten",
+  async run(record): Promise<void> {
+    const runs = (["auto", "signals"] as const).map((cpuControl) => runChaos({ ...FULL_FORM, cpuControl }));
+    for (const { mechanism, counts, violations } of await Promise.all(runs)) {
+      for (const [name, value] of Object.entries(counts)) record({ name: `${mechanism}, ${name}`, value, unit: "" });
+      for (const violation of violations) console.error(violation);
+      record({ name: `${mechanism}, broken promises`, value: violations.length, unit: "", atMost: 0 });
+    }
+  },
+};

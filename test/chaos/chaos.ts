@@ -1,0 +1,247 @@
+import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import { jobPath } from "../../src/cli/client.js";
+import { codeOf, NoDaemonError, RefusedError } from "../../src/model/errors.js";
+import type { Job } from "../../src/model/job.js";
+import { Random } from "../../src/model/random.js";
+import { DAY_SECONDS } from "../../src/model/units.js";
+import { Lab, processState, until } from "../support/lab.js";
+import { Clock, Disk } from "./faults.js";
+import { jobProcessesOf, leaksOf, supervisorsOf } from "./traces.js";
+import { judge, LEDGER, type PlannedJob, planJob } from "./workload.js";
+
+const SLOTS = 8;
+const LONGEST_LIFE_MS = 900;
+const MEAN_GAP_MS = 40;
+/** Twice what is promised, for a busy machine. */
+const FAIL_OPEN_MS = 4000;
+const STALL_MS = 30_000;
+
+export interface ChaosPlan {
+  seed: number;
+  jobs: number;
+  daemonKills: number;
+  cpuControl: "auto" | "signals";
+}
+
+export interface ChaosReport {
+  violations: string[];
+  mechanism: string;
+  counts: Record<"jobs" | "daemonKills" | "supervisorKills" | "fullDisks" | "clockJumps" | "pauses" | "lost", number>;
+}
+
+/** The seed fixes the jobs, the daemons' lifetimes and the order of faults. Where a fault lands among the processes is up to the kernel. */
+export async function runChaos(plan: ChaosPlan): Promise<ChaosReport> {
+  const chaos = new Chaos(plan);
+  try {
+    return await chaos.run();
+  } finally {
+    await chaos.close();
+  }
+}
+
+class Chaos {
+  private readonly lab: Lab = new Lab();
+  private readonly clock: Clock = new Clock(this.lab);
+  private readonly disk: Disk = new Disk(this.lab);
+  private readonly planned: PlannedJob[] = [];
+  private readonly unsupervised: Set<string> = new Set();
+  private readonly violations: string[] = [];
+  private readonly counts: ChaosReport["counts"] = {
+    jobs: 0,
+    daemonKills: 0,
+    supervisorKills: 0,
+    fullDisks: 0,
+    clockJumps: 0,
+    pauses: 0,
+    lost: 0,
+  };
+  private readonly random: Random;
+  private readonly deck: Generator<() => unknown, never>;
+  private startupMs: number = 0;
+  /** How many should have been acknowledged by the end of this daemon's life. */
+  private dueJobs: number = 0;
+
+  constructor(private readonly plan: ChaosPlan) {
+    this.random = new Random(plan.seed + 1);
+    this.deck = this.disturbances(this.random.fork());
+  }
+
+  async run(): Promise<ChaosReport> {
+    const { lab, counts, violations, plan } = this;
+    const beganMs = performance.now();
+    const random = new Random(plan.seed);
+    for (let life = 1; life <= plan.daemonKills; life++) {
+      this.dueJobs = Math.ceil((plan.jobs * life) / plan.daemonKills);
+      await this.live(random.fork());
+      await this.expect(() => this.stoppedProcesses(), FAIL_OPEN_MS);
+    }
+
+    this.disk.free();
+    await this.serve();
+    while (counts.jobs < plan.jobs) await this.submit(50);
+    await this.drain();
+    await this.expect(() => leaksOf(lab), STALL_MS);
+
+    const jobs = await this.history();
+    const elapsedSeconds = (performance.now() - beganMs) / 1000;
+    const evidence = { ledger: lab.read(LEDGER), jobs, unsupervised: this.unsupervised, elapsedSeconds };
+    violations.push(...judge(this.planned, evidence));
+    counts.lost = jobs.filter(({ state }) => state === "lost").length;
+    const { cpuControl } = await lab.api.get<{ cpuControl: string }>("/status");
+    return { violations, counts, mechanism: cpuControl };
+  }
+
+  async close(): Promise<void> {
+    try {
+      await this.disk.close();
+    } finally {
+      for (const { pid } of jobProcessesOf(this.lab)) kill(pid);
+    }
+  }
+
+  private async serve(): Promise<void> {
+    const beganMs = performance.now();
+    const flags = ["--cpu-control", this.plan.cpuControl, "--max-running", String(SLOTS)];
+    await this.lab.serve(flags, { env: this.clock.environment });
+    this.startupMs = performance.now() - beganMs;
+  }
+
+  /** One daemon, from its start to its death. */
+  private async live(random: Random): Promise<void> {
+    const [diesEarly, moment] = [random.chance(0.15) && this.startupMs > 0, random.next()];
+    const ready = this.serve().then(
+      () => true,
+      () => false,
+    );
+    const daemon = this.lab.daemon!;
+    const exited = once(daemon, "exit");
+    // Recovery comes at the end of a start, after the modules have loaded.
+    const doom = diesEarly
+      ? sleep(this.startupMs * (0.8 + 0.2 * moment))
+      : ready.then(() => sleep(LONGEST_LIFE_MS * moment));
+    void doom.then(() => daemon.kill("SIGKILL"));
+
+    for (let isUp = await ready; isUp && !daemon.killed && daemon.exitCode === null && !daemon.signalCode; ) {
+      try {
+        await this.deck.next().value();
+      } catch (error) {
+        isUp = !(error instanceof NoDaemonError);
+        if (isUp && !(error instanceof RefusedError)) throw error;
+      }
+      await sleep(random.exponential(MEAN_GAP_MS));
+    }
+    const [status, signal] = await exited;
+    if (signal !== "SIGKILL") this.violations.push(`A daemon ended with ${signal ?? status}: ${this.lab.daemonLog}`);
+    this.lab.daemonLog = "";
+    this.counts.daemonKills++;
+    if (random.chance(0.2)) this.killSupervisor();
+    if (random.chance(0.2)) this.jumpClock();
+  }
+
+  /** Dealt from a deck, so that even a short run meets every kind. */
+  private *disturbances(random: Random): Generator<() => unknown, never> {
+    const deck = [
+      () => this.killSupervisor(),
+      () => this.jumpClock(),
+      () => this.fillDisk(),
+      () => this.pause(),
+      ...Array.from({ length: 3 }, () => () => this.disk.free()),
+      ...Array.from({ length: 2 }, () => () => this.resumeAll()),
+      ...Array.from({ length: 6 }, () => () => this.submit(1 + this.random.below(12))),
+    ];
+    for (;;) yield* random.shuffled(deck);
+  }
+
+  private async submit(atMost: number): Promise<void> {
+    const count = Math.min(atMost, this.dueJobs - this.counts.jobs);
+    if (count === 0) return;
+    const numbers = Array.from({ length: count }, (_, at) => this.planned.length + at);
+    const batch = numbers.map((number) => planJob(`job${number}`, new Random(this.plan.seed * 2 ** 32 + number)));
+    this.planned.push(...batch);
+    const common = { cwd: this.lab.work, environment: { PATH: process.env.PATH } };
+    try {
+      await this.lab.api.call("POST", "/jobs", { jobs: batch.map(({ request }) => ({ ...common, ...request })) });
+    } catch (error) {
+      if (error instanceof RefusedError) for (const job of batch) job.answer = "refused";
+      throw error;
+    }
+    for (const job of batch) job.answer = "acknowledged";
+    this.counts.jobs += count;
+  }
+
+  private killSupervisor(): void {
+    const victim = this.random.pick(supervisorsOf(this.lab));
+    if (!victim) return;
+    this.unsupervised.add(victim.jobId);
+    kill(victim.pid);
+    this.counts.supervisorKills++;
+  }
+
+  private jumpClock(): void {
+    this.clock.shiftTo(this.random.pick([-1, 1]) * this.random.logBetween(60, 10 * DAY_SECONDS));
+    this.counts.clockJumps++;
+  }
+
+  private fillDisk(): void {
+    this.disk.fill();
+    this.counts.fullDisks++;
+  }
+
+  private async pause(): Promise<void> {
+    const job = this.random.pick(await this.lab.api.get<Job[]>("/jobs", { state: "running" }));
+    if (!job) return;
+    await this.lab.api.call("POST", jobPath(job.id, "pause"));
+    this.counts.pauses++;
+  }
+
+  /** A job that is paused just as it goes back to the queue is held there. */
+  private async resumeAll(): Promise<Job[]> {
+    const jobs = await this.lab.api.get<Job[]>("/jobs");
+    for (const { id } of jobs.filter(({ state, reason }) => state === "paused" || reason?.includes("held"))) {
+      await this.lab.api.call("POST", jobPath(id, "resume")).catch((error: unknown) => {
+        if (!(error instanceof RefusedError)) throw error;
+      });
+    }
+    return jobs;
+  }
+
+  private async drain(): Promise<void> {
+    for (let left = await this.resumeAll(); left.length > 0; ) {
+      const before = left;
+      const progress = async (): Promise<boolean> => {
+        await sleep(200);
+        left = await this.resumeAll();
+        return left.length < before.length;
+      };
+      if (await until(progress, STALL_MS).catch(() => false)) continue;
+      this.violations.push(...left.slice(0, SLOTS).map(({ name, state }) => `${name} stays ${state}`));
+      return;
+    }
+  }
+
+  private stoppedProcesses(): string[] {
+    // With the supervisor gone too, nobody is left to act until the next daemon ends the job.
+    return jobProcessesOf(this.lab)
+      .filter(({ pid, jobId }) => processState(pid) === "T" && !this.unsupervised.has(jobId))
+      .map(({ jobId }) => `${jobId} stays stopped with no daemon`);
+  }
+
+  /** Records the faults that `look` still finds when the time is up. */
+  private async expect(look: () => string[], timeoutMs: number): Promise<void> {
+    await until(() => look().length === 0, timeoutMs).catch(() => this.violations.push(...look()));
+  }
+
+  private async history(before?: string): Promise<Job[]> {
+    const page = await this.lab.api.get<Job[]>("/jobs", { all: true, before });
+    return page.length === 0 ? [] : [...(await this.history(page[0]!.id)), ...page];
+  }
+}
+
+function kill(pid: number): void {
+  try {
+    process.kill(pid, "SIGKILL");
+  } catch (error) {
+    if (codeOf(error) !== "ESRCH") throw error;
+  }
+}
