@@ -1,12 +1,11 @@
-import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import Sqlite from "better-sqlite3";
-import { WebSocket } from "ws";
 import { mean, quantile } from "../src/model/statistics.js";
 import { MIB } from "../src/model/units.js";
 import { Lab, until } from "../test/support/lab.js";
 import type { Benchmark } from "./support/benchmark.js";
 import { onTwoCores, ownCpuSeconds } from "./support/kernel-accounts.js";
+import { LeanViewer } from "./support/lean-viewer.js";
 
 const JOBS = 200;
 const HOGS = 2;
@@ -66,25 +65,23 @@ export const benchmark: Benchmark = {
   run: (record) =>
     onTwoCores(async () => {
       const lab = await new Lab().serve(["--max-running", String(JOBS)]);
-      const viewers: WebSocket[] = [];
+      const viewers: LeanViewer[] = [];
       try {
         await startJobs(lab);
         const unwatched = await observe(lab, UNWATCHED_SECONDS);
-        for (let count = 0; count < VIEWERS; count++) {
-          viewers.push(new WebSocket(`${lab.url}/api/v1/stream`, { skipUTF8Validation: true }));
-        }
-        await Promise.all(viewers.map((viewer) => once(viewer, "message")));
-        for (const viewer of viewers.slice(0, STALLED)) viewer.pause();
+        for (let count = 0; count < VIEWERS; count++) viewers.push(new LeanViewer(lab.url));
+        await until(() => viewers.every(({ messages }) => messages > 0));
+        for (const { socket } of viewers.slice(0, STALLED)) socket.pause();
         await sleep(1000);
 
         const [delaysMs, sizes]: [number[], number[]] = [[], []];
-        const note = (message: Buffer): void => {
-          const takenAt = /"takenAt":"([^"]+)"/.exec(message.toString("latin1", 0, 80))?.[1];
+        const note = (start: string, bytes: number): void => {
+          const takenAt = /"takenAt":"([^"]+)"/.exec(start)?.[1];
           // A snapshot here means that the viewer was skipped, which counts as late.
           delaysMs.push(takenAt ? Date.now() - Date.parse(takenAt) : 1000);
-          sizes.push(message.length);
+          sizes.push(bytes);
         };
-        for (const viewer of viewers.slice(STALLED)) viewer.on("message", note);
+        for (const viewer of viewers.slice(STALLED)) viewer.onMessage = note;
         const watched = await observe(lab, WATCHED_SECONDS);
 
         const expected = (VIEWERS - STALLED) * WATCHED_SECONDS;
@@ -102,7 +99,7 @@ export const benchmark: Benchmark = {
           record({ name: `${name}, the daemon's memory`, value: last("daemon_memory_bytes") / MIB, unit: "MiB" });
         }
       } finally {
-        for (const viewer of viewers) viewer.terminate();
+        for (const { socket } of viewers) socket.destroy();
         await lab.close();
       }
     }),

@@ -1,5 +1,6 @@
 import type { JobHost } from "../host/job-host.js";
 import type { Explanation, Job } from "../model/job.js";
+import type { JobRow } from "../model/overview.js";
 import { formatDuration, formatPercent } from "../model/units.js";
 import type { JobRecord } from "../store/records.js";
 import { type Caller, mayControl } from "./identity.js";
@@ -31,7 +32,7 @@ export class Views {
   constructor(private readonly parts: ViewParts) {}
 
   job(job: JobRecord, caller: Caller | null): Job {
-    const { host, runner, sharing, waitOf } = this.parts;
+    const { host, runner, sharing } = this.parts;
     const node = job.node ?? this.parts.node;
     const { submission, settings } = job;
     const isOwn = mayControl(caller, submission);
@@ -59,12 +60,8 @@ export class Views {
       dependency: submission.dependency,
       restarts: job.restarts,
       preemptions: job.preemptions,
-      submittedAt: timeOf(submission.submittedAtMs)!,
-      startedAt: timeOf(job.startedAtMs),
-      endedAt: timeOf(job.endedAtMs),
+      ...this.timesOf(job),
       runSeconds: job.runSeconds,
-      expectedStartAt: job.state === "queued" ? (waitOf(job.id)?.expectedStartAt ?? null) : null,
-      expectedEndAt: job.state === "running" ? this.expectedEndOf(job) : null,
       ...openSettings,
       gpuUuids: job.gpuUuids,
       rate: report?.rate ?? null,
@@ -72,6 +69,25 @@ export class Views {
       usage: now ? { ...job.usage, memoryBytes: now.memoryBytes, gpuMemoryBytes: now.gpuMemoryBytes } : job.usage,
       share: report ? shareOf(report, settings, sharing.policy.name) : null,
       gpu: gpu?.meter === "unused" && gpu.memoryLayer === null ? null : gpu,
+    };
+  }
+
+  /** What the monitor lists for every viewer each second, without the cost of a whole job. */
+  row(job: JobRecord): JobRow {
+    const { id, number, state, exitCode, submission } = job;
+    const { name, targetRate, timeLimitSeconds } = job.settings;
+    const { user } = submission;
+    return {
+      id,
+      number,
+      name,
+      user,
+      state,
+      reason: this.reasonOf(job, false),
+      exitCode,
+      targetRate,
+      timeLimitSeconds,
+      ...this.timesOf(job),
     };
   }
 
@@ -91,6 +107,18 @@ export class Views {
     }
     const plain = exitCode === null ? `It is ${state}.` : `It exited with ${exitCode}.`;
     return { id, state, kind: job.run?.ending ? "ending" : state, reason: reason ?? plain, details: [] };
+  }
+
+  private timesOf(
+    job: JobRecord,
+  ): Pick<Job, "submittedAt" | "startedAt" | "endedAt" | "expectedStartAt" | "expectedEndAt"> {
+    return {
+      submittedAt: timeOf(job.submission.submittedAtMs)!,
+      startedAt: timeOf(job.startedAtMs),
+      endedAt: timeOf(job.endedAtMs),
+      expectedStartAt: job.state === "queued" ? (this.parts.waitOf(job.id)?.expectedStartAt ?? null) : null,
+      expectedEndAt: job.state === "running" ? this.expectedEndOf(job) : null,
+    };
   }
 
   private reasonOf(job: JobRecord, isOwn: boolean): string | null {

@@ -11,8 +11,6 @@ export const JOB_ROW_FIELDS = [
   "state",
   "reason",
   "exitCode",
-  "priority",
-  "weight",
   "targetRate",
   "timeLimitSeconds",
   "submittedAt",

@@ -39,7 +39,8 @@ const LINK_WORDS: Record<Live["link"], string> = {
 
 function viewAt({ path, query }: Address, overview: Overview, nodes: NodeStatus[]): VNode {
   const props = { overview, query };
-  if (path.startsWith("/jobs/")) return <JobView key={path} id={path.slice("/jobs/".length)} {...props} />;
+  if (path.startsWith("/jobs/"))
+    return <JobView key={path} id={path.slice("/jobs/".length)} nodes={nodes} {...props} />;
   switch (path) {
     case "/":
       return <OverviewView {...props} />;

@@ -1,4 +1,4 @@
-import { JOB_ROW_FIELDS, type JobRow, type Overview } from "../../model/overview.js";
+import type { JobRow, Overview } from "../../model/overview.js";
 import type { JobRecord } from "../../store/records.js";
 import { nodeOf, statusOf, usersOf } from "../api/lab-routes.js";
 import type { Services } from "../services.js";
@@ -8,15 +8,13 @@ const MAX_QUEUED_ROWS = 300;
 /** So that one user's sweep does not hide everyone else's wait. */
 const MAX_QUEUED_ROWS_PER_USER = 50;
 
-function listedJobs({ jobs, recorder }: Services): JobRecord[] {
-  const started: JobRecord[] = [];
+/** In a pool, the queue is everyone's, but what runs elsewhere is for that machine's monitor to show. */
+function listedJobs({ jobs, runner, recorder }: Services): JobRecord[] {
+  const started = [...runner.placed.values()].slice(0, MAX_STARTED_ROWS);
   const queued: JobRecord[] = [];
   const queuedByUser = new Map<string, number>();
-  for (const job of jobs.active.values()) {
-    if (job.state !== "queued") {
-      if (started.length < MAX_STARTED_ROWS) started.push(job);
-      continue;
-    }
+  for (const job of jobs.unfinished()) {
+    if (job.state !== "queued" || runner.placed.has(job.id)) continue;
     const ahead = queuedByUser.get(job.submission.user) ?? 0;
     if (ahead >= MAX_QUEUED_ROWS_PER_USER || queued.length >= MAX_QUEUED_ROWS) continue;
     queuedByUser.set(job.submission.user, ahead + 1);
@@ -31,12 +29,8 @@ function toTheSecond(time: string | null): string | null {
 }
 
 function rowOf({ views }: Services, record: JobRecord): JobRow {
-  const job = views.job(record, null);
-  const row: Record<string, unknown> = {};
-  for (const field of JOB_ROW_FIELDS) row[field] = job[field];
-  row.expectedStartAt = toTheSecond(job.expectedStartAt);
-  row.expectedEndAt = toTheSecond(job.expectedEndAt);
-  return row as JobRow;
+  const row = views.row(record);
+  return { ...row, expectedStartAt: toTheSecond(row.expectedStartAt), expectedEndAt: toTheSecond(row.expectedEndAt) };
 }
 
 /** It holds only what a viewer may see, so one copy serves everyone. */

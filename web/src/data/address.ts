@@ -23,6 +23,11 @@ export function jobLink(id: string): string {
   return linkTo(`/jobs/${id}`);
 }
 
+/** A view of another machine's monitor. The address is that machine's word, so only a web address becomes a link. */
+export function monitorLink({ url }: { url: string }, view: string = ""): string | undefined {
+  return /^https?:\/\//.test(url) ? `${url}/${view}` : undefined;
+}
+
 /** This view with some of its settings changed. */
 export function linkWith(changes: Address["query"]): string {
   return linkTo(address.value.path, { ...address.value.query, ...changes });

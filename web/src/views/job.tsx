@@ -1,6 +1,7 @@
 import type { VNode } from "preact";
 import type { JobGpuDetail } from "../../../src/model/gpu.js";
 import { type Explanation, isActive, type Job } from "../../../src/model/job.js";
+import type { NodeStatus } from "../../../src/model/lab.js";
 import { resourceLabel } from "../../../src/model/overview.js";
 import { CPU, type ResourceId } from "../../../src/model/resources.js";
 import { plural, printable } from "../../../src/model/text.js";
@@ -8,7 +9,7 @@ import { formatDuration, formatSize } from "../../../src/model/units.js";
 import { Chart, FIGURE_SCALE, SHARE_SCALE, SIZE_SCALE } from "../charts/chart.js";
 import type { Scale } from "../charts/plot.js";
 import { colourOf, type Series } from "../charts/series.js";
-import { linkTo } from "../data/address.js";
+import { jobLink, linkTo, monitorLink } from "../data/address.js";
 import { useAnswer } from "../data/answers.js";
 import { jobPath } from "../data/api.js";
 import { type Range, rangeOf, useTimeline } from "../data/timeline.js";
@@ -23,7 +24,7 @@ const POLL_SECONDS = 1.5;
 const SMALL_SHARE_SCALE: Scale = { format: (share) => `${formatFigure(100 * share)}%` };
 const RATE_UNITS = { frames: "frames", progress: "units of progress", launches: "kernel launches" };
 
-export function JobView({ id, overview, query }: ViewProps & { id: string }): VNode {
+export function JobView({ id, nodes, overview, query }: ViewProps & { id: string; nodes: NodeStatus[] }): VNode {
   const why = useAnswer<Explanation>(jobPath(id, "why"), POLL_SECONDS);
   const answer = useAnswer<Job>(jobPath(id), POLL_SECONDS);
   const job = answer.value;
@@ -31,6 +32,7 @@ export function JobView({ id, overview, query }: ViewProps & { id: string }): VN
 
   const portion = overview.sample.jobs.find((running) => running.id === job.id);
   const colour = portion ? colourOf(portion) : "--accent";
+  const elsewhere = nodes.find(({ name }) => name === job.node && name !== overview.node.name);
   const refresh = (): void => {
     answer.refresh();
     why.refresh();
@@ -56,7 +58,13 @@ export function JobView({ id, overview, query }: ViewProps & { id: string }): VN
           <p key={at}>{formatSentence(line)}</p>
         ))}
       </section>
-      {job.startedAt && <JobCharts job={job} query={query} />}
+      {elsewhere ? (
+        <p>
+          <a href={monitorLink(elsewhere, jobLink(job.id))}>Its charts are on {printable(elsewhere.name)}'s monitor.</a>
+        </p>
+      ) : (
+        job.startedAt && <JobCharts job={job} query={query} />
+      )}
       <div class="grid halves">
         <Facts job={job} />
         {job.gpu && <Kernels gpu={job.gpu} colour={colour} />}

@@ -4,7 +4,7 @@ import { resourceLabel } from "../../../src/model/overview.js";
 import { sumOf } from "../../../src/model/statistics.js";
 import { plural, printable } from "../../../src/model/text.js";
 import { formatSize } from "../../../src/model/units.js";
-import { linkTo } from "../data/address.js";
+import { linkTo, monitorLink } from "../data/address.js";
 import { formatShare } from "../format.js";
 import { Card, Panel, ShareBar, Toolbar } from "../parts/basics.js";
 
@@ -41,9 +41,8 @@ export function PoolView({ nodes, here }: { nodes: NodeStatus[]; here: NodeStatu
 }
 
 function Machine({ node, isHere }: { node: NodeStatus; isHere: boolean }): VNode {
-  const { name, state, reason, url, running, maxRunning, group, lead, advice } = node;
-  // The address is another machine's word, so only a web address becomes a link.
-  const link = isHere ? linkTo("/") : /^https?:\/\//.test(url) && `${url}/`;
+  const { name, state, reason, running, maxRunning, group, lead, advice } = node;
+  const link = isHere ? linkTo("/") : monitorLink(node);
   const loads: Array<[label: string, share: number | null]> = [
     [`CPU, ${plural(node.cores, "core")}`, node.cpuUtilization],
     ...node.gpus.map(({ resource, utilization }): [string, number | null] => [resourceLabel(resource), utilization]),
