@@ -137,7 +137,7 @@ export function MemoryPanel({ node, timeline, by }: Props): VNode {
 
 export function EventsPanel({ timeline: { events } }: Pick<Props, "timeline">): VNode {
   return (
-    <Panel title="Events" detail="◆ policy changes and ▼ preemptions mark the charts">
+    <Panel title="Events" detail="on the charts: ◆ policy, ▼ preemption">
       {events.length === 0 ? (
         <Empty title="No events in this range" />
       ) : (

@@ -19,6 +19,7 @@ const GAP_SCALE: Scale = {
   steps: [4, 8],
   format: (height) => (10 ** (height - GAP_POWERS)).toExponential(0).replace("e+0", ""),
 };
+const COUNT_SCALE: Scale = { ...FIGURE_SCALE, steps: [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 5000] };
 
 const SCORE_SERIES: Series[] = [
   { key: "score", label: "Score", colour: "--accent", look: "area", figureOf: ({ score }) => score },
@@ -57,10 +58,10 @@ export function AllocatorView({ overview: { status, sample }, query }: ViewProps
         <RangePicker range={range} spans={LIVE_SPANS} />
       </Toolbar>
       <div class="grid">
-        <Panel title="Dominant shares" detail={`each ${by}'s largest share of any resource`}>
+        <Panel title="Dominant shares" detail={`of each ${by}'s most used resource`}>
           <Chart label="Dominant shares" timeline={timeline} series={dominantShares} scale={SHARE_SCALE} hasKey />
         </Panel>
-        <Panel title="Score" detail="fairness and efficiency in one figure">
+        <Panel title="Raw score" detail="fairness and efficiency in one figure">
           <Chart label="The score" timeline={timeline} series={SCORE_SERIES} scale={FIGURE_SCALE} hasKey />
         </Panel>
         <FairnessPanel timeline={timeline} />
@@ -91,7 +92,7 @@ export function AllocatorView({ overview: { status, sample }, query }: ViewProps
             label="Iterations"
             timeline={timeline}
             series={single("Iterations", ({ iterations }) => iterations)}
-            scale={FIGURE_SCALE}
+            scale={COUNT_SCALE}
           />
         </Panel>
       </div>

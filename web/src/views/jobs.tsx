@@ -10,7 +10,7 @@ import { colourOf } from "../charts/series.js";
 import { changeQuery, linkWith, withQuery } from "../data/address.js";
 import { useAnswer } from "../data/answers.js";
 import { nowMs } from "../data/timeline.js";
-import { formatFigure, formatSentence, formatShare } from "../format.js";
+import { formatFigure, formatSentence, formatShare, formatTime } from "../format.js";
 import { Choices, Empty, JobLink, Problem, ShareBar, ShareKey, StateBadge, Toolbar } from "../parts/basics.js";
 import type { ViewProps } from "./view.js";
 
@@ -68,8 +68,9 @@ function secondsOf({ state, submittedAt, startedAt, endedAt }: Row): number {
     : Math.max(0, Math.round(((endedAt ? Date.parse(endedAt) : nowMs()) - Date.parse(from)) / 1000));
 }
 
-function whyOf({ reason, portion }: Row): string {
-  return reason ? formatSentence(reason) : portion ? limitLabel(portion) : "";
+function whyOf({ reason, portion, endedAt }: Row): string {
+  const why = reason ? formatSentence(reason) : portion ? limitLabel(portion) : "";
+  return endedAt ? `Ended at ${formatTime(endedAt)}. ${why}` : why;
 }
 
 const COLUMNS: Column[] = [
@@ -123,7 +124,11 @@ export function JobsView({ overview, query }: ViewProps): VNode {
   const pastPath = withQuery("/jobs", { all: "true", user, before, limit: PAGE_SIZE });
   const past = useAnswer<JobRow[]>(show === "ended" ? pastPath : null, 5);
   const portions = new Map(overview.sample.jobs.map((job) => [job.id, job]));
-  const rows = (show === "ended" ? (past.value ?? []) : overview.jobs)
+  // A long queue can fill the newest page, so the jobs that have just ended are added to it.
+  const known = new Map(
+    [...(past.value ?? []), ...(before && show === "ended" ? [] : overview.jobs)].map((job) => [job.id, job]),
+  );
+  const rows = [...known.values()]
     .filter((job) => FILTERS[show]!(job) && job.user === (user ?? job.user))
     .filter(({ id, name, user, state }) =>
       `${id} ${name} ${user} ${state}`.toLowerCase().includes(find.trim().toLowerCase()),
@@ -222,7 +227,7 @@ function JobTable({ rows, columns, sort }: { rows: Row[]; columns: Column[]; sor
         </tr>
       </thead>
       <tbody>
-        {(chosen ? sorted(rows, chosen, isReversed) : rows.toReversed()).map((row) => (
+        {(chosen ? sorted(rows, chosen, isReversed) : rows.sort((a, b) => b.number - a.number)).map((row) => (
           <tr key={row.id}>
             {columns.map((column) => (
               <td key={column.title} class={classOf(column)}>
