@@ -1,5 +1,8 @@
 import { once } from "node:events";
 import { existsSync } from "node:fs";
+import { checkGpuQuickly } from "../check/check.js";
+import { findFramesHook } from "../host/frames.js";
+import { HOOK_NOT_BUILT } from "../host/gpu/environment.js";
 import type { Home } from "../host/home.js";
 import { packagePath, packageVersion } from "../host/install.js";
 import { isNetworkFilesystem } from "../host/system.js";
@@ -18,7 +21,6 @@ export interface Finding {
 
 const TEST_STATUS = 7;
 const TEST_LIMIT_SECONDS = 20;
-const REBUILD = `run "npm run install" in ${packagePath("")}`;
 
 /** Starts a daemon of its own, as the caller, and sees what that can do. */
 export async function examineMachine(home: Home): Promise<Finding[]> {
@@ -33,11 +35,8 @@ export async function examineMachine(home: Home): Promise<Finding[]> {
       await examineJobs(services),
       examineCpu(services),
       examineGpus(services),
-      built(
-        "frames",
-        "build-hooks/lib/libfairwarp-frames.so",
-        `Install CMake and the GL and Vulkan headers, then ${REBUILD}`,
-      ),
+      ...(await examineCudaHook(services)),
+      examineFrames(),
       built("monitor", "dist/web/index.html", `Run "npm run build" in ${packagePath("")}`),
       examineHome(home),
     ]);
@@ -71,6 +70,24 @@ function examineGpus({ host: { hooks } }: Services): Finding {
   if (gpus.length === 0) return { name: "gpu", state: "off", detail: `Fairwarp runs CPU-only. ${gpuProblem ?? ""}` };
   const found = `${gpus.map(({ name, memoryBytes }) => `${name} (${formatSize(memoryBytes)})`).join(", ")}.`;
   return { name: "gpu", state: gpuProblem ? "limited" : "ok", detail: `${found} ${gpuProblem ?? ""}`.trim() };
+}
+
+/** A fault here leaves jobs running, only with less control. */
+async function examineCudaHook({ host: { hooks } }: Services): Promise<Finding[]> {
+  if (hooks.gpus.length === 0 || hooks.gpuProblem === HOOK_NOT_BUILT) return [];
+  const outcomes = Object.entries(await checkGpuQuickly());
+  return outcomes.map(([name, { verdict, detail }]) => ({
+    name: `gpu-${name}`,
+    state: verdict === "passed" ? "ok" : "limited",
+    detail: verdict === "failed" ? `${detail} "fairwarp gpu-check" says more.` : detail,
+  }));
+}
+
+function examineFrames(): Finding {
+  const { problem, vulkanProblem } = findFramesHook();
+  if (problem) return { name: "frames", state: "off", detail: problem };
+  if (vulkanProblem) return { name: "frames", state: "limited", detail: vulkanProblem };
+  return { name: "frames", state: "ok", detail: "The hook is built for GLX, EGL and Vulkan." };
 }
 
 function built(name: string, path: string, remedy: string): Finding {

@@ -1,0 +1,67 @@
+// The check's jobs, whose sources are in native/tools. Each takes a mode and numbers, and prints lines of JSON:
+//
+//   hello                    {version}, if it can use the GPU at all
+//   work SECONDS             {units, atSeconds} as it goes, and last {launches} if it knows them
+//   graph SECONDS            the same through CUDA graphs, which it captures again and again (not JAX)
+//   memory UNDER OVER        {allocator, answers}: "granted", "refused" or an error, for UNDER, OVER and UNDER bytes
+//   profile                  {profiledKernels} from torch.profiler (PyTorch)
+//   threads SECONDS          as work, and {stalledSeconds} of a thread that launches nothing (driver)
+//   soak SECONDS             as work, with as many graph launches as it can make (driver)
+//   hoard SECONDS BYTES      holds memory (driver)
+//
+// After SECONDS the driver job also takes a kernel's length, the kernels in a unit and a pause between units.
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { packagePath } from "../host/install.js";
+import { RefusedError } from "../model/errors.js";
+
+export interface Program {
+  name: string;
+  command: string[];
+}
+
+export const DRIVER_JOB: Program = { name: "driver API", command: [packagePath("build-hooks/bin/fairwarp-gpu-probe")] };
+
+/** Those that this machine can run. */
+export interface Programs {
+  runtime?: Program;
+  torch?: Program;
+  jax?: Program;
+}
+
+/** How to get one of the optional programs, in commands that are run as jobs. */
+export interface Candidate extends Program {
+  key: keyof Programs;
+  build?: string[];
+}
+
+/** Where `gpu-check pack` puts the CUDA C++ job, since the other host may have no compiler. */
+export const PACKED_RUNTIME_JOB: string = "build-hooks/bin/fairwarp-runtime-job";
+
+export function requireDriverJob(): void {
+  if (existsSync(DRIVER_JOB.command[0]!)) return;
+  throw new RefusedError(
+    "The CUDA hook and the check's jobs have not been built. " +
+      `Install CMake and the CUDA toolkit with CUPTI, then run "npm run install" in ${packagePath("")}`,
+  );
+}
+
+export function compileRuntimeJob(output: string, architectures: "native" | "all-major"): string[] {
+  const roots = [process.env.CUDA_HOME, process.env.CUDA_PATH, "/usr/local/cuda", "/opt/cuda"];
+  const nvcc = roots.flatMap((root) => (root ? [join(root, "bin/nvcc")] : [])).find(existsSync) ?? "nvcc";
+  return [nvcc, "-O2", `-arch=${architectures}`, packagePath("native/tools/runtime_job.cu"), "-o", output];
+}
+
+export function candidates(python: string, scratchFolder: string): Candidate[] {
+  const packed = packagePath(PACKED_RUNTIME_JOB);
+  const built = join(scratchFolder, "runtime-job");
+  const runtime = existsSync(packed)
+    ? { command: [packed] }
+    : { command: [built], build: compileRuntimeJob(built, "native") };
+  const script = (name: string): string[] => [python, "-B", packagePath(`native/tools/${name}_job.py`)];
+  return [
+    { key: "runtime", name: "CUDA C++", ...runtime },
+    { key: "torch", name: "PyTorch", command: script("torch") },
+    { key: "jax", name: "JAX", command: script("jax") },
+  ];
+}

@@ -1,0 +1,183 @@
+import { appendFileSync, mkdirSync, mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { HostSample, JobControl } from "../control/host.js";
+import { ControlLoop, PERIOD_SECONDS } from "../control/loop.js";
+import { createPolicy, type PolicyName } from "../control/policies.js";
+import type { JobHost, JobHostEvents } from "../host/job-host.js";
+import { LinuxHost } from "../host/linux.js";
+import { RefusedError } from "../model/errors.js";
+import type { GpuDevice, GpuStatus } from "../model/gpu.js";
+import { MIB } from "../model/units.js";
+import { Run } from "./run.js";
+
+const POLL_SECONDS = 0.02;
+/** A process that is stuck in the driver cannot be killed, and must not cost the rest of the results. */
+const LONGEST_DEATH_SECONDS = 5;
+const NO_TERMS = { group: null, groupWeight: 1, targetRate: null, maxRate: null, maxCpus: null, reserved: {} };
+
+export interface RunOptions {
+  /** Runs without the CUDA hook, as it would without Fairwarp. */
+  bare?: boolean;
+  weight?: number;
+  /** The most of the GPU's time that it may have. */
+  ceiling?: number;
+  capBytes?: number;
+  environment?: Record<string, string>;
+}
+
+/** One GPU under the daemon's own host and control loop, apart from any daemon. */
+export class Rig {
+  readonly host: JobHost;
+  /** Waiting throws once this is aborted. */
+  signal: AbortSignal = new AbortController().signal;
+  readonly scratchFolder: string = mkdtempSync(join(tmpdir(), "fairwarp-check-"));
+  private readonly running: Map<string, { run: Run; options: RunOptions }> = new Map();
+  private readonly loop: ControlLoop;
+  private readonly timer: NodeJS.Timeout;
+  private sample: HostSample | null = null;
+  private started: number = 0;
+
+  /** The jobs' output and a trace of the control loop go to `traceFolder`. */
+  constructor(
+    readonly traceFolder: string,
+    private readonly gpuIndex?: number,
+  ) {
+    const events: JobHostEvents = {
+      started: (id, pid) => {
+        this.running.get(id)!.run.pid = pid;
+      },
+      overGpuMemory: (id, usedBytes) => {
+        this.running.get(id)!.run.bytesOverCap = usedBytes;
+      },
+      ended: (id, outcome) => {
+        this.running.get(id)!.run.outcome = outcome;
+        this.running.delete(id);
+      },
+    };
+    try {
+      this.host = new LinuxHost({ cpuControl: "auto", stateDirectory: this.scratchFolder, events });
+    } catch (error) {
+      rmSync(this.scratchFolder, { recursive: true });
+      throw error;
+    }
+    const measure = (): HostSample => (this.sample = this.host.measure());
+    const enforce = (controls: ReadonlyMap<string, JobControl>): void => this.enforce(controls);
+    this.loop = new ControlLoop({ capacity: this.host.capacity, measure, enforce }, createPolicy("fea"));
+    this.timer = setInterval(() => this.step(), PERIOD_SECONDS * 1000);
+  }
+
+  get gpu(): GpuDevice {
+    const { gpus, gpuProblem } = this.host.hooks;
+    if (gpus.length === 0) throw new RefusedError(`There is no GPU to check. ${gpuProblem}`);
+    const gpu = gpus.find(({ index }) => index === (this.gpuIndex ?? index));
+    if (gpu) return gpu;
+    throw new RefusedError(
+      `There is no GPU ${this.gpuIndex}. Choose from ${gpus.map(({ index }) => index).join(", ")}.`,
+    );
+  }
+
+  gpuStatus(): GpuStatus {
+    return this.host.hooks.gpuStatus().find(({ uuid }) => uuid === this.gpu.uuid)!;
+  }
+
+  setPolicy(name: PolicyName): void {
+    this.loop.setPolicy(createPolicy(name));
+  }
+
+  start(command: readonly (string | number)[], options: RunOptions = {}): Run {
+    const id = String(++this.started);
+    const run = new Run(id, join(this.traceFolder, `job-${id}`));
+    const common = { id, runDirectory: join(this.scratchFolder, id), owner: null };
+    const logDirectory = join(this.scratchFolder, `log-${id}`);
+    for (const folder of [common.runDirectory, logDirectory]) mkdirSync(folder);
+    const environment = Object.entries({ ...process.env, FAIRWARP_JOB_ID: id, ...options.environment });
+    this.host.start(
+      {
+        ...common,
+        command: command.map((word) => Buffer.from(String(word))),
+        environment: environment.map((variable) => Buffer.from(variable.join("="))),
+        cwd: Buffer.from(this.scratchFolder),
+        umask: 0o022,
+        logDirectory,
+        logLimitBytes: MIB,
+        stdoutPath: run.outputPath,
+        stderrPath: run.errorPath,
+        appendOutput: false,
+        attached: false,
+        memoryLimitBytes: null,
+      },
+      {
+        ...common,
+        gpuUuids: [this.gpu.uuid],
+        gpuMemoryBytes: options.capBytes ?? null,
+        frames: false,
+        profiling: options.bare ?? false,
+      },
+    );
+    this.running.set(id, { run, options });
+    this.trace({ started: id, command, options });
+    this.step();
+    return run;
+  }
+
+  async wait(seconds: number): Promise<void> {
+    await sleep(seconds * 1000, undefined, { signal: this.signal }).catch(() => this.signal.throwIfAborted());
+  }
+
+  /** Waits for `probe` to give something while `run` lasts. Returns undefined if the run ends well before then. */
+  async until<T>(run: Run, probe: () => T, pollSeconds: number = POLL_SECONDS): Promise<T | undefined> {
+    for (; ; await this.wait(pollSeconds)) {
+      run.throwIfFailed();
+      const found = probe();
+      if (found || run.outcome) return found || undefined;
+    }
+  }
+
+  /** Returns the time of the run's first unit of work. */
+  async working(run: Run): Promise<number> {
+    const first = await this.until(run, () => run.ticks()[0]);
+    if (!first) throw new RefusedError("The job ended without doing any work.");
+    return first.atSeconds;
+  }
+
+  /** Waits for a run that must end well. */
+  async finished(run: Run): Promise<NonNullable<Run["outcome"]>> {
+    return (await this.until(run, () => run.outcome))!;
+  }
+
+  async stopAll(): Promise<void> {
+    for (const id of this.running.keys()) this.host.processes.terminate(id, "SIGKILL", 0);
+    for (let waited = 0; this.running.size > 0 && waited < LONGEST_DEATH_SECONDS; waited += POLL_SECONDS) {
+      await sleep(POLL_SECONDS * 1000);
+    }
+  }
+
+  async close(): Promise<void> {
+    await this.stopAll();
+    clearInterval(this.timer);
+    this.host.close();
+    rmSync(this.scratchFolder, { recursive: true, force: true });
+  }
+
+  trace(entry: object): void {
+    appendFileSync(join(this.traceFolder, "trace.jsonl"), `${JSON.stringify(entry)}\n`);
+  }
+
+  private step(): void {
+    this.loop.step([...this.running].map(([id, { options }]) => ({ ...NO_TERMS, id, weight: options.weight ?? 1 })));
+  }
+
+  private enforce(planned: ReadonlyMap<string, JobControl>): void {
+    const controls = new Map(planned);
+    for (const [id, control] of planned) {
+      const { ceiling } = this.running.get(id)!.options;
+      if (ceiling !== undefined) controls.set(id, { ...control, ceilings: { [this.gpu.resource]: ceiling } });
+    }
+    this.host.enforce(controls);
+    const { atSeconds, jobs } = this.sample!;
+    const gpus = this.host.hooks.gpuStatus();
+    this.trace({ atSeconds, jobs: Object.fromEntries(jobs), controls: Object.fromEntries(controls), gpus });
+  }
+}
