@@ -56,6 +56,7 @@ function captionOf({ prediction }: Outcome, text: string): string {
 
 function scoreSection(outcome: Outcome): Section {
   const { policies, optimum } = outcome.comparison;
+  const withIntervals = outcome.experiment.repeats > 1 ? ", with its 95% interval over the repeats" : "";
   const categories = policies.map(({ policy }) => policy);
   const scores = barPlot({
     categories,
@@ -76,7 +77,7 @@ function scoreSection(outcome: Outcome): Section {
     blocks: [
       table(FAIRNESS_COLUMNS, policies),
       table(serviceColumns(outcome), policies),
-      figure(scores, captionOf(outcome, "Each policy's score, with its 95% interval over the repeats.")),
+      figure(scores, captionOf(outcome, `Each policy's score${withIntervals}.`)),
       figure(utilization, captionOf(outcome, "How busy each policy keeps each resource.")),
     ],
   };
