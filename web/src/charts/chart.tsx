@@ -84,7 +84,8 @@ export function Chart({ label, timeline, series, scale, hasKey }: Props): VNode 
   const note = timeline.isLoading
     ? "Loading…"
     : isEmpty
-      ? (timeline.error ?? "Nothing was recorded in this range.")
+      ? (timeline.error ??
+        (timeline.samples.length > 0 ? "No work in this range" : "Nothing was recorded in this range"))
       : null;
   return (
     <figure class="chart">

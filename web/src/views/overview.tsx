@@ -75,7 +75,8 @@ function Headlines({ overview: { node, status, sample }, recent }: { overview: O
       </Card>
       {idlest!.idle < NOTABLY_IDLE ? (
         <Card title="Is anything idle?" figure="No">
-          Everything is at least {formatShare(1 - idlest!.idle)} busy
+          {idlest!.label} is {others.length > 0 && "the least busy, at "}
+          {formatShare(1 - idlest!.idle)} {others.length === 0 && "busy"}
         </Card>
       ) : (
         <Card title="Is anything idle?" figure={formatShare(idlest!.idle)} unit={`of ${idlest!.label}`}>
