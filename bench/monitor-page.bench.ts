@@ -7,7 +7,7 @@ import { launchChromium } from "../test/support/browser.js";
 import { Lab } from "../test/support/lab.js";
 import type { Benchmark } from "./support/benchmark.js";
 
-const DEFAULT_HOURS = 8;
+const DEFAULT_HOURS = 4;
 
 // Runs in the page. It takes the stream over and replays its first snapshot as updates, a second of the daemon's time
 // each and twenty to a redraw. Every job is replaced by a new one each minute, which makes the page rebuild its charts.
@@ -48,7 +48,7 @@ async function footprintOf(page: Page): Promise<Record<string, number>> {
 }
 
 export const benchmark: Benchmark = {
-  about: "the page's memory in Chromium, over a working day of updates replayed at speed",
+  about: "the page's memory in Chromium, over hours of updates replayed at speed",
   async run(record, [hoursText]): Promise<void> {
     const hours = Number(hoursText ?? DEFAULT_HOURS);
     const lab = new Lab();

@@ -54,7 +54,7 @@ export type StreamMessage = Snapshot | Update;
 export const STREAM_PROTOCOL: string = "fairwarp.v1";
 
 export function applyMessage(overview: Overview | null, message: StreamMessage): Overview {
-  const { type: _type, removedJobs = [], events: _events, jobs = [], ...parts } = message as Update;
+  const { type: _type, takenAt: _takenAt, removedJobs = [], events: _events, jobs = [], ...parts } = message as Update;
   const before = message.type === "snapshot" ? [] : overview!.jobs;
   const rows = new Map([...before, ...jobs].map((job) => [job.id, job]));
   for (const id of removedJobs) rows.delete(id);
