@@ -19,6 +19,7 @@ export class Attachment {
   private readonly readers: Map<OutputStream, Writable> = new Map();
   private readonly sources: Set<Readable> = new Set();
   private readonly timeout: NodeJS.Timeout;
+  private runInput: Writable | null = null;
   private jobEnded: boolean = false;
 
   constructor(private readonly events: AttachmentEvents) {
@@ -48,8 +49,9 @@ export class Attachment {
   }
 
   joinRun(streams: AttachedStreams): void {
+    this.closeRunInput();
     // A job may exit without reading its input.
-    this.stdin.unpipe().pipe(streams.stdin.on("error", () => {}));
+    this.runInput = this.stdin.pipe(streams.stdin.on("error", () => {}));
     for (const [stream, reader] of this.readers) {
       const source = streams[stream];
       this.sources.add(source);
@@ -66,8 +68,15 @@ export class Attachment {
   finish(): void {
     this.jobEnded = true;
     clearTimeout(this.timeout);
-    this.stdin.unpipe().resume();
+    this.closeRunInput();
+    this.stdin.resume();
     this.endWhenDrained();
+  }
+
+  /** Input that never ends, as a terminal's, would otherwise keep the run's pipe open for ever. */
+  private closeRunInput(): void {
+    this.stdin.unpipe();
+    this.runInput?.destroy();
   }
 
   private endWhenDrained(): void {

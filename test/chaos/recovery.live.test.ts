@@ -2,6 +2,7 @@
 import { existsSync, mkdirSync, readdirSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "vitest";
+import { jobPath } from "../../src/cli/client.js";
 import { readStart } from "../../src/host/process/run-files.js";
 import { DAY_SECONDS } from "../../src/model/units.js";
 import { Lab, processState, until } from "../support/lab.js";
@@ -47,6 +48,27 @@ test.concurrent("on a full disk the queue waits, and statuses are kept", async (
   disk.free();
   expect(await lab.ended(second)).toMatchObject({ exitCode: 4 });
   await until(() => leaksOf(lab).length === 0);
+});
+
+test.concurrent("a foreground job whose input never ends leaves no descriptor", async ({ expect, onTestFinished }) => {
+  const lab = new Lab();
+  onTestFinished(() => lab.close());
+  await lab.serve();
+  const descriptors = () => readdirSync(`/proc/${lab.daemon!.pid}/fd`).length;
+  const before = descriptors();
+  for (let count = 0; count < 10; count++) {
+    const id = await lab.submit("exit 1", { attached: true, retries: 1 });
+    for (const stream of ["stdout", "stderr"]) (await lab.api.open("GET", jobPath(id, `streams/${stream}`))).resume();
+    await lab.ended(id);
+  }
+  await expect.poll(descriptors, { timeout: 10_000 }).toBeLessThan(before + 5);
+});
+
+test.concurrent("a request of countless values is refused before they are checked", async (context) => {
+  const lab = new Lab();
+  context.onTestFinished(() => lab.close());
+  await lab.serve();
+  await context.expect(lab.submit("", { command: Array(3e6).fill(1) })).rejects.toThrow("250,000 values");
 });
 
 test.concurrent.for(["auto", "signals"])(
