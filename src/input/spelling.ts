@@ -1,6 +1,8 @@
-import { printable } from "../model/text.js";
+import { printable, quoted } from "../model/text.js";
 
 const MAX_LISTED = 24;
+/** Comparing two names takes the product of their lengths. */
+const LONGEST_COMPARED = 80;
 
 /** A name without its letter case and word separators, so that `Max rate`, `max_rate` and `maxRate` are equal. */
 export function plainName(name: string): string {
@@ -26,6 +28,7 @@ function editDistance(from: string, to: string): number {
 /** The known name that was most likely meant, if any is close. */
 export function closestName(written: string, known: Iterable<string>): string | undefined {
   const plain = plainName(written);
+  if (plain.length > LONGEST_COMPARED) return undefined;
   let closest: string | undefined;
   let distanceToBeat = plain.length < 6 ? 2 : 3;
   for (const name of known) {
@@ -45,5 +48,5 @@ export function listNames(names: readonly string[]): string {
 /** The remedy for a name that is not among the known ones. */
 export function suggestName(written: string, known: readonly string[]): string {
   const closest = closestName(written, known);
-  return closest === undefined ? `Use one of: ${listNames(known)}.` : `Did you mean "${printable(closest)}"?`;
+  return closest === undefined ? `Use one of: ${listNames(known)}.` : `Did you mean ${quoted(closest)}?`;
 }

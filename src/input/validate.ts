@@ -129,6 +129,21 @@ export function formatPath(path: FieldPath): string {
   return printable(steps.join("").replace(/^\./, ""));
 }
 
+function attempt<Schema extends z.ZodType>(
+  value: unknown,
+  schema: Schema,
+  place: string | Locate,
+): z.ZodSafeParseResult<z.output<Schema>> {
+  try {
+    return schema.safeParse(value, { error: plainMessage });
+  } catch (error) {
+    // The library passes a field's faults up as arguments, and the stack has room for about 100,000.
+    if (!(error instanceof RangeError && /call stack/.test(error.message))) throw error;
+    const name = (typeof place === "string" ? place : place([])) || "The input";
+    throw new InputError(`${name}: there are too many faults to list. Try a small part of it first.`);
+  }
+}
+
 /**
  * Checks a value against a schema, or throws an InputError that names each faulty field in plain words.
  * Use `z.strictObject` in schemas, so that a misspelt key is reported and not dropped.
@@ -138,7 +153,7 @@ export function validate<Schema extends z.ZodType>(
   schema: Schema,
   place: string | Locate = "",
 ): z.output<Schema> {
-  const result = schema.safeParse(value, { error: plainMessage });
+  const result = attempt(value, schema, place);
   if (result.success) return result.data;
 
   const problems = result.error.issues.flatMap((issue) => problemsOf(issue, []));

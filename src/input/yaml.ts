@@ -1,5 +1,5 @@
 import { Composer, type CST, type Document, isAlias, isMap, isNode, isScalar, isSeq, Lexer, Parser, visit } from "yaml";
-import { InputError } from "../model/errors.js";
+import { InputError, messageOf } from "../model/errors.js";
 import { printable, quoted } from "../model/text.js";
 import { duplicateKey, errorAt, type Parsed, type Source, tooDeep } from "./syntax.js";
 import type { FieldPath } from "./validate.js";
@@ -83,7 +83,7 @@ function expand(source: Source, document: Document, maxDepth: number, maxAliases
     value = document.toJS({ maxAliasCount: maxAliases + 1 });
   } catch (error) {
     if (error instanceof ReferenceError || error instanceof RangeError) throw tooMany;
-    throw new InputError(`${source.name}: ${(error as Error).message}.`);
+    throw new InputError(`${source.name}: ${printable(messageOf(error).slice(0, 200))}.`);
   }
   count(value, 0);
   return value;

@@ -20,6 +20,8 @@ export function parseArray(text: string): ArraySpec {
   if (!whole) throw malformed;
 
   const indexes = new Set<number>();
+  // Repeats count too, or overlapping ranges could take any length of time.
+  let listed = 0;
   for (const range of whole[1]!.split(",")) {
     const match = /^(\d+)(?:-(\d+)(?::([1-9]\d*))?)?$/.exec(range);
     if (!match) throw malformed;
@@ -27,12 +29,14 @@ export function parseArray(text: string): ArraySpec {
     if (last < first) throw malformed;
     if (last > MAX_ARRAY_INDEX) throw new InputError(`An array index can be at most ${MAX_ARRAY_INDEX}.`);
     for (let index = first; index <= last; index += step) {
-      if (indexes.add(index).size > MAX_ARRAY_TASKS) {
+      indexes.add(index);
+      if (++listed > MAX_ARRAY_TASKS) {
         throw new InputError(`An array can have at most ${MAX_ARRAY_TASKS} tasks. Split ${quoted(text)}.`);
       }
     }
   }
-  return { indexes: [...indexes].sort((a, b) => a - b), limit: whole[2] ? Number(whole[2]) : null };
+  const limit = whole[2] ? Math.min(Number(whole[2]), MAX_ARRAY_TASKS) : null;
+  return { indexes: [...indexes].sort((a, b) => a - b), limit };
 }
 
 const DEPENDENCY_KINDS = ["after", "afterok", "afterany", "afternotok", "aftercorr"] as const;
@@ -66,7 +70,7 @@ export function parseDependency(text: string): Dependency {
 }
 
 function parseClause(clause: string): Condition[] {
-  const words = clause.split(/\s*:\s*/);
+  const words = clause.split(":").map((word) => word.trim());
   const [kindText, ...targets] = words.length === 1 ? ["afterany", ...words] : words;
   const kind = DEPENDENCY_KINDS.find((known) => known === kindText);
   if (!kind || targets.includes("")) {
@@ -97,7 +101,7 @@ export const WARNING_SIGNALS: string[] = Object.keys(SIGNAL_NUMBERS);
 
 /** Reads `USR1`, `SIGUSR1@90` and `B:10@90`. */
 export function parseWarningSignal(text: string): WarningSignal {
-  const match = /^(?:([BR]{1,2}):)?(?:SIG)?(\w+)(?:@(\d+))?$/.exec(text.trim().toUpperCase());
+  const match = /^(?:([BR]{1,2}):)?(?:SIG)?(\w+)(?:@(\d{1,9}))?$/.exec(text.trim().toUpperCase());
   const name = WARNING_SIGNALS.find((known) => known === match?.[2] || SIGNAL_NUMBERS[known] === Number(match?.[2]));
   if (!match || !name) {
     throw new InputError(

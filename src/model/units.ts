@@ -22,6 +22,11 @@ const BARE_NUMBER = new RegExp(`^${NUMBER}$`);
 const DURATION_PART = new RegExp(String.raw`(${NUMBER})\s*([a-zµμ]+)\s*`, "gy");
 const SIZE = new RegExp(String.raw`^(${NUMBER})\s*(?:([kmgtp])(?:i?b|i)?|(b))?$`);
 
+function noUnit(text: string, amount: string, ...units: string[]): InputError {
+  const examples = units.map((unit) => `${Number(amount)}${unit}`).join(" or ");
+  return new InputError(`${quoted(text)} has no unit. Write it as, for example, ${examples}.`);
+}
+
 /** Slurm's clock forms: M:S, H:M:S, D-H, D-H:M and D-H:M:S. */
 function clockSeconds(text: string): number | null {
   const match = /^(?:(\d+)-)?(\d+(?::\d+){0,2})$/.exec(text);
@@ -49,7 +54,7 @@ function unitSeconds(text: string): number | null {
 export function parseDuration(text: string, bareUnitSeconds?: number): number {
   const written = text.trim().toLowerCase();
   if (BARE_NUMBER.test(written) && Number(written) > 0 && bareUnitSeconds === undefined) {
-    throw new InputError(`${quoted(text)} has no unit. Write it as, for example, ${written}s or ${written}m.`);
+    throw noUnit(text, written, "s", "m");
   }
   const seconds = BARE_NUMBER.test(written)
     ? Number(written) * (bareUnitSeconds ?? 0)
@@ -66,7 +71,7 @@ export function parseSize(text: string, bareUnitBytes?: number): number {
   if (!match) throw new InputError(`${quoted(text)} is not a size. Write it as 512M, 8G or 1.5GiB.`);
   const [, amount, prefix, plainBytes] = match;
   if (!prefix && !plainBytes && Number(amount) > 0 && bareUnitBytes === undefined) {
-    throw new InputError(`${quoted(text)} has no unit. Write it as, for example, ${amount}M or ${amount}G.`);
+    throw noUnit(text, amount!, "M", "G");
   }
   const scale = prefix ? KIB ** ("kmgtp".indexOf(prefix) + 1) : plainBytes ? 1 : (bareUnitBytes ?? 0);
   const bytes = Math.round(Number(amount) * scale);

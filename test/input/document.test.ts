@@ -100,3 +100,8 @@ describe("documents", () => {
     expect(() => validate({ workloads: Array(9).fill({}) }, schema)).toThrow("and 4 more problems");
   });
 });
+
+test("more faults than the stack can pass on are still an InputError", () => {
+  const schema = z.array(z.array(z.string()));
+  expect(() => validate([Array(130_000).fill(1)], schema, "file")).toThrow("file: there are too many faults");
+});

@@ -38,7 +38,7 @@ function gpuCount(text: string): number {
 }
 
 function gresCount(text: string): number {
-  const match = /^(?:gres[:/])?gpu(?::[^:,]*[^\d:,][^:,]*)?(?::(\d+))?$/i.exec(text.trim());
+  const match = /^(?:gres[:/])?gpu(?::\d*[^\d:,][^:,]*)?(?::(\d+))?$/i.exec(text.trim());
   if (!match) throw new InputError(`${quoted(text)} is not a GPU request. Write it as gpu:2.`);
   return gpuCount(match[1] ?? "1");
 }

@@ -3,9 +3,11 @@ import { z } from "zod";
 import { readDocument } from "../../input/document.js";
 import { uniqueNames } from "../../input/fields.js";
 import { suggestName } from "../../input/spelling.js";
-import { messageOf } from "../../model/errors.js";
-import { DEFAULT_SETTINGS, type JobRequest } from "../../model/job.js";
+import { sourceNameOf } from "../../input/text.js";
+import { InputError, messageOf } from "../../model/errors.js";
+import { DEFAULT_SETTINGS, type JobRequest, MAX_REQUEST_BYTES } from "../../model/job.js";
 import { quoted } from "../../model/text.js";
+import { formatSize } from "../../model/units.js";
 import { JOB_FLAG_NAMES, JOB_FLAGS, type JobFlag, type JobOptions } from "./job-flags.js";
 import { asBytes, buildRequest } from "./request.js";
 
@@ -36,17 +38,19 @@ const flagFields: Record<string, z.ZodType<JobOptions | undefined>> = Object.fro
     flagField(JOB_FLAGS[name]),
   ]),
 );
-const env = z.record(z.string(), scalar.transform(String)).default({});
+// The system ends a word at a NUL, and a variable's name at the first equals sign.
+const word = scalar.transform(String).refine((text) => !text.includes("\0"), "must not hold a NUL character.");
+const env = z.record(z.string().regex(/^[^=\0]+$/, 'a name cannot be empty or hold "=".'), word).default({});
 
 const jobSchema = z
   .strictObject({
     ...flagFields,
     name: scalar.transform(String).optional(),
-    command: z.union([z.string().min(1), z.array(scalar.transform(String)).min(1)], {
+    command: z.union([z.string().min(1), z.array(word).min(1)], {
       error: "must be a shell line or a list of words.",
     }),
     after: z
-      .union([scalar, z.array(scalar)])
+      .union([scalar, z.array(scalar).max(MAX_JOBS)])
       .default([])
       .transform((names) => [names].flat().map(String)),
     env,
@@ -66,28 +70,31 @@ function merged(flags: object): JobOptions {
 }
 
 function checkOrder(jobs: ReadonlyArray<z.output<typeof jobSchema>>, context: z.RefinementCtx): void {
-  for (const [at, { after }] of jobs.entries()) {
-    const earlier = after.length > 0 ? jobs.slice(0, at).flatMap(({ name }) => name ?? []) : [];
-    for (const name of after.filter((wanted) => !earlier.includes(wanted))) {
-      const remedy = earlier.length > 0 ? suggestName(name, earlier) : "Put that job first.";
-      context.addIssue({
-        code: "custom",
-        path: [at, "after"],
-        message: `${quoted(name)} is not a job above this one. ${remedy}`,
-      });
+  const earlier = new Set<string>();
+  for (const [at, { name, after }] of jobs.entries()) {
+    const missing = after.find((wanted) => !earlier.has(wanted));
+    if (missing !== undefined) {
+      const remedy = earlier.size > 0 ? suggestName(missing, [...earlier]) : "Put that job first.";
+      const message = `${quoted(missing)} is not a job above this one. ${remedy}`;
+      // Looking for a likely name is slow, so only the first slip is reported.
+      context.addIssue({ code: "custom", path: [at, "after"], message });
+      return;
     }
+    if (name !== undefined) earlier.add(name);
   }
 }
 
 /** The jobs of a YAML mix. Flags on the command line override the file. */
 export function readMix(path: string, flags: JobOptions): JobRequest[] {
   const { defaults, jobs } = readDocument(path, mixSchema);
+  const positionsByName = new Map(jobs.map(({ name }, at) => [name, at]));
+  let totalBytes = 0;
   return jobs.map(({ name, command, after, env, options: own }) => {
     const options = { ...defaults.options, ...own };
     const words = typeof command === "string" ? ["/bin/sh", "-c", command] : command;
-    const positions = after.map((wanted) => `afterok:#${jobs.findIndex((job) => job.name === wanted)}`);
+    const positions = after.map((wanted) => `afterok:#${positionsByName.get(wanted)}`);
     const dependency = [flags.dependency ?? options.dependency ?? [], positions].flat().join(",");
-    return buildRequest(
+    const request = buildRequest(
       { words: words.map(asBytes), variables: { ...defaults.env, ...env } },
       {
         ...options,
@@ -96,6 +103,12 @@ export function readMix(path: string, flags: JobOptions): JobRequest[] {
         ...flags,
         ...(dependency === "" ? {} : { dependency }),
       },
+    );
+    totalBytes += JSON.stringify(request).length;
+    if (totalBytes <= MAX_REQUEST_BYTES) return request;
+    throw new InputError(
+      `${sourceNameOf(path)}: its jobs, each with a copy of your environment, are over the limit of ` +
+        `${formatSize(MAX_REQUEST_BYTES)}. Split the mix, or give it "export: NONE".`,
     );
   });
 }

@@ -1,5 +1,5 @@
 import { InputError, messageOf } from "../../model/errors.js";
-import { printable } from "../../model/text.js";
+import { plural, printable } from "../../model/text.js";
 import { JOB_FLAGS, type JobFlag, type JobOptions } from "./job-flags.js";
 
 export interface BatchScript {
@@ -10,6 +10,9 @@ export interface BatchScript {
 }
 
 type Directives = JobOptions & { memoryPerCpuBytes?: number | null };
+
+const MAX_DIRECTIVE_LENGTH = 100_000;
+const MAX_WARNINGS = 20;
 
 const SAME_AS_OUR_FLAGS = [
   "job-name",
@@ -51,18 +54,26 @@ export function readBatchScript(saved: Buffer, fileName: string): BatchScript {
   let pastHeader = false;
 
   for (const [index, line] of source.toString().split("\n").entries()) {
+    if (!/^\s*#sbatch(\s|$)/i.test(line)) {
+      pastHeader ||= !/^\s*(#|$)/.test(line);
+      continue;
+    }
     const place = `${printable(fileName)}, line ${index + 1}`;
     const ignore = (why: string): number => warnings.push(`${place}: ${why}`);
-    if (/^#SBATCH(\s|$)/.test(line)) {
-      if (pastHeader) ignore("#SBATCH after the first command is ignored");
-      else readDirective(splitWords(line.slice("#SBATCH".length), place), directives, place, ignore);
-    } else if (/^\s*#sbatch\s+-/i.test(line)) {
-      ignore("ignored, as sbatch would: write #SBATCH in capitals, at the start of the line");
-    } else if (!/^\s*(#|$)/.test(line)) {
-      pastHeader = true;
+    if (!line.startsWith("#SBATCH")) {
+      if (/sbatch\s+-/i.test(line))
+        ignore("ignored, as sbatch would: write #SBATCH in capitals, at the start of the line");
+    } else if (pastHeader) {
+      ignore("#SBATCH after the first command is ignored");
+    } else if (line.length > MAX_DIRECTIVE_LENGTH) {
+      throw new InputError(`${place}: an #SBATCH line can have at most ${plural(MAX_DIRECTIVE_LENGTH, "character")}.`);
+    } else {
+      readDirective(splitWords(line.slice("#SBATCH".length), place), directives, place, ignore);
     }
   }
 
+  const unlisted = warnings.splice(MAX_WARNINGS).length;
+  if (unlisted > 0) warnings.push(`${printable(fileName)}: …and ${plural(unlisted, "more warning")}`);
   const { memoryPerCpuBytes, ...options } = directives;
   if (memoryPerCpuBytes) options.memoryBytes ??= memoryPerCpuBytes * (options.maxCpus ?? 1);
   return { source, options, warnings };
@@ -83,20 +94,22 @@ function splitWords(text: string, place: string): string[] {
   return matches.map((match) => match[1]!.replace(/"([^"]*)"|'([^']*)'|\\(.)/g, "$1$2$3"));
 }
 
-function readDirective(words: string[], into: Directives, place: string, ignore: (why: string) => void): void {
-  for (let word = words.shift(); word !== undefined; word = words.shift()) {
+function readDirective(written: string[], into: Directives, place: string, ignore: (why: string) => void): void {
+  const words = written.toReversed();
+  const shown = (word: string): string => printable(word.slice(0, 80));
+  for (let word = words.pop(); word !== undefined; word = words.pop()) {
     const [, long, longValue, short, shortValue] = /^--([^=]+)(?:=(.*))?$|^-([^-])=?(.+)?$/.exec(word) ?? [];
     const directive = long
       ? DIRECTIVES.get(long)
       : [...DIRECTIVES.values()].find((known) => short && known.short === short);
     const attached = longValue ?? shortValue;
     if (!directive) {
-      if (attached === undefined && words[0]?.startsWith("-") === false) words.shift();
-      ignore(`${printable(long ? `--${long}` : short ? `-${short}` : word)} is not supported, and is ignored`);
+      if (attached === undefined && words.at(-1)?.startsWith("-") === false) words.pop();
+      ignore(`${shown(long ? `--${long}` : short ? `-${short}` : word)} is not supported, and is ignored`);
       continue;
     }
-    const value = directive.value ? (attached ?? words.shift()) : "";
-    if (value === undefined) throw new InputError(`${place}: ${printable(word)} needs a value.`);
+    const value = directive.value ? (attached ?? words.pop()) : "";
+    if (value === undefined) throw new InputError(`${place}: ${shown(word)} needs a value.`);
     if (long === "gres" && !/gpu/i.test(value)) {
       ignore("--gres names no GPU, and is ignored");
       continue;
@@ -107,7 +120,7 @@ function readDirective(words: string[], into: Directives, place: string, ignore:
         ignore("the GPU's type is ignored");
       Object.assign(into, read);
     } catch (error) {
-      throw new InputError(`${place}: ${printable(word)}: ${messageOf(error)}`);
+      throw new InputError(`${place}: ${shown(word)}: ${messageOf(error)}`);
     }
   }
 }

@@ -7,7 +7,9 @@ import express, {
 } from "express";
 import { validate } from "../../input/validate.js";
 import { InputError, messageOf, RefusedError } from "../../model/errors.js";
-import { formatSize, MIB } from "../../model/units.js";
+import { MAX_REQUEST_BYTES } from "../../model/job.js";
+import { plural } from "../../model/text.js";
+import { formatSize } from "../../model/units.js";
 import { isStorageError } from "../../store/database.js";
 import { type Caller, ForbiddenError, NotFoundError, requireAdmin } from "../identity.js";
 import { MONITOR_ROUTES } from "../monitor/routes.js";
@@ -19,7 +21,8 @@ import type { Route } from "./route.js";
 
 export const API_ROOT: string = "/api/v1";
 export const ROUTES: readonly Route[] = [...JOB_ROUTES, ...LAB_ROUTES, ...MONITOR_ROUTES];
-const MAX_REQUEST_BYTES = 16 * MIB;
+/** Each faulty value costs far more memory than its text. The longest command that Linux runs has fewer words. */
+const MAX_REQUEST_VALUES = 250_000;
 
 export class UnauthenticatedError extends RefusedError {}
 
@@ -52,7 +55,7 @@ export function apiRouter(services: Services, transport: Transport, routes: read
           caller: response.locals.caller,
           id: String(request.params.id ?? ""),
           query: route.query && validate({ ...request.query }, route.query),
-          body: route.body && validate(request.body ?? {}, route.body),
+          body: route.body && validate(withinValueLimit(request.body ?? {}), route.body),
           request,
           response,
         };
@@ -75,6 +78,18 @@ export function errorHandler({ log }: Services): ErrorRequestHandler {
     if (status === 401) response.set("www-authenticate", "Bearer");
     response.status(status).json({ error: message });
   };
+}
+
+function withinValueLimit(body: unknown): unknown {
+  const values = [body];
+  for (const value of values) {
+    if (typeof value !== "object" || value === null) continue;
+    for (const inner of Array.isArray(value) ? value : Object.values(value)) {
+      if (values.push(inner) <= MAX_REQUEST_VALUES) continue;
+      throw new InputError(`The request holds more than the limit of ${plural(MAX_REQUEST_VALUES, "value")}.`);
+    }
+  }
+  return body;
 }
 
 function authorizedCaller(route: Route, transport: Transport, request: Request): Caller | null {
