@@ -308,7 +308,7 @@ export const ANSWERS: Record<string, z.ZodType | string> = {
   changeUser: user,
   getUsage: z.array(usage),
   listReservations: z.array(reservation),
-  reserve: reservation,
+  reserve: reservation.extend({ warning: text.nullable() }),
   cancelReservation: reservation,
   issueToken: z.object({ token: text, expiresAt: time, user: text, url: text }),
   revokeTokens: z.object({ revoked: number }),
