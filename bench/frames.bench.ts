@@ -1,6 +1,6 @@
 // npm run bench -- frames [rate|cost]
 import { packagePath } from "../src/host/install.js";
-import { median } from "../src/model/statistics.js";
+import { median, standardDeviation } from "../src/model/statistics.js";
 import { Lab } from "../test/support/lab.js";
 import { startXServer } from "../test/support/x-server.js";
 import type { Benchmark, Figure } from "./support/benchmark.js";
@@ -9,7 +9,8 @@ import { chosen } from "./support/cpu-lab.js";
 const RATE = 30;
 const SECONDS = 10;
 const VKCUBE = "vkcube --width 64 --height 64";
-const COST_ROUNDS = 5;
+const CLIENT = packagePath("build-hooks/test-frames/frame-client");
+const VULKAN_PAIRS = 40;
 
 type Recorder = (figure: Figure) => void;
 type Run = (
@@ -43,27 +44,29 @@ async function rates(run: Run, record: Recorder): Promise<void> {
   }
 }
 
-/** Whole runs differ by more than the hook costs, so its time around a call that does nothing is measured too. */
+/** Whole runs differ by far more than the hook costs, so OpenGL is timed both ways by turns inside one process. */
 async function costs(run: Run, record: Recorder): Promise<void> {
-  const perFrame = async (line: string, frames: number): Promise<[bare: number, hooked: number]> => {
-    const times: [number[], number[]] = [[], []];
-    for (let round = 0; round < 2 * COST_ROUNDS; round++) {
-      const hooked = round % 4 === 1 || round % 4 === 2;
-      times[Number(hooked)]!.push((await run(`${line} ${frames}`, { frames: hooked })).seconds / frames);
-    }
-    return [median(times[0]), median(times[1])];
+  const timed = async (api: string): Promise<[bare: number, hooked: number]> => {
+    const { text } = await run(`${CLIENT} ${api} timed 60000`, { frames: true });
+    return text.split("\n").map(Number) as [number, number];
   };
-  const client = packagePath("build-hooks/test-frames/frame-client");
-  const [bareSwap, hookedSwap] = await perFrame(`${client} egl linked`, 1_000_000);
-  record({ name: "an empty EGL swap, added by the hook", value: 1e9 * (hookedSwap - bareSwap), unit: "ns" });
-  for (const [name, line, frames] of [
-    ["GLX at 16 × 16", `${client} glx linked`, 10_000],
-    ["vkcube at 64 × 64", `${VKCUBE} --c`, 1000],
-  ] as const) {
-    const [bare, hooked] = await perFrame(line, frames);
-    record({ name: `${name}, a frame`, value: 1e6 * bare, unit: "µs" });
-    record({ name: `${name}, cost of the unpaced hook`, value: 100 * (hooked / bare - 1), unit: "%", atMost: 2 });
+  const [bareCall, hookedCall] = await timed("egl");
+  record({ name: "added to an EGL swap that does nothing", value: 1e9 * (hookedCall - bareCall), unit: "ns" });
+  const [bare, hooked] = await timed("glx");
+  record({ name: "an empty GLX frame", value: 1e6 * bare, unit: "µs" });
+  record({ name: "added to it", value: 100 * (hooked / bare - 1), unit: "%", atMost: 2 });
+
+  const ratios: number[] = [];
+  for (let pair = 0; pair < VULKAN_PAIRS; pair++) {
+    const seconds = new Map<boolean, number>();
+    for (const frames of pair % 2 ? [true, false] : [false, true]) {
+      seconds.set(frames, (await run(`${VKCUBE} --c 300`, { frames })).seconds);
+    }
+    ratios.push(100 * (seconds.get(true)! / seconds.get(false)! - 1));
   }
+  const standardError = standardDeviation(ratios) / Math.sqrt(VULKAN_PAIRS);
+  record({ name: "added to a whole run of vkcube", value: median(ratios), unit: "%", atMost: 2 });
+  record({ name: "the standard error of those runs", value: standardError, unit: "%" });
 }
 
 export const benchmark: Benchmark = {
