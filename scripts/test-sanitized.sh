@@ -3,6 +3,9 @@
 set -eu
 cd "$(dirname "$0")/.."
 
+# With this on, GCC 12's leak checker crashes on the thread-local variables of a library that was loaded at run time.
+export ASAN_OPTIONS=intercept_tls_get_addr=0
+
 for sanitizer in ${*:-address thread}; do
   folder="build-sanitized/$sanitizer"
   cmake -S . -B "$folder" -DFAIRWARP_SANITIZER="$sanitizer" --log-level=WARNING >/dev/null

@@ -123,7 +123,7 @@ struct alignas(64) ProcessSlot {
 enum class Claim : uint32_t {
   kNone,      // Idle gaps between short kernels.
   kWaiting,   // Work was ready but had not begun.
-  kQueued,    // Between two long kernels: an equal part, if someone else was running.
+  kQueued,    // Before a long kernel: an equal part, if someone else was running.
   kLeftover,  // A short kernel that took long: whatever nobody else claims.
   kShared,    // A long kernel: an equal part.
 };

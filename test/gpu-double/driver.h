@@ -12,7 +12,7 @@ struct CUctx_st {
   int device = 0;
   int gpu = 0;
   uint32_t uid = 0;
-  unsigned flags = 0;
+  std::atomic<unsigned> flags{0};
   int references = 0;
   gpu_double::SharedContext* shared = nullptr;
 

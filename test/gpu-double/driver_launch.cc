@@ -77,6 +77,15 @@ void CUctx_st::WaitFor(uint64_t operations) {
 
 namespace {
 
+// Handles last as long as the process, as if it had destroyed none of them.
+template <typename Handle>
+Handle* Keep(Handle* handle) {
+  static std::mutex mutex;
+  static auto& handles = *new std::vector<Handle*>;
+  const std::lock_guard<std::mutex> lock(mutex);
+  return handles.emplace_back(handle);
+}
+
 bool IsDefault(CUstream stream) { return !stream || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD; }
 
 std::shared_ptr<Work> NewWork(Work::Kind kind, const char* name) {
@@ -132,24 +141,24 @@ extern "C" {
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   return Call(CALL(cuModuleLoadData, kNeedsContext, module, image), [&](auto&) {
     if (!std::strstr(static_cast<const char*>(image), ".entry")) return CUDA_ERROR_INVALID_PTX;
-    return *module = new CUmod_st{static_cast<const char*>(image)}, CUDA_SUCCESS;
+    return *module = Keep(new CUmod_st{static_cast<const char*>(image)}), CUDA_SUCCESS;
   });
 }
 
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
   return Call(CALL(cuModuleGetFunction, kNeedsContext, function, module, name), [&](auto&) {
     if (module->ptx.find(std::string(".entry ") + name) == std::string::npos) return CUDA_ERROR_NOT_FOUND;
-    return *function = new CUfunc_st{name}, CUDA_SUCCESS;
+    return *function = Keep(new CUfunc_st{name}), CUDA_SUCCESS;
   });
 }
 
 CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
   return Call(CALL(cuStreamCreate, kNeedsContext, stream, flags),
-              [&](auto&) { return *stream = new CUstream_st, CUDA_SUCCESS; });
+              [&](auto&) { return *stream = Keep(new CUstream_st), CUDA_SUCCESS; });
 }
 
 CUresult cuStreamDestroy_v2(CUstream stream) {
-  return Call(CALL(cuStreamDestroy_v2, kNeedsContext, stream), [&](auto&) { return delete stream, CUDA_SUCCESS; });
+  return Call(CALL(cuStreamDestroy_v2, kNeedsContext, stream), [&](auto&) { return Check(!IsDefault(stream)); });
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {
@@ -191,7 +200,7 @@ CUresult cuLaunchCooperativeKernelMultiDevice(CUDA_LAUNCH_PARAMS* launches, unsi
 CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode mode) {
   return Call(CALL(cuStreamBeginCapture_v2, kNeedsContext, stream, mode), [&](auto&) {
     if (IsDefault(stream) || stream->capture) return CUDA_ERROR_ILLEGAL_STATE;
-    stream->capture = new CUgraph_st{0, ThisProcess().spoiled_captures};
+    stream->capture = Keep(new CUgraph_st{0, ThisProcess().spoiled_captures});
     ++ThisProcess().open_captures;
     return CUDA_SUCCESS;
   });
@@ -208,7 +217,7 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* runnable, CUgraph graph, unsigned long long flags) {
   return Call(CALL(cuGraphInstantiateWithFlags, kNeedsContext, runnable, graph, flags),
-              [&](auto&) { return *runnable = new CUgraphExec_st{graph->cost_ns}, CUDA_SUCCESS; });
+              [&](auto&) { return *runnable = Keep(new CUgraphExec_st{graph->cost_ns}), CUDA_SUCCESS; });
 }
 
 CUresult cuGraphLaunch(CUgraphExec graph, CUstream stream) {

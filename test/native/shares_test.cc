@@ -60,6 +60,8 @@ TEST(SharesHoldWhateverTheKernelLength) {
 
 TEST(SharesHoldWhateverTheNumberOfProcesses) {
   for (const Workload& workload : {kShort, kMedium, kLong}) CheckShares(workload, Times(4, workload));
+  const Workload ending_within_a_turn = {7100 * kMicrosecond};
+  CheckShares(ending_within_a_turn, Times(4, ending_within_a_turn));
 }
 
 TEST(SharesHoldWhateverTheSlice) {

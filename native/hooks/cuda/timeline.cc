@@ -171,8 +171,10 @@ void Timeline::ReportRun(Stream& stream, const Launch& launch, int64_t start_ns,
   const int64_t span_ns = end_ns - start_ns;
   const bool backlogged = launch.call.entered_ns < stream.reported_until_ns;
   const int64_t ready_ns = std::max(launch.call.entered_ns, stream.reported_until_ns);
+  const bool within_turn = !backlogged && launch.fate == Fate::kTimed && span_ns <= kTurnNs;
   if (start_ns - ready_ns > kShortestWaitNs) {
-    const bool queued = backlogged && !cost.IsShort() && start_ns - ready_ns < kLongestQueuedNs;
+    // A span holds one more turn of its own than of each other context. The wait before it evens that out.
+    const bool queued = !within_turn && !cost.IsShort() && start_ns - ready_ns < kLongestQueuedNs;
     Emit({ready_ns, start_ns, 0, queued ? Claim::kQueued : Claim::kWaiting, gpu});
   }
   stream.reported_until_ns = std::max(stream.reported_until_ns, end_ns);
@@ -181,11 +183,8 @@ void Timeline::ReportRun(Stream& stream, const Launch& launch, int64_t start_ns,
     const bool stretched = cost.IsStretched(span_ns);
     Emit({start_ns, end_ns, stretched ? cost.unstretched_ns() : span_ns, stretched ? Claim::kLeftover : Claim::kNone,
           gpu});
-  } else if (backlogged || launch.fate != Fate::kTimed) {
-    Emit({start_ns, end_ns, 0, Claim::kShared, gpu});
   } else {
-    // A burst starts with a turn of its own, so an equal split would undercharge it by half a turn on average.
-    Emit({start_ns, end_ns, span_ns <= kTurnNs ? span_ns : kTurnNs / 2, Claim::kShared, gpu});
+    Emit({start_ns, end_ns, within_turn ? span_ns : 0, Claim::kShared, gpu});
   }
 }
 
