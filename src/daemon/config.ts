@@ -6,6 +6,7 @@ import { DEFAULT_BETA, MAX_BETA, MAX_EFFICIENCY, MIN_BETA } from "../allocate/pr
 import { type PoolSettings, REBALANCING_MODES } from "../cluster/settings.js";
 import { isPolicyModule } from "../compare/policy-module.js";
 import { durationField, parsedField, sizeField } from "../input/fields.js";
+import { readText, sourceNameOf } from "../input/text.js";
 import { validate } from "../input/validate.js";
 import { DAY_SECONDS, KIB, MIB } from "../model/units.js";
 import { DEFAULT_QUEUE_SETTINGS, type QueueSettings } from "../schedule/settings.js";
@@ -143,8 +144,11 @@ function poolSettingsOf({ etcd, etcdPrefix, lostAfter, rebalanceEvery, ...same }
 }
 
 async function readSettings(path: string): Promise<Settings> {
-  const { readDocument } = await import("../input/document.js");
-  const settings = readDocument(path, settingsSchema);
+  const text = readText(path);
+  // Every setting may have been commented out.
+  if (!/^[ \t]*[^\s#]/m.test(text)) return settingsSchema.parse({});
+  const { parseDocument } = await import("../input/document.js");
+  const settings = parseDocument(text, sourceNameOf(path), settingsSchema);
   if (isPolicyModule(settings.policy)) settings.policy = resolve(dirname(path), settings.policy);
   for (const key of PATH_KEYS) settings[key] &&= resolve(dirname(path), settings[key]);
   return settings;

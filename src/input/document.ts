@@ -17,6 +17,8 @@ export interface DocumentLimits {
 }
 
 const DEFAULT_LIMITS: DocumentLimits = { maxBytes: 64 * MIB, maxYamlBytes: 4 * MIB, maxDepth: 32, maxAliases: 2000 };
+/** In the indentation or after a key, where it looks like a space but YAML takes it for text. */
+const PASTED_SPACE = /^[ \t-]*(?:\w[\w-]*:)?\u00a0/m;
 
 function parse(source: Source, limits: DocumentLimits): Parsed {
   const sizeBytes = Buffer.byteLength(source.text);
@@ -42,8 +44,15 @@ export function parseDocument<Schema extends z.ZodType>(
   limits: Partial<DocumentLimits> = {},
 ): z.output<Schema> {
   const source = { name: sourceName, text: text.replace(/\r\n?/g, "\n") };
-  const { value, offsetOf } = parse(source, { ...DEFAULT_LIMITS, ...limits });
-  return validate(value, schema, (path) => placeAt(source, offsetOf(path)));
+  try {
+    const { value, offsetOf } = parse(source, { ...DEFAULT_LIMITS, ...limits });
+    return validate(value, schema, (path) => placeAt(source, offsetOf(path)));
+  } catch (error) {
+    const pasted = error instanceof InputError && PASTED_SPACE.exec(source.text);
+    if (!pasted) throw error;
+    const hint = "there is a no-break space, as in text copied from a web page. Type an ordinary one.";
+    throw new InputError(`${placeAt(source, pasted.index)}: ${hint}\n${error.message}`);
+  }
 }
 
 /** As `parseDocument`, from a file or, for `-`, standard input. */

@@ -149,14 +149,12 @@ test.for<[parser: string, what: string, text: () => string, message: string | nu
     json({ jobs: [...named(999), { command: "x", after: Array(999).fill("job0000") }] }),
     "not a job above",
   ],
-  [
-    "mixes",
-    "large defaults",
-    json({ defaults: { env: { A: "x".repeat(2e6) } }, jobs: named(300) }),
-    "limit of 16 MiB",
-  ],
+  ["mixes", "large defaults", json({ defaults: { env: { A: "x".repeat(2e6) } }, jobs: named(300) }), "limit of 16 MiB"],
   ["mixes", "a NUL in a variable", json({ jobs: [{ command: "x", env: { A: "1\0B=2" } }] }), "NUL"],
   ["mixes", "a variable named A=B", json({ jobs: [{ command: "x", env: { "A=B": 1 } }] }), 'hold "="'],
+  ["configurations", "only comments", () => "# port: 1\n\n  # beta: 1\n", null],
+  ["configurations", "a pasted space", () => "port: 0\nbeta:\u00a01\n", "line 2: there is a no-break space"],
+  ["mixes", "pasted indentation", () => "jobs:\n\u00a0 - command: x\n", "line 2: there is a no-break space"],
 ])("%s: %s", async ([parser, _what, text, message]) => {
   expect(await check(PARSERS[parser]![0], text())).toEqual(message && expect.stringContaining(message));
 });
