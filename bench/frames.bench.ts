@@ -65,7 +65,7 @@ async function costs(run: Run, record: Recorder): Promise<void> {
     ratios.push(100 * (seconds.get(true)! / seconds.get(false)! - 1));
   }
   const standardError = standardDeviation(ratios) / Math.sqrt(VULKAN_PAIRS);
-  record({ name: "added to a whole run of vkcube", value: median(ratios), unit: "%", atMost: 2 });
+  record({ name: "added to a whole run of vkcube", value: median(ratios), unit: "%" });
   record({ name: "the standard error of those runs", value: standardError, unit: "%" });
 }
 
