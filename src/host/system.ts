@@ -3,7 +3,7 @@ import type { Socket } from "node:net";
 import { totalmem } from "node:os";
 import { dirname, resolve } from "node:path";
 import { loadAddon } from "./addon.js";
-import { findOwnCgroup, type KernelRoots, limitsAbove, SYSTEM_ROOTS } from "./cpu/own-cgroup.js";
+import { findOwnCgroup, type KernelRoots, limitsAbove, namedCgroup, SYSTEM_ROOTS } from "./cpu/own-cgroup.js";
 
 export interface PeerCredentials {
   pid: number;
@@ -56,9 +56,11 @@ export function lockFile(path: string): (() => void) | null {
   };
 }
 
-/** Physical memory, or the tightest limit of a cgroup that we are in. */
+/** Physical memory, or the tightest limit of a cgroup that jobs will be in. */
 export function memoryCapacityBytes(roots: KernelRoots = SYSTEM_ROOTS): number {
-  const limits = limitsAbove(findOwnCgroup("memory", roots), (read, version) =>
+  const own = findOwnCgroup("memory", roots);
+  // On v1, jobs leave our group only in the cpu hierarchy.
+  const limits = limitsAbove(own?.version === 2 ? (namedCgroup(own) ?? own) : own, (read, version) =>
     Number.parseInt(read(version === 2 ? "memory.max" : "memory.limit_in_bytes"), 10),
   );
   return Math.min(totalmem(), ...limits);

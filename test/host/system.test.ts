@@ -3,7 +3,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { afterAll, expect, test } from "vitest";
+import { afterAll, expect, test, vi } from "vitest";
 import { readLog } from "../../src/host/job-log.js";
 import {
   isNetworkFilesystem,
@@ -44,6 +44,14 @@ test("a lock has one holder at a time", () => {
 
 test("memory capacity is the tightest limit above us", () => {
   expect(memoryCapacityBytes(plainV2(folder, { "memory.max": "4096\n", "unit/memory.max": "max\n" }))).toBe(4096);
+});
+
+test("memory capacity follows the jobs into the cgroup that FAIRWARP_CGROUP names", ({ onTestFinished }) => {
+  vi.stubEnv("FAIRWARP_CGROUP", "jobs");
+  onTestFinished(() => void vi.unstubAllEnvs());
+  expect(
+    memoryCapacityBytes(plainV2(join(folder, "named"), { "unit/memory.max": "4096\n", "jobs/memory.max": "8192\n" })),
+  ).toBe(8192);
 });
 
 test("a path that is not there yet is judged by its parent", () => {

@@ -1,7 +1,14 @@
 import { existsSync, mkdirSync, rmdirSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { codeOf, messageOf } from "../../model/errors.js";
-import { findOwnCgroup, type KernelRoots, type MountedCgroup, membersOf, readSetting } from "./own-cgroup.js";
+import {
+  findOwnCgroup,
+  type KernelRoots,
+  type MountedCgroup,
+  membersOf,
+  namedCgroup,
+  readSetting,
+} from "./own-cgroup.js";
 import { enterOwnScope } from "./systemd-scope.js";
 
 /** A cgroup beneath which we may make groups of our own, with these controllers. */
@@ -17,9 +24,8 @@ const LEAF = "fairwarp-main";
 export function findDelegation(roots: KernelRoots, stateDirectory: string): Delegation {
   const own = findOwnCgroup("cpu", roots);
   if (!own) throw new Error(`no cgroup hierarchy with the cpu controller is mounted at ${roots.cgroupRoot}`);
-  const named = process.env.FAIRWARP_CGROUP;
-  if (named) {
-    const cgroup = { ...own, path: join(own.mount, named) };
+  const cgroup = namedCgroup(own);
+  if (cgroup) {
     if (!existsSync(cgroup.path)) throw new Error(`FAIRWARP_CGROUP names ${cgroup.path}, which does not exist`);
     return prepare(cgroup, "all");
   }

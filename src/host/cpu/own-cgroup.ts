@@ -52,6 +52,12 @@ export function findOwnCgroup(controller: "cpu" | "memory", roots: KernelRoots):
   return null;
 }
 
+/** The group beneath which FAIRWARP_CGROUP puts the jobs, in the same hierarchy as ours. Null if it is not set. */
+export function namedCgroup(own: MountedCgroup): MountedCgroup | null {
+  const named = process.env.FAIRWARP_CGROUP;
+  return named ? { ...own, path: join(own.mount, named) } : null;
+}
+
 /** The limits set on a group and on those above it. `limitOf` gives NaN or a negative number where there is none. */
 export function limitsAbove(
   cgroup: MountedCgroup | null,
