@@ -80,7 +80,9 @@ export class HoldCheck {
   }
 
   private evaluate(dependency: ParsedDependency, job: JobRecord): Hold | null {
-    const holds = dependency.clauses.map((clause) => this.clauseHold(clause, dependency, job));
+    // With "?" any one id is enough, even among those that share a clause.
+    const clauses = dependency.any ? dependency.clauses.flat().map((condition) => [condition]) : dependency.clauses;
+    const holds = clauses.map((clause) => this.clauseHold(clause, dependency, job));
     const failed = holds.find((hold) => hold?.kind === "dependency-failed");
     const pending = holds.find((hold) => hold?.kind === "dependency");
     if (dependency.any) return holds.includes(null) ? null : (pending ?? failed ?? null);

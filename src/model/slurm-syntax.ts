@@ -48,7 +48,7 @@ export interface Condition {
 }
 
 export interface Dependency {
-  /** One of the clauses is enough (`?`), where normally all must hold (`,`). */
+  /** One of the conditions is enough (`?`), where normally all must hold (`,`). */
   any: boolean;
   clauses: Condition[][];
   /** Also waits for the same user's earlier jobs of the same name. */
@@ -78,6 +78,7 @@ function parseClause(clause: string): Condition[] {
       `${quoted(clause)} is not a dependency. Write KIND:ID, where KIND is one of ${DEPENDENCY_KINDS.join(", ")}.`,
     );
   }
+  if (clause.includes("+")) throw new InputError(`${quoted(clause)} has a delay, which is not supported. Use --begin.`);
   return targets.map((target) => ({ kind, target }));
 }
 
@@ -126,6 +127,8 @@ export interface PatternValues {
 
 /** Fills in an output file's pattern: %j, %A, %a, %x, %u, %N and %%, with zero padding as in %4a. */
 export function expandFilePattern(pattern: string, job: PatternValues): string {
+  // As in Slurm, one backslash turns all of that off.
+  if (pattern.includes("\\")) return pattern.replaceAll("\\", "");
   // Slurm's own stand-in for "not an array".
   const noIndex = 4294967294;
   const numbers: Record<string, number> = {

@@ -16,6 +16,13 @@ test.for([
   ["--mem=512", { memoryBytes: 512 * MIB }],
   ["--mem 4gb", { memoryBytes: 4 * GIB }],
   ["--mem-per-cpu=1G -c 4", { memoryBytes: 4 * GIB, maxCpus: 4 }],
+  ["--mem-per-cpu=1G -c 2 --ntasks=3", { memoryBytes: 6 * GIB, maxCpus: 2 }],
+  ["--mem-per-cpu=1G --ntasks-per-node 4", { memoryBytes: 4 * GIB }],
+  ["--gpus=volta:3,kepler:1", { gpus: 4 }],
+  ["--gres=gpu:a100:2,tmp:10G,gpu:v100", { gpus: 3 }],
+  ["--gres=tmp:10G", {}],
+  ["--depend=afterok:1 --out o --job=j", { dependency: "afterok:1", output: "o", name: "j" }],
+  ["--time-min=5 --gpus-per-socket=1 --ex", {}],
   ["--gres=gpu", { gpus: 1 }],
   ["--gres=gpu:2", { gpus: 2 }],
   ["--gres=gpu:a100:3", { gpus: 3 }],
@@ -41,9 +48,12 @@ test("what is ignored is named with its line", () => {
   expect(warnings.map((warning) => /line \d+/.exec(warning)![0])).toEqual(["line 2", "line 3", "line 5"]);
 });
 
-test.for(["--time=soon", "--mem", '-J "open', "--array=5-1"])("#SBATCH %s is refused with its line", (line) => {
-  expect(() => read("", `#SBATCH ${line}`)).toThrow("job.sh, line 3");
-});
+test.for(["--time=soon", "--mem", '-J "open', "--array=5-1", "--gpus=1,2"])(
+  "#SBATCH %s is refused with its line",
+  (line) => {
+    expect(() => read("", `#SBATCH ${line}`)).toThrow("job.sh, line 3");
+  },
+);
 
 test("a script saved on Windows runs as a clean one", () => {
   const clean = read("#SBATCH -J a", "echo hi");
@@ -70,5 +80,6 @@ describe("Slurm's syntax", () => {
   test("file names", () => {
     const values = { number: 12, arrayNumber: 10, arrayIndex: 2, name: "n", user: "u", node: "h" };
     expect(expandFilePattern("%x-%u-%N-%j-%A_%3a-%%j", values)).toBe("n-u-h-12-10_002-%j");
+    expect(expandFilePattern("a\\%j", values)).toBe("a%j");
   });
 });

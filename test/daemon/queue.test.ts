@@ -100,6 +100,14 @@ describe("holds", () => {
     expect(lab.states(id)).toEqual([state]);
   });
 
+  test('with "?" any one id is enough, as in Slurm', async () => {
+    const lab = await virtualLab();
+    const [failing, completing, endless] = ["failing", "two-seconds", "idle"].map((program) => lab.submit(program));
+    const id = lab.submit("idle", { dependency: `afterok:${failing}:${completing}?afterany:${endless}` });
+    lab.pass(3);
+    expect(lab.states(id)).toEqual(["running"]);
+  });
+
   test("a failure cancels the whole chain that depends on it", async () => {
     const lab = await virtualLab();
     const chain = [lab.submit("failing")];

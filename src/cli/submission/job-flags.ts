@@ -33,14 +33,19 @@ function limit(parse: (text: string) => number): (text: string) => number | null
 const memory = limit((text) => parseSize(text, MIB));
 
 function gpuCount(text: string): number {
-  // Slurm allows a type before the count, as in a100:2.
-  return integerFlag(0, 64)(text.slice(text.lastIndexOf(":") + 1));
+  // Slurm allows a type before the count, and a list of types, as in a100:2,v100:1.
+  const count = integerFlag(0, 64);
+  const items = text.includes(":") ? text.split(",") : [text];
+  return count(String(items.reduce((sum, item) => sum + count(item.slice(item.lastIndexOf(":") + 1)), 0)));
 }
 
 function gresCount(text: string): number {
-  const match = /^(?:gres[:/])?gpu(?::\d*[^\d:,][^:,]*)?(?::(\d+))?$/i.exec(text.trim());
-  if (!match) throw new InputError(`${quoted(text)} is not a GPU request. Write it as gpu:2.`);
-  return gpuCount(match[1] ?? "1");
+  const items = text.split(",").map((item) => {
+    const match = /^(?:gres[:/])?gpu(?::\d*[^\d:][^:]*)?(?::(\d+))?$/i.exec(item.trim());
+    if (!match) throw new InputError(`${quoted(item)} is not a GPU request. Write it as gpu:2.`);
+    return `gpu:${match[1] ?? 1}`;
+  });
+  return gpuCount(items.join());
 }
 
 function preemptMode(text: string): PreemptMode {

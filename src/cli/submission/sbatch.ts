@@ -1,5 +1,6 @@
 import { InputError, messageOf } from "../../model/errors.js";
 import { plural, printable } from "../../model/text.js";
+import { integerFlag } from "../flags.js";
 import { JOB_FLAGS, type JobFlag, type JobOptions } from "./job-flags.js";
 
 export interface BatchScript {
@@ -9,7 +10,11 @@ export interface BatchScript {
   warnings: string[];
 }
 
-type Directives = JobOptions & { memoryPerCpuBytes?: number | null };
+type Directives = JobOptions & { memoryPerCpuBytes?: number | null; tasks?: number };
+type Directive = Omit<JobFlag, "read"> & { read(text: string): Directives };
+
+const GPU_RESOURCE = /^(gres[:/])?gpu/i;
+const TASKS: Directive = { value: "n", read: (text) => ({ tasks: integerFlag(1, 1e5)(text) }) };
 
 const MAX_DIRECTIVE_LENGTH = 100_000;
 const MAX_WARNINGS = 20;
@@ -35,7 +40,7 @@ const SAME_AS_OUR_FLAGS = [
   "requeue",
 ] as const;
 
-const DIRECTIVES: ReadonlyMap<string, Omit<JobFlag, "read"> & { read(text: string): Directives }> = new Map([
+const DIRECTIVES: ReadonlyMap<string, Directive> = new Map([
   ...SAME_AS_OUR_FLAGS.map((name): [string, JobFlag] => [name, JOB_FLAGS[name]]),
   ["job-name", JOB_FLAGS.name],
   ["gpus-per-node", { ...JOB_FLAGS.gpus, short: undefined }],
@@ -43,6 +48,8 @@ const DIRECTIVES: ReadonlyMap<string, Omit<JobFlag, "read"> & { read(text: strin
     "mem-per-cpu",
     { value: "size", read: (text): Directives => ({ memoryPerCpuBytes: JOB_FLAGS.mem.read(text).memoryBytes }) },
   ],
+  ["ntasks", { ...TASKS, short: "n" }],
+  ["ntasks-per-node", TASKS],
   ["no-requeue", { read: (): Directives => ({ preempt: "suspend" }) }],
 ]);
 
@@ -74,8 +81,8 @@ export function readBatchScript(saved: Buffer, fileName: string): BatchScript {
 
   const unlisted = warnings.splice(MAX_WARNINGS).length;
   if (unlisted > 0) warnings.push(`${printable(fileName)}: …and ${plural(unlisted, "more warning")}`);
-  const { memoryPerCpuBytes, ...options } = directives;
-  if (memoryPerCpuBytes) options.memoryBytes ??= memoryPerCpuBytes * (options.maxCpus ?? 1);
+  const { memoryPerCpuBytes, tasks = 1, ...options } = directives;
+  if (memoryPerCpuBytes) options.memoryBytes ??= memoryPerCpuBytes * tasks * (options.maxCpus ?? 1);
   return { source, options, warnings };
 }
 
@@ -94,11 +101,18 @@ function splitWords(text: string, place: string): string[] {
   return matches.map((match) => match[1]!.replace(/"([^"]*)"|'([^']*)'|\\(.)/g, "$1$2$3"));
 }
 
+/** sbatch takes any unambiguous start of a name, and `--depend` and `--out` are often written so. */
+function fullName(typed: string): string {
+  const names = [...DIRECTIVES.keys()].filter((name) => name.startsWith(typed));
+  return names.length === 1 ? names[0]! : typed;
+}
+
 function readDirective(written: string[], into: Directives, place: string, ignore: (why: string) => void): void {
   const words = written.toReversed();
   const shown = (word: string): string => printable(word.slice(0, 80));
   for (let word = words.pop(); word !== undefined; word = words.pop()) {
-    const [, long, longValue, short, shortValue] = /^--([^=]+)(?:=(.*))?$|^-([^-])=?(.+)?$/.exec(word) ?? [];
+    const [, typed, longValue, short, shortValue] = /^--([^=]+)(?:=(.*))?$|^-([^-])=?(.+)?$/.exec(word) ?? [];
+    const long = typed && fullName(typed);
     const directive = long
       ? DIRECTIVES.get(long)
       : [...DIRECTIVES.values()].find((known) => short && known.short === short);
@@ -108,16 +122,20 @@ function readDirective(written: string[], into: Directives, place: string, ignor
       ignore(`${shown(long ? `--${long}` : short ? `-${short}` : word)} is not supported, and is ignored`);
       continue;
     }
-    const value = directive.value ? (attached ?? words.pop()) : "";
+    let value = directive.value ? (attached ?? words.pop()) : "";
     if (value === undefined) throw new InputError(`${place}: ${shown(word)} needs a value.`);
-    if (long === "gres" && !/gpu/i.test(value)) {
-      ignore("--gres names no GPU, and is ignored");
-      continue;
+    if (long === "gres") {
+      const resources = value.split(",");
+      const gpus = resources.filter((resource) => GPU_RESOURCE.test(resource));
+      if (gpus.length < resources.length) ignore("what --gres names other than GPUs is ignored");
+      if (gpus.length === 0) continue;
+      value = gpus.join();
     }
     try {
       const read = directive.read(value);
-      if (read.gpus !== undefined && /[a-z]/i.test(value.replace(/^(gres[:/])?gpu/i, "")))
+      if (read.gpus !== undefined && /[a-z]/i.test(value.replace(GPU_RESOURCE, "")))
         ignore("the GPU's type is ignored");
+      if ((read.tasks ?? 1) > 1) ignore("the script runs once, and its tasks count only towards --mem-per-cpu");
       Object.assign(into, read);
     } catch (error) {
       throw new InputError(`${place}: ${shown(word)}: ${messageOf(error)}`);
