@@ -63,6 +63,8 @@ export class Membership extends EventEmitter<{ joined: []; problem: [message: st
       await enrol(etcd, newcomer, leaseId, this.settings);
       const { entries, revision } = await etcd.readAll(PATHS.state);
       if (this.closed) throw new Error("the daemon is stopping");
+      // The client reports a lost lease once, and nobody has been listening yet.
+      if (lease.revoked()) throw new Error("this machine's lease ran out");
       this.begin({ etcd, secret, lease }, entries, revision);
     } catch (error) {
       lease?.release();

@@ -9,6 +9,7 @@ import type { MachineRecord } from "./records.js";
 
 const TLS = { ciphers: "ECDHE-PSK-CHACHA20-POLY1305", minVersion: "TLSv1.2", maxVersion: "TLSv1.2" } as const;
 const CONNECT_TIMEOUT_MS = 3000;
+const IDLE_TIMEOUT_MS = 60_000;
 
 export type PeerKey = () => Buffer | undefined;
 
@@ -56,7 +57,9 @@ export class PeerClient {
       pskCallback: () => ({ psk: key() ?? Buffer.alloc(0), identity: "fairwarp" }),
       checkServerIdentity: () => undefined,
     };
-    this.agent = new Agent({ ...TLS, ...proof, keepAlive: true, maxCachedSessions: 0 } as AgentOptions);
+    // Only an agent with a timeout drops an idle connection before the server does, and so never writes to a closing one.
+    const reuse = { keepAlive: true, timeout: IDLE_TIMEOUT_MS, maxCachedSessions: 0 };
+    this.agent = new Agent({ ...TLS, ...proof, ...reuse } as AgentOptions);
   }
 
   open({ peer, machine }: MachineRecord, { send, ...options }: PeerRequest): Promise<IncomingMessage> {

@@ -45,6 +45,20 @@ describe.concurrent("from any machine", () => {
     expect((await b.ended(after)).state).toBe("completed");
   });
 
+  test("a job whose launch etcd has lost or damaged fails, and holds up no other", async () => {
+    const gate = await a.submit("until [ -e gate ]; do sleep 0.1; done");
+    const gated = () => a.submit("true", { dependency: `afterok:${gate}`, requestedNode: "b" });
+    const [missing, damaged, sound] = [await gated(), await gated(), await gated()];
+    await pool.ask(async (etcd) => {
+      await etcd.delete().key(`/fairwarp/launches/${missing}`);
+      await etcd.put(`/fairwarp/launches/${damaged}`).value("x");
+    });
+    a.write("gate", "");
+    expect((await a.ended(sound)).state).toBe("completed");
+    for (const id of [missing, damaged])
+      expect(await a.ended(id)).toMatchObject({ state: "failed", reason: expect.stringContaining("etcd") });
+  });
+
   test("run streams input and output, and returns the status", async () => {
     const result = await a.cli(["run", "--node", "b", "--", "sh", "-c", "tr a-z A-Z; echo oops >&2; exit 7"], {
       input: "far\n",

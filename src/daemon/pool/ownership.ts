@@ -2,8 +2,10 @@ import type { Step } from "../../cluster/etcd.js";
 import type { Membership } from "../../cluster/membership.js";
 import { isUnclaimed, PATHS, type SharedJob } from "../../cluster/records.js";
 import { isActive } from "../../model/job.js";
+import { isStorageError } from "../../store/database.js";
 import type { JobRecord, Launch } from "../../store/records.js";
 import { awaitClient } from "../actions.js";
+import { START_FAILURE } from "../outcome.js";
 import type { Proposal } from "../proposal.js";
 import type { Services } from "../services.js";
 import { Chore } from "./chore.js";
@@ -133,7 +135,8 @@ export class Ownership {
   }
 
   private handBack(job: JobRecord, offeredTo: string | null): void {
-    const { group } = this.membership.state.machineOfHome(this.home)!;
+    // The pool may have forgotten this machine while it was cut off.
+    const { group } = this.membership.state.machineOfHome(this.home) ?? job.pool!;
     Object.assign(job, { gpuUuids: [], pool: { ...job.pool, owner: null, group, offeredTo } });
     this.services.jobs.save(job);
   }
@@ -148,9 +151,9 @@ export class Ownership {
     const ids = [...this.unsettled];
     this.unsettled.clear();
     try {
-      await this.fetchLaunches(ids);
+      const unstartable = await this.fetchLaunches(ids);
       const steps = ids.flatMap((id): Array<[string, Step]> => {
-        const next = this.nextVersionOf(id);
+        const next = this.nextVersionOf(id, unstartable);
         return next ? [[id, this.membership.jobStep(next)]] : [];
       });
       const written = await this.membership.commit(steps.map(([, step]) => step));
@@ -162,12 +165,17 @@ export class Ownership {
   }
 
   /** What etcd should say of the job instead of what it does, if this machine has anything to say. */
-  private nextVersionOf(id: string): SharedJob | null {
+  private nextVersionOf(id: string, unstartable: ReadonlySet<string>): SharedJob | null {
     const { jobs, runner, store, stopping } = this.services;
     const [shared, local] = [this.membership.state.jobs.get(id), jobs.named(id)[0]];
     if (!shared || !local) return null;
     if (shared.pool.owner === this.home) return gistOf(local) === gistOf(shared) ? null : (local as SharedJob);
     if (!this.isOffered(shared)) return null;
+    if (unstartable.has(shared.submission.id)) {
+      const reason = `${START_FAILURE}: its command and environment are missing from etcd, or damaged.`;
+      const pool = { ...shared.pool, owner: null, offeredTo: null, lapsed: false };
+      return { ...shared, state: "failed", reason, gpuUuids: [], endedAtMs: Date.now(), pool };
+    }
 
     const isAble =
       !runner.placed.has(id) && !stopping.signal.aborted && jobs.isWritable && store.launchOf(shared.submission);
@@ -180,16 +188,23 @@ export class Ownership {
     return job !== undefined && isUnclaimed(job) && job.pool.offeredTo === this.services.machine.name;
   }
 
-  /** Environments reach only the machines that run their jobs. */
-  private async fetchLaunches(ids: readonly string[]): Promise<void> {
-    const { store } = this.services;
+  /** Environments reach only the machines that run their jobs. Returns the submissions that no machine can start. */
+  private async fetchLaunches(ids: readonly string[]): Promise<Set<string>> {
+    const { store, log } = this.services;
+    const unstartable = new Set<string>();
     const offered = ids.map((id) => this.membership.state.jobs.get(id)).filter((job) => this.isOffered(job));
     for (const { submission, pool } of offered) {
-      if (store.launchOf(submission)) continue;
+      if (unstartable.has(submission.id) || store.launchOf(submission)) continue;
       const { etcd, secret } = await this.membership.connected();
       const { entry } = await etcd.read(PATHS.launches(pool.batch));
-      if (entry)
-        store.keepLaunch(submission, secret.open<Record<string, Launch>>(entry.path, entry.value!)[submission.id]!);
+      // One job's trouble must not keep the others from being claimed and published.
+      try {
+        store.keepLaunch(submission, secret.open<Record<string, Launch>>(entry!.path, entry!.value!)[submission.id]!);
+      } catch (error) {
+        if (isStorageError(error)) log.warn({ err: error }, "cannot store an offered job, so it is turned down");
+        else unstartable.add(submission.id);
+      }
     }
+    return unstartable;
   }
 }

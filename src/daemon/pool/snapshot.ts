@@ -64,8 +64,10 @@ export function poolHoldCheck(
 ): HoldCheck {
   const isUnproven = (id: string): boolean => {
     const named = jobs.named(id);
-    if (named.length === 0) unknown(id);
-    return named.length === 0 || named.some(({ pool }) => pool?.lapsed);
+    if (named.length > 0 && !named.some(({ pool }) => pool?.lapsed)) return false;
+    // A presumed loss may have been settled, and have left etcd, while this machine was away.
+    unknown(id);
+    return true;
   };
   const known = {
     active: jobs.active,
