@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { readdirSync, readFileSync, statSync } from "node:fs";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { WebSocket } from "ws";
 import { jobPath } from "../src/cli/client.js";
@@ -36,7 +37,6 @@ const GAUGES: Gauge[] = [
     mostGrowth: 1.15,
     read: (_pid, { database }) => (statSync(database).size + statSync(`${database}-wal`).size) / MIB,
   },
-  { name: "logs kept", unit: "", mostGrowth: 1.5, read: (_pid, { logs }) => readdirSync(logs).length },
 ];
 
 /** A little of everything that users do, including walking away in the middle. No two commands are alike. */
@@ -87,6 +87,10 @@ export const benchmark: Benchmark = {
           atMost: mostGrowth,
         });
       }
+      const { logs } = new Home(lab.home);
+      const madeAtMs = readdirSync(logs).map((id) => statSync(join(logs, id), { throwIfNoEntry: false })?.mtimeMs);
+      const oldestSeconds = (Date.now() - Math.min(...madeAtMs.map((atMs) => atMs ?? Date.now()))) / 1000;
+      record({ name: "age of the oldest log", value: oldestSeconds, unit: "s", atMost: 30 });
       await until(() => leaksOf(lab).length === 0).catch(() => console.error(leaksOf(lab).join("\n")));
       record({ name: "processes, cgroups and folders left", value: leaksOf(lab).length, unit: "", atMost: 0 });
     } finally {

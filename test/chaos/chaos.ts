@@ -11,7 +11,7 @@ import { jobProcessesOf, leaksOf, supervisorsOf } from "./traces.js";
 import { judge, LEDGER, type PlannedJob, planJob } from "./workload.js";
 
 const SLOTS = 8;
-const LONGEST_LIFE_MS = 900;
+const LONGEST_LIFE_MS = 600;
 const MEAN_GAP_MS = 40;
 /** Twice what is promised, for a busy machine. */
 const FAIL_OPEN_MS = 4000;
@@ -22,6 +22,8 @@ export interface ChaosPlan {
   jobs: number;
   daemonKills: number;
   cpuControl: "auto" | "signals";
+  /** Ends the run early. What has been submitted by then is still judged and cleared away. */
+  interruption?: AbortSignal;
 }
 
 export interface ChaosReport {
@@ -71,7 +73,7 @@ class Chaos {
     const { lab, counts, violations, plan } = this;
     const beganMs = performance.now();
     const random = new Random(plan.seed);
-    for (let life = 1; life <= plan.daemonKills; life++) {
+    for (let life = 1; life <= plan.daemonKills && !plan.interruption?.aborted; life++) {
       this.dueJobs = Math.ceil((plan.jobs * life) / plan.daemonKills);
       await this.live(random.fork());
       await this.expect(() => this.stoppedProcesses(), FAIL_OPEN_MS);
@@ -79,7 +81,7 @@ class Chaos {
 
     this.disk.free();
     await this.serve();
-    while (counts.jobs < plan.jobs) await this.submit(50);
+    while (counts.jobs < this.dueJobs) await this.submit(50);
     await this.drain();
     await this.expect(() => leaksOf(lab), STALL_MS);
 
@@ -119,7 +121,7 @@ class Chaos {
     // Recovery comes at the end of a start, after the modules have loaded.
     const doom = diesEarly
       ? sleep(this.startupMs * (0.8 + 0.2 * moment))
-      : ready.then(() => sleep(LONGEST_LIFE_MS * moment));
+      : ready.then(() => this.keepPace()).then(() => sleep(LONGEST_LIFE_MS * moment));
     void doom.then(() => daemon.kill("SIGKILL"));
 
     for (let isUp = await ready; isUp && !daemon.killed && daemon.exitCode === null && !daemon.signalCode; ) {
@@ -132,11 +134,19 @@ class Chaos {
       await sleep(random.exponential(MEAN_GAP_MS));
     }
     const [status, signal] = await exited;
-    if (signal !== "SIGKILL") this.violations.push(`A daemon ended with ${signal ?? status}: ${this.lab.daemonLog}`);
+    if (signal !== "SIGKILL" && !this.plan.interruption?.aborted)
+      this.violations.push(`A daemon ended with ${signal ?? status}: ${this.lab.daemonLog}`);
     this.lab.daemonLog = "";
     this.counts.daemonKills++;
     if (random.chance(0.2)) this.killSupervisor();
     if (random.chance(0.2)) this.jumpClock();
+  }
+
+  /** On a slow machine the kills would otherwise be over before most jobs had run. */
+  private async keepPace(): Promise<void> {
+    const started = (): number => new Set(this.lab.read(LEDGER).match(/\S+ start/g)).size + this.unsupervised.size;
+    const jobsInTwoLives = (2 * this.plan.jobs) / this.plan.daemonKills;
+    await until(() => started() >= this.dueJobs - jobsInTwoLives, STALL_MS).catch(() => {});
   }
 
   /** Dealt from a deck, so that even a short run meets every kind. */
