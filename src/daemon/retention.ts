@@ -13,6 +13,16 @@ export async function expireHistory(
   { config, home, store, jobs, ledger, events }: Parts,
   nowMs: number,
 ): Promise<void> {
+  // Logs go first, since on a full disk the database cannot even delete.
+  const logsFromMs = nowMs - config.keepLogsSeconds * 1000;
+  for (const [position, id] of (await readdir(home.logs)).entries()) {
+    if (position % BATCH_SIZE === 0) await nextTurn();
+    // Null also for a job whose end is waiting for room in the store.
+    const endedAtMs = store.endedAtMs(id);
+    if (jobs.hasActive(id) || endedAtMs === null || (endedAtMs ?? 0) >= logsFromMs) continue;
+    await rm(join(home.logs, id), { recursive: true, force: true });
+  }
+
   const historyFromMs = nowMs - config.keepJobsSeconds * 1000;
   ledger.expire(historyFromMs);
   events.store.expire(historyFromMs);
@@ -23,13 +33,5 @@ export async function expireHistory(
   ) {
     store.delete(old);
     await nextTurn();
-  }
-
-  // Going by the folders also catches the logs of jobs that expired just before a crash.
-  const logsFromMs = nowMs - config.keepLogsSeconds * 1000;
-  for (const [position, id] of (await readdir(home.logs)).entries()) {
-    if (position % BATCH_SIZE === 0) await nextTurn();
-    if (jobs.hasActive(id) || (store.endedAtMs(id) ?? 0) >= logsFromMs) continue;
-    await rm(join(home.logs, id), { recursive: true, force: true });
   }
 }

@@ -1,4 +1,6 @@
+import { readdirSync } from "node:fs";
 import { expect, test, vi } from "vitest";
+import { expireHistory } from "../../src/daemon/retention.js";
 import { unrecordedExit } from "../../src/host/process/run-files.js";
 import { ADMIN, START_MS, virtualLab } from "../support/virtual-lab.js";
 
@@ -52,4 +54,18 @@ test("use is counted once, however often its commit fails", async () => {
   database.exec("DROP TRIGGER spoil");
   expect(jobs.flush()).toBe(true);
   expect(users.recentUseSeconds(ADMIN.user, Date.now())).toBe(10);
+});
+
+test("on a full disk old logs still expire, and that of a job which has just ended does not", async () => {
+  const lab = await virtualLab({ keepLogs: "10s", keepJobs: "10s" });
+  lab.submit("failing");
+  lab.pass(20);
+  const fresh = lab.submit("failing");
+  lab.services.database.pragma("query_only = ON");
+  lab.pass(3);
+  expect(lab.states(fresh)).toEqual(["failed"]);
+  const nowMs = Date.now();
+  vi.useRealTimers();
+  await expect(expireHistory(lab.services, nowMs)).rejects.toThrow("readonly");
+  expect(readdirSync(lab.services.home.logs)).toEqual([fresh]);
 });
