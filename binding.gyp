@@ -1,6 +1,7 @@
 {
   "variables": {
-    "in_ci": "<!(test -n \"$CI\" && echo 1 || echo 0)",
+    # Only a checkout has tests. A new compiler's warning must not fail an install in someone else's CI.
+    "in_ci": "<!(test -n \"$CI\" -a -d test && echo 1 || echo 0)",
     "has_static_runtime": "<!(test -f \"$(${CXX:-c++} -print-file-name=libstdc++.a)\" && echo 1 || echo 0)"
   },
   "target_defaults": {

@@ -12,14 +12,11 @@ fi
 quietly() {
   output=$("$@" 2>&1) || { echo "$output" >&2; return 1; }
 }
-has_cuda() { [ -f build-hooks/CMakeCache.txt ] && ! grep -Eq '^CU(DA|PTI)_INCLUDE_DIR.*NOTFOUND' build-hooks/CMakeCache.txt; }
+configure() { quietly cmake-js configure --directory "$(pwd -P)" --out build-hooks --log-level error; }
 
+# Configuring every time finds new sources and SDKs. It fails in a folder that was moved or made by other tools.
 build() {
-  # A build folder cannot be moved, and npm moves packages. Without CUDA, look again in case it has been installed.
-  grep -Fqx "CMAKE_HOME_DIRECTORY:INTERNAL=$(pwd -P)" build-hooks/CMakeCache.txt 2>/dev/null || rm -rf build-hooks
-  if ! has_cuda || ! { [ -f build-hooks/build.ninja ] || [ -f build-hooks/Makefile ]; }; then
-    quietly cmake-js configure --directory "$(pwd -P)" --out build-hooks --log-level error || return 1
-  fi
+  configure 2>/dev/null || { rm -rf build-hooks && configure; } || return 1
   quietly cmake --build build-hooks --parallel "$(nproc)"
 }
 
@@ -27,6 +24,6 @@ if ! build; then
   # In a checkout that is a fault to fix. On a user's machine it should not cost them the rest of Fairwarp.
   [ ! -d test ] || exit 1
   echo "The hooks could not be built, for the reason above. Fairwarp will share CPUs only." >&2
-elif ! has_cuda; then
+elif [ ! -f build-hooks/lib/libfairwarp-cuda.so ]; then
   echo "cuda.h and cupti.h were not found, so the CUDA hook was not built. To share GPUs, set CUDA_HOME and build again." >&2
 fi

@@ -1,14 +1,40 @@
 #!/bin/sh
-# Builds the addon and supervisor, which every install needs, and then the hooks, which are optional.
+# Builds the addon, the supervisor and SQLite, which every install needs, and the hooks, which are optional.
 set -eu
 cd "$(dirname "$0")/.."
 
-if [ -f binding.gyp ]; then
-  # A changed folder means that a source was added or removed.
-  if [ ! -f build/Makefile ] || [ binding.gyp -nt build/Makefile ] ||
-    [ -n "$(find native -type d -newer build/Makefile)" ]; then
-    node-gyp configure --loglevel=error
+# npm packs a git URL in a throwaway clone, and runs this again where it installs the result.
+[ -z "${_PACOTE_NO_PREPARE_:-}" ] || exit 0
+
+for tool in "${CXX:-g++}" make python3; do
+  command -v "${tool%% *}" >/dev/null || { echo "Fairwarp needs g++, make and python3 to build. $tool is missing." >&2; exit 1; }
+done
+
+# Most installs of Node hold its headers, which node-gyp would otherwise download.
+node_prefix=$(node -p 'path.resolve(process.execPath, "../..")')
+[ ! -f "$node_prefix/include/node/common.gypi" ] || export npm_config_nodedir="${npm_config_nodedir:-$node_prefix}"
+
+# While npm installs us as a dependency, it is building better-sqlite3 too. Otherwise that falls to us: after its
+# script was blocked, after a change of Node, and in a checkout, whose allowScripts leaves it to run beside the rest.
+build_sqlite() {
+  [ "${npm_config_local_prefix:-.}" -ef . ] || return 0
+  if node -e 'new (require("better-sqlite3"))' 2>/dev/null; then return 0; fi
+  cd "$(node -p 'path.dirname(require.resolve("better-sqlite3/package.json"))')"
+  output=$(npm run install 2>&1) || { echo "$output" >&2; return 1; }
+}
+
+build_addon() {
+  wanted=$({ node --version; echo "$node_prefix"; pwd -P; cat binding.gyp; find native -name '*.cc' | sort; } | cksum)
+  if [ "$(cat build/configured 2>/dev/null)" != "$wanted" ]; then
+    node-gyp clean configure --loglevel=error
+    echo "$wanted" >build/configured
   fi
   make --no-print-directory --silent -C build -j "$(nproc)" BUILDTYPE=Release >&2
-fi
-if [ -f scripts/build-hooks.sh ]; then sh scripts/build-hooks.sh; fi
+}
+
+build_sqlite &
+sqlite=$!
+trap wait EXIT
+build_addon
+sh scripts/build-hooks.sh
+wait $sqlite

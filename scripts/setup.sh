@@ -3,13 +3,7 @@
 set -eu
 cd "$(dirname "$0")/.."
 
-stamp=node_modules/.fairwarp-lock
-wanted="$(cksum <package-lock.json) $(node -p process.versions.modules)"
-if [ "$(cat "$stamp" 2>/dev/null)" = "$wanted" ]; then
-  sh scripts/build-native.sh
-  sh scripts/build-js.sh
-else
-  echo "Installing dependencies and building. The first time takes a few minutes." >&2
-  npm ci --include=dev >&2
-  echo "$wanted" >"$stamp"
-fi
+[ -d build ] || echo "Installing dependencies and building. The first time takes a few minutes." >&2
+sh scripts/install-dependencies.sh
+sh scripts/build-native.sh
+sh scripts/build-js.sh

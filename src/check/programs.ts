@@ -12,7 +12,7 @@
 // After SECONDS the driver job also takes a kernel's length, the kernels in a unit and a pause between units.
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { packagePath } from "../host/install.js";
+import { packagePath, REBUILD } from "../host/install.js";
 import { RefusedError } from "../model/errors.js";
 
 export interface Program {
@@ -42,7 +42,7 @@ export function requireDriverJob(): void {
   if (existsSync(DRIVER_JOB.command[0]!)) return;
   throw new RefusedError(
     "The CUDA hook and the check's jobs have not been built. " +
-      `Install CMake and the CUDA toolkit with CUPTI, then run "npm run install" in ${packagePath("")}`,
+      `Install CMake and the CUDA toolkit with CUPTI, then ${REBUILD}`,
   );
 }
 

@@ -1,9 +1,10 @@
 import type { Logger } from "pino";
 import type { Home } from "../host/home.js";
+import { cannotLoadNative } from "../host/install.js";
 import type { JobHost, JobHostEvents } from "../host/job-host.js";
 import { plural } from "../model/text.js";
 import { formatSize } from "../model/units.js";
-import { type Database, openDatabase } from "../store/database.js";
+import { type Database, loadSqlite, openDatabase } from "../store/database.js";
 import { JobStore } from "../store/jobs.js";
 import type { Config } from "./config.js";
 import { Dispatcher } from "./dispatcher.js";
@@ -63,6 +64,11 @@ export function createServices(
   policies: PolicyMenu,
   log: Logger,
 ): Services {
+  try {
+    loadSqlite();
+  } catch (error) {
+    throw cannotLoadNative("SQLite", error);
+  }
   const database = openDatabase(home.database);
   const host: JobHost = openHost({
     started: (id, pid) => runner.onStarted(id, pid),

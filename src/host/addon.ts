@@ -1,6 +1,5 @@
 import { createRequire } from "node:module";
-import { messageOf, RefusedError } from "../model/errors.js";
-import { packagePath } from "./install.js";
+import { cannotLoadNative, packagePath } from "./install.js";
 
 let addon: unknown;
 
@@ -10,11 +9,7 @@ export function loadAddon<Exports>(): Exports {
   try {
     addon ??= createRequire(import.meta.url)(path);
   } catch (error) {
-    throw new RefusedError(
-      `Fairwarp's native addon could not be loaded (${messageOf(error).split("\n")[0]}). ` +
-        "It is missing after an install with --ignore-scripts or with no C++ compiler. " +
-        `Install g++, make and python3, then run "npm run install" in ${packagePath("")}`,
-    );
+    throw cannotLoadNative("Fairwarp's native addon", error);
   }
   return addon as Exports;
 }

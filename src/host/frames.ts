@@ -1,8 +1,7 @@
 import { existsSync } from "node:fs";
 import { RefusedError } from "../model/errors.js";
-import { packagePath } from "./install.js";
+import { packagePath, REBUILD } from "./install.js";
 
-const REBUILD = `run "npm run install" in ${packagePath("")}`;
 const DEFAULT_DATA_FOLDERS = "/usr/local/share:/usr/share";
 
 /** The frame hook as this machine can offer it. */

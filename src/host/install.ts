@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
+import { messageOf, RefusedError } from "../model/errors.js";
 
 /** A file or folder of the installed package, by its path from the package's root. */
 export function packagePath(relativePath: string): string {
@@ -8,4 +9,15 @@ export function packagePath(relativePath: string): string {
 
 export function packageVersion(): string {
   return (JSON.parse(readFileSync(packagePath("package.json"), "utf8")) as { version: string }).version;
+}
+
+/** Ends a message about a native part that is missing. It builds whatever can be built, SQLite included. */
+export const REBUILD: string = `run "npm run install" in ${packagePath("")}`;
+
+export function cannotLoadNative(part: string, error: unknown): RefusedError {
+  return new RefusedError(
+    `${part} could not be loaded (${messageOf(error).split("\n")[0]}). ` +
+      "That happens when npm skips install scripts, and after a change of Node. " +
+      `With g++, make and python3 installed, ${REBUILD}`,
+  );
 }

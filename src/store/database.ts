@@ -6,6 +6,11 @@ import { MIGRATIONS } from "./migrations.js";
 export type Database = Sqlite.Database;
 export type Statement<Parameters extends unknown[], Row = unknown> = Sqlite.Statement<Parameters, Row>;
 
+/** Throws if SQLite's native part is missing, or was built for another Node. */
+export function loadSqlite(): void {
+  new Sqlite().close();
+}
+
 /** Opens the database, creating it or bringing it up to today's format. */
 export function openDatabase(path: string): Database {
   // SQLite gives its side files the database's mode, and they hold jobs' environments.

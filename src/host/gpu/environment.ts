@@ -3,7 +3,7 @@ import { basename, join } from "node:path";
 import { channelPath, progressPath } from "../channel/job-channel.js";
 import { framesEnvironment } from "../frames.js";
 import type { HookRequest } from "../hooks.js";
-import { packagePath } from "../install.js";
+import { packagePath, REBUILD } from "../install.js";
 
 type Variable = (name: string) => string | undefined;
 
@@ -20,7 +20,7 @@ export interface CudaHook {
 
 export const HOOK_NOT_BUILT: string =
   "The CUDA hook has not been built, so GPU time is neither metered nor shared. " +
-  `Install CMake and the CUDA toolkit with CUPTI, then run "npm run install" in ${packagePath("")}`;
+  `Install CMake and the CUDA toolkit with CUPTI, then ${REBUILD}`;
 
 /** A CUPTI newer than the driver will not start, so those are left out. */
 export function findCudaHook(driverCudaMajor: number): CudaHook {
