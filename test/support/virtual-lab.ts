@@ -1,4 +1,4 @@
-import { mkdirSync, mkdtempSync, rmSync } from "node:fs";
+import { copyFileSync, mkdirSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { pino } from "pino";
@@ -27,9 +27,10 @@ const PROGRAMS = {
 };
 
 /** The daemon's parts on a simulated machine of 4 cores and 16 GiB, under a virtual clock. */
-export async function virtualLab({ gpus = 0, ...flags }: Record<string, unknown> = {}) {
+export async function virtualLab({ gpus = 0, database, ...flags }: Record<string, unknown> = {}) {
   const home = new Home(mkdtempSync(join(tmpdir(), "fairwarp-")));
   for (const folder of [home.runs, home.logs]) mkdirSync(folder);
+  if (database) copyFileSync(database, home.database);
   const config = await loadConfig({ node: "here", memory: "16G", ...flags }, { path: home.config, required: false });
   const log = pino({ level: "silent" });
   const policies = await loadPolicyMenu(config, log);

@@ -1,0 +1,55 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { openDatabase } from "../../src/store/database.js";
+import { MIGRATIONS } from "../../src/store/migrations.js";
+import { SampleStore } from "../../src/store/samples.js";
+import { START_MS, virtualLab } from "../support/virtual-lab.js";
+
+// Each fixture was written by a daemon of its format, with the same few jobs.
+test.for(MIGRATIONS.map((_, at) => at + 1))(
+  "a database of format %i opens whole, and its queue runs on",
+  async (format) => {
+    const lab = await virtualLab({
+      gpus: 1,
+      database: join(import.meta.dirname, `../fixtures/database-format-${format}.db`),
+    });
+    const { store, database, events, config } = lab.services;
+    const jobs = lab.call("listJobs", { query: { all: "true" } });
+    expect(jobs.map(({ name, state, exitCode, user }) => [name, state, exitCode, user])).toEqual([
+      ["ended", "failed", 3, "first"],
+      ["ended", "failed", 3, "first"],
+      ["running", "running", null, "first"],
+      ["waiting", "queued", null, "first"],
+    ]);
+    expect(store.launchOf(store.named(jobs[3].id)[0].submission).environment).toEqual(["KEY=value"]);
+    expect(lab.call("listUsers")).toMatchObject([{ name: "first", weight: 2, maxRunning: 3 }]);
+    expect(lab.call("listReservations")).toMatchObject([{ name: "class", cores: 2 }]);
+    expect(lab.call("listNodes")).toMatchObject([{ reason: "new disks" }]);
+    expect(lab.call("getUsage")).toMatchObject([{ user: "first", gpuSeconds: expect.closeTo(5, 0) }]);
+    expect(events.store.between(START_MS, START_MS + 9000, 9).map(({ kind }) => kind)).toEqual([
+      "reservation",
+      "drain",
+    ]);
+    expect(new SampleStore(database, config.keepJobsSeconds).last(START_MS + 9000).jobs).toMatchObject([
+      { id: jobs[2].id },
+    ]);
+    expect(lab.call("revokeTokens")).toEqual({ revoked: 1 });
+
+    lab.services.runner.recover();
+    lab.call("drainNode", { id: "here", body: { draining: false } });
+    lab.pass(65);
+    expect(lab.job(jobs[3].id).state).toBe("completed");
+    expect(lab.job(lab.submit("idle")).number).toBe(5);
+  },
+);
+
+test("a database from a later Fairwarp is refused, and left as it is", async () => {
+  const path = join((await virtualLab()).services.home.path, "later.db");
+  const later = openDatabase(path);
+  later.pragma(`user_version = ${MIGRATIONS.length + 1}`);
+  later.close();
+  const before = readFileSync(path);
+  expect(() => openDatabase(path)).toThrow("Upgrade Fairwarp");
+  expect(readFileSync(path).equals(before)).toBe(true);
+});
