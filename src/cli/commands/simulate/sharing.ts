@@ -6,6 +6,7 @@ import { type SharingSettings, simulateSharing } from "../../../compare/sharing/
 import { sharingCsv, sharingJson, sharingReport, sharingText } from "../../../compare/sharing/output.js";
 import { POLICY_NAMES } from "../../../control/policies.js";
 import { InputError } from "../../../model/errors.js";
+import { clamp } from "../../../model/statistics.js";
 import { plural } from "../../../model/text.js";
 import { formatDuration } from "../../../model/units.js";
 import { durationFlag, integerFlag, listFlag, numberFlag } from "../../flags.js";
@@ -23,6 +24,7 @@ interface Flags extends CommonFlags {
 }
 
 const MAX_HOSTS = 100_000;
+const DEFAULT_HOST_SECONDS = 60_000;
 const MAX_LOAD = 20;
 const MAX_WORKLOADS = 2_000_000;
 /** A host has up to two GPUs, and may by chance get twice its share. */
@@ -35,7 +37,11 @@ export function define(command: Command): void {
     .option("--against <list>", "other policies to run on the same work", listFlag)
     .option("--load <number>", "workloads for each GPU at once, on average", numberFlag(0.1, MAX_LOAD), 3)
     .option("--lifetime <time>", "how long a workload stays, on average, in seconds", durationFlag(1), 120)
-    .option("--duration <time>", "the simulated time, in seconds", durationFlag(1), 30)
+    .option(
+      "--duration <time>",
+      "the simulated time, in seconds (default: 30, or less on over 2,000 hosts)",
+      durationFlag(1),
+    )
     .option("--beta <number>", "how much fairness counts", numberFlag(MIN_BETA, MAX_BETA), DEFAULT_BETA)
     .option("--efficiency <number>", "how much the total of all shares counts", numberFlag(0, MAX_EFFICIENCY), 0);
   addCommonFlags(command, "a row for each host and policy").action(run);
@@ -57,7 +63,9 @@ function checkFlags({ hosts, load, lifetime, duration }: Flags): void {
   }
 }
 
-async function run(flags: Flags): Promise<void> {
+async function run(given: Omit<Flags, "duration"> & Partial<Flags>): Promise<void> {
+  // Hosts are independent samples, so a large fleet needs less time for as steady a mean.
+  const flags = { duration: clamp(Math.round(DEFAULT_HOST_SECONDS / given.hosts), 6, 30), ...given };
   checkFlags(flags);
   const { hosts, load, seed, policy, against = [], beta, efficiency } = flags;
   const options = { beta, efficiency };
