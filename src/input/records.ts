@@ -1,6 +1,7 @@
 import { CsvError, type Options, parse } from "csv-parse/sync";
 import { InputError } from "../model/errors.js";
 import { plainName } from "./spelling.js";
+import { withoutStacks } from "./syntax.js";
 
 export interface CsvRecord {
   line: number;
@@ -49,7 +50,7 @@ function splitQuoted(text: string, separator: string, options: Options): CsvReco
 
 /** The library builds an Error for each row unlike its first, so it starts at the header, and only if there are quotes. */
 function splitFrom(firstLine: number, text: string, separator: string): CsvRecord[] {
-  if (text.includes('"')) return splitQuoted(text, separator, { from_line: firstLine });
+  if (text.includes('"')) return withoutStacks(() => splitQuoted(text, separator, { from_line: firstLine }));
   const records: CsvRecord[] = [];
   for (const [at, line] of text.split("\n").entries()) {
     if (line !== "" && at + 1 >= firstLine) addUnlessEmpty(records, at + 1, line.split(separator));

@@ -1,7 +1,7 @@
 import { Composer, type CST, type Document, isAlias, isMap, isNode, isScalar, isSeq, Lexer, Parser, visit } from "yaml";
 import { InputError, messageOf } from "../model/errors.js";
 import { printable, quoted } from "../model/text.js";
-import { duplicateKey, errorAt, type Parsed, type Source, tooDeep } from "./syntax.js";
+import { duplicateKey, errorAt, type Parsed, type Source, tooDeep, withoutStacks } from "./syntax.js";
 import type { FieldPath } from "./validate.js";
 
 const MAX_EXPANDED_VALUES = 2_000_000;
@@ -104,7 +104,7 @@ function offsetIn(document: Document, path: FieldPath): number {
 }
 
 export function parseYaml(source: Source, maxDepth: number, maxAliases: number): Parsed {
-  const document = onlyDocument(source, maxDepth);
+  const document = withoutStacks(() => onlyDocument(source, maxDepth));
   checkKeysAndAliases(source, document, maxAliases);
   return { value: expand(source, document, maxDepth, maxAliases), offsetOf: (path) => offsetIn(document, path) };
 }

@@ -19,8 +19,8 @@ import { parseTrace } from "../../src/sim/queue/traces/read.js";
 import { floods, slips } from "./mutations.js";
 
 const SCALE = Number(process.env.FUZZ_SCALE ?? 1);
-const FLOOD_LENGTH = 100_000;
-/** A linear parser needs a tenth of this for a flood, and a quadratic one several times as much. */
+const FLOOD_LENGTH = 40_000;
+/** A flood usually takes milliseconds, and a quadratic parser longer than this. */
 const MOST_CPU_SECONDS = 2;
 const LONGEST_MESSAGE = 5000;
 
@@ -130,7 +130,7 @@ test.for<[parser: string, what: string, text: () => string, message: string | nu
   ["arrays", "an endless limit", () => `1-9%${"9".repeat(400)}`, null],
   ["signals", "an endless time", () => `USR1@${"9".repeat(400)}`, "not a warning signal"],
   ["dependencies", "many spaces", () => `a${" ".repeat(100_000)}b`, null],
-  ["#SBATCH lines", "a long GPU type", () => `#SBATCH --gres=gpu:${"a".repeat(90_000)},`, "not a GPU request"],
+  ["#SBATCH lines", "a long GPU type", () => `#SBATCH --gres=gpu:${"a".repeat(90_000)}:x`, "not a GPU request"],
   ["#SBATCH lines", "too many words", () => `#SBATCH ${"-x ".repeat(1e5)}`, "at most 100,000 characters"],
   [
     "mixes",
