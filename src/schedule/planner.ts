@@ -60,6 +60,26 @@ function isFresh(job: QueueJob): boolean {
   return job.preemptions === 0 && !("state" in job);
 }
 
+/** A class, since a getter in an object literal keeps each pass from being collected young, and slows a replay. */
+class Plan implements QueuePlan {
+  preemptions: QueuePlan["preemptions"] = [];
+  resumes: QueuePlan["resumes"] = [];
+  starts: QueuePlan["starts"] = [];
+  conflicts: QueuePlan["conflicts"] = [];
+  nextPlanAtSeconds: number | null = null;
+  readonly #explain: () => QueuePlan["waits"];
+  #waits: QueuePlan["waits"] | undefined;
+
+  constructor(explain: () => QueuePlan["waits"]) {
+    this.#explain = explain;
+  }
+
+  get waits(): QueuePlan["waits"] {
+    this.#waits ??= this.#explain();
+    return this.#waits;
+  }
+}
+
 class Pass {
   private readonly snapshot: QueueSnapshot;
   private readonly nowSeconds: number;
@@ -71,13 +91,7 @@ class Pass {
   private holdsLeft: number;
   /** In queue order. A job that plainly cannot start has its reason worked out only if someone asks. */
   private readonly waiters: Array<{ job: QueueJob; reason: WaitReason | null }> = [];
-  private readonly plan: Omit<QueuePlan, "waits"> = {
-    preemptions: [],
-    resumes: [],
-    starts: [],
-    conflicts: [],
-    nextPlanAtSeconds: null,
-  };
+  private readonly plan: Plan = new Plan(() => this.explainWaits());
 
   constructor(snapshot: QueueSnapshot, nowSeconds: number) {
     this.snapshot = snapshot;
@@ -105,15 +119,7 @@ class Pass {
       this.wakeAt(order.wakeAtSeconds);
       this.wakeAt(snapshot.placed.map((job) => protectedUntilSeconds(job, snapshot.settings)));
     }
-    let waits: QueuePlan["waits"] | undefined;
-    const explain = (): QueuePlan["waits"] => this.explainWaits();
-    return {
-      ...plan,
-      get waits(): QueuePlan["waits"] {
-        waits ??= explain();
-        return waits;
-      },
-    };
+    return plan;
   }
 
   private consider(job: QueueJob): void {
@@ -135,7 +141,10 @@ class Pass {
     const reason = this.cooling(job) ?? this.findRoom(job);
     if (!reason || !isFresh(job) || reason.kind === "clearing") return reason;
     // The next one has no room held, so the start expected for this one says nothing about its own.
-    const isEstimate = "expectedStartSeconds" in reason && reason.kind !== "reservation-not-started";
+    const isEstimate =
+      "expectedStartSeconds" in reason &&
+      reason.expectedStartSeconds !== null &&
+      reason.kind !== "reservation-not-started";
     this.lastBlockedByUser.set(job.user, {
       job,
       reason: isEstimate ? ({ ...reason, expectedStartSeconds: null } as WaitReason) : reason,
@@ -190,22 +199,30 @@ class Pass {
     // A reservation is its own hold, and its jobs should not tie up the room around it too.
     if (this.holdsLeft === 0 || bids[0]!.request.inside) return reason;
     this.holdsLeft--;
-    return { ...reason, expectedStartSeconds: holdRoom(bids) };
+    reason.expectedStartSeconds = holdRoom(bids);
+    return reason;
   }
 
   private promiseInTheWay(bids: readonly Bid[]): Estimated | null {
     for (const bid of bids) {
       const { timeline, request } = bid;
-      const common = { machine: timeline.machine.name, expectedStartSeconds: null };
+      const machine = timeline.machine.name;
       if (fits(request.ask, settledRoom(bid))) {
         const outlook = timeline.outlook(request, settledRoom(bid));
-        if ("hold" in outlook) return { kind: "held-for-job", job: outlook.hold.job, ...common };
+        if ("hold" in outlook)
+          return { kind: "held-for-job", job: outlook.hold.job, machine, expectedStartSeconds: null };
         if ("opening" in outlook) {
-          return { kind: "held-for-reservation", reservation: outlook.opening.reservation.id, ...common };
+          return {
+            kind: "held-for-reservation",
+            reservation: outlook.opening.reservation.id,
+            machine,
+            expectedStartSeconds: null,
+          };
         }
       }
       const reservation = timeline.reservationInTheWay(request);
-      if (reservation) return { kind: "held-for-reservation", reservation: reservation.id, ...common };
+      if (reservation)
+        return { kind: "held-for-reservation", reservation: reservation.id, machine, expectedStartSeconds: null };
     }
     return null;
   }
@@ -216,7 +233,8 @@ class Pass {
     );
     const isHopeless = outranksSomeone && !bids.some((bid) => this.preemptor.couldMakeRoom(bid));
     const kind = isHopeless ? "preemption-cannot-help" : "no-room";
-    return { kind, ...closestMisfit(bids, settledRoom), expectedStartSeconds: null };
+    const { machine, shortages } = closestMisfit(bids, settledRoom);
+    return { kind, machine, shortages, expectedStartSeconds: null };
   }
 
   private wakeAt(times: readonly number[]): void {

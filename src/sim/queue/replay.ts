@@ -72,11 +72,11 @@ class Replay implements ReplayView {
   }
 
   snapshot(): QueueSnapshot {
-    const waiting = Array.from(this.waiting.values(), ({ job }) => job);
-    const users = Array.from(new Set(waiting.map(({ user }) => user)), (user) =>
+    const waiting = [...this.waiting.values()].map(({ job }) => job);
+    const users = [...new Set(waiting.map(({ user }) => user))].map((user) =>
       this.recentUse.userAt(user, this.nowSeconds),
     );
-    const placed = Array.from(this.runs.values(), ({ job }) => job);
+    const placed = [...this.runs.values()].map(({ job }) => job);
     const { machines } = this.scenario;
     return { machines, waiting, placed, users, reservations: [...this.reservations], settings: this.settings };
   }
@@ -127,14 +127,9 @@ class Replay implements ReplayView {
   private start({ job: id, machine, gpuUuids }: Start): void {
     const { entry, job: queued } = this.waiting.get(id)!;
     const { nowSeconds } = this;
-    const job: PlacedJob = {
-      ...queued,
-      state: "running",
-      machine,
-      gpuUuids,
-      startedAtSeconds: nowSeconds,
-      ranSeconds: 0,
-    };
+    // Adding fields to a spread gives every job a shape of its own, which slows each pass that reads them.
+    const placement = { state: "running" as const, machine, gpuUuids, startedAtSeconds: nowSeconds, ranSeconds: 0 };
+    const job: PlacedJob = Object.assign(placement, queued);
     this.waiting.delete(id);
     this.ledger.started(entry, nowSeconds);
     this.occupy(entry, job);
@@ -142,7 +137,7 @@ class Replay implements ReplayView {
 
   private resume({ entry, job }: Run): void {
     const startedAtSeconds = this.swap(job.machine, resumeSeconds(job, this.settings.swap));
-    this.occupy(entry, { ...job, state: "running", startedAtSeconds });
+    this.occupy(entry, Object.assign(job, { state: "running", startedAtSeconds }));
   }
 
   private occupy(entry: ScenarioJob, job: PlacedJob): void {
