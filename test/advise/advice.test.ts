@@ -10,6 +10,7 @@ import {
   USED_TYPES,
 } from "../../bench/support/made-up-cloud.js";
 import { advise } from "../../src/advise/advice.js";
+import { Factored } from "../../src/advise/learn/algebra.js";
 import {
   boostedTrees,
   gaussianProcess,
@@ -42,6 +43,18 @@ function truthOf(program, inputGb, { instanceType, instanceCount }) {
   const seconds = trueSeconds({ program, inputGb, type, count: instanceCount });
   return { seconds, costUsd: seconds === null ? Infinity : (seconds / 3600) * instanceCount * type.usdPerHour };
 }
+
+it("solves and inverts a positive definite matrix", () => {
+  const matrix = [
+    [2, -1, 0],
+    [-1, 2, -1],
+    [0, -1, 2],
+  ];
+  const factored = new Factored(3, (row, column) => matrix[row][column]);
+  const near = (values) => values.map((value) => expect.closeTo(value, 12));
+  expect([...factored.solve(Float64Array.of(0, 0, 4))]).toEqual(near([1, 2, 3]));
+  expect([...factored.inverse()]).toEqual(near([0.75, 0.5, 1, 0.25, 0.5, 0.75]));
+});
 
 describe("tuning", () => {
   const random = new Random(1);

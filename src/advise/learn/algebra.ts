@@ -1,14 +1,13 @@
-import { CholeskyDecomposition, Matrix } from "ml-matrix";
+import { CholeskyDecomposition, WrapperMatrix1D } from "ml-matrix";
 
-export type Vector = ArrayLike<number>;
-
-export function dot(a: Vector, b: Vector): number {
+// The inner loops take Float64Array alone, since one that has seen several kinds of array runs far slower.
+export function dot(a: Float64Array, b: Float64Array): number {
   let total = 0;
   for (let at = 0; at < a.length; at++) total += a[at]! * b[at]!;
   return total;
 }
 
-export function squaredDistance(a: Vector, b: Vector): number {
+export function squaredDistance(a: Float64Array, b: Float64Array): number {
   let total = 0;
   for (let at = 0; at < a.length; at++) {
     const gap = a[at]! - b[at]!;
@@ -18,7 +17,7 @@ export function squaredDistance(a: Vector, b: Vector): number {
 }
 
 /** target += scale * addend */
-export function addScaled(target: Float64Array, addend: Vector, scale: number): void {
+export function addScaled(target: Float64Array, addend: Float64Array, scale: number): void {
   for (let at = 0; at < target.length; at++) target[at]! += scale * addend[at]!;
 }
 
@@ -28,10 +27,24 @@ export function vectorOf(size: number, entry: (at: number) => number): Float64Ar
   return vector;
 }
 
-export function weightedMean(values: Vector, weights: Vector): number {
+/** Vectors of zeros that share one buffer, since getting a buffer costs more than filling a short one. */
+export function zeroVectors(count: number, size: number): Float64Array[] {
+  const buffer = new ArrayBuffer(count * size * Float64Array.BYTES_PER_ELEMENT);
+  const vectors: Float64Array[] = [];
+  for (let at = 0; at < count; at++) {
+    vectors.push(new Float64Array(buffer, at * size * Float64Array.BYTES_PER_ELEMENT, size));
+  }
+  return vectors;
+}
+
+export function weightedMean(values: ArrayLike<number>, weights: ArrayLike<number>): number {
+  let total = 0;
   let totalWeight = 0;
-  for (let at = 0; at < values.length; at++) totalWeight += weights[at]!;
-  return totalWeight > 0 ? dot(values, weights) / totalWeight : 0;
+  for (let at = 0; at < values.length; at++) {
+    total += values[at]! * weights[at]!;
+    totalWeight += weights[at]!;
+  }
+  return totalWeight > 0 ? total / totalWeight : 0;
 }
 
 export function sigmoid(value: number): number {
@@ -46,42 +59,68 @@ export function thinned<T>(items: readonly T[], limit: number): readonly T[] {
 
 /** A positive definite matrix, factored once so that each solve is cheap. */
 export class Factored {
-  private readonly lower: Float64Array[];
+  /** The lower triangle, row after row. */
+  private readonly lower: Float64Array;
 
   /** `entry` is asked only for the lower triangle. */
-  constructor(size: number, entry: (row: number, column: number) => number) {
-    const matrix = new Matrix(size, size);
+  constructor(
+    private readonly size: number,
+    entry: (row: number, column: number) => number,
+  ) {
+    this.lower = new Float64Array((size * (size + 1)) / 2);
+    if (size === 0) return;
+    const entries = new Float64Array(size * size);
     for (let row = 0; row < size; row++) {
       for (let column = 0; column <= row; column++) {
-        const value = entry(row, column);
-        matrix.set(row, column, value);
-        matrix.set(column, row, value);
+        entries[row * size + column] = entries[column * size + row] = entry(row, column);
       }
     }
-    const lower = new CholeskyDecomposition(matrix).lowerTriangularMatrix;
-    this.lower = Array.from({ length: size }, (_, row) => vectorOf(row + 1, (column) => lower.get(row, column)));
+    const lower = new CholeskyDecomposition(new WrapperMatrix1D(entries, { rows: size })).lowerTriangularMatrix;
+    for (let row = 0, at = 0; row < size; row++) {
+      for (let column = 0; column <= row; column++) this.lower[at++] = lower.get(row, column);
+    }
   }
 
-  /** With A = L Lᵀ, gives L⁻¹ b, so that whiten(a) · whiten(b) = aᵀ A⁻¹ b. */
-  whiten(right: Vector): Float64Array {
-    const result = new Float64Array(right.length);
-    for (let row = 0; row < right.length; row++) {
-      const entries = this.lower[row]!;
-      let rest = right[row]!;
-      for (let column = 0; column < row; column++) rest -= entries[column]! * result[column]!;
-      result[row] = rest / entries[row]!;
+  /** With A = L Lᵀ, overwrites b with L⁻¹ b, so that whiten(a) · whiten(b) = aᵀ A⁻¹ b. */
+  whiten(vector: Float64Array): Float64Array {
+    const { lower, size } = this;
+    for (let row = 0, at = 0; row < size; row++) {
+      let rest = vector[row]!;
+      for (let column = 0; column < row; column++) rest -= lower[at++]! * vector[column]!;
+      vector[row] = rest / lower[at++]!;
     }
-    return result;
+    return vector;
   }
 
-  solve(right: Vector): Float64Array {
-    const result = this.whiten(right);
-    for (let row = result.length - 1; row >= 0; row--) {
-      const entries = this.lower[row]!;
-      const value = result[row]! / entries[row]!;
-      result[row] = value;
-      for (let column = 0; column < row; column++) result[column]! -= entries[column]! * value;
+  /** Overwrites b with A⁻¹ b. */
+  solve(vector: Float64Array): Float64Array {
+    const { lower, size } = this;
+    this.whiten(vector);
+    for (let row = size - 1, at = lower.length - 1; row >= 0; row--) {
+      const value = vector[row]! / lower[at--]!;
+      vector[row] = value;
+      for (let column = row - 1; column >= 0; column--) vector[column]! -= lower[at--]! * value;
     }
-    return result;
+    return vector;
+  }
+
+  /** The lower triangle of A⁻¹, row after row. It is the sum of each row of L⁻¹ times itself. */
+  inverse(): Float64Array {
+    const { lower, size } = this;
+    const inverted = new Float64Array(lower.length);
+    const inverse = new Float64Array(lower.length);
+    for (let row = 0, start = 0; row < size; start += ++row) {
+      const diagonal = lower[start + row]!;
+      inverted[start + row] = 1 / diagonal;
+      for (let above = 0, at = 0; above < row; above++) {
+        const scale = lower[start + above]! / diagonal;
+        for (let column = 0; column <= above; column++) inverted[start + column]! -= scale * inverted[at++]!;
+      }
+      for (let other = 0, at = 0; other <= row; other++) {
+        const scale = inverted[start + other]!;
+        for (let column = 0; column <= other; column++) inverse[at++]! += scale * inverted[start + column]!;
+      }
+    }
+    return inverse;
   }
 }

@@ -1,4 +1,5 @@
-import { addScaled, dot, Factored, squaredDistance, thinned, vectorOf, weightedMean } from "./algebra.js";
+import { sum } from "../../model/statistics.js";
+import { addScaled, dot, Factored, squaredDistance, thinned, weightedMean, zeroVectors } from "./algebra.js";
 
 export interface Examples {
   inputs: Float64Array[];
@@ -14,7 +15,7 @@ const JITTER = 1e-6;
 function centreOf({ inputs, weights }: Examples): Float64Array {
   const centre = new Float64Array(inputs[0]!.length);
   const totalWeight = weights.reduce((total, weight) => total + weight, 0);
-  for (const [at, input] of inputs.entries()) addScaled(centre, input, weights[at]! / totalWeight);
+  for (let at = 0; at < inputs.length; at++) addScaled(centre, inputs[at]!, weights[at]! / totalWeight);
   return centre;
 }
 
@@ -24,21 +25,24 @@ export function fitRidge(examples: Examples, penalty: number): Predict {
   const width = inputs[0]!.length;
   const centre = centreOf(examples);
   const level = weightedMean(targets, weights);
-  const gram = Array.from({ length: width }, (_, row) => new Float64Array(row + 1));
+  const gram = new Float64Array(width * width);
   const moments = new Float64Array(width);
   let totalWeight = 0;
   // Centring is applied afterwards, so that the zeros of indicator features can be skipped here.
-  for (const [at, input] of inputs.entries()) {
+  for (let at = 0; at < inputs.length; at++) {
+    const input = inputs[at]!;
     totalWeight += weights[at]!;
     addScaled(moments, input, weights[at]! * (targets[at]! - level));
     for (let row = 0; row < width; row++) {
-      if (input[row] !== 0) addScaled(gram[row]!, input, weights[at]! * input[row]!);
+      const scale = weights[at]! * input[row]!;
+      if (scale === 0) continue;
+      for (let column = 0; column <= row; column++) gram[row * width + column]! += scale * input[column]!;
     }
   }
   const coefficients = new Factored(
     width,
     (row, column) =>
-      gram[row]![column]! - totalWeight * centre[row]! * centre[column]! + (row === column ? penalty : 0),
+      gram[row * width + column]! - totalWeight * centre[row]! * centre[column]! + (row === column ? penalty : 0),
   ).solve(moments);
   const intercept = level - dot(coefficients, centre);
   return (input) => intercept + dot(coefficients, input);
@@ -48,19 +52,25 @@ export function fitRidge(examples: Examples, penalty: number): Predict {
 export function fitNeighbours(examples: Examples, neighbourCount: number): Predict {
   const { inputs, targets, weights } = examples;
   const level = weightedMean(targets, weights);
+  const distances = new Float64Array(inputs.length);
+  const smallest = new Float64Array(Math.min(neighbourCount, inputs.length));
   return (input) => {
-    const nearest: Array<{ at: number; distance: number }> = [];
+    smallest.fill(Infinity);
     for (let at = 0; at < inputs.length; at++) {
       const distance = squaredDistance(input, inputs[at]!);
-      // Ties are all kept: among unrelated jobs the order of the file must not choose.
-      if (nearest.length >= neighbourCount && distance > nearest[neighbourCount - 1]!.distance) continue;
-      nearest.splice(nearest.findLastIndex((other) => other.distance <= distance) + 1, 0, { at, distance });
-      while (nearest.at(-1)!.distance > (nearest[neighbourCount - 1]?.distance ?? Infinity)) nearest.pop();
+      distances[at] = distance;
+      let place = smallest.length - 1;
+      if (distance >= smallest[place]!) continue;
+      for (; place > 0 && smallest[place - 1]! > distance; place--) smallest[place] = smallest[place - 1]!;
+      smallest[place] = distance;
     }
-    let totalWeight = 1 / (1 + nearest.at(-1)!.distance);
+    const radius = smallest.at(-1)!;
+    let totalWeight = 1 / (1 + radius);
     let total = 0;
-    for (const { at, distance } of nearest) {
-      const weight = weights[at]! / (distance + JITTER);
+    for (let at = 0; at < inputs.length; at++) {
+      // Ties are all kept: among unrelated jobs the order of the file must not choose.
+      if (distances[at]! > radius) continue;
+      const weight = weights[at]! / (distances[at]! + JITTER);
       total += weight * (targets[at]! - level);
       totalWeight += weight;
     }
@@ -74,26 +84,29 @@ export function fitNeighbours(examples: Examples, neighbourCount: number): Predi
  */
 export function fitGaussianProcess(examples: Examples, lengthScale: number, noise: number): Predict {
   const centre = centreOf(examples);
-  const centred = (input: Float64Array): Float64Array => vectorOf(input.length, (at) => input[at]! - centre[at]!);
-  const anchors = thinned(examples.inputs, INDUCING_POINTS).map(centred);
-  const anchorNorms = anchors.map((anchor) => dot(anchor, anchor));
-  const spread = JITTER + anchorNorms.reduce((total, norm) => total + norm, 0) / anchors.length;
+  const anchors = thinned(examples.inputs, INDUCING_POINTS).map((input) =>
+    input.map((value, at) => value - centre[at]!),
+  );
+  const anchorNorms = Float64Array.from(anchors, (anchor) => dot(anchor, anchor));
+  const spread = JITTER + sum(anchorNorms) / anchors.length;
   const width = 2 * spread * lengthScale ** 2;
-  const kernels = (point: Float64Array): Float64Array => {
-    const norm = dot(point, point);
-    const values = new Float64Array(anchors.length);
-    for (let at = 0; at < anchors.length; at++) {
-      const product = dot(point, anchors[at]!);
-      values[at] = product / spread + Math.exp((2 * product - norm - anchorNorms[at]!) / width);
-    }
-    return values;
-  };
-  const amongAnchors = anchors.map(kernels);
+  const kernel = (product: number, norm: number, anchor: number): number =>
+    product / spread + Math.exp((2 * product - norm - anchorNorms[anchor]!) / width);
   const factored = new Factored(
     anchors.length,
-    (row, column) => amongAnchors[row]![column]! + (row === column ? JITTER : 0),
+    (row, column) =>
+      kernel(dot(anchors[row]!, anchors[column]!), anchorNorms[row]!, column) + (row === column ? JITTER : 0),
   );
-  const featuresOf = (input: Float64Array): Float64Array => factored.whiten(kernels(centred(input)));
-  const predict = fitRidge({ ...examples, inputs: examples.inputs.map(featuresOf) }, noise);
-  return (input) => predict(featuresOf(input));
+  const point = new Float64Array(centre.length);
+  const featuresOf = (input: Float64Array, features: Float64Array): Float64Array => {
+    point.set(input);
+    addScaled(point, centre, -1);
+    const norm = dot(point, point);
+    for (let at = 0; at < anchors.length; at++) features[at] = kernel(dot(point, anchors[at]!), norm, at);
+    return factored.whiten(features);
+  };
+  const [scratch, ...rows] = zeroVectors(1 + examples.inputs.length, anchors.length);
+  const inputs = rows.map((features, row) => featuresOf(examples.inputs[row]!, features));
+  const predict = fitRidge({ inputs, targets: examples.targets, weights: examples.weights }, noise);
+  return (input) => predict(featuresOf(input, scratch!));
 }

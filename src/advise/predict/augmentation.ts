@@ -52,6 +52,10 @@ function differencesOf(a: InstanceType, b: InstanceType, countsGpus: boolean): [
   ];
 }
 
+function effectOf(differences: readonly number[], effects: readonly number[]): number {
+  return dot(Float64Array.from(differences), Float64Array.from(effects));
+}
+
 /** Bayesian linear regression: with each input in units of its prior doubt, that is a ridge with a penalty of one. */
 export function effectsAmong(tried: readonly TriedType[], countsGpus: boolean): number[] {
   const differences = tried.map(({ type }) => differencesOf(type, tried[0]!.type, countsGpus));
@@ -63,7 +67,7 @@ export function effectsAmong(tried: readonly TriedType[], countsGpus: boolean): 
     vectorOf(3, (at) => amounts[at]! * EFFECT_DEVIATIONS[at]!);
   const examples = {
     inputs: differences.map(inputOf),
-    targets: tried.map(({ slowness }, at) => slowness - dot(USUAL_EFFECTS, differences[at]!)),
+    targets: tried.map(({ slowness }, at) => slowness - effectOf(differences[at]!, USUAL_EFFECTS)),
     weights: hardware.map((own) => 1 / (deviation ** 2 * sizesOf.get(own)!.length)),
   };
   const predict = fitRidge(examples, 1);
@@ -94,7 +98,7 @@ export function transferred(
   ];
   const sellsCores = sameProvider && type.gpuCount === 0 && sameKind;
   const sharing = sellsCores ? Math.max(0, Math.log(SHARED_CORE_PRICE) - price) : 0;
-  return { value: from.slowness + dot(effects, differences) + sharing, variance: Math.hypot(...deviations) ** 2 };
+  return { value: from.slowness + effectOf(differences, effects) + sharing, variance: Math.hypot(...deviations) ** 2 };
 }
 
 export function augmentedSlowness(

@@ -1,5 +1,5 @@
 import { mean } from "../../model/statistics.js";
-import { addScaled, dot, Factored, vectorOf } from "../learn/algebra.js";
+import { addScaled, dot, Factored, vectorOf, zeroVectors } from "../learn/algebra.js";
 import { MEMORY_STEPS, type Point, SPILLS } from "./law.js";
 
 /** What is known of a job's needs: a Gaussian over the linear ones, and chances over a grid of memory needs. */
@@ -40,6 +40,16 @@ export interface Projection {
   exposure: Float64Array;
 }
 
+/** All evidence is made here, so that it has one shape and the loops that read it stay fast. */
+export function evidenceAt(point: Point, seen: Omit<Evidence, "point">, correction: number = 0): Evidence {
+  return {
+    point,
+    logSeconds: seen.logSeconds - correction,
+    runCount: seen.runCount,
+    staleVariance: seen.staleVariance,
+  };
+}
+
 export function likeness(a: Point, b: Point): number {
   return Math.exp(-((a.logUnits - b.logUnits) ** 2 + (a.logMemory - b.logMemory) ** 2) / 2);
 }
@@ -50,6 +60,14 @@ export function spillOf(cell: number): number {
 
 export function stepOf(cell: number): number {
   return Math.floor(cell / SPILLS.length);
+}
+
+function transposed(rows: readonly Float64Array[], width: number): Float64Array[] {
+  const columns = zeroVectors(width, rows.length);
+  for (let row = 0; row < rows.length; row++) {
+    for (let column = 0; column < width; column++) columns[column]![row] = rows[row]![column]!;
+  }
+  return columns;
 }
 
 /**
@@ -76,15 +94,20 @@ export class Belief {
       const noise = row === column ? scatter.run / runCount + staleVariance : 0;
       return this.priorCovariance(point, spreads[row]!, evidence[column]!.point) + noise;
     });
-    const whitened = (entry: (at: number) => number): Float64Array => this.factored.whiten(vectorOf(size, entry));
-    this.whiteErrors = whitened((at) => evidence[at]!.logSeconds - dot(prior.mean, evidence[at]!.point.basis));
-    this.whiteShortfalls = Array.from(this.spills, (_, step) =>
-      whitened((at) => evidence[at]!.point.shortfalls[step]!),
+    const whitenedColumns = (rows: Float64Array[], width: number): Float64Array[] =>
+      transposed(rows, width).map((column) => this.factored.whiten(column));
+    this.whiteErrors = this.factored.whiten(
+      vectorOf(size, (at) => evidence[at]!.logSeconds - dot(prior.mean, evidence[at]!.point.basis)),
+    );
+    this.whiteShortfalls = whitenedColumns(
+      evidence.map(({ point }) => point.shortfalls),
+      MEMORY_STEPS,
     );
 
     const cliffChances = this.weighCliffs();
-    for (const [cell, chance] of cliffChances.entries()) this.spills[stepOf(cell)]! += chance * spillOf(cell);
-    const gains = Array.from(prior.mean, (_, need) => whitened((at) => spreads[at]![need]!));
+    for (let cell = 0; cell < cliffChances.length; cell++)
+      this.spills[stepOf(cell)]! += cliffChances[cell]! * spillOf(cell);
+    const gains = whitenedColumns(spreads, prior.mean.length);
     const errors = this.whiteErrorsAfterSpill();
     this.needs = {
       mean: prior.mean.map((value, need) => value + dot(gains[need]!, errors)),
@@ -96,7 +119,8 @@ export class Belief {
   /** The evidence's errors under the prior needs and the expected spill, times the inverse of their covariance. */
   weightedErrors(): Float64Array {
     return this.factored.solve(
-      this.evidence.map(
+      Float64Array.from(
+        this.evidence,
         ({ point, logSeconds }) => logSeconds - dot(this.prior.mean, point.basis) - this.spillAt(point),
       ),
     );
@@ -113,15 +137,18 @@ export class Belief {
 
   project(point: Point): Projection {
     const spread = this.spreadOf(point);
-    const explained = this.factored.whiten(
-      this.evidence.map((seen) => this.priorCovariance(point, spread, seen.point)),
-    );
+    const explained = new Float64Array(this.evidence.length);
+    for (let at = 0; at < explained.length; at++)
+      explained[at] = this.priorCovariance(point, spread, this.evidence[at]!.point);
+    this.factored.whiten(explained);
+    const exposure = point.shortfalls.slice();
+    for (let step = 0; step < MEMORY_STEPS; step++) exposure[step]! -= dot(explained, this.whiteShortfalls[step]!);
     return {
       point,
       spread,
       explained,
       base: dot(this.prior.mean, point.basis) + dot(explained, this.whiteErrors),
-      exposure: point.shortfalls.map((shortfall, step) => shortfall - dot(explained, this.whiteShortfalls[step]!)),
+      exposure,
     };
   }
 
@@ -143,7 +170,9 @@ export class Belief {
   }
 
   private spreadOf(point: Point): Float64Array {
-    return vectorOf(point.basis.length, (need) => dot(this.prior.covariance[need]!, point.basis));
+    const spread = new Float64Array(point.basis.length);
+    for (let need = 0; need < spread.length; need++) spread[need] = dot(this.prior.covariance[need]!, point.basis);
+    return spread;
   }
 
   private priorCovariance(a: Point, spreadOfA: Float64Array, b: Point): number {

@@ -5,7 +5,6 @@ import { clamp, groupBy, sum } from "../../model/statistics.js";
 import { addScaled, dot, thinned, vectorOf } from "../learn/algebra.js";
 import { fitRidge, type Predict } from "../learn/regression.js";
 import type { JobDescription } from "../runs.js";
-import { spillOf, stepOf } from "./belief.js";
 import type { JobEncoder } from "./features.js";
 import { MEMORY_STEPS, SPILLS } from "./law.js";
 import type { Population } from "./population.js";
@@ -91,13 +90,14 @@ export class Kinship {
     const deviation = Math.max(PLACE_DEVIATION, memoryStep / 2);
     const weights = offsets.map((offset) => Math.exp(-(((offset * memoryStep - logFactor) / deviation) ** 2) / 2));
     const result = new Float64Array(chances.length);
-    for (let cell = 0; cell < chances.length; cell++) {
-      const heights = HEIGHT_BLUR[SPILLS.indexOf(spillOf(cell))]!;
+    const heights = new Float64Array(SPILLS.length);
+    for (let step = 0; step < MEMORY_STEPS; step++) {
+      heights.fill(0);
+      for (let from = 0; from < SPILLS.length; from++)
+        addScaled(heights, HEIGHT_BLUR[from]!, chances[step * SPILLS.length + from]!);
       for (let at = 0; at < offsets.length; at++) {
-        const first = SPILLS.length * clamp(stepOf(cell) + offsets[at]!, 0, MEMORY_STEPS - 1);
-        for (let height = 0; height < heights.length; height++) {
-          result[first + height]! += chances[cell]! * weights[at]! * heights[height]!;
-        }
+        const first = SPILLS.length * clamp(step + offsets[at]!, 0, MEMORY_STEPS - 1);
+        for (let to = 0; to < SPILLS.length; to++) result[first + to]! += weights[at]! * heights[to]!;
       }
     }
     return normalised(result);

@@ -1,10 +1,10 @@
 // What the jobs of a history have in common, by expectation-maximisation: the speed of each instance type, the spread
 // of needs among jobs, and the scatter that the law leaves. Each job's own needs fall out of the last pass.
 import { clamp, mean, sumOf } from "../../model/statistics.js";
-import { addScaled, dot, thinned, vectorOf } from "../learn/algebra.js";
+import { addScaled, dot, thinned, vectorOf, zeroVectors } from "../learn/algebra.js";
 import { type Examples, fitRidge } from "../learn/regression.js";
 import { distinctSetups, type InstanceType, type Setup, setupKey } from "../runs.js";
-import { Belief, type Evidence, likeness, type Needs, type Scatter, spillOf } from "./belief.js";
+import { Belief, type Evidence, evidenceAt, likeness, type Needs, type Scatter, spillOf } from "./belief.js";
 import type { JobEncoder } from "./features.js";
 import { MEMORY_STEPS, type Point, SPILLS, Space } from "./law.js";
 import type { JobRecord } from "./observations.js";
@@ -33,6 +33,27 @@ export function cliffGrid(stepChances: ArrayLike<number>, spillChances: readonly
     MEMORY_STEPS * SPILLS.length,
     (cell) => stepChances[Math.floor(cell / SPILLS.length)]! * spillChances[cell % SPILLS.length]!,
   );
+}
+
+/** Adds, for each part of `Scatter` in order, the scatter that it explains in a job's runs and the scatter that it expects. */
+function tallyScatter(belief: Belief, explained: Float64Array, expected: Float64Array): void {
+  const { evidence } = belief;
+  const errors = belief.weightedErrors();
+  const precisions = belief.factored.inverse();
+  const shapes = new Float64Array(explained.length);
+  for (let row = 0, at = 0; row < evidence.length; row++) {
+    const { point, runCount } = evidence[row]!;
+    for (let column = 0; column <= row; column++) {
+      const other = evidence[column]!.point;
+      shapes[0] = likeness(point, other);
+      shapes[1] = point.typeName === other.typeName ? 1 : 0;
+      shapes[2] = row === column ? 1 : 0;
+      shapes[3] = shapes[2] / runCount;
+      const copies = row === column ? 1 : 2;
+      addScaled(explained, shapes, copies * errors[row]! * errors[column]!);
+      addScaled(expected, shapes, copies * precisions[at++]!);
+    }
+  }
 }
 
 export class Population {
@@ -93,7 +114,7 @@ export class Population {
   }
 
   evidenceOf({ observations }: JobRecord): Evidence[] {
-    return observations.map((observation) => ({ ...observation, point: this.pointOf(observation.setup) }));
+    return observations.map((observation) => evidenceAt(this.pointOf(observation.setup), observation));
   }
 
   /**
@@ -108,9 +129,9 @@ export class Population {
     for (const record of this.records) {
       const evidence = this.evidenceOf(record);
       const described = this.encoder.encode(record.job);
-      const inputs = evidence.map(({ point }) => {
-        const input = new Float64Array(3 + typeNames.length + described.length);
-        input.set(point.basis.subarray(0, 3));
+      const inputs = zeroVectors(evidence.length, 3 + typeNames.length + described.length).map((input, at) => {
+        const { point } = evidence[at]!;
+        for (let need = 0; need < 3; need++) input[need] = point.basis[need]!;
         input[3 + typeNames.indexOf(point.typeName)] = 1;
         input.set(described, 3 + typeNames.length);
         return input;
@@ -167,24 +188,7 @@ export class Population {
     const parts = Object.keys(USUAL_SCATTER) as Array<keyof Scatter>;
     const explained = new Float64Array(parts.length);
     const expected = new Float64Array(parts.length);
-    const shapes = new Float64Array(parts.length);
-    for (const belief of beliefs) {
-      const { evidence } = belief;
-      const errors = belief.weightedErrors();
-      for (const [row, a] of evidence.entries()) {
-        const precisions = belief.factored.solve(vectorOf(evidence.length, (at) => Number(at === row)));
-        for (let column = 0; column <= row; column++) {
-          const b = evidence[column]!;
-          shapes[0] = likeness(a.point, b.point);
-          shapes[1] = Number(a.point.typeName === b.point.typeName);
-          shapes[2] = Number(row === column);
-          shapes[3] = shapes[2] / a.runCount;
-          const copies = row === column ? 1 : 2;
-          addScaled(explained, shapes, copies * errors[row]! * errors[column]!);
-          addScaled(expected, shapes, copies * precisions[column]!);
-        }
-      }
-    }
+    for (const belief of beliefs) tallyScatter(belief, explained, expected);
     const scatter = { ...this.scatter };
     for (const [at, part] of parts.entries()) {
       const now = scatter[part];

@@ -4,7 +4,7 @@ import { addScaled } from "../learn/algebra.js";
 import type { Choice } from "../learn/tuning.js";
 import { type JobDescription, jobKeyOf, type Run, type Setup } from "../runs.js";
 import { augmentedSlowness, effectsAmong, extrapolatedSlowness } from "./augmentation.js";
-import { allowingFor, Belief, type Evidence, type Needs } from "./belief.js";
+import { allowingFor, Belief, type Evidence, evidenceAt, likeness, type Needs } from "./belief.js";
 import { JobEncoder } from "./features.js";
 import { Kinship } from "./kinship.js";
 import type { Point } from "./law.js";
@@ -21,6 +21,8 @@ const GAUSSIAN_REACH = 1.2816;
 const GAUSSIAN_WEIGHT = 10;
 const REHEARSALS = 36;
 const CHECKS_PER_REHEARSAL = 16;
+/** Up to this many setups, it matters which they are: trials bunch where runs are cheap, and say less of the rest. */
+const MAX_MIRRORED_SETUPS = 5;
 
 /** What tuning chose. With the runs, it is enough to rebuild a predictor exactly. */
 export interface Recipe {
@@ -40,6 +42,17 @@ export interface Forecast {
   /** The factor by which the job's run times last jumped, if they did. */
   change: number | null;
   recipe: Recipe;
+}
+
+/** Reorders a job's evidence so that it starts with the setup most like each of the points. */
+function moveNearestFirst(evidence: Evidence[], points: readonly Point[]): void {
+  for (const [place, point] of points.slice(0, evidence.length).entries()) {
+    const nearness = (at: number): number =>
+      likeness(point, evidence[at]!.point) + Number(point.key === evidence[at]!.point.key);
+    let nearest = place;
+    for (let at = place + 1; at < evidence.length; at++) if (nearness(at) > nearness(nearest)) nearest = at;
+    [evidence[place], evidence[nearest]] = [evidence[nearest]!, evidence[place]!];
+  }
 }
 
 /** The two stages, trained on a history. */
@@ -77,13 +90,13 @@ export class Predictor {
       this.stageOnes.get(newColumn) ?? new StageOne(this.population, this.encoder, this.kinship, newColumn);
     this.stageOnes.set(newColumn, stageOne);
     const own = ownRuns.length > 0 ? recordOf(ownRuns, this.gapLimit) : { observations: [], change: null };
-    const evidence = own.observations.map((seen) => ({ ...seen, point: this.pointOf(seen.setup, augments) }));
+    const evidence = own.observations.map((seen) => evidenceAt(this.pointOf(seen.setup, augments), seen));
     const { belief, correctionAt } = this.weigh(stageOne.needsOf(job), evidence, this.stageTwo.correctionFor(job));
 
     const projections = setups.map((setup) => belief.project(this.pointOf(setup, augments)));
-    const corrections = projections.map(({ point }) => correctionAt(point));
+    const corrections = Float64Array.from(projections, ({ point }) => correctionAt(point));
     const moments = projections.map((projection) => belief.moments(projection));
-    const reach = this.reachOf(stageOne, newColumn, evidence.length);
+    const reach = this.reachOf(stageOne, newColumn, evidence);
     return {
       logSeconds: moments.map(({ mean }, at) => mean + corrections[at]!),
       reaches: moments.map(({ variance }, at) => {
@@ -133,16 +146,18 @@ export class Predictor {
     const prior = allowingFor(evidence, described, scatter);
     const first = new Belief(prior, scatter, evidence);
     const correctionAt = (point: Point): number => correction(first, point);
-    const net = evidence.map((seen) => ({ ...seen, logSeconds: seen.logSeconds - correctionAt(seen.point) }));
+    const net = evidence.map((seen) => evidenceAt(seen.point, seen, correctionAt(seen.point)));
     return { belief: new Belief(prior, scatter, net), correctionAt };
   }
 
   /**
-   * Calibrates the intervals by rehearsal. Jobs of the history are predicted out of fold, knowing as many of their
-   * runs as are known of this job, and the result is the number of standard deviations that covered 80% of the rest.
+   * Calibrates the intervals by rehearsal. Jobs of the history are predicted out of fold, knowing runs like those
+   * that are known of this job, and the result is the number of standard deviations that covered 80% of the rest.
    */
-  private reachOf(stageOne: StageOne, newColumn: string | null, knownCount: number): number {
-    const situation = JSON.stringify([newColumn, Math.round(Math.log2(1 + knownCount))]);
+  private reachOf(stageOne: StageOne, newColumn: string | null, own: readonly Evidence[]): number {
+    const knownCount = own.length;
+    const trials = knownCount <= MAX_MIRRORED_SETUPS ? own.map(({ point }) => point) : [];
+    const situation = JSON.stringify([newColumn, Math.round(Math.log2(1 + knownCount)), trials.map(({ key }) => key)]);
     if (this.reaches.has(situation)) return this.reaches.get(situation)!;
     const { records, beliefs } = this.population;
     const random = new Random(1);
@@ -152,6 +167,7 @@ export class Predictor {
       if (misses.length >= REHEARSALS * CHECKS_PER_REHEARSAL) break;
       const row = rows[turn % rows.length]!;
       const evidence = random.shuffled(beliefs[row]!.evidence.filter(({ staleVariance }) => staleVariance === 0));
+      moveNearestFirst(evidence, trials);
       const known = evidence.splice(0, Math.min(knownCount, Math.floor(0.8 * evidence.length)));
       const correction = this.stageTwo.correctionFor(records[row]!.job, records[row]!.key);
       const { belief, correctionAt } = this.weigh(stageOne.heldOutNeeds(row), known, correction);

@@ -1,5 +1,5 @@
 import type { Random } from "../../model/random.js";
-import { addScaled, vectorOf } from "../learn/algebra.js";
+import { addScaled, vectorOf, zeroVectors } from "../learn/algebra.js";
 import { type Belief, type Projection, spillOf, stepOf } from "./belief.js";
 
 const MAX_RANK = 16;
@@ -33,13 +33,14 @@ export function drawCurves(
   const deviations = rest.map(Math.sqrt);
   // Fresh numbers for every point of every draw would take most of the time, so each draw reads a window of these.
   const normals = vectorOf(NOISE_SHIFTS + rest.length, () => random.normal());
-  const curves: Float64Array[] = [];
+  const curves = zeroVectors(2 * pairCount, rest.length);
   let cell = 0;
   let covered = cliffChances[0]!;
   for (let pair = 0; pair < pairCount; pair++) {
     while (covered < (pair + 0.5) / pairCount && cell < cliffChances.length - 1) covered += cliffChances[++cell]!;
     const [spill, step] = [spillOf(cell), stepOf(cell)];
-    const [above, below] = [new Float64Array(rest.length), new Float64Array(rest.length)];
+    const above = curves[2 * pair]!;
+    const below = curves[2 * pair + 1]!;
     for (const direction of directions) addScaled(above, direction, random.normal());
     const offset = random.below(NOISE_SHIFTS);
     for (let at = 0; at < rest.length; at++) {
@@ -49,7 +50,6 @@ export function drawCurves(
       above[at] = centre + noise;
       below[at] = centre - noise;
     }
-    curves.push(above, below);
   }
   return curves;
 }

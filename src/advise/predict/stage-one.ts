@@ -133,7 +133,7 @@ export class StageOne {
       this.models.map((model, need) => this.usual[need]!.mean + model.outOfFold(this.groups[row])(input)),
     );
     const errors = NEED_NAMES.map((_, need) =>
-      fitted.map((estimates, row) => estimates[need]!.mean - this.outOfFold[row]![need]!),
+      Float64Array.from(fitted, (estimates, row) => estimates[need]!.mean - this.outOfFold[row]![need]!),
     );
     this.covariance = LINEAR_NEEDS.map((_, a) =>
       vectorOf(LINEAR_NEEDS.length, (b) => {
