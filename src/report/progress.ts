@@ -54,7 +54,8 @@ export class Progress {
   private describe(elapsedSeconds: number): string {
     const fraction = this.total > 0 ? clamp(this.done / this.total, 0, 1) : 0;
     const text = `${this.label}: ${Math.floor(fraction * 100)}%`;
-    if (fraction === 0 || fraction === 1) return text;
+    // The first percent is mostly start-up, and would give a wild estimate.
+    if (fraction < 0.01 || fraction === 1) return text;
     return `${text}, about ${formatDuration(Math.ceil((elapsedSeconds * (1 - fraction)) / fraction))} left`;
   }
 }

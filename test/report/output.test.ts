@@ -63,5 +63,6 @@ function progressOver(seconds: number, isTTY: boolean) {
 test("progress is silent in a short run, sparse in a log and erased from a terminal", () => {
   expect(progressOver(0.5, true)).toEqual([]);
   expect(progressOver(20, false)).toEqual(["Simulating: 5%, about 19s left\n", "Simulating: 55%, about 9s left\n"]);
+  expect(progressOver(200, false).slice(0, 2)).toEqual(["Simulating: 0%\n", "Simulating: 5%, about 3m9s left\n"]);
   expect(progressOver(3, true).at(-1)).toBe("\r\x1b[K");
 });

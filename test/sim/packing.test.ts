@@ -9,7 +9,7 @@ import { gpuMemoryAt } from "../../src/schedule/room.js";
 import { gpuMilliOf, type Pod } from "../../src/sim/packing/cluster.js";
 import { generateNodes, generatePods } from "../../src/sim/packing/generate.js";
 import { PACKING_POLICIES, type PackingPolicy } from "../../src/sim/packing/policies.js";
-import { type PackingNode, simulatePacking } from "../../src/sim/packing/simulation.js";
+import { homelessPods, type PackingNode, simulatePacking } from "../../src/sim/packing/simulation.js";
 import { readNodes, readPods } from "../../src/sim/packing/trace.js";
 
 function generated(seed: number, nodeCount: number, policy: PackingPolicy) {
@@ -61,6 +61,17 @@ test("a fraction must fit within one GPU", () => {
     const result = simulatePacking({ nodes, pods, policy, load: 1.3, seed: 1 });
     expect(result).toMatchObject({ gpuAllocation: 0.6, offeredPods: 4, placedPods: 2 });
   }
+});
+
+test("finds the pods that no node could ever take", () => {
+  const nodes = [{ name: "n", cpuMilli: 1000, memoryMib: 1, gpus: 2, model: "T4" }];
+  const pod = { cpuMilli: 1000, memoryMib: 1, gpus: 2, gpuMilli: 1000, models: ["T4"] };
+  const homeless = [
+    { ...pod, models: ["V100"] },
+    { ...pod, gpus: 4 },
+    { ...pod, memoryMib: 1024 },
+  ];
+  expect(homelessPods(nodes, [pod, ...homeless])).toEqual(homeless);
 });
 
 describe("the lists", () => {

@@ -1,5 +1,6 @@
 // Nodes and pods in the planner's terms. CPU and GPU count in thousandths, so that all the arithmetic is exact, and a
 // share of a GPU stands where the planner has GPU memory: both are a part of one card that nobody else can have.
+import { plural, printable } from "../../model/text.js";
 import { type Machine, type Needs, NO_NEEDS } from "../../schedule/snapshot.js";
 
 export const WHOLE_GPU = 1000;
@@ -37,6 +38,11 @@ export function machineOf({ name, cpuMilli, memoryMib, gpus, model }: NodeSpec):
 
 export function needsOf({ cpuMilli, memoryMib, gpus, gpuMilli, models }: Pod): Needs {
   return { ...NO_NEEDS, cores: cpuMilli, memoryBytes: memoryMib, gpus, gpuMemoryBytes: gpuMilli, gpuModels: models };
+}
+
+export function describePod({ cpuMilli, memoryMib, gpus, models }: Pod): string {
+  const ofModel = models.length > 0 ? ` of model ${printable(models.join(" or "))}` : "";
+  return `${cpuMilli} milli-CPU, ${memoryMib} MiB and ${plural(gpus, "GPU")}${ofModel}`;
 }
 
 export function gpuMilliOf(pod: Pod): number {

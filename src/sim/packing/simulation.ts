@@ -1,7 +1,7 @@
 // Offers pods to a cluster one by one. None leaves, and one that fits nowhere is dropped.
 import { InputError } from "../../model/errors.js";
 import { Random } from "../../model/random.js";
-import { sumOf } from "../../model/statistics.js";
+import { groupBy, sumOf } from "../../model/statistics.js";
 import { shapeKey } from "../../schedule/placement.js";
 import { addTo, askOf, CORES, capacityOf, demandOf, fits, MEMORY, type Room } from "../../schedule/room.js";
 import type { Machine, Needs } from "../../schedule/snapshot.js";
@@ -55,6 +55,15 @@ export function arrivalsOf(pods: readonly Pod[], limitMilli: number, random: Ran
   throw new InputError(
     `That load takes more than ${MOST_ARRIVALS.toLocaleString("en-US")} pods. Lower it, or use fewer nodes.`,
   );
+}
+
+/** The pods that not even an empty node could take, which usually means that the two lists disagree. */
+export function homelessPods(nodes: readonly NodeSpec[], pods: readonly Pod[]): Pod[] {
+  const types = groupBy(nodes, (node) => `${node.cpuMilli} ${node.memoryMib} ${node.gpus} ${node.model}`);
+  const machines = [...types.values()].map(([node]) => machineOf(node!));
+  return [...groupBy(pods, (pod) => shapeKey(needsOf(pod))).values()]
+    .filter(([pod]) => !machines.some((machine) => fits(askOf(needsOf(pod!), machine), capacityOf(machine))))
+    .flat();
 }
 
 /** What a rule said for one kind of pod, by state: NaN if it has not been asked, and Infinity if the pod does not fit. */

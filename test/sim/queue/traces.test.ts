@@ -89,6 +89,16 @@ describe("Fairwarp's history", () => {
     });
   });
 
+  test("counts no slot for a job that was preempted, and no wait before --begin", () => {
+    expect(parse(history(ran, ran, { ...ran, preemptions: 1 })).cores).toBe(2);
+    expect(parse(history({ ...ran, beginAt: "2026-03-01T10:00:02.000Z" })).jobs[0]!.waitSeconds).toBe(0.5);
+  });
+
+  test.each(["ID  NAME   USER  STATE\nk-1  sleep  a  completed", "resources: { cpu: 9 }", "program,size\nsolver,4"])(
+    "names the formats when given some other file (%#)",
+    (text) => expect(() => parse(text)).toThrow("Give an SWF log, the output of sacct -P, or that of fairwarp ps"),
+  );
+
   test("gives the line of a bad field, and says when there is nothing to replay", () => {
     expect(() => parse(history({ ...ran, runSeconds: -1 }))).toThrow(/line 7.*runSeconds/);
     expect(() => parse("[]")).toThrow("has no job to replay");

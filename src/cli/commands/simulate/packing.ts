@@ -1,10 +1,14 @@
 import { type Command, Option } from "commander";
 import { Random } from "../../../model/random.js";
+import { plural } from "../../../model/text.js";
+import { describePod } from "../../../sim/packing/cluster.js";
 import { generateNodes, generatePods } from "../../../sim/packing/generate.js";
 import { PACKING_POLICIES, type PackingPolicy } from "../../../sim/packing/policies.js";
+import { homelessPods } from "../../../sim/packing/simulation.js";
 import { packingCsv, packingReport, packingText, studyPacking } from "../../../sim/packing/study.js";
 import { readNodes, readPods } from "../../../sim/packing/trace.js";
 import { choicesFlag, integerFlag, numberFlag } from "../../flags.js";
+import { printWarning } from "../../output.js";
 import { addCommonFlags, type CommonFlags, runSimulation } from "./common.js";
 
 interface Flags extends CommonFlags {
@@ -43,6 +47,13 @@ function run(flags: Flags): void {
     const [forNodes, forPods] = [random.fork(), random.fork()];
     const nodes = flags.nodes === undefined ? generateNodes(flags.hosts, forNodes) : readNodes(flags.nodes);
     const pods = flags.pods === undefined ? generatePods(forPods) : readPods(flags.pods);
+    const homeless = homelessPods(nodes, pods);
+    if (homeless.length > 0) {
+      printWarning(
+        `No node, even empty, suits ${plural(homeless.length, "pod")} of ${pods.length}. The first wants ` +
+          `${describePod(homeless[0]!)}. Check the units and GPU models in both lists.`,
+      );
+    }
     const plan = { nodes, pods, policies, load, seed, repeat };
     const results = studyPacking(plan, onProgress);
     const runs = results.map(({ curve: _, ...figures }) => figures);

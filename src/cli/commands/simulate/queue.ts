@@ -30,7 +30,7 @@ interface Flags extends CommonFlags, ScenarioOptions {
 }
 
 const DEFAULTS = DEFAULT_QUEUE_SETTINGS.preemption;
-const GENERATED = { jobs: 1500, machines: 2, cores: 64, reservations: 0.2 };
+const GENERATED = { jobs: 1000, machines: 2, cores: 64, reservations: 0.2 };
 
 function parseKs(text: string): number[] {
   const ks = listFlag(text).map((item) => (/^(unlimited|inf(inity)?)$/i.test(item) ? Infinity : Number(item)));

@@ -6,7 +6,7 @@ import { parseTime } from "../../../input/time.js";
 import { DEFAULT_SETTINGS, PREEMPT_MODES } from "../../../model/job.js";
 import { MIB } from "../../../model/units.js";
 import { NO_NEEDS } from "../../../schedule/snapshot.js";
-import { type LoggedJob, MOST_GPUS, MOST_SECONDS, type Workload } from "../workload.js";
+import { type LoggedJob, MOST_GPUS, MOST_SECONDS, peakOf, type Workload } from "../workload.js";
 
 const moment = parsedField((text) => parseTime(text, 0) / 1000, "2026-03-01T14:30:00Z");
 const seconds = z.number().min(0).max(MOST_SECONDS);
@@ -17,9 +17,11 @@ const jobSchema = z.object({
   user: z.string(),
   node: z.string().nullish(),
   submittedAt: moment,
+  beginAt: moment.nullish(),
   startedAt: moment.nullable(),
   endedAt: moment.nullable(),
   runSeconds: seconds.optional(),
+  preemptions: z.int().min(0).default(0),
   priority: z.number().default(DEFAULT_SETTINGS.priority),
   preempt: z.enum(PREEMPT_MODES).default(DEFAULT_SETTINGS.preempt),
   graceSeconds: seconds.default(DEFAULT_SETTINGS.graceSeconds),
@@ -37,11 +39,12 @@ function jobOf(job: z.output<typeof jobSchema>): LoggedJob | null {
   if (runSeconds === null) return null;
   const gpus = job.gpus ?? (job.gpuMemoryBytes ? 1 : 0);
   const gpuMemoryBytes = gpus > 0 ? (job.gpuMemoryBytes ?? 0) : 0;
+  const dueSeconds = Math.min(job.startedAt, Math.max(job.submittedAt, job.beginAt ?? 0));
   return {
     user: job.user,
     priority: job.priority,
-    submitSeconds: job.submittedAt,
-    waitSeconds: Math.max(0, job.startedAt - job.submittedAt),
+    submitSeconds: dueSeconds,
+    waitSeconds: job.startedAt - dueSeconds,
     runSeconds,
     timeLimitSeconds: job.timeLimitSeconds || null,
     needs: { ...NO_NEEDS, cores: 1, memoryBytes: job.memoryBytes ?? 0, gpus, gpuMemoryBytes, exclusive: job.exclusive },
@@ -55,5 +58,8 @@ export function parseHistory(text: string, sourceName: string): Workload {
   const records = parseDocument(text, sourceName, z.array(jobSchema), { maxBytes: 256 * MIB });
   const jobs = records.map(jobOf).filter((job) => job !== null);
   const machines = Math.max(1, new Set(records.map((job) => job.node).filter(Boolean)).size);
-  return { format: "fairwarp", jobs, skippedJobs: records.length - jobs.length, cores: null, machines };
+  // A victim lent its slot for a time that the export does not give, so counting it would add a slot that never was.
+  const undisturbed = records.flatMap((record) => (record.preemptions === 0 && jobOf(record)) || []);
+  const cores = peakOf(undisturbed, (needs) => needs.cores) || null;
+  return { format: "fairwarp", jobs, skippedJobs: records.length - jobs.length, cores, machines };
 }

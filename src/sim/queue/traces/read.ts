@@ -7,6 +7,8 @@ import { parseSacct, SACCT_COMMAND } from "./sacct.js";
 import { parseSwf } from "./swf.js";
 
 const HEAD_LENGTH = 65_536;
+const SWF_RECORD = /^(?:[-+.\d]+[\s,;]+){3}/;
+const FORMATS = "Give an SWF log, the output of sacct -P, or that of fairwarp ps --all --json.";
 
 function parserFor(text: string, sourceName: string): (text: string, sourceName: string) => Workload {
   const lines = text
@@ -26,7 +28,8 @@ function parserFor(text: string, sourceName: string): (text: string, sourceName:
   if (lines[0]?.includes("|")) {
     throw new InputError(`${sourceName} looks like sacct's output without its header. Make it with: ${SACCT_COMMAND}`);
   }
-  return parseSwf;
+  if (lines.length === 0 || lines.some((line) => SWF_RECORD.test(line))) return parseSwf;
+  throw new InputError(`${sourceName} is not a log of jobs in a form that is known. ${FORMATS}`);
 }
 
 /** Tells the format from the content: SWF, sacct's output or Fairwarp's export. */
@@ -34,9 +37,7 @@ export function parseTrace(text: string, sourceName: string): Workload {
   const workload = parserFor(text, sourceName)(text, sourceName);
   if (workload.jobs.length > 0) return workload;
   const skipped = workload.skippedJobs > 0 ? ` (${plural(workload.skippedJobs, "record")} never ran)` : "";
-  throw new InputError(
-    `${sourceName} has no job to replay${skipped}. Give an SWF log, the output of sacct -P, or that of fairwarp ps --all --json.`,
-  );
+  throw new InputError(`${sourceName} has no job to replay${skipped}. ${FORMATS}`);
 }
 
 export function readTrace(path: string): Workload {
