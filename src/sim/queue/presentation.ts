@@ -1,7 +1,7 @@
 // A study of the queue as JSON, text, CSV and a report.
 import { mean } from "../../model/statistics.js";
 import { plural } from "../../model/text.js";
-import { formatDuration, formatPercent, formatSize, HOUR_SECONDS } from "../../model/units.js";
+import { formatDuration, formatPercent, formatSize, HOUR_SECONDS, MINUTE_SECONDS } from "../../model/units.js";
 import { formatCsv } from "../../report/csv.js";
 import { type Block, figure, type Report, table } from "../../report/html.js";
 import { type Axis, barPlot, linePlot } from "../../report/plot.js";
@@ -24,6 +24,8 @@ interface PlottedObjective extends Axis {
 }
 
 const MOST_USERS_SHOWN = 20;
+const MOST_USERS_PLOTTED = 8;
+const MOST_RUNS_PLOTTED = 7;
 const SOURCES: Record<Workload["format"], string> = {
   swf: "an SWF log",
   sacct: "Slurm's accounting",
@@ -150,9 +152,22 @@ function objectivePlot({ of, caption, ...y }: PlottedObjective, runs: readonly Q
   return figure(linePlot({ x: { title: "k", log: true }, y, series }), caption);
 }
 
+function waitOf(run: QueueRun, name: string): number {
+  return run.users.find(({ user }) => user === name)!.meanWaitSeconds;
+}
+
+function usersPlot(runs: readonly QueueRun[]): Block {
+  const categories = runs[0]!.users.slice(0, MOST_USERS_PLOTTED).map(({ user }) => user);
+  const series = runs.slice(0, MOST_RUNS_PLOTTED).map((run) => ({
+    name: nameOf(run),
+    bars: categories.map((user) => ({ y: waitOf(run, user) / MINUTE_SECONDS })),
+  }));
+  const plot = barPlot({ y: { title: "Mean wait (min)", min: 0 }, categories, series });
+  return figure(plot, "How long the heaviest users' jobs waited for a first start.");
+}
+
 function usersTable(runs: readonly QueueRun[]): Block {
   const { users } = runs[0]!;
-  const waitOf = (run: QueueRun, name: string): number => run.users.find(({ user }) => user === name)!.meanWaitSeconds;
   const columns: Column<UserResult>[] = [
     { title: "User", value: (row) => row.user, align: "left" },
     { title: "Jobs", value: (row) => row.jobs },
@@ -172,14 +187,17 @@ function usersTable(runs: readonly QueueRun[]): Block {
 
 export function queueReport(study: QueueStudy): Report {
   const { runs } = study;
+  const compares = runs.length > 1;
+  const hint = compares ? undefined : "Give --preemption or --k a list to plot the five objectives side by side.";
+  const objectives = compares ? OBJECTIVES.map((objective) => objectivePlot(objective, runs)) : [];
   return {
     title: "Queue replay",
     notes: ["Simulated. Jobs run as long as the log says, whatever else is running, and energy is nominal."],
     settings: settingsOf(study),
     sections: [
-      { title: "Results", blocks: [table(RUN_COLUMNS, runs)] },
-      { title: "The five objectives", blocks: OBJECTIVES.map((objective) => objectivePlot(objective, runs)) },
-      { title: "Users", blocks: [usersTable(runs)] },
+      { title: "Results", blocks: [table(RUN_COLUMNS, runs, hint)] },
+      ...(compares ? [{ title: "The five objectives", blocks: objectives }] : []),
+      { title: "Users", blocks: [usersPlot(runs), usersTable(runs)] },
     ],
   };
 }

@@ -6,8 +6,10 @@ import { DAY_SECONDS, GIB, HOUR_SECONDS } from "../../../src/model/units.js";
 import { planQueue } from "../../../src/schedule/planner.js";
 import { DEFAULT_QUEUE_SETTINGS, PREEMPTION_METHODS } from "../../../src/schedule/settings.js";
 import { type Needs, NO_NEEDS, type QueueSnapshot } from "../../../src/schedule/snapshot.js";
+import { queueReport } from "../../../src/sim/queue/presentation.js";
 import { replay } from "../../../src/sim/queue/replay.js";
 import { type ScenarioOptions, scenarioOf } from "../../../src/sim/queue/scenario.js";
+import { studyQueue } from "../../../src/sim/queue/study.js";
 import type { LoggedJob, Workload } from "../../../src/sim/queue/workload.js";
 
 const DEFAULTS = DEFAULT_QUEUE_SETTINGS.preemption;
@@ -181,4 +183,21 @@ describe("figures that can be worked out by hand", () => {
     const { jobs, unfit } = scenario([logged(0, 1, { cores: 1 }), logged(0, 1, { cores: 9 })]);
     expect([jobs.length, unfit]).toEqual([1, [expect.stringContaining("9 cores (8 in all)")]]);
   });
+});
+
+test("the report plots the objectives only when there are runs to compare", () => {
+  const workload: Workload = {
+    format: "generated",
+    jobs: [logged(0, 9, { cores: 1 })],
+    skippedJobs: 0,
+    cores: 8,
+    machines: 1,
+  };
+  const study = { seed: 1, workload, scenario: scenario(workload.jobs) };
+  const titlesFor = (ks: number[]) => {
+    const runs = studyQueue(study.scenario, { methods: ["best-kff"], ks, ranking: DEFAULTS.ranking });
+    return queueReport({ ...study, runs }).sections.map(({ title }) => title);
+  };
+  expect(titlesFor([8])).toEqual(["Results", "Users"]);
+  expect(titlesFor([1, 8])).toEqual(["Results", "The five objectives", "Users"]);
 });

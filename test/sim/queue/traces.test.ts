@@ -50,6 +50,11 @@ describe("sacct", () => {
     });
   });
 
+  test("tells step 0 from an id that was saved with a decimal point", () => {
+    expect(parse(log.replace("101.batch", "101.0"))).toEqual(parse(log));
+    expect(parse(log.replace(/^104\|/m, "104.0|"))).toEqual(parse(log));
+  });
+
   test("reads -p as it reads -P", () => {
     expect(parse(log.replaceAll("\n", "|\n"))).toEqual(parse(log));
   });

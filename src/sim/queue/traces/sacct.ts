@@ -156,7 +156,12 @@ function jobOf(row: Row, columns: Columns, hasStarts: boolean): LoggedJob | null
 export function parseSacct(text: string, sourceName: string): Workload {
   const table = tableOf(text, sourceName);
   const columns = columnsOf(table);
-  const isStep = (row: Row): boolean => /^\d[\d_+]*\./.test(row.optionalText(columns.id) ?? "");
+  const ids = new Set(table.rows.map((row) => row.optionalText(columns.id)));
+  const isStep = (row: Row): boolean => {
+    const [, job, step] = /^(\d[\d_+]*)\.(.*)/.exec(row.optionalText(columns.id) ?? "") ?? [];
+    // With no job 101 beside it, 101.0 is a whole number as pandas writes it.
+    return job !== undefined && (step !== "0" || ids.has(job));
+  };
   const read = table.rows.filter((row) => !isStep(row)).map((row) => jobOf(row, columns, table.has(columns.start)));
   const jobs = read.filter((job) => job !== null);
   return { format: "sacct", jobs, skippedJobs: read.length - jobs.length, cores: null, machines: 1 };
