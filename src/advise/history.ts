@@ -25,9 +25,14 @@ export function amountText(amount: number): string {
   return String(Math.abs(amount) >= 1e6 ? Number(amount.toPrecision(3)) : amount);
 }
 
+/** Names match whatever their letter case, and however their accents are stored. */
+export function nameText(name: string): string {
+  return name.normalize("NFKC").toLowerCase();
+}
+
 function valuesIn(table: Table, column: string): string[] {
   if (!table.holdsNumbers(column)) {
-    return table.rows.map((row) => row.optionalText(column)?.replace(FORMULA_GUARD, "").toLowerCase() ?? "");
+    return table.rows.map((row) => nameText(row.optionalText(column)?.replace(FORMULA_GUARD, "") ?? ""));
   }
   return table.rows.map((row) => (row.optionalText(column) === undefined ? "" : amountText(row.number(column))));
 }

@@ -2,7 +2,7 @@ import { isBlank } from "../input/cells.js";
 import { closestName, plainName, suggestName } from "../input/spelling.js";
 import { InputError } from "../model/errors.js";
 import { printable, quoted } from "../model/text.js";
-import { amountText } from "./history.js";
+import { amountText, nameText } from "./history.js";
 import { thinned } from "./learn/algebra.js";
 import { isNumeric, numberIn } from "./predict/features.js";
 import { type History, type JobDescription, jobKeyOf } from "./runs.js";
@@ -41,7 +41,7 @@ export function parsePairs(pairs: readonly string[], columns: readonly string[] 
 function checkedValue(column: string, written: string, known: string[], warnings: string[]): string {
   if (isBlank(written)) return "";
   if (!isNumeric(known)) {
-    const value = written.toLowerCase();
+    const value = nameText(written);
     const near = known.includes(value) ? undefined : closestName(value, known);
     if (near) warnings.push(`No run has ${printable(column)} ${quoted(written)}. Did you mean ${quoted(near)}?`);
     return value;

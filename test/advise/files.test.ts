@@ -28,6 +28,12 @@ describe("a history", () => {
     expect(plain(historyOf(spreadsheet))).toEqual(plain(historyOf(csv)));
   });
 
+  it("matches a name however its accents are stored", () => {
+    const history = historyOf(csv.replace("solver", "re\u0301sout").replaceAll("solver", "r\u00e9sout"));
+    expect(new Set(history.runs.map(({ job }) => job.get("program")))).not.toContain("re\u0301sout");
+    expect(queryOf(["program=RE\u0301SOUT", "input_gb=20"], history).warnings).toEqual([]);
+  });
+
   it.each([
     ["a missing column", csv.replace("elapsed_s", "elapsed"), /lacks the column.*elapsed_s/],
     ["too few runs", [header, ...rows.slice(0, 3)].join("\n"), /too small a history.*at least 6/],
