@@ -155,6 +155,7 @@ test.for<[parser: string, what: string, text: () => string, message: string | nu
   ["configurations", "only comments", () => "# port: 1\n\n  # beta: 1\n", null],
   ["configurations", "a pasted space", () => "port: 0\nbeta:\u00a01\n", "line 2: there is a no-break space"],
   ["mixes", "pasted indentation", () => "jobs:\n\u00a0 - command: x\n", "line 2: there is a no-break space"],
+  ["SWF", "many digits", () => `1 0 5 ${"1".repeat(90_000)}@${" -1".repeat(14)}\n`, "is not a number"],
 ])("%s: %s", async ([parser, _what, text, message]) => {
   expect(await check(PARSERS[parser]![0], text())).toEqual(message && expect.stringContaining(message));
 });

@@ -18,7 +18,7 @@ function parserFor(text: string, sourceName: string): (text: string, sourceName:
     .filter((line) => line !== "" && !/^[;#]/.test(line));
   if (/^[[{]/.test(lines[0] ?? "")) return parseHistory;
   const header = lines.find((line) =>
-    /\b(job.?id(raw)?|submit(_time)?|elapsed)\b.*\b(user|start|end|elapsed|state|ncpus|submit)/i.test(line),
+    /\b(job.?id(raw)?|submit(_time)?|elapsed)\b.{0,2000}\b(user|start|end|elapsed|state|ncpus|submit)/i.test(line),
   );
   if (header && /[|,;\t]/.test(header)) return parseSacct;
   if (header)

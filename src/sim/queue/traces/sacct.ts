@@ -35,7 +35,7 @@ export const SACCT_COMMAND =
 /** sacct quotes nothing, so a bar in a job's name splits its cell and a quote in one means nothing. */
 function tableOf(text: string, sourceName: string): Table {
   const expected = Object.values(COLUMNS).flat();
-  const isRaw = /^[^"\n]*\bsubmit\b[^"\n]*$/im.exec(text)?.[0].includes("|");
+  const isRaw = /^(?=.*\bsubmit\b)[^"\n]*$/im.exec(text)?.[0].includes("|");
   const records = splitRecords(isRaw ? text.replaceAll('"', "'") : text, sourceName, expected);
   const { header, separator } = records;
   const freeAt = header.cells.findIndex((name) => FREE_TEXT_COLUMNS.includes(plainName(name)));

@@ -21,7 +21,7 @@ const FIELDS = {
 } as const;
 /** A job that was swapped out has a line for each part, with these statuses, as well as one for the whole. */
 const PART_STATUSES = [2, 3, 4];
-const NUMBER = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
+const NUMBER = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
 
 function numbersOf(line: string, place: string): number[] {
   const cells = line.split(/[\s,;]+/).filter((cell) => cell !== "");
