@@ -57,12 +57,14 @@ class ProgressPipe {
     eventfd_write(stop_.get(), 1);
     thread_.join();
     Drain();
+    Publish();
   }
 
  private:
   static constexpr int kRoomyBytes = 64 * 1024;
   static constexpr int64_t kRecheckNs = 50 * kMillisecond;
   static constexpr int64_t kCatchUpNs = 10 * kMillisecond;
+  static constexpr int64_t kCountEveryNs = 10 * kMillisecond;
   // A job that reports very often is read in batches, to keep the cost down.
   static constexpr int64_t kBatchNs = 2 * kMillisecond;
 
@@ -78,6 +80,7 @@ class ProgressPipe {
         Pace(units, control);
       } else {
         unpaused_units_ = 0;
+        Publish();
         Pause(kBatchNs);
       }
     }
@@ -91,13 +94,16 @@ class ProgressPipe {
     const int64_t work_ns = control.sleep_ns > 0 ? std::min(now_ns - line_at_ns_, kControlLifeNs) : 0;
     unpaused_units_ += units;
     line_at_ns_ = now_ns;
-    if (timing_work) return;
-    Hold(unpaused_units_, now_ns + work_ns);
-    unpaused_units_ = 0;
+    if (!timing_work) {
+      Hold(unpaused_units_, now_ns + work_ns);
+      unpaused_units_ = 0;
+    }
+    Publish();
   }
 
   // Keeps the pipe full until `units` have been paid for. The controls may change or lapse meanwhile.
   void Hold(double units, int64_t work_ends_ns) {
+    const int64_t began_ns = NowNs();
     bool plugged = false;
     for (;;) {
       const Control control = ReadControl();
@@ -110,9 +116,11 @@ class ProgressPipe {
       }
       if (!plugged) Plug();
       plugged = true;
-      if (!Pause(std::min<double>(due_ns - now_ns, kRecheckNs))) break;
+      // A quick writer gets many lines in before it is held. Counting them as they are paid for keeps its rate steady.
+      const double unpaid_units = (units - 1) * (due_ns - now_ns) / (due_ns - began_ns);
+      Publish(unpaid_units);
+      if (!Pause(std::min<double>(due_ns - now_ns, unpaid_units > 0 ? kCountEveryNs : kRecheckNs))) break;
       totals_.slept_ns += std::max<int64_t>(0, NowNs() - std::max(now_ns, work_ends_ns));
-      Publish();
     }
   }
 
@@ -129,9 +137,7 @@ class ProgressPipe {
     char bytes[kRoomyBytes];
     const ssize_t size = read(pipe_.get(), bytes, sizeof bytes);
     const double units = size > 0 ? lines_.Count({bytes, static_cast<size_t>(size)}) : 0;
-    if (units == 0) return 0;
-    totals_.micro_units = std::min(totals_.micro_units + units * 1e6 + 0.5, 9e18);
-    Publish();
+    read_units_ += units;
     return units;
   }
 
@@ -143,7 +149,9 @@ class ProgressPipe {
     return readable && applies ? summary.control : Control{};
   }
 
-  void Publish() const {
+  void Publish(double unpaid_units = 0) {
+    const double micro_units = std::min((read_units_ - std::max(0.0, unpaid_units)) * 1e6 + 0.5, 9e18);
+    totals_.micro_units = std::max<double>(totals_.micro_units, micro_units);
     [[maybe_unused]] const ssize_t written =
         pwrite(channel_.get(), &totals_, sizeof totals_, offsetof(Summary, progress));
   }
@@ -168,6 +176,7 @@ class ProgressPipe {
   ProgressLines lines_;
   ProgressTotals totals_{};
   bool narrow_ = false;
+  double read_units_ = 0;
   double unpaused_units_ = 0;
   int64_t line_at_ns_ = 0;
   int64_t released_at_ns_ = 0;

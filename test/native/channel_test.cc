@@ -5,6 +5,7 @@
 
 #include "channel/link.h"
 #include "channel/progress_lines.h"
+#include "channel/progress_pipe.h"
 #include "check.h"
 #include "hooks/cuda/event_queue.h"
 #include "hooks/cuda/kernel_table.h"
@@ -134,6 +135,27 @@ TEST(AProgressLineIsItsNumberOrOne) {
   CHECK(lines.Count("32\n0.5\r\n\nstep 7\n-4\n1e99\n1") == 36.5);
   CHECK(lines.Count("0\n") == 10);
   CHECK(lines.Count(std::string(100000, '9') + '\n') == 1);
+}
+
+TEST(ABurstOfProgressLinesIsCountedAtTheJobsPace) {
+  ChannelSet set(1);
+  const ScratchChannel channel(set);
+  ProgressPipe pipe(channel.folder);
+  set.SetControls(channel.job, {{}, 0, 10 * kMillisecond});
+  pipe.Start();
+  const Fd writer(open((channel.folder + '/' + kProgressFile).c_str(), O_WRONLY));
+  const auto counted = [&] { return set.Read(channel.job).summary.progress.micro_units / 1e6; };
+  const auto report = [&](size_t lines, double awaited_units) {
+    CHECK(write(writer.get(), std::string(lines, '\n').data(), lines) > 0);
+    for (int tries = 0; tries < 5000 && counted() < awaited_units; ++tries) usleep(1000);
+  };
+  const int64_t began_ns = NowNs();
+  report(1, 1);
+  report(1000, 10);
+  const double units = counted();
+  CHECK(units >= 10 && units <= 5 + (NowNs() - began_ns) / (10 * kMillisecond));
+  pipe.Finish();
+  CHECK(counted() == 1001);
 }
 
 }  // namespace fairwarp::test
