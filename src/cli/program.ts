@@ -1,6 +1,6 @@
 import { Command, CommanderError } from "commander";
 import { packageVersion } from "../host/install.js";
-import { codeOf, FairwarpError } from "../model/errors.js";
+import { codeOf, FairwarpError, messageOf } from "../model/errors.js";
 import { addLazyCommands, type CommandModule } from "./lazy.js";
 import { printError } from "./output.js";
 
@@ -44,10 +44,13 @@ const COMMANDS: Record<string, Record<string, string>> = {
 
 export async function runProgram(load: (name: string) => Promise<CommandModule>): Promise<void> {
   // A closed pipe, as in `fairwarp ps | head`, is the reader's choice and not a failure.
-  process.stdout.on("error", (error) => {
-    if (codeOf(error) !== "EPIPE") throw error;
-    process.exit();
-  });
+  for (const stream of [process.stdout, process.stderr]) {
+    stream.on("error", (error) => {
+      if (codeOf(error) === "EPIPE") process.exit();
+      if (stream === process.stdout) printError(`Cannot write the output: ${messageOf(error)}.`);
+      process.exit(1);
+    });
+  }
 
   const program = new Command("fairwarp")
     .description("Shares a lab's CPUs and GPUs fairly and efficiently among unmodified programs.")

@@ -7,6 +7,7 @@ import { printError } from "./output.js";
 
 const RESTART_PATIENCE_MS = 30_000;
 const RETRY_MS = 100;
+const BROKEN_PIPE_STATUS = 141;
 
 /** Waits for a job or a whole array to end, also across a restart of the daemon. */
 export async function waitForEnd(client: Client, id: string): Promise<Job[]> {
@@ -21,6 +22,11 @@ export async function waitForEnd(client: Client, id: string): Promise<Job[]> {
       await sleep(RETRY_MS);
     }
   }
+}
+
+/** A closed pipe ends us at once, which must not pass for the success of a job that has yet to end. */
+export function failIfCutShort(): void {
+  process.exitCode = BROKEN_PIPE_STATUS;
 }
 
 /** Takes the jobs' highest status as our own, and passes on any reason that a status alone would hide. */

@@ -1,4 +1,5 @@
 import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { existsSync, mkdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
@@ -50,6 +51,12 @@ describe.concurrent("run", () => {
     const id = (await until(() => lab.read("orphan"))).trim();
     client.kill("SIGKILL");
     expect((await lab.ended(id)).state).toBe("cancelled");
+  });
+
+  test("does not report success when its reader leaves first", async () => {
+    const child = lab.spawn(["run", "--", "yes"]);
+    child.stdout!.once("data", () => child.stdout!.destroy());
+    expect(await once(child, "exit")).toEqual([141, null]);
   });
 
   test("names a missing program", async () => {

@@ -7,9 +7,9 @@ import { printable } from "../../model/text.js";
 import { Client, jobPath } from "../client.js";
 import { printError, printResult } from "../output.js";
 import { addJobFlags, JOB_FLAG_NAMES } from "../submission/job-flags.js";
-import { buildRequest, trailingWords } from "../submission/request.js";
+import { buildRequest, commandWords } from "../submission/request.js";
 import { printDryRun, submitJobs } from "../submission/send.js";
-import { exitAs, waitForEnd } from "../waiting.js";
+import { exitAs, failIfCutShort, waitForEnd } from "../waiting.js";
 
 const FORWARDED_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR2"] as const;
 const WAIT_NOTICE_MS = 1000;
@@ -28,10 +28,11 @@ export function define(command: Command): void {
     .action(async (words: string[], options: { json?: boolean; dryRun?: boolean }) => {
       if (words.length === 0) throw new InputError("Give a command to run, as in `fairwarp run -- make -j8`.");
       const client = new Client();
-      const request = buildRequest({ words: trailingWords(words.length) }, flags);
+      const request = buildRequest({ words: commandWords(words) }, flags);
       if (options.dryRun) return printDryRun(client, [request], options);
 
       const [{ id }] = (await submitJobs(client, [{ ...request, attached: true }])) as [Job];
+      failIfCutShort();
       const jobs = await attend(client, id, options.json ? process.stderr : process.stdout);
       if (options.json) printResult(options, jobs[0], String);
       exitAs(jobs);

@@ -7,9 +7,9 @@ import { formatSize, MIB } from "../../model/units.js";
 import { Client } from "../client.js";
 import { printResult, printWarning } from "../output.js";
 import { addJobFlags, JOB_FLAG_NAMES, type JobOptions } from "../submission/job-flags.js";
-import { asBytes, buildRequest, trailingWords } from "../submission/request.js";
+import { asBytes, buildRequest, commandWords, trailingWords } from "../submission/request.js";
 import { printDryRun, submitJobs } from "../submission/send.js";
-import { exitAs, waitForEnd } from "../waiting.js";
+import { exitAs, failIfCutShort, waitForEnd } from "../waiting.js";
 
 const MAX_SCRIPT_BYTES = 4 * MIB;
 
@@ -39,6 +39,7 @@ export function define(command: Command): void {
       let jobs = await submitJobs(client, requests);
       if (!options.json) process.stdout.write(jobs.map(({ id }) => `${id}\n`).join(""));
       if (options.wait) {
+        failIfCutShort();
         const ids = new Set(jobs.map(({ id, arrayId }) => arrayId ?? id));
         jobs = [];
         for (const id of ids) jobs.push(...(await waitForEnd(client, id)));
@@ -72,7 +73,7 @@ async function readRequests(
     return { requests: readMix(first, flags), single: false };
   }
   const saved = afterDashes ? null : readScript(first);
-  if (!saved) return one(buildRequest({ words: trailingWords(words.length) }, flags));
+  if (!saved) return one(buildRequest({ words: commandWords(words) }, flags));
 
   const { readBatchScript } = await import("../submission/sbatch.js");
   const { source, options, warnings } = readBatchScript(saved, first);

@@ -1,9 +1,10 @@
-import { readFileSync, realpathSync, statSync } from "node:fs";
+import { existsSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { hostname } from "node:os";
 import { basename, resolve } from "node:path";
 import { InputError } from "../../model/errors.js";
 import type { JobRequest } from "../../model/job.js";
 import { quoted } from "../../model/text.js";
+import { printWarning } from "../output.js";
 import type { JobOptions } from "./job-flags.js";
 
 // Node decodes arguments and variables as UTF-8, which loses other bytes. So they are read from the kernel and
@@ -38,6 +39,15 @@ function packed(items: string[]): string {
 /** The last words of our own command line, byte for byte. */
 export function trailingWords(count: number): string[] {
   return count === 0 ? [] : ownList("cmdline").slice(-count);
+}
+
+/** As `trailingWords`, with a warning for the habit of quoting a whole shell line. */
+export function commandWords(words: readonly string[]): string[] {
+  const [program = ""] = words;
+  if (words.length === 1 && /\s/.test(program) && !existsSync(program)) {
+    printWarning(`${quoted(program)} is taken as one program's name. For a shell line, put \`-- sh -c\` before it.`);
+  }
+  return trailingWords(words.length);
 }
 
 function nameOf(entry: string): string {
