@@ -105,6 +105,7 @@ export class JobTable extends EventEmitter<JobEvents> {
         ? this.store.list({ user, limit: 1 }).map((job) => job.submission.id)
         : [typed, `${this.store.idPrefix}-${typed}`, /^\d+$/.test(typed) && this.store.idOfNumber(Number(typed))];
     const id = candidates.find((candidate) => candidate && (this.hasActive(candidate) || this.store.has(candidate)));
+    if (candidates.length === 0) throw new NotFoundError("`last` is your newest job, and you have none. Give an id.");
     if (!id) throw new NotFoundError(`There is no job ${quoted(reference)}. \`fairwarp ps --all\` lists the jobs.`);
     return id;
   }

@@ -97,16 +97,23 @@ function calendarTime(written: string, nowMs: number, direction: number, text: s
   return instantOf(day, clock);
 }
 
+function normalised(text: string): string {
+  const written = text.trim().toLowerCase().replace(/\s+/g, " ");
+  return written.replace(/\bnoon$/, "12:00").replace(/\bmidnight$/, "00:00");
+}
+
+/** Whether a time names no day, as 14:00 and noon do. */
+export function isTimeOfDay(text: string): boolean {
+  return CLOCK.exec(normalised(text))?.index === 0;
+}
+
 /** Reads a time as milliseconds since 1970. One with no zone is local. */
 export function parseTime(text: string, nowMs: number, { prefer }: TimeOptions = {}): number {
-  const written = text.trim().toLowerCase().replace(/\s+/g, " ");
+  const written = normalised(text);
   if (written.length > MAX_LENGTH) throw notATime(text);
   if (written === "now") return nowMs;
   const relative = RELATIVE.exec(written)?.groups;
-  if (!relative) {
-    const spelt = written.replace(/\bnoon$/, "12:00").replace(/\bmidnight$/, "00:00");
-    return calendarTime(spelt, nowMs, prefer === "future" ? 1 : prefer === "past" ? -1 : 0, text);
-  }
+  if (!relative) return calendarTime(written, nowMs, prefer === "future" ? 1 : prefer === "past" ? -1 : 0, text);
   // As in Slurm, now+60 counts seconds.
   const bareUnitSeconds = written.startsWith("now") ? 1 : undefined;
   const seconds = parseDuration((relative.signed ?? relative.ahead ?? relative.behind)!, bareUnitSeconds);

@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Command } from "commander";
+import { RefusedError } from "../../model/errors.js";
 import type { DaemonStatus, NodeStatus } from "../../model/lab.js";
 import { plural } from "../../model/text.js";
 import { Client } from "../client.js";
-import { printResult } from "../output.js";
+import { printResult, printWarning } from "../output.js";
 
 const POLL_MS = 500;
 
@@ -29,14 +30,27 @@ export function define(command: Command): void {
         draining: !options.undo,
         reason: options.reason,
       });
-      while (options.wait && node.state === "draining") {
-        await sleep(POLL_MS);
-        node = (await client.get<NodeStatus[]>("/nodes")).find((listed) => listed.name === name) ?? node;
-      }
+      if (options.wait && !options.undo) node = await whenDrained(client, node);
       printResult(
         options,
         node,
         ({ state, running }) => `${name} is ${state}, with ${plural(running, "job")} running.`,
       );
     });
+}
+
+/** Whoever waits will reboot the machine next, so nothing but its own word that it is empty will do. */
+async function whenDrained(client: Client, node: NodeStatus): Promise<NodeStatus> {
+  const { name } = node;
+  while (node.state !== "drained") {
+    await sleep(POLL_MS);
+    const latest = (await client.get<NodeStatus[]>("/nodes")).find((listed) => listed.name === name);
+    if (!latest) throw new RefusedError(`${name} has left the pool, and its jobs may still be running.`);
+    if (latest.state === "up") throw new RefusedError(`The drain was undone, so ${name} is starting jobs again.`);
+    if (latest.state === "down" && node.state !== "down") {
+      printWarning(`${name} does not answer, and its jobs may still be running. Waiting for it to return.`);
+    }
+    node = latest;
+  }
+  return node;
 }

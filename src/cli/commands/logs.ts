@@ -6,6 +6,7 @@ import { isActive, type Job } from "../../model/job.js";
 import { printable, quoted } from "../../model/text.js";
 import { Client, jobPath, withQuery } from "../client.js";
 import { sizeFlag } from "../flags.js";
+import { withLocalTimes } from "../format.js";
 import { printResult, printWarning } from "../output.js";
 
 const FOLLOW_POLL_MS = 250;
@@ -32,12 +33,21 @@ export function define(command: Command): void {
       const chunks = job.output ? readOutputFile(client, job, options) : await readDaemonLog(client, job, options);
       const decoder = new TextDecoder();
       let output = "";
+      let isEmpty = true;
       for await (const chunk of chunks) {
+        isEmpty = false;
         if (options.json) output += decoder.decode(chunk, { stream: true });
         else await write(process.stdout.isTTY ? forTerminal(decoder.decode(chunk, { stream: true })) : chunk);
       }
+      if (isEmpty) await explainSilence(client, job.id);
       printResult(options, { id: job.id, output }, () => "");
     });
+}
+
+/** An empty log is where people first look for a job that could not start, or has yet to. */
+async function explainSilence(client: Client, id: string): Promise<void> {
+  const { state, reason } = await client.get<Job>(jobPath(id));
+  if (reason) printWarning(`job ${id} (${state}) has no output. ${printable(withLocalTimes(reason))}`);
 }
 
 function write(chunk: Buffer | string): Promise<unknown> {
@@ -65,9 +75,10 @@ async function readDaemonLog(client: Client, { id }: Job, { follow, tail }: Opti
 /** Read here, with the caller's own rights: a root daemon must not open a path that a user has named. */
 async function* readOutputFile(client: Client, { id, output }: Job, { follow, tail }: Options): AsyncGenerator<Buffer> {
   for (let start: number | undefined; ; await sleep(FOLLOW_POLL_MS)) {
-    const active = isActive(await client.get<Job>(jobPath(id)));
+    const job = await client.get<Job>(jobPath(id));
+    const active = isActive(job);
     const file = await open(output!).catch((error: unknown) => {
-      if (codeOf(error) === "ENOENT" && active) return null;
+      if (codeOf(error) === "ENOENT" && (active || job.pid === null)) return null;
       throw new RefusedError(`Cannot read the job's output file ${quoted(output!)}: ${messageOf(error)}`);
     });
     if (file) {

@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { parseTime } from "../../input/time.js";
+import { isTimeOfDay, parseTime } from "../../input/time.js";
 import { InputError } from "../../model/errors.js";
 import type { Reservation, ReservationRequest } from "../../model/lab.js";
 import { DAY_SECONDS, MIB, MINUTE_SECONDS } from "../../model/units.js";
@@ -14,7 +14,7 @@ const LONGEST_SECONDS = 3650 * DAY_SECONDS;
 interface Options extends Pick<ReservationRequest, "name" | "user" | "node" | "cores" | "gpus"> {
   mem?: number;
   start?: number;
-  end?: number;
+  end?: (startMs: number) => number;
   duration?: number;
   json?: boolean;
 }
@@ -44,7 +44,10 @@ export function define(command: Command): void {
     .addOption(
       new Option("--duration <duration>", "how long it lasts").argParser(durationFlag(MINUTE_SECONDS)).conflicts("end"),
     )
-    .option("--end <time>", "when it ends", time)
+    .option("--end <time>", "when it ends; a time of day is the first after the start", (text) => {
+      const fromNowMs = time(text);
+      return (startMs: number) => (isTimeOfDay(text) ? parseTime(text, startMs, { prefer: "future" }) : fromNowMs);
+    })
     .option("--name <name>", "a name to use in place of its id")
     .option("--user <name>", "book for this user (administrators only)")
     .option("--node <name>", "book on this machine")
@@ -54,13 +57,14 @@ export function define(command: Command): void {
     .command("list")
     .description("list the reservations that have not ended")
     .option("--json", "print them as JSON")
-    .action(list);
+    .action((_, listing: Command) => list(listing.optsWithGlobals()));
   command
     .command("cancel")
     .description("give a reservation up")
     .argument("<id>", "its id or name")
     .option("--json", "print it as JSON")
-    .action(async (id: string, options: { json?: boolean }) => {
+    .action(async (id: string, _, cancelling: Command) => {
+      const options = cancelling.optsWithGlobals();
       printResult(options, await new Client().call("DELETE", `/reservations/${encodeURIComponent(id)}`), () => "");
     });
 }
@@ -76,7 +80,7 @@ async function book({ json, ...options }: Options): Promise<void> {
   if (end === undefined && duration === undefined)
     throw new InputError("Say how long the reservation lasts, with --duration or --end.");
   if ((duration ?? 0) > LONGEST_SECONDS) throw new InputError("A reservation can last at most ten years.");
-  const [startAt, endAt] = [start, end ?? start + duration! * 1000].map((ms) => new Date(ms).toISOString());
+  const [startAt, endAt] = [start, end?.(start) ?? start + duration! * 1000].map((ms) => new Date(ms).toISOString());
   const { warning, ...reservation } = await new Client().call<Reservation & { warning: string | null }>(
     "POST",
     "/reservations",

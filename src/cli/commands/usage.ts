@@ -1,13 +1,13 @@
 import { type Command, Option } from "commander";
 import { parseTime } from "../../input/time.js";
-import { USAGE_PERIODS, type UsageAmounts, type UsagePeriod, type UsageRow } from "../../model/lab.js";
+import { type NodeStatus, USAGE_PERIODS, type UsageAmounts, type UsagePeriod, type UsageRow } from "../../model/lab.js";
 import { HOUR_SECONDS } from "../../model/units.js";
 import { formatCsv } from "../../report/csv.js";
 import { writeOutput } from "../../report/files.js";
 import { type Column, formatTable } from "../../report/table.js";
 import { Client } from "../client.js";
 import { flag } from "../flags.js";
-import { printResult } from "../output.js";
+import { printResult, printWarning } from "../output.js";
 
 interface Options {
   since?: string;
@@ -52,7 +52,11 @@ export function define(command: Command): void {
     .addOption(new Option("--csv [file]", "write CSV to the file, or to standard output").conflicts("json"))
     .option("--json", "print the rows as JSON, in seconds")
     .action(async ({ csv, json, ...query }: Options) => {
-      const rows = await new Client().get<UsageRow[]>("/usage", query);
+      const client = new Client();
+      const rows = await client.get<UsageRow[]>("/usage", query);
+      for (const { name, state } of await client.get<NodeStatus[]>("/nodes")) {
+        if (state === "down") printWarning(`${name} is down, so what was used there is left out.`);
+      }
       const columns = columnsFor(query.by, csv !== undefined);
       if (csv === true || csv === "-") process.stdout.write(formatCsv(columns, rows));
       else if (csv) writeOutput(csv, formatCsv(columns, rows));

@@ -54,7 +54,8 @@ export function define(command: Command): void {
     .option("--guarantees", "let them reserve, and use --target-rate and --preempt never")
     .option("--no-guarantees", "take that away")
     .option("--json", "print the user as JSON")
-    .action(async (name: string, { json, ...changes }: Changes) => {
+    .action(async (name: string, _, setting: Command) => {
+      const { json, ...changes } = setting.optsWithGlobals<Changes>();
       if (Object.keys(changes).length === 0) throw new InputError("Give something to change, such as --weight 2.");
       const { maxRunning, maxGpus, maxMem, ...plain } = changes;
       const body = { ...plain, maxRunning: maxRunning?.value, maxGpus: maxGpus?.value, maxMemoryBytes: maxMem?.value };
