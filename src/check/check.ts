@@ -135,7 +135,7 @@ export function checkGpuHost(options: CheckOptions): Promise<CheckReport> {
     const searchEndSeconds = startSeconds + options.limitSeconds * SEARCH_FRACTION;
     await perform("programs", { name: gpu, run: async () => idleness(rig) }, searchEndSeconds);
     await perform("programs", greeting(DRIVER_JOB), searchEndSeconds);
-    for (const candidate of candidates(options.python, rig.scratchFolder)) {
+    for (const candidate of candidates(options.python, rig.scratch.folder)) {
       if (await perform("programs", greeting(candidate), searchEndSeconds, true)) plan[candidate.key] = candidate;
     }
 

@@ -1,12 +1,11 @@
-import { appendFileSync, mkdirSync, mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { appendFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { HostSample, JobControl } from "../control/host.js";
 import { ControlLoop, PERIOD_SECONDS } from "../control/loop.js";
 import { createPolicy, type PolicyName } from "../control/policies.js";
 import type { JobHost, JobHostEvents } from "../host/job-host.js";
-import { LinuxHost } from "../host/linux.js";
+import { ScratchHost } from "../host/scratch-host.js";
 import { RefusedError } from "../model/errors.js";
 import type { GpuDevice, GpuStatus } from "../model/gpu.js";
 import { MIB } from "../model/units.js";
@@ -32,7 +31,7 @@ export class Rig {
   readonly host: JobHost;
   /** Waiting throws once this is aborted. */
   signal: AbortSignal = new AbortController().signal;
-  readonly scratchFolder: string = mkdtempSync(join(tmpdir(), "fairwarp-check-"));
+  readonly scratch: ScratchHost;
   private readonly running: Map<string, { run: Run; options: RunOptions }> = new Map();
   private readonly loop: ControlLoop;
   private readonly timer: NodeJS.Timeout;
@@ -56,12 +55,8 @@ export class Rig {
         this.running.delete(id);
       },
     };
-    try {
-      this.host = new LinuxHost({ cpuControl: "auto", stateDirectory: this.scratchFolder, events });
-    } catch (error) {
-      rmSync(this.scratchFolder, { recursive: true });
-      throw error;
-    }
+    this.scratch = new ScratchHost("auto", events);
+    this.host = this.scratch.host;
     const measure = (): HostSample => (this.sample = this.host.measure());
     const enforce = (controls: ReadonlyMap<string, JobControl>): void => this.enforce(controls);
     this.loop = new ControlLoop({ capacity: this.host.capacity, measure, enforce }, createPolicy("fea"));
@@ -89,27 +84,18 @@ export class Rig {
   start(command: readonly (string | number)[], options: RunOptions = {}): Run {
     const id = String(++this.started);
     const run = new Run(id, join(this.traceFolder, `job-${id}`));
-    const common = { id, runDirectory: join(this.scratchFolder, id), owner: null };
-    const logDirectory = join(this.scratchFolder, `log-${id}`);
-    for (const folder of [common.runDirectory, logDirectory]) mkdirSync(folder);
-    const environment = Object.entries({ ...process.env, FAIRWARP_JOB_ID: id, ...options.environment });
-    this.host.start(
+    this.scratch.start(
+      id,
       {
-        ...common,
-        command: command.map((word) => Buffer.from(String(word))),
-        environment: environment.map((variable) => Buffer.from(variable.join("="))),
-        cwd: Buffer.from(this.scratchFolder),
+        command: command.map(String),
+        environment: { ...process.env, FAIRWARP_JOB_ID: id, ...options.environment },
+        cwd: this.scratch.folder,
         umask: 0o022,
-        logDirectory,
         logLimitBytes: MIB,
         stdoutPath: run.outputPath,
         stderrPath: run.errorPath,
-        appendOutput: false,
-        attached: false,
-        memoryLimitBytes: null,
       },
       {
-        ...common,
         gpuUuids: [this.gpu.uuid],
         gpuMemoryBytes: options.capBytes ?? null,
         frames: false,
@@ -157,8 +143,7 @@ export class Rig {
   async close(): Promise<void> {
     await this.stopAll();
     clearInterval(this.timer);
-    this.host.close();
-    rmSync(this.scratchFolder, { recursive: true, force: true });
+    this.scratch.close();
   }
 
   trace(entry: object): void {

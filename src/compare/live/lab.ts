@@ -1,10 +1,9 @@
-import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { JobHost, RunOutcome } from "../../host/job-host.js";
-import { LinuxHost } from "../../host/linux.js";
 import type { CpuControlChoice } from "../../host/processes.js";
+import { ScratchHost } from "../../host/scratch-host.js";
 import { RefusedError } from "../../model/errors.js";
 import { quoted } from "../../model/text.js";
 import { KIB } from "../../model/units.js";
@@ -21,10 +20,10 @@ export interface LabJob {
   frames: boolean;
 }
 
-/** This machine with a host of its own, apart from any daemon, and all its state in a folder that `close` removes. */
+/** Runs the workloads of a live comparison. One that ends by itself fails the comparison. */
 export class Lab {
   readonly host: JobHost;
-  private readonly directory: string = mkdtempSync(join(tmpdir(), "fairwarp-compare-"));
+  private readonly scratch: ScratchHost;
   private readonly running: Map<string, LabJob> = new Map();
   private readonly stopping: Set<string> = new Set();
   private started: number = 0;
@@ -38,37 +37,26 @@ export class Lab {
       overGpuMemory(): void {},
       ended: (id: string, outcome: RunOutcome) => this.ended(id, outcome),
     };
-    try {
-      this.host = new LinuxHost({ cpuControl, stateDirectory: this.directory, events });
-    } catch (error) {
-      rmSync(this.directory, { recursive: true, force: true });
-      throw error;
-    }
+    this.scratch = new ScratchHost(cpuControl, events);
+    this.host = this.scratch.host;
   }
 
   /** Returns the id by which the host knows the job. */
   start(job: LabJob): string {
     const id = String(++this.started);
-    const runDirectory = join(this.directory, `run-${id}`);
-    for (const folder of [runDirectory, this.logDirectoryOf(id)]) mkdirSync(folder);
     const gpuUuids = job.device === null ? [] : [this.host.hooks.gpus[job.device]!.uuid];
-    const common = { id, runDirectory, owner: null };
-    this.host.start(
+    this.scratch.start(
+      id,
       {
-        ...common,
-        command: job.command.map((word) => Buffer.from(word)),
-        environment: Object.entries(process.env).map(([name, value]) => Buffer.from(`${name}=${value}`)),
-        cwd: Buffer.from(process.cwd()),
+        command: job.command,
+        environment: process.env,
+        cwd: process.cwd(),
         umask: process.umask(),
-        logDirectory: this.logDirectoryOf(id),
         logLimitBytes: LOG_LIMIT_BYTES,
         stdoutPath: null,
         stderrPath: null,
-        appendOutput: false,
-        attached: false,
-        memoryLimitBytes: null,
       },
-      { ...common, gpuUuids, gpuMemoryBytes: null, frames: job.frames, profiling: false },
+      { gpuUuids, gpuMemoryBytes: null, frames: job.frames, profiling: false },
     );
     this.running.set(id, job);
     return id;
@@ -94,19 +82,14 @@ export class Lab {
 
   async close(): Promise<void> {
     await this.stopAll();
-    this.host.close();
-    rmSync(this.directory, { recursive: true, force: true });
-  }
-
-  private logDirectoryOf(id: string): string {
-    return join(this.directory, `log-${id}`);
+    this.scratch.close();
   }
 
   private ended(id: string, { exit }: RunOutcome): void {
     const job = this.running.get(id)!;
     this.running.delete(id);
     if (this.stopping.delete(id)) return;
-    const folder = this.logDirectoryOf(id);
+    const folder = this.scratch.logDirectoryOf(id);
     const log = readdirSync(folder).map((file) => readFileSync(join(folder, file), "utf8"));
     const lastLines = log.join("").trimEnd().split("\n").slice(-SHOWN_LOG_LINES).join("\n");
     const cause = exit.failure ?? `It exited with status ${exit.exitCode}.`;
