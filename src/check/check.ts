@@ -2,6 +2,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { release, tmpdir } from "node:os";
 import { join } from "node:path";
 import { packageVersion } from "../host/install.js";
+import { describeCpu } from "../host/inventory.js";
 import { messageOf, RefusedError } from "../model/errors.js";
 import { sumOf } from "../model/statistics.js";
 import { plural } from "../model/text.js";
@@ -49,6 +50,7 @@ export interface CheckReport {
   ok: boolean;
   fairwarp: string;
   kernel: string;
+  cpu: string;
   gpu: string;
   startedAt: string;
   seconds: number;
@@ -152,6 +154,7 @@ export function checkGpuHost(options: CheckOptions): Promise<CheckReport> {
       ok: !options.signal.aborted && results.every(({ verdict }) => verdict !== "failed"),
       fairwarp: packageVersion(),
       kernel: release(),
+      cpu: await describeCpu(),
       gpu,
       startedAt,
       seconds: nowSeconds() - startSeconds,

@@ -23,8 +23,8 @@ const PARTS = [
   "build-hooks/lib/libfairwarp-cuda.so",
   "build-hooks/bin/fairwarp-gpu-probe",
 ];
-/** The check loads only the first. The second is for building the addon again on the other host. */
-const LIBRARIES = ["commander", "node-addon-api"];
+/** The check loads the first two. The last is for building the addon again on the other host. */
+const LIBRARIES = ["commander", "systeminformation", "node-addon-api"];
 const NODE_API_HEADERS = ["js_native_api.h", "js_native_api_types.h", "node_api.h", "node_api_types.h"];
 
 export interface Pack {
@@ -32,6 +32,11 @@ export interface Pack {
   bytes: number;
   /** What the other host will have to provide, because this one could not. */
   warnings: string[];
+}
+
+function folderOf(library: string): string {
+  const places = createRequire(import.meta.url).resolve.paths(library)!;
+  return places.map((place) => join(place, library)).find(existsSync)!;
 }
 
 export function packCheck(output: string): Pack {
@@ -45,8 +50,7 @@ export function packCheck(output: string): Pack {
   try {
     chmodSync(folder, 0o755);
     for (const part of PARTS) copy(packagePath(part), part);
-    const { resolve } = createRequire(import.meta.url);
-    for (const library of LIBRARIES) copy(dirname(resolve(library)), `node_modules/${library}`);
+    for (const library of LIBRARIES) copy(folderOf(library), `node_modules/${library}`);
     copy(process.execPath, "node");
     for (const header of NODE_API_HEADERS) {
       const path = join(dirname(process.execPath), "../include/node", header);

@@ -5,6 +5,7 @@ import { findFramesHook } from "../host/frames.js";
 import { HOOK_NOT_BUILT } from "../host/gpu/environment.js";
 import type { Home } from "../host/home.js";
 import { packagePath, packageVersion } from "../host/install.js";
+import { describeCpu } from "../host/inventory.js";
 import { isNetworkFilesystem } from "../host/system.js";
 import { FairwarpError } from "../model/errors.js";
 import { plural } from "../model/text.js";
@@ -33,7 +34,7 @@ export async function examineMachine(home: Home): Promise<Finding[]> {
     return await withScratchDaemon({ port: 0 }, undefined, async (services) => [
       install,
       await examineJobs(services),
-      examineCpu(services),
+      await examineCpu(services),
       examineGpus(services),
       ...(await examineCudaHook(services)),
       examineFrames(),
@@ -56,12 +57,13 @@ async function examineJobs(services: Services): Promise<Finding> {
     : { name: "jobs", state: "broken", detail: `A test job ended as ${job!.state}. ${job!.reason ?? ""}` };
 }
 
-function examineCpu({ host: { processes }, machine }: Services): Finding {
+async function examineCpu({ host: { processes }, machine }: Services): Promise<Finding> {
   const { cores, mechanism, mechanismReason } = processes;
+  const size = `${plural(cores, "core")} (${await describeCpu()}) and ${formatSize(machine.memoryBytes)}`;
   return {
     name: "cpu",
     state: mechanism === "signals" ? "limited" : "ok",
-    detail: `${plural(cores, "core")} and ${formatSize(machine.memoryBytes)}, shared through ${mechanism}. ${mechanismReason}`,
+    detail: `${size}, shared through ${mechanism}. ${mechanismReason}`,
   };
 }
 
