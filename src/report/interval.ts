@@ -1,5 +1,4 @@
 import { mean, standardDeviation } from "../model/statistics.js";
-import { formatNumber } from "./table.js";
 
 export interface Interval {
   mean: number;
@@ -28,11 +27,4 @@ export function meanInterval(values: readonly number[]): Interval {
   const count = values.length;
   const margin = count < 2 ? 0 : (studentT(count - 1) * standardDeviation(values)) / Math.sqrt(count);
   return { mean: centre, low: centre - margin, high: centre + margin, margin };
-}
-
-/** Such as `12.35 ± 0.41`, or the mean alone when there is no margin. */
-export function formatInterval({ mean, margin }: Interval, format?: (value: number) => string): string {
-  const centre = (format ?? formatNumber)(mean);
-  if (!(margin > Math.abs(mean) * 1e-12)) return centre;
-  return `${centre} ± ${format ? format(margin) : formatNumber(Number(margin.toPrecision(2)))}`;
 }

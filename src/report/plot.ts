@@ -68,7 +68,6 @@ export interface BarPlot extends PlotOptions {
 }
 
 const MAX_MARKED_POINTS = 25;
-const MAX_AREA_POINTS = 1000;
 /** How much of a category's band its bars fill. */
 const GROUP_WIDTH = 0.78;
 const MAX_BAR_PIXELS = 64;
@@ -191,7 +190,7 @@ export function scatterPlot(plot: XyPlot<ScatterSeries>): string {
   });
 }
 
-function filledLegend(series: readonly { name: string }[]): { legend: LegendEntry[]; definitions: string } {
+function barLegend(series: readonly BarSeries[]): { legend: LegendEntry[]; definitions: string } {
   return {
     legend: series.map(({ name }, index) => ({
       name,
@@ -224,50 +223,7 @@ export function barPlot(plot: BarPlot): string {
     x: categoryScale(plot.categories.map((category) => shortened(category, 28))),
     y,
     hasCategories: true,
-    ...filledLegend(plot.series),
+    ...barLegend(plot.series),
     draw: (canvas) => drawBars(plot, Math.max(0, y.low), canvas),
-  });
-}
-
-/** A series' value at each of the rising xs: interpolated between its points, and 0 beyond its ends. */
-function sampled(points: readonly Point[], xs: readonly number[]): number[] {
-  let next = 0;
-  return xs.map((x) => {
-    while (points[next] && points[next]!.x < x) next++;
-    const [before, after] = [points[next - 1], points[next]];
-    if (after?.x === x) return after.y;
-    return before && after ? before.y + ((after.y - before.y) * (x - before.x)) / (after.x - before.x) : 0;
-  });
-}
-
-/** Each series' upper edge, on the xs of them all. */
-function stacked(plot: XyPlot<Series>): Point[][] {
-  const series = plot.series.map(({ points }) =>
-    points
-      .filter(({ x }) => canShow(plot.x, x))
-      .map(({ x, y }) => ({ x, y: canShow({}, y) ? y : 0 }))
-      .sort((a, b) => a.x - b.x),
-  );
-  const allXs = [...new Set(series.flat().map(({ x }) => x))].sort((a, b) => a - b);
-  const stride = Math.ceil(allXs.length / MAX_AREA_POINTS);
-  const xs = allXs.filter((_, at) => at % stride === 0 || at === allXs.length - 1);
-  let heights = xs.map(() => 0);
-  return series.map((points) => {
-    heights = sampled(points, xs).map((y, at) => heights[at]! + y);
-    return xs.map((x, at) => ({ x, y: heights[at]! }));
-  });
-}
-
-/** Areas stacked in the order given, from the bottom. A missing value counts as 0. */
-export function areaPlot(plot: XyPlot<Series>): string {
-  const edges = stacked(plot);
-  const floor = (edges[0] ?? []).map(({ x }) => ({ x, y: 0 }));
-  const drawArea = (canvas: Canvas, edge: Point[], index: number): string =>
-    filled([...trace(canvas, edge, "y"), ...trace(canvas, edges[index - 1] ?? floor, "y").reverse()], index);
-  return drawPlot(plot, {
-    x: xScaleOf(plot, floor, true),
-    y: yScaleOf(plot, [...floor, ...edges.flat()]),
-    ...filledLegend(plot.series),
-    draw: (canvas) => (floor.length > 0 ? edges.map((edge, index) => drawArea(canvas, edge, index)).join("") : ""),
   });
 }

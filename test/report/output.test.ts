@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { afterEach, expect, onTestFinished, test, vi } from "vitest";
 import { formatCsv } from "../../src/report/csv.js";
 import { checkWritable, writeOutput } from "../../src/report/files.js";
-import { formatInterval, meanInterval } from "../../src/report/interval.js";
+import { meanInterval } from "../../src/report/interval.js";
 import { Progress } from "../../src/report/progress.js";
 
 afterEach(() => vi.useRealTimers());
@@ -44,8 +44,8 @@ test.each([
 });
 
 test("an interval is shown only when there is a spread", () => {
-  expect(formatInterval(meanInterval([1, 2, 3]))).toBe("2 ± 2.5");
-  expect(formatInterval(meanInterval([0.1, 0.1, 0.1]))).toBe("0.1");
+  expect(meanInterval([1, 2, 3])).toMatchObject({ mean: 2, margin: expect.closeTo(2.484, 3) });
+  expect(meanInterval([0.1, 0.1, 0.1]).margin).toBeCloseTo(0, 12);
 });
 
 function progressOver(seconds: number, isTTY: boolean) {

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { figure, formatReport, paragraph, table } from "../../src/report/html.js";
-import { areaPlot, barPlot, linePlot, scatterPlot } from "../../src/report/plot.js";
+import { barPlot, linePlot, scatterPlot } from "../../src/report/plot.js";
 import { placeLabels, thinned } from "../../src/report/plot-layout.js";
 import { fitScale } from "../../src/report/plot-scale.js";
 
@@ -32,7 +32,7 @@ test("draws any numbers without a broken coordinate", () => {
   fc.assert(
     fc.property(fc.array(points, { maxLength: 3 }), axis, axis, (lists, x, y) => {
       const series = lists.map((list) => ({ name: "a", points: list, bars: list }));
-      for (const plot of [linePlot, scatterPlot, areaPlot, barPlot]) {
+      for (const plot of [linePlot, scatterPlot, barPlot]) {
         expect(plot({ x, y, series, categories: ["a", "b"] })).not.toMatch(/NaN|Infinity|undefined/);
       }
     }),
@@ -42,21 +42,19 @@ test("draws any numbers without a broken coordinate", () => {
 test("breaks a line at a missing value, and says when there is no data", () => {
   const svg = linePlot({ ...axes, series: [{ name: "a", step: true, points: pointsOf([1, 2, Number.NaN, 3, 4]) }] });
   expect(dataOf(svg).match(/<path/g)).toHaveLength(2);
-  for (const plot of [linePlot, scatterPlot, areaPlot]) {
+  for (const plot of [linePlot, scatterPlot]) {
     expect(plot({ ...axes, series: [{ name: "a", points: [] }] })).toContain("No data");
   }
 });
 
-test("makes bars and stacked areas as tall as their values", () => {
+test("makes bars as tall as their values", () => {
   const heights = (svg: string) =>
     [...dataOf(svg).matchAll(/d="M[\d.]+ ([\d.]+)[^"]* ([\d.]+)Z"/g)].map(
       ([, top, bottom]) => Number(bottom) - Number(top),
     );
-  const series = [1, 3].map((y) => ({ name: "", bars: [{ y }], points: pointsOf([y, y]) }));
-  for (const svg of [barPlot({ ...axes, categories: ["a"], series }), areaPlot({ ...axes, series })]) {
-    const [short, tall] = heights(svg);
-    expect(tall / short).toBeCloseTo(3, 1);
-  }
+  const series = [1, 3].map((y) => ({ name: "", bars: [{ y }] }));
+  const [short, tall] = heights(barPlot({ ...axes, categories: ["a"], series }));
+  expect(tall / short).toBeCloseTo(3, 1);
 });
 
 test("thins a long series without losing its peak", () => {
