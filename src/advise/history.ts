@@ -100,7 +100,7 @@ function checkSize(runs: Run[], table: Table, unpricedNote: string | null): void
   }
 }
 
-export function historyIn(table: Table, prices: PriceList): History {
+function historyIn(table: Table, prices: PriceList): History {
   const warnings: string[] = [];
   const completed = table.rows.map((row) => row.boolean("completed"));
   const others = table.columns.filter((column) => !RUN_COLUMNS.includes(column));

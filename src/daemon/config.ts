@@ -12,7 +12,7 @@ import { DAY_SECONDS, KIB, MIB } from "../model/units.js";
 import { DEFAULT_QUEUE_SETTINGS, type QueueSettings } from "../schedule/settings.js";
 import { parseRanking } from "../schedule/victims/objectives.js";
 
-export const DEFAULT_PORT: number = 7470;
+const DEFAULT_PORT: number = 7470;
 const ETCD_PORT = 2379;
 export const beta: z.ZodNumber = z.number().min(MIN_BETA).max(MAX_BETA);
 export const efficiency: z.ZodNumber = z.number().min(0).max(MAX_EFFICIENCY);

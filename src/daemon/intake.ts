@@ -18,7 +18,7 @@ import type { Reservations } from "./reservations.js";
 import { checkStanding } from "./standing.js";
 import type { Users } from "./users.js";
 
-export const MAX_ACTIVE_JOBS_PER_USER: number = 20_000;
+const MAX_ACTIVE_JOBS_PER_USER: number = 20_000;
 
 export interface IntakeParts {
   store: JobStore;

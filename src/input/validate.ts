@@ -124,7 +124,7 @@ function problemsOf(issue: z.core.$ZodIssue, above: FieldPath): Problem[] {
 }
 
 /** Such as `workloads[2].demand.cpu`. */
-export function formatPath(path: FieldPath): string {
+function formatPath(path: FieldPath): string {
   const steps = path.map((step) => (typeof step === "number" ? `[${step}]` : `.${String(step).slice(0, 80)}`));
   return printable(steps.join("").replace(/^\./, ""));
 }

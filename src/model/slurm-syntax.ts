@@ -2,8 +2,8 @@ import { InputError } from "./errors.js";
 import type { WarningSignal } from "./job.js";
 import { quoted } from "./text.js";
 
-export const MAX_ARRAY_TASKS: number = 10_000;
-export const MAX_DEPENDENCIES: number = 10_000;
+const MAX_ARRAY_TASKS: number = 10_000;
+const MAX_DEPENDENCIES: number = 10_000;
 const MAX_ARRAY_INDEX = 2 ** 31 - 1;
 const DEFAULT_WARNING_SECONDS = 60;
 

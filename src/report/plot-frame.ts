@@ -45,7 +45,7 @@ export interface Drawing {
   draw(canvas: Canvas): string;
 }
 
-export const SWATCH_RADIUS = 13;
+const SWATCH_RADIUS = 13;
 const WIDTH = 620;
 const CANVAS_HEIGHT = 270;
 const MARGIN = 10;

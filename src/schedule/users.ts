@@ -11,7 +11,7 @@ export interface Account extends Holding {
 }
 
 /** What starting the job adds, or resuming it: a suspended job has its GPUs and memory already. */
-export function holdingOf(job: QueueJob | PlacedJob): Holding {
+function holdingOf(job: QueueJob | PlacedJob): Holding {
   if ("state" in job) return { runningJobs: 1, gpus: 0, memoryBytes: 0 };
   return { runningJobs: 1, gpus: job.needs.gpus, memoryBytes: job.needs.memoryBytes };
 }

@@ -127,7 +127,7 @@ export function ledgerTotal(
 }
 
 /** The fraction of the time between two ledgers for which `label` had the GPU. */
-export function busyFraction(before: Ledger, after: Ledger, label: string, gpu?: number): number {
+function busyFraction(before: Ledger, after: Ledger, label: string, gpu?: number): number {
   const seconds = ledgerTotal(after, "busySeconds", label, gpu) - ledgerTotal(before, "busySeconds", label, gpu);
   return seconds / (after.atSeconds - before.atSeconds);
 }

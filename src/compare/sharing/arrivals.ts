@@ -3,7 +3,7 @@ import { sumOf } from "../../model/statistics.js";
 import { Engine } from "../../sim/engine.js";
 import { type Drawn, PROMISED_FRACTION, WORKLOAD_KINDS } from "../random-mix.js";
 
-export const HOST_TYPES = [
+const HOST_TYPES = [
   { cores: 4, gpus: 1 },
   { cores: 8, gpus: 1 },
   { cores: 16, gpus: 1 },

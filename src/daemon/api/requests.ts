@@ -5,7 +5,7 @@ import { WARNING_SIGNALS } from "../../model/slurm-syntax.js";
 import { DAY_SECONDS } from "../../model/units.js";
 import { beta, efficiency } from "../config.js";
 
-export const MAX_JOBS_PER_REQUEST: number = 1000;
+const MAX_JOBS_PER_REQUEST: number = 1000;
 export const MAX_PAGE_SIZE: number = 1000;
 const LONGEST_SECONDS = 3650 * DAY_SECONDS;
 

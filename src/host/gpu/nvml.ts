@@ -62,7 +62,7 @@ function within(value: number | null, most: number, scale = 1): number | null {
 }
 
 /** Drivers have been seen to report 37,100% use, and they say 2^64 - 1 for memory that they cannot attribute. */
-export function checkSample(raw: RawSample): DeviceSample {
+function checkSample(raw: RawSample): DeviceSample {
   const totalBytes = within(raw.totalBytes, MOST_MEMORY_BYTES) ?? MOST_MEMORY_BYTES;
   const loads = raw.percentByPid?.filter(([pid, percent]) => pid > 0 && percent <= 100);
   const loadByPid = new Map<number, number>();

@@ -6,7 +6,7 @@ export interface Greeting {
   heartbeat: number;
 }
 
-export interface SpawnedSupervisor {
+interface SpawnedSupervisor {
   pid: number;
   connection: number;
   /** Descriptors of stdin, stdout and stderr if the job is attached, and otherwise none. */

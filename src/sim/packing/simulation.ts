@@ -43,7 +43,7 @@ export interface PackingNode {
 export type PackingObserver = (done: number, nodes: readonly PackingNode[]) => void;
 
 /** The list shuffled, then more drawn from it, up to the pod that would take demand past the limit. */
-export function arrivalsOf(pods: readonly Pod[], limitMilli: number, random: Random): Pod[] {
+function arrivalsOf(pods: readonly Pod[], limitMilli: number, random: Random): Pod[] {
   const shuffled = random.shuffled(pods);
   const arrivals: Pod[] = [];
   for (let demandMilli = 0; arrivals.length <= MOST_ARRIVALS; ) {
