@@ -1,5 +1,7 @@
 // Choosing under doubt. Each possible truth about the job gives every option a regret: its expected cost over the
 // least that any option would cost. Options rank by mean regret, and a trial is worth what it takes off that.
+
+import { sumOf } from "../model/statistics.js";
 import { addScaled, vectorOf } from "./learn/algebra.js";
 
 const OUTCOME_BINS = 6;
@@ -65,7 +67,7 @@ export function bestTrial(
       while (bin < cuts.length && shown[truth]! >= cuts[bin]!) bin++;
       addScaled(totals[bin]!, contested[truth]!, 1 / curves.length);
     }
-    const after = totals.reduce((total, bin) => total + Math.min(...bin), 0);
+    const after = sumOf(totals, (bin) => Math.min(...bin));
     // A trial that fails shows no time.
     return { option, gain: (1 - risks[option]!) * Math.max(0, 1 - after / now) };
   });

@@ -1,6 +1,6 @@
 // Continuous learning. A model in service is challenged when enough has been recorded or its errors drift, and gives
 // way only to one that predicts the newest runs better.
-import { groupBy, mean } from "../model/statistics.js";
+import { groupBy, leastBy, mean } from "../model/statistics.js";
 import { MIN_COMPLETED_RUNS } from "./history.js";
 import { thinned } from "./learn/algebra.js";
 import { Predictor, type Recipe } from "./predict/predictor.js";
@@ -88,13 +88,13 @@ export class Learner {
     const errorOf = (predictor: Predictor): number => mean(missesOf(predictor, known, tests).map(({ miss }) => miss));
     // After drift the older runs may mislead, so a model of the newer half competes too.
     const starts = cause === "drift" ? [firstRun, Math.floor((firstRun + known.length) / 2)] : [firstRun];
-    const challenger = starts
+    const challengers = starts
       .filter((start) => completedIn(known.slice(start)).length >= MIN_COMPLETED_RUNS)
       .map((start) => {
         const predictor = new Predictor(known.slice(start));
         return { start, recipe: predictor.recipe, error: errorOf(predictor) };
-      })
-      .reduce((best, other) => (other.error < best.error ? other : best));
+      });
+    const challenger = leastBy(challengers, ({ error }) => error);
     const errors = { championError: errorOf(this.predictor(runs)), challengerError: challenger.error };
 
     this.model = { ...this.model, reviewedRuns: runs.length };

@@ -1,7 +1,7 @@
 // Replays a history in order. Before a run, each variant of the advisor chooses from the setups that the job is
 // recorded on anywhere in the history, knowing only the earlier runs, and is charged what that setup really cost.
 import { InputError } from "../model/errors.js";
-import { groupBy, mean } from "../model/statistics.js";
+import { groupBy, leastBy, mean, sumOf } from "../model/statistics.js";
 import { Advisor } from "./advisor.js";
 import type { Candidate } from "./candidates.js";
 import { MIN_COMPLETED_RUNS } from "./history.js";
@@ -121,7 +121,7 @@ function bestFixedOf(runs: readonly Run[], moments: readonly Outcomes[]): string
     key,
     ratio: mean(moments.map((outcomes) => outcomes.usdOf(key) / outcomes.cheapestUsd)),
   }));
-  return scores.reduce((best, score) => (score.ratio < best.ratio ? score : best)).key;
+  return leastBy(scores, ({ ratio }) => ratio).key;
 }
 
 export function replay(runs: readonly Run[], { warmUp, maxDecisions, onProgress }: ReplaySettings): Replay {
@@ -159,7 +159,7 @@ export function replay(runs: readonly Run[], { warmUp, maxDecisions, onProgress 
 
   const strategies = STRATEGIES.map((strategy) => ({
     strategy,
-    costUsd: decisions.reduce((total, decision) => total + decision.costUsd[strategy], 0),
+    costUsd: sumOf(decisions, ({ costUsd }) => costUsd[strategy]),
     costRatio: mean(decisions.map((decision) => decision.costUsd[strategy] / decision.costUsd.optimum)),
   }));
   return { warmUpRuns, retrainings, promotions: learner.model.version - 1, bestFixed, strategies, decisions };

@@ -1,3 +1,5 @@
+import { HOUR_SECONDS } from "../model/units.js";
+
 /** What the user knows of a job before it runs: a value for each column of the history. */
 export type JobDescription = ReadonlyMap<string, string>;
 
@@ -48,7 +50,7 @@ export function distinctSetups(setups: readonly Setup[]): Setup[] {
 }
 
 export function costUsd({ type, count }: Setup, seconds: number): number {
-  return (seconds / 3600) * count * type.usdPerHour;
+  return (seconds / HOUR_SECONDS) * count * type.usdPerHour;
 }
 
 export function jobKeyOf(job: JobDescription): string {

@@ -1,4 +1,5 @@
 import type { PerResource } from "../model/resources.js";
+import { clamp } from "../model/statistics.js";
 
 export interface VgasaJob {
   readonly id: string;
@@ -71,7 +72,7 @@ export class Vgasa {
       const change =
         this.gains.proportional * (errorSeconds - before.errorSeconds) + this.gains.integral * trust * errorSeconds;
       // A sleep longer than the whole period could only be wind-up, as on a job whose units cannot be held.
-      const sleepSeconds = Math.min(Math.max(0, before.sleepSeconds + change), 1 / reference);
+      const sleepSeconds = clamp(before.sleepSeconds + change, 0, 1 / reference);
       controllers.set(id, { sleepSeconds, errorSeconds });
     }
     this.controllers = controllers;

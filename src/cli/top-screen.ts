@@ -2,7 +2,7 @@ import { isActive } from "../model/job.js";
 import { attainedOf, idleOf, type JobRow, limitLabel, type Overview, resourceLabel } from "../model/overview.js";
 import { CPU, type PerResource, type ResourceId } from "../model/resources.js";
 import type { JobPortion, Portion, Sample } from "../model/sample.js";
-import { sum, sumOf } from "../model/statistics.js";
+import { clamp, sum, sumOf } from "../model/statistics.js";
 import { printable } from "../model/text.js";
 import { formatPercent, formatSize } from "../model/units.js";
 import { type Column, displayWidth, formatTable, truncate } from "../report/table.js";
@@ -33,7 +33,7 @@ function painted(text: string, { colour }: Portion, { hasColour }: Screen): stri
 
 function barOf(sample: Sample, resource: ResourceId, portions: readonly Portion[], screen: Screen): string {
   const load = sample.resources[resource]!;
-  const length = Math.max(10, Math.min(LONGEST_BAR, screen.width - BAR_MARGIN));
+  const length = clamp(screen.width - BAR_MARGIN, 10, LONGEST_BAR);
   let [filled, drawn] = [0, 0];
   const cells = (mark: string, share: number): string => {
     filled += share;

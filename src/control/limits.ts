@@ -1,5 +1,5 @@
 import type { ResourceId } from "../model/resources.js";
-import { clamp } from "../model/statistics.js";
+import { clamp, mostBy } from "../model/statistics.js";
 import type { ResourceUse, Usage } from "./usage.js";
 
 const LOWEST_CEILING = 0.005;
@@ -44,5 +44,5 @@ export class RateLimiter {
 
 /** The resource that the job spends the most time on, which is the one that a ceiling holds most finely. */
 function mainUse(usage: Usage): ResourceUse {
-  return usage.uses.reduce((main, use) => (use.used.value > main.used.value ? use : main));
+  return mostBy(usage.uses, ({ used }) => used.value);
 }

@@ -1,4 +1,5 @@
 import { CPU, type PerResource, type ResourceId } from "../model/resources.js";
+import { mostBy } from "../model/statistics.js";
 import { NOTHING, type TrackedJob } from "./job.js";
 import { type Optimum, usedFraction } from "./optimum.js";
 import type { OutsideLoad } from "./outside.js";
@@ -67,6 +68,6 @@ function limitOf(job: TrackedJob): JobLimit {
   if (terms.maxCpus !== null && cores >= AT_LIMIT * terms.maxCpus) return { kind: "max-cpus" };
   if (job.satisfied || !usage.hasHistory || usedFraction(job) >= AT_LIMIT) return { kind: "satisfied" };
   // Threads that queue behind each other are one wait, not many.
-  const longest = usage.uses.reduce((a, b) => (Math.min(1, b.waited.value) > Math.min(1, a.waited.value) ? b : a));
+  const longest = mostBy(usage.uses, ({ waited }) => Math.min(1, waited.value));
   return { kind: "contended", resource: longest.resource };
 }

@@ -1,5 +1,6 @@
 import { EventEmitter } from "node:events";
 import type { DryRun } from "../model/job.js";
+import { clamp } from "../model/statistics.js";
 import { sentence } from "../model/text.js";
 import { recheckStart } from "../schedule/admission.js";
 import { describePreemption } from "../schedule/explain.js";
@@ -56,7 +57,7 @@ export class Dispatcher extends EventEmitter<{ applied: [Proposal] }> {
 
     const { plan, staleAtMs } = this.latest;
     if (Number.isFinite(staleAtMs) || plan.waits.size + plan.starts.length > 0) {
-      this.later = setTimeout(() => this.pass(), Math.max(1, Math.min(RECHECK_MS, Math.ceil(staleAtMs - Date.now()))));
+      this.later = setTimeout(() => this.pass(), clamp(Math.ceil(staleAtMs - Date.now()), 1, RECHECK_MS));
     }
     this.emit("applied", this.latest);
   }

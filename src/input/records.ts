@@ -1,5 +1,6 @@
 import { CsvError, type Options, parse } from "csv-parse/sync";
 import { InputError } from "../model/errors.js";
+import { mostBy } from "../model/statistics.js";
 import { plainName } from "./spelling.js";
 import { withoutStacks } from "./syntax.js";
 
@@ -82,7 +83,7 @@ function findLayout(text: string, separators: string[], expected: Set<string>): 
     const { at, score } = findHeader(sample, expected);
     return { separator, line: sample[at]?.line ?? 1, score };
   });
-  return layouts.reduce((best, layout) => (layout.score > best.score ? layout : best));
+  return mostBy(layouts, ({ score }) => score);
 }
 
 /** A note on a line of its own, or the header again where two files were joined. */

@@ -1,10 +1,11 @@
 import type { ResourceId } from "./resources.js";
+import { GIB } from "./units.js";
 
 /**
  * What each process of a job may hold on a GPU beyond `--gpu-memory`: its context and loaded modules, which no
  * allocation call shows. The watchdog allows it, so admission should set it aside.
  */
-export const CONTEXT_HEADROOM_BYTES: number = 2 ** 30;
+export const CONTEXT_HEADROOM_BYTES: number = GIB;
 
 export interface GpuDevice {
   resource: ResourceId;

@@ -1,7 +1,8 @@
 import type { JobGpuDetail } from "./gpu.js";
 import type { PerResource, ResourceId } from "./resources.js";
+import { MIB } from "./units.js";
 
-export const MAX_REQUEST_BYTES: number = 16 * 2 ** 20;
+export const MAX_REQUEST_BYTES: number = 16 * MIB;
 
 export const ACTIVE_STATES = ["queued", "running", "paused"] as const;
 export const JOB_STATES = [...ACTIVE_STATES, "completed", "failed", "cancelled", "timeout", "lost"] as const;

@@ -14,6 +14,15 @@ export function sumOf<T>(items: Iterable<T>, amountOf: (item: T) => number): num
   return total;
 }
 
+/** The first of the items that tie for the least. There must be an item. */
+export function leastBy<T>(items: readonly T[], amountOf: (item: T) => number): T {
+  return items.reduce((least, item) => (amountOf(item) < amountOf(least) ? item : least));
+}
+
+export function mostBy<T>(items: readonly T[], amountOf: (item: T) => number): T {
+  return leastBy(items, (item) => -amountOf(item));
+}
+
 export function mean(values: readonly number[]): number {
   return sum(values) / values.length;
 }

@@ -1,4 +1,6 @@
 // The placement rule on machines whose time is shared, where a crowded or busy device is worth less.
+
+import { leastBy } from "../model/statistics.js";
 import type { Bid } from "./backfill.js";
 import { type Placer, placementRule } from "./placement.js";
 import { fittingGpus, gpuMemoryAt, type Room, SLOTS, takesWholeMachine } from "./room.js";
@@ -34,9 +36,8 @@ export class Spreader {
 
   /** The best of the offers, each of which has room. The choice counts towards the crowding of later ones. */
   place(offers: readonly Offer[]): Placement {
-    const { offer, gpus } = offers
-      .map((offer) => ({ offer, ...this.priceOf(offer, offers.length > 1) }))
-      .reduce((best, other) => (other.cost < best.cost ? other : best));
+    const priced = offers.map((offer) => ({ offer, ...this.priceOf(offer, offers.length > 1) }));
+    const { offer, gpus } = leastBy(priced, ({ cost }) => cost);
     const { needs } = offer.request.job;
     const shownGpus = needs.gpus === 0 && (needs.gpuOptional || needs.exclusive) ? this.optionalGpus(offer) : gpus;
     const { machine } = offer.timeline;

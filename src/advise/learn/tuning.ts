@@ -1,3 +1,4 @@
+import { leastBy } from "../../model/statistics.js";
 import { thinned, weightedMean } from "./algebra.js";
 import { type Examples, fitGaussianProcess, fitNeighbours, fitRidge, type Predict } from "./regression.js";
 import { fitBoostedTrees } from "./trees.js";
@@ -130,7 +131,7 @@ export class Tuned {
       const { algorithm, setting } = candidate;
       return { algorithm, setting, error: Math.sqrt(weightedMean(squares, weights)) };
     });
-    const winner = scores.reduce((best, score) => (score.error < best.error ? score : best));
+    const winner = leastBy(scores, ({ error }) => error);
     if (rows.length === this.outOfFoldRows.length) {
       for (const [fold, model] of fitted[scores.indexOf(winner)]!) this.models.set(fold, model);
     }

@@ -1,6 +1,6 @@
 // The chance that a run fails: a logistic regression on the setup's memory and size and the job's description, with a
 // penalised term for each job, type, and job on a type. The job's own outcomes on that very setup then outweigh it.
-import { groupBy, mean } from "../../model/statistics.js";
+import { clamp, groupBy, mean } from "../../model/statistics.js";
 import { sigmoid } from "../learn/algebra.js";
 import { type JobDescription, jobKeyOf, type Run, type Setup, setupKey } from "../runs.js";
 import { JobEncoder } from "./features.js";
@@ -104,7 +104,7 @@ export class FailureModel {
           slope += inputs[at]! * (failed[rows[at]!]! - chance);
           curvature += inputs[at]! ** 2 * chance * (1 - chance);
         }
-        const step = Math.max(-1, Math.min(1, slope / curvature));
+        const step = clamp(slope / curvature, -1, 1);
         coefficient.value += step;
         for (let at = 0; at < rows.length; at++) logOdds[rows[at]!]! += step * inputs[at]!;
       }

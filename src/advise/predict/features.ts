@@ -1,4 +1,4 @@
-import { groupBy, mean, standardDeviation } from "../../model/statistics.js";
+import { groupBy, mean, standardDeviation, sumOf } from "../../model/statistics.js";
 import type { JobDescription } from "../runs.js";
 
 const MAX_INDICATORS = 128;
@@ -39,7 +39,7 @@ function indicators(column: string, values: string[]): Array<{ jobCount: number;
   const shared = [...valuesByWord]
     .filter(([, holders]) => holders.length > 1 && holders.length < jobsByValue.size)
     .map(([word, holders]) => ({
-      jobCount: holders.reduce((total, { value }) => total + jobsByValue.get(value)!.length, 0),
+      jobCount: sumOf(holders, ({ value }) => jobsByValue.get(value)!.length),
       feature: (job: JobDescription) => {
         const value = job.get(column) ?? "";
         return Number(value.includes(word) && wordsIn(value).includes(word));

@@ -1,3 +1,4 @@
+import { clamp } from "../../model/statistics.js";
 import { plural } from "../../model/text.js";
 import { formatDuration, formatPercent } from "../../model/units.js";
 import { type Column, type Field, formatFields, formatTable } from "../../report/table.js";
@@ -43,7 +44,7 @@ export interface Line {
 }
 
 export function formatUsd(usd: number): string {
-  const decimals = usd === 0 || usd >= 1 ? 2 : Math.min(6, Math.max(3, 1 - Math.floor(Math.log10(usd))));
+  const decimals = usd === 0 || usd >= 1 ? 2 : clamp(1 - Math.floor(Math.log10(usd)), 3, 6);
   return `$${usd.toFixed(decimals)}`;
 }
 

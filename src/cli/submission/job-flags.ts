@@ -3,6 +3,7 @@ import { parseTime } from "../../input/time.js";
 import { InputError } from "../../model/errors.js";
 import { type JobRequest, PREEMPT_MODES, type PreemptMode } from "../../model/job.js";
 import { parseArray, parseWarningSignal } from "../../model/slurm-syntax.js";
+import { sumOf } from "../../model/statistics.js";
 import { quoted } from "../../model/text.js";
 import { MIB, MINUTE_SECONDS, parseDuration, parseSize } from "../../model/units.js";
 import { flag, integerFlag, numberFlag, orNone } from "../flags.js";
@@ -36,7 +37,7 @@ function gpuCount(text: string): number {
   // Slurm allows a type before the count, and a list of types, as in a100:2,v100:1.
   const count = integerFlag(0, 64);
   const items = text.includes(":") ? text.split(",") : [text];
-  return count(String(items.reduce((sum, item) => sum + count(item.slice(item.lastIndexOf(":") + 1)), 0)));
+  return count(String(sumOf(items, (item) => count(item.slice(item.lastIndexOf(":") + 1)))));
 }
 
 function gresCount(text: string): number {

@@ -1,4 +1,5 @@
 import { InputError, messageOf } from "../../model/errors.js";
+import { sumOf } from "../../model/statistics.js";
 import { plural, printable } from "../../model/text.js";
 import { integerFlag } from "../flags.js";
 import { JOB_FLAGS, type JobFlag, type JobOptions } from "./job-flags.js";
@@ -96,7 +97,7 @@ function withUnixLineEnds(saved: Buffer): Buffer {
 function splitWords(text: string, place: string): string[] {
   const word = /\s*((?:"[^"]*"|'[^']*'|\\.|[^\s"'\\#])+)/gy;
   const matches = [...text.matchAll(word)];
-  const rest = text.slice(matches.reduce((length, [whole]) => length + whole.length, 0));
+  const rest = text.slice(sumOf(matches, ([whole]) => whole.length));
   if (/^\s*["']/.test(rest)) throw new InputError(`${place}: a quote is not closed.`);
   return matches.map((match) => match[1]!.replace(/"([^"]*)"|'([^']*)'|\\(.)/g, "$1$2$3"));
 }

@@ -2,6 +2,7 @@ import { Escalator, type Search, summarizeGroup } from "../../cluster/escalation
 import type { Step } from "../../cluster/etcd.js";
 import type { Membership } from "../../cluster/membership.js";
 import { PATHS, type SharedJob } from "../../cluster/records.js";
+import { clamp } from "../../model/statistics.js";
 import type { WaitReason } from "../../schedule/plan.js";
 import type { QueueSnapshot } from "../../schedule/snapshot.js";
 import { markCancelled } from "../outcome.js";
@@ -91,8 +92,7 @@ export class Lead {
     const changed = this.decide(proposal, self.group, liveGroups);
     const steps = changed.map((job) => membership.jobStep(job, standing));
     if (liveGroups.length > 1) steps.push(...this.summarySteps(self.group, snapshot, changed.length > 0));
-    if (waiting.length + taken.length > 0)
-      this.chore.request(Math.max(1, Math.min(RECHECK_MS, proposal.staleAtMs - Date.now())));
+    if (waiting.length + taken.length > 0) this.chore.request(clamp(proposal.staleAtMs - Date.now(), 1, RECHECK_MS));
     const written = await membership.commit(steps);
     for (const [at, { id, attempts, pool }] of changed.entries()) {
       if (written[at] && pool.offeredTo) this.offers.set(id, { machine: pool.offeredTo, attempts });

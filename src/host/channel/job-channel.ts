@@ -3,6 +3,7 @@ import type { JobControl } from "../../control/host.js";
 import { messageOf, RefusedError } from "../../model/errors.js";
 import type { KernelCost } from "../../model/gpu.js";
 import { gpuResource, type PerResource } from "../../model/resources.js";
+import { sumOf } from "../../model/statistics.js";
 import { printable } from "../../model/text.js";
 import type { HookCounters, HookRequest } from "../hooks.js";
 import type { ChannelReading, Channels, ProcessReading } from "./native.js";
@@ -113,7 +114,7 @@ export class JobChannel {
 
   /** What the hooks have seen the job allocate on one GPU, which leaves out contexts, modules and pool slack. */
   allocatedBytes(gpu: number): number {
-    return this.liveProcesses.reduce((bytes, process) => bytes + Math.max(0, process.memoryBytes[gpu] ?? 0), 0);
+    return sumOf(this.liveProcesses, ({ memoryBytes }) => Math.max(0, memoryBytes[gpu] ?? 0));
   }
 
   costliestKernels(): KernelCost[] {

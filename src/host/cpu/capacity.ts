@@ -1,5 +1,6 @@
 import { closeSync, openSync, readSync } from "node:fs";
 import { join } from "node:path";
+import { clamp } from "../../model/statistics.js";
 import { limitsAbove, type MountedCgroup } from "./own-cgroup.js";
 
 /** The tightest CPU quota on a group or above it, in cores. */
@@ -49,7 +50,7 @@ export class OutsideLoad {
       elapsed * this.capacityCores - (idleSeconds - previous.idleSeconds) - (jobSeconds - previous.jobSeconds);
     const added = Math.max(0, outside - this.overcountedSeconds);
     const mostCarried = this.capacityCores < this.cpus.size ? 0 : CARRY_SECONDS;
-    this.overcountedSeconds = Math.min(Math.max(0, this.overcountedSeconds - outside), mostCarried);
+    this.overcountedSeconds = clamp(this.overcountedSeconds - outside, 0, mostCarried);
     this.seconds += added;
   }
 

@@ -1,5 +1,6 @@
 import { existsSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { mean } from "../../model/statistics.js";
 import type { CpuControl, CpuMechanism } from "../processes.js";
 import { CpuGroup, DEFAULT_WEIGHT, MAX_WEIGHT, removeCgroup } from "./cpu-group.js";
 import type { Delegation } from "./delegation.js";
@@ -122,7 +123,7 @@ export class CgroupEnforcer implements Enforcer {
     // Large numbers keep small ratios exact. The scale changes rarely, because then every job needs a write.
     const scaled = largest * this.scale;
     if (scaled > MAX_WEIGHT || scaled < MAX_WEIGHT / 4) this.scale = MAX_WEIGHT / 2 / largest;
-    this.startingWeight = (given.reduce((sum, weight) => sum + weight) / given.length) * this.scale;
+    this.startingWeight = mean(given) * this.scale;
     return asked.map((weight) => (Number.isFinite(weight) ? weight * this.scale : this.startingWeight));
   }
 }

@@ -1,3 +1,4 @@
+import { clamp } from "../../model/statistics.js";
 import type { Outlook } from "./outlook.js";
 import type { Judge } from "./packer.js";
 
@@ -110,7 +111,7 @@ export class Learner implements Judge {
     const shift = Math.round(rise * BANDS_TO_CAPACITY);
     this.valueArrivals(nextSituation);
     for (let band = 0, cell = situation * LOAD_BANDS; band < LOAD_BANDS; band++, cell++) {
-      const target = arrivals[Math.min(LOAD_BANDS - 1, Math.max(0, band + shift))]! - this.breachAt(band);
+      const target = arrivals[clamp(band + shift, 0, LOAD_BANDS - 1)]! - this.breachAt(band);
       values[cell]! += step * (target - values[cell]!);
     }
   }

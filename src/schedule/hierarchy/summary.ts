@@ -1,3 +1,5 @@
+import { leastBy } from "../../model/statistics.js";
+
 /** Amounts in dimensions of the caller's choosing, such as [cores, memoryBytes, wholeGpus]. More is always better. */
 export type Room = readonly number[];
 
@@ -34,7 +36,7 @@ function addOffer(summary: Summary, room: Room): void {
     offers.push([...room]);
   } else {
     // Widening an offer may promise room that no machine has, which costs a message. Dropping one would strand a job.
-    const nearest = offers.reduce((best, offer) => (distance(offer, room) < distance(best, room) ? offer : best));
+    const nearest = leastBy(offers, (offer) => distance(offer, room));
     for (const [dimension, amount] of room.entries()) nearest[dimension] = Math.max(nearest[dimension]!, amount);
   }
   summary.offers = offers;

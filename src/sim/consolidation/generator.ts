@@ -1,4 +1,5 @@
 import { Random } from "../../model/random.js";
+import { clamp } from "../../model/statistics.js";
 import { DAY_SECONDS } from "../../model/units.js";
 import { type Load, PERIOD_SECONDS, type Sampler } from "./load.js";
 
@@ -55,7 +56,7 @@ class LoadGenerator {
       for (let vm = at * VMS_A_TENANT; vm < end; vm++) {
         const deviation = PERSISTENCE * deviations[vm]! + jitter * (2 * random.next() - 1);
         deviations[vm] = deviation;
-        into[vm] = Math.min(1, Math.max(0.01, means[vm]! * busyness * (1 + deviation)));
+        into[vm] = clamp(means[vm]! * busyness * (1 + deviation), 0.01, 1);
       }
     }
     this.sample++;

@@ -1,3 +1,4 @@
+import { clamp } from "../../model/statistics.js";
 import { type MachineKind, wattsAt } from "../../schedule/consolidation/machine.js";
 import { PERIOD_SECONDS } from "./load.js";
 import { MIGRATION_OVERHEAD, type Server } from "./server.js";
@@ -77,7 +78,7 @@ export class PhysicalMeter implements Meter {
     const endLoad = Math.max(0, lines.load + lines.loadSlope * seconds);
     const low = Math.min(lines.load, endLoad);
     const high = Math.max(lines.load, endLoad);
-    const wakingSeconds = Math.min(seconds, Math.max(0, readySeconds - lines.seconds));
+    const wakingSeconds = clamp(readySeconds - lines.seconds, 0, seconds);
     const loss = MIGRATION_OVERHEAD * (lines.sending + (lines.sendingSlope * seconds) / 2) * seconds;
     totals.joules +=
       wakingSeconds * wattsAt(kind, kind.capacity) + (seconds - wakingSeconds) * meanWatts(kind, low, high);

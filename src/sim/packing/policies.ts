@@ -1,4 +1,6 @@
 // Placement rules. `fairwarp` is the planner's own; best fit and FGD follow Weng et al., USENIX ATC 2023.
+
+import { leastBy } from "../../model/statistics.js";
 import { mixOf, placementRule, type Spot } from "../../schedule/placement.js";
 import {
   type Ask,
@@ -86,7 +88,7 @@ function fgd(pods: readonly Needs[]): (machine: Machine) => NodeRule {
         addTo(left, demandOf(ask, gpus), -1);
         return { gpus, cost: -fgdPoints((fragmentOf(left) - before) / covered) };
       });
-      return spots.reduce((best, spot) => (spot.cost < best.cost ? spot : best));
+      return leastBy(spots, ({ cost }) => cost);
     };
   };
 }

@@ -1,5 +1,5 @@
 // Several rules over several seeds, and the forms in which that is shown.
-import { mean } from "../../model/statistics.js";
+import { mean, sumOf } from "../../model/statistics.js";
 import { plural } from "../../model/text.js";
 import { formatPercent } from "../../model/units.js";
 import { formatCsv } from "../../report/csv.js";
@@ -62,7 +62,7 @@ function columnsOf({ repeat }: PackingPlan): Column<PolicyResult>[] {
 }
 
 function settingsOf({ nodes, pods, load, seed, repeat }: PackingPlan): Field[] {
-  const gpus = nodes.reduce((count, node) => count + node.gpus, 0);
+  const gpus = sumOf(nodes, (node) => node.gpus);
   return [
     ["Cluster", `${plural(nodes.length, "node")} with ${plural(gpus, "GPU")}`],
     ["Demand", `${formatPercent(load)} of the GPUs, drawn from a list of ${plural(pods.length, "pod")}`],
