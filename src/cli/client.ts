@@ -9,10 +9,6 @@ export type Query = Record<string, string | number | boolean | undefined>;
 /** The daemon's socket took no connection, so the request certainly had no effect. */
 export class NotConnectedError extends NoDaemonError {}
 
-export function jobPath(id: string, action?: string): string {
-  return `/jobs/${encodeURIComponent(id)}${action ? `/${action}` : ""}`;
-}
-
 export function withQuery(path: string, query: Query): string {
   const given = Object.entries(query).filter(([, value]) => value !== undefined);
   return given.length === 0

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { FairwarpError, NoDaemonError } from "../model/errors.js";
-import type { Job } from "../model/job.js";
-import { Client, jobPath } from "./client.js";
+import { type Job, jobPath } from "../model/job.js";
+import { Client } from "./client.js";
 import { formatState } from "./format.js";
 import { printError, printResult } from "./output.js";
 

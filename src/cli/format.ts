@@ -1,4 +1,5 @@
 import type { Job } from "../model/job.js";
+import { withTimes } from "../model/text.js";
 import { formatSize } from "../model/units.js";
 
 /** Local time to the second, which is what people compare with the clock on their wall. */
@@ -10,7 +11,7 @@ export function formatTime(time: string | null): string | undefined {
 
 /** Turns the ISO times in one of the daemon's sentences into local ones. */
 export function withLocalTimes(sentence: string): string {
-  return sentence.replace(/\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z/g, (time) => formatTime(time)!);
+  return withTimes(sentence, (time) => formatTime(time)!);
 }
 
 /** Undefined, which leaves a field out, for no size or none at all. */

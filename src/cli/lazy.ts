@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { sentence } from "../model/text.js";
 
 /** What each file in commands/ exports: it adds its arguments, flags and action. */
 export interface CommandModule {
@@ -20,7 +21,7 @@ export async function addLazyCommands(
   for (const [heading, summaries] of Object.entries(summariesByHeading)) {
     for (const [name, summary] of Object.entries(summaries)) {
       const command = parent.command(name).summary(summary).helpGroup(heading);
-      command.description(`${summary[0]!.toUpperCase()}${summary.slice(1)}.`);
+      command.description(sentence(summary));
       if (loadsAll || name === words[depth]) await (await load(name)).define(command);
     }
   }

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { NoDaemonError } from "../model/errors.js";
-import type { Job } from "../model/job.js";
+import { type Job, jobPath } from "../model/job.js";
 import { printable } from "../model/text.js";
-import { type Client, jobPath, NotConnectedError } from "./client.js";
+import { type Client, NotConnectedError } from "./client.js";
 import { printError } from "./output.js";
 
 const RESTART_PATIENCE_MS = 30_000;

@@ -177,3 +177,8 @@ export interface Explanation {
   reason: string;
   details: string[];
 }
+
+/** A job's place in the API. */
+export function jobPath(id: string, action?: string): string {
+  return `/jobs/${encodeURIComponent(id)}${action ? `/${action}` : ""}`;
+}

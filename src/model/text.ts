@@ -17,7 +17,16 @@ export function plural(count: number, noun: string): string {
   return `${count.toLocaleString("en-US")} ${noun}${count === 1 ? "" : "s"}`;
 }
 
+export function capitalised(text: string): string {
+  return `${text.charAt(0).toUpperCase()}${text.slice(1)}`;
+}
+
 /** Gives a phrase its capital and its full stop. */
 export function sentence(phrase: string): string {
-  return `${phrase.charAt(0).toUpperCase()}${phrase.slice(1)}${phrase.endsWith(".") ? "" : "."}`;
+  return `${capitalised(phrase)}${phrase.endsWith(".") ? "" : "."}`;
+}
+
+/** Rewrites each ISO time in one of the daemon's sentences. */
+export function withTimes(text: string, format: (time: string) => string): string {
+  return text.replace(/\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?Z/g, (time) => format(time));
 }

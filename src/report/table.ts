@@ -89,3 +89,8 @@ export function formatFields(fields: readonly Field[]): string {
   );
   return shown.map(([, value], at) => `${labels[at]}${GAP}${cellText(value)}`.trimEnd()).join("\n");
 }
+
+/** A report's columns under the titles that a terminal gives them. */
+export function inCapitals<Row>(columns: readonly Column<Row>[]): Column<Row>[] {
+  return columns.map((column) => ({ ...column, title: column.title.toUpperCase() }));
+}

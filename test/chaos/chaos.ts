@@ -1,8 +1,7 @@
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { jobPath } from "../../src/cli/client.js";
 import { codeOf, NoDaemonError, RefusedError } from "../../src/model/errors.js";
-import type { Job } from "../../src/model/job.js";
+import { type Job, jobPath } from "../../src/model/job.js";
 import { Random } from "../../src/model/random.js";
 import { DAY_SECONDS } from "../../src/model/units.js";
 import { Lab, processState, until } from "../support/lab.js";

@@ -2,8 +2,8 @@
 import { existsSync, mkdirSync, readdirSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "vitest";
-import { jobPath } from "../../src/cli/client.js";
 import { readStart } from "../../src/host/process/run-files.js";
+import { jobPath } from "../../src/model/job.js";
 import { DAY_SECONDS } from "../../src/model/units.js";
 import { Lab, processState, until } from "../support/lab.js";
 import { need } from "../support/tools.js";

@@ -1,8 +1,8 @@
 import { availableParallelism } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { afterEach, beforeEach, expect, it } from "vitest";
-import { jobPath } from "../../src/cli/client.js";
 import { findFramesHook } from "../../src/host/frames.js";
+import { jobPath } from "../../src/model/job.js";
 import { Lab, until } from "../support/lab.js";
 import { need, needPrograms } from "../support/tools.js";
 import { startXServer } from "../support/x-server.js";

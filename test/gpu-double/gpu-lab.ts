@@ -1,5 +1,4 @@
-import { jobPath } from "../../src/cli/client.js";
-import type { JobRequest } from "../../src/model/job.js";
+import { type JobRequest, jobPath } from "../../src/model/job.js";
 import { Lab, until } from "../support/lab.js";
 import { type DoubleOptions, GpuDouble, gpuJob, type JobOptions, ledgerTotal } from "./double.js";
 

@@ -6,9 +6,9 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
-import { Client, jobPath } from "../../src/cli/client.js";
+import { Client } from "../../src/cli/client.js";
 import { Home } from "../../src/host/home.js";
-import type { Job, JobRequest } from "../../src/model/job.js";
+import { type Job, type JobRequest, jobPath } from "../../src/model/job.js";
 
 export const CLI: string = fileURLToPath(new URL("../../bin/fairwarp.js", import.meta.url));
 

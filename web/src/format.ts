@@ -1,7 +1,6 @@
-import { printable } from "../../src/model/text.js";
+import { printable, withTimes } from "../../src/model/text.js";
 import { DAY_SECONDS, formatPercent, HOUR_SECONDS, MINUTE_SECONDS } from "../../src/model/units.js";
 
-const ISO_TIME = /\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z/g;
 const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
 const FIGURE = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 3 });
@@ -33,7 +32,7 @@ export function formatTick(timeMs: number, everySeconds: number): string {
 
 /** One of the daemon's sentences, which may quote a user's text and name times. */
 export function formatSentence(text: string): string {
-  return printable(text).replace(ISO_TIME, formatTime);
+  return withTimes(printable(text), formatTime);
 }
 
 export function formatShare(fraction: number | null | undefined): string {

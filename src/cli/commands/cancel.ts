@@ -1,6 +1,6 @@
 import type { Command } from "commander";
-import type { Job } from "../../model/job.js";
-import { Client, jobPath } from "../client.js";
+import { type Job, jobPath } from "../../model/job.js";
+import { Client } from "../client.js";
 import { forEachId, printStates } from "../each-job.js";
 import { waitForEnd } from "../waiting.js";
 

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { InputError } from "../../model/errors.js";
-import type { Job } from "../../model/job.js";
-import { Client, jobPath } from "../client.js";
+import { type Job, jobPath } from "../../model/job.js";
+import { Client } from "../client.js";
 import { printResult } from "../output.js";
 import { addJobFlags } from "../submission/job-flags.js";
 

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
-import type { Explanation } from "../../model/job.js";
+import { type Explanation, jobPath } from "../../model/job.js";
 import { printable } from "../../model/text.js";
-import { Client, jobPath } from "../client.js";
+import { Client } from "../client.js";
 import { withLocalTimes } from "../format.js";
 import { printResult } from "../output.js";
 

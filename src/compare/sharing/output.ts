@@ -3,7 +3,7 @@ import { formatDuration, formatPercent } from "../../model/units.js";
 import { formatRecords } from "../../report/csv.js";
 import { figure, type Report, table } from "../../report/html.js";
 import { barPlot, linePlot, type Point } from "../../report/plot.js";
-import { type Column, type Field, formatFields, formatTable } from "../../report/table.js";
+import { type Column, type Field, formatFields, formatTable, inCapitals } from "../../report/table.js";
 import type { FleetFigures, HostFigures, SharingResult, SharingSettings } from "./fleet.js";
 
 const PLOTTED_QUANTILES = 100;
@@ -49,7 +49,7 @@ export function sharingJson(settings: SharingSettings, result: SharingResult): o
 }
 
 export function sharingText(settings: SharingSettings, result: SharingResult): string {
-  const columns = COLUMNS.map((column) => ({ ...column, title: column.title.toUpperCase() }));
+  const columns = inCapitals(COLUMNS);
   return [formatFields(settingFields(settings, result)), formatTable(columns, figuresOf(result)), MEASURED].join(
     "\n\n",
   );

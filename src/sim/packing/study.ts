@@ -6,7 +6,7 @@ import { formatCsv } from "../../report/csv.js";
 import { figure, type Report, table } from "../../report/html.js";
 import { meanInterval } from "../../report/interval.js";
 import { linePlot } from "../../report/plot.js";
-import { type Column, type Field, formatFields, formatTable } from "../../report/table.js";
+import { type Column, type Field, formatFields, formatTable, inCapitals } from "../../report/table.js";
 import type { PackingPolicy } from "./policies.js";
 import { type PackingResult, type PackingSetup, simulatePacking } from "./simulation.js";
 
@@ -71,7 +71,7 @@ function settingsOf({ nodes, pods, load, seed, repeat }: PackingPlan): Field[] {
 }
 
 export function packingText(plan: PackingPlan, results: readonly PolicyResult[]): string {
-  const columns = columnsOf(plan).map((column) => ({ ...column, title: column.title.toUpperCase() }));
+  const columns = inCapitals(columnsOf(plan));
   return `${formatFields(settingsOf(plan))}\n\n${formatTable(columns, results)}`;
 }
 

@@ -5,7 +5,7 @@ import { formatDuration, formatPercent, formatSize, HOUR_SECONDS, MINUTE_SECONDS
 import { formatCsv } from "../../report/csv.js";
 import { type Block, figure, type Report, table } from "../../report/html.js";
 import { type Axis, barPlot, linePlot } from "../../report/plot.js";
-import { type Column, type Field, formatFields, formatTable } from "../../report/table.js";
+import { type Column, type Field, formatFields, formatTable, inCapitals } from "../../report/table.js";
 import type { UserResult } from "./ledger.js";
 import type { Scenario } from "./scenario.js";
 import type { QueueRun } from "./study.js";
@@ -121,7 +121,7 @@ export function queueJson({ seed, workload, scenario, runs }: QueueStudy): objec
 }
 
 export function queueText(study: QueueStudy): string {
-  const columns = RUN_COLUMNS.map((column) => ({ ...column, title: column.title.toUpperCase() }));
+  const columns = inCapitals(RUN_COLUMNS);
   return `${formatFields(settingsOf(study))}\n\n${formatTable(columns, study.runs)}`;
 }
 

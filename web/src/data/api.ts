@@ -40,7 +40,3 @@ export async function open(path: string, options: RequestOptions = {}): Promise<
 export async function call<T>(path: string, options?: RequestOptions): Promise<T> {
   return (await open(path, options)).json();
 }
-
-export function jobPath(id: string, action?: string): string {
-  return `/jobs/${encodeURIComponent(id)}${action ? `/${action}` : ""}`;
-}

@@ -1,9 +1,8 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import type { Job } from "../../../src/model/job.js";
+import { type Job, jobPath } from "../../../src/model/job.js";
 import { printable } from "../../../src/model/text.js";
 import { useAction } from "../data/answers.js";
-import { jobPath } from "../data/api.js";
 import { live } from "../data/live.js";
 import { useStore } from "../data/store.js";
 import { Problem } from "./basics.js";

@@ -1,10 +1,10 @@
 import type { VNode } from "preact";
 import { useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { messageOf } from "../../../src/model/errors.js";
-import type { Job } from "../../../src/model/job.js";
+import { type Job, jobPath } from "../../../src/model/job.js";
 import { printable } from "../../../src/model/text.js";
 import { KIB } from "../../../src/model/units.js";
-import { jobPath, open } from "../data/api.js";
+import { open } from "../data/api.js";
 import { live } from "../data/live.js";
 import { readableLog } from "../data/log-text.js";
 import { useStore } from "../data/store.js";

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import type { JobGpuDetail } from "../../../src/model/gpu.js";
-import { type Explanation, isActive, type Job } from "../../../src/model/job.js";
+import { type Explanation, isActive, type Job, jobPath } from "../../../src/model/job.js";
 import type { NodeStatus } from "../../../src/model/lab.js";
 import { resourceLabel } from "../../../src/model/overview.js";
 import { CPU, type ResourceId } from "../../../src/model/resources.js";
@@ -11,7 +11,6 @@ import type { Scale } from "../charts/plot.js";
 import { colourOf, type Series } from "../charts/series.js";
 import { jobLink, linkTo, monitorLink } from "../data/address.js";
 import { useAnswer } from "../data/answers.js";
-import { jobPath } from "../data/api.js";
 import { type Range, rangeOf, useTimeline } from "../data/timeline.js";
 import { formatFigure, formatSentence, formatShare, formatTime } from "../format.js";
 import { Empty, Panel, painted, ShareBar, StateBadge, Swatch, Toolbar } from "../parts/basics.js";

@@ -4,7 +4,7 @@ import { type JobRow, limitLabel, type Overview } from "../../../src/model/overv
 import { CPU, type PerResource } from "../../../src/model/resources.js";
 import type { JobPortion } from "../../../src/model/sample.js";
 import { sumOf } from "../../../src/model/statistics.js";
-import { plural, printable } from "../../../src/model/text.js";
+import { capitalised, plural, printable } from "../../../src/model/text.js";
 import { formatDuration, formatSize } from "../../../src/model/units.js";
 import { colourOf } from "../charts/series.js";
 import { changeQuery, linkWith, withQuery } from "../data/address.js";
@@ -140,7 +140,7 @@ export function JobsView({ overview, query }: ViewProps): VNode {
   );
   const users = new Set([...overview.users.map(({ name }) => name), ...(user ? [user] : [])]);
   const choices = Object.keys(FILTERS).map((name) => ({
-    label: name[0]!.toUpperCase() + name.slice(1),
+    label: capitalised(name),
     query: { show: name, before: undefined },
     isChosen: name === show,
   }));
