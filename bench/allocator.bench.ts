@@ -4,6 +4,7 @@ import { Allocator, type Problem, solve, type Workload } from "../src/index.js";
 import { Random } from "../src/model/random.js";
 import { median } from "../src/model/statistics.js";
 import type { Benchmark, Figure } from "./support/benchmark.js";
+import { timed } from "./support/timing.js";
 
 type Recorder = (figure: Figure) => void;
 type Solver = { solve(problem: Problem): { gap: number; iterations: number } };
@@ -55,12 +56,6 @@ function bareSum({ workloads }: Problem): number {
   let total = 0;
   for (const { demand } of workloads) for (const name in demand) total += demand[name]!;
   return total;
-}
-
-function timed<T>(work: () => T): [T, number] {
-  const start = performance.now();
-  const result = work();
-  return [result, performance.now() - start];
 }
 
 /** Medians, with passes and solves taking turns so that both meet the same machine. */

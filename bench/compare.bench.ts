@@ -11,6 +11,7 @@ import { median, quantile } from "../src/model/statistics.js";
 import { SimulatedHost } from "../src/sim/host/host.js";
 import type { Workload } from "../src/sim/host/workload.js";
 import type { Benchmark, Figure } from "./support/benchmark.js";
+import { cpuMillisecondsOf } from "./support/timing.js";
 
 type Recorder = (figure: Figure) => void;
 
@@ -99,13 +100,6 @@ function recordSettling(name: string, times: number[], atMost: number | undefine
   record({ name: `${title}: median`, value: median(times), unit: "s", atMost: 2 });
   record({ name: `${title}: 95th percentile`, value: quantile(times, 0.95), unit: "s", atMost: 2 });
   record({ name: `${title}: worst`, value: Math.max(...times), unit: "s", atMost });
-}
-
-function cpuMillisecondsOf(work: () => void): number {
-  const before = process.cpuUsage();
-  work();
-  const { user, system } = process.cpuUsage(before);
-  return (user + system) / 1000;
 }
 
 /** The loop alone: it is fed samples that were recorded beforehand. */

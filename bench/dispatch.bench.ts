@@ -2,32 +2,18 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { join } from "node:path";
 import { Home } from "../src/host/home.js";
 import { DEFAULT_SETTINGS } from "../src/model/job.js";
-import { median } from "../src/model/statistics.js";
 import { openDatabase } from "../src/store/database.js";
 import { JobStore } from "../src/store/jobs.js";
 import { newJobs } from "../src/store/records.js";
 import { CLI, Lab, until } from "../test/support/lab.js";
 import { findProgram } from "../test/support/tools.js";
 import type { Benchmark, Figure } from "./support/benchmark.js";
+import { inTurns, millisecondsOf } from "./support/timing.js";
 
 const JOBS = 200;
 const SLOTS = 2;
 const DRAINS = 5;
 const LAUNCHES = 21;
-
-function millisecondsOf(action: () => unknown): number {
-  const startMs = performance.now();
-  action();
-  return performance.now() - startMs;
-}
-
-/** The medians of several measurements that take turns, so that the machine's moods fall on all alike. */
-async function inTurns(rounds: number, measures: Array<() => number | Promise<number>>): Promise<number[]> {
-  const samples = measures.map((): number[] => []);
-  for (let round = 0; round < rounds; round++)
-    for (const [at, measure] of measures.entries()) samples[at]!.push(await measure());
-  return samples.map(median);
-}
 
 function fairwarp(lab: Lab, ...args: string[]): void {
   execFileSync(process.execPath, [CLI, ...args], { cwd: lab.work, env: { ...process.env, FAIRWARP_HOME: lab.home } });

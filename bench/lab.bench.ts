@@ -1,30 +1,25 @@
-import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Job } from "../src/model/job.js";
-import { sumOf } from "../src/model/statistics.js";
+import { sum, sumOf } from "../src/model/statistics.js";
 import { cliForOtherUsers } from "../test/support/installed-copy.js";
 import { Lab, until } from "../test/support/lab.js";
 import type { Benchmark, Figure } from "./support/benchmark.js";
+import { treeCpuSeconds } from "./support/kernel-accounts.js";
 
 const WINDOW_MS = 10_000;
 const SETTLE_MS = 2000;
 /** More threads than there are cores, in one process, so that the kernel's own count of its time is easy to read. */
 const HOG = ["sh", "-c", 'exec xz -0 -T"$(($(nproc) * 2))" </dev/urandom >/dev/null'];
 
-function ticksOf({ pid }: Job): number {
-  const fields = readFileSync(`/proc/${pid}/stat`, "latin1").split(") ").at(-1)!.split(" ");
-  return Number(fields[11]) + Number(fields[12]);
-}
-
 async function oneAgainstSix(lab: Lab, cli: string, record: (figure: Figure) => void): Promise<void> {
   const single = await lab.ok(["submit", "--", ...HOG], { uid: 1, gid: 1, cli });
   const six = (await lab.ok(["submit", "--array", "1-6", "--", ...HOG], { uid: 2, gid: 2, cli })).split("\n");
   const jobs = await Promise.all([single, ...six].map((id) => lab.reaches(id, "running")));
   await sleep(SETTLE_MS);
-  const before = jobs.map(ticksOf);
+  const before = jobs.map(({ pid }) => treeCpuSeconds(pid!));
   await sleep(WINDOW_MS);
-  const used = jobs.map((job, at) => ticksOf(job) - before[at]!);
-  const share = (100 * used[0]!) / sumOf(used, (ticks) => ticks);
+  const used = jobs.map(({ pid }, at) => treeCpuSeconds(pid!) - before[at]!);
+  const share = (100 * used[0]!) / sum(used);
   record({ name: "share of the user with one job against six", value: share, unit: "%", atLeast: 47, atMost: 53 });
   await lab.ok(["cancel", single, ...six]);
 }

@@ -4,9 +4,10 @@ import { planQueue } from "../src/schedule/planner.js";
 import type { QueueJob, QueueSnapshot } from "../src/schedule/snapshot.js";
 import { gpu, gpus, job, machine, NOW, placed, snapshot } from "../test/schedule/builders.js";
 import type { Benchmark } from "./support/benchmark.js";
+import { userMillisecondsEach } from "./support/timing.js";
 
 const SLOTS = 8;
-const LEAST_TIMED_MICROSECONDS = 300_000;
+const LEAST_TIMED_MS = 300;
 
 /** A host on which one job has just ended. */
 function hostWith(waiting: QueueJob[]): QueueSnapshot {
@@ -32,17 +33,11 @@ function unlikeJobs(count: number): QueueJob[] {
 
 /** The CPU time of a pass that gives every waiting job its reason, once the code is warm. */
 function passMs(world: QueueSnapshot): number {
-  const timed = (): number => {
-    const start = process.cpuUsage();
-    for (let passes = 1; ; passes++) {
-      const { waits, starts } = planQueue(world, NOW);
-      if (waits.size + starts.length !== world.waiting.length)
-        throw new Error("A job was neither started nor explained");
-      const { user } = process.cpuUsage(start);
-      if (user >= LEAST_TIMED_MICROSECONDS) return user / passes / 1000;
-    }
+  const pass = (): void => {
+    const { waits, starts } = planQueue(world, NOW);
+    if (waits.size + starts.length !== world.waiting.length) throw new Error("A job was neither started nor explained");
   };
-  return Math.min(timed(), timed());
+  return Math.min(userMillisecondsEach(LEAST_TIMED_MS, pass), userMillisecondsEach(LEAST_TIMED_MS, pass));
 }
 
 export const benchmark: Benchmark = {

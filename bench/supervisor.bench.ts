@@ -6,6 +6,7 @@ import { Rig } from "../test/host/process/rig.js";
 import type { Benchmark, Figure } from "./support/benchmark.js";
 import { chosen, type Mechanism } from "./support/cpu-lab.js";
 import { childrenOf, onTwoCores, ownCpuSeconds } from "./support/kernel-accounts.js";
+import { millisecondsUntil } from "./support/timing.js";
 
 const STARTS = 200;
 const JOBS = 50;
@@ -13,17 +14,11 @@ const WARM_UP_ROUNDS = 300;
 const WARM_UP_SECONDS = 2;
 const WINDOW_SECONDS = 6;
 
-async function timeMs(action: () => Promise<unknown>): Promise<number> {
-  const beganMs = performance.now();
-  await action();
-  return performance.now() - beganMs;
-}
-
 async function starting(rig: Rig): Promise<Figure> {
   const [ours, plain]: [number[], number[]] = [[], []];
   for (let round = 0; round < STARTS; round++) {
-    ours.push(await timeMs(() => rig.start(["true"]).ended));
-    plain.push(await timeMs(() => once(spawn("true"), "close")));
+    ours.push(await millisecondsUntil(() => rig.start(["true"]).ended));
+    plain.push(await millisecondsUntil(() => once(spawn("true"), "close")));
   }
   const name = `running "true" took ${median(ours).toFixed(1)} ms`;
   return { name, value: median(ours) / median(plain), unit: "times child_process.spawn", atMost: 2 };
@@ -39,7 +34,7 @@ async function controlling(rig: Rig, mix: "idle" | "busy"): Promise<Figure> {
   const pids = [process.pid, ...childrenOf(process.pid)];
   // This process is read last and then first, so that the reading itself is left out.
   const before = sumOf(pids.toReversed(), ownCpuSeconds);
-  const elapsedMs = await timeMs(() => rig.control(WINDOW_SECONDS, controls));
+  const elapsedMs = await millisecondsUntil(() => rig.control(WINDOW_SECONDS, controls));
   const value = (100 * (sumOf(pids, ownCpuSeconds) - before)) / (elapsedMs / 1000);
   return { name: `measuring and enforcing ${JOBS} ${mix} jobs`, value, unit: "% of a core", atMost: 0.8 };
 }

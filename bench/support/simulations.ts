@@ -1,10 +1,9 @@
 import { spawnSync } from "node:child_process";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
 import { VMS_A_HOST } from "../../src/sim/consolidation/scenario.js";
+import { CLI } from "../../test/support/lab.js";
 
-const CLI: string = fileURLToPath(new URL("../../bin/fairwarp.js", import.meta.url));
 const REPORT_USAGE: string =
   'data:text/javascript,import{writeSync}from"node:fs";process.on("exit",()=>writeSync(3,JSON.stringify(process.resourceUsage())))';
 
