@@ -1,13 +1,11 @@
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll } from "vitest";
 import { PRICES_CSV } from "../../bench/support/made-up-cloud.js";
 import { readHistory } from "../../src/advise/history.js";
 import { readPrices } from "../../src/advise/prices.js";
+import { scratchFolder } from "../support/scratch.js";
 
-const folder = mkdtempSync(join(tmpdir(), "fairwarp-advise-"));
-afterAll(() => rmSync(folder, { recursive: true }));
+const folder = scratchFolder();
 
 /** A path in a scratch folder, holding the text if there is one. */
 export function file(name, text?) {

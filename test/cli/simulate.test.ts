@@ -1,13 +1,11 @@
 import { spawnSync } from "node:child_process";
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
-import { afterAll, expect, test } from "vitest";
+import { expect, test } from "vitest";
+import { CLI } from "../support/lab.js";
+import { scratchFolder } from "../support/scratch.js";
 
-const CLI = fileURLToPath(new URL("../../bin/fairwarp.js", import.meta.url));
-const folder = mkdtempSync(join(tmpdir(), "fairwarp-simulate-"));
-afterAll(() => rmSync(folder, { recursive: true }));
+const folder = scratchFolder();
 
 function simulate(line: string) {
   return spawnSync(process.execPath, [CLI, "simulate", ...line.split(" ")], { cwd: folder, encoding: "utf8" });

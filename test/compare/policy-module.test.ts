@@ -1,16 +1,15 @@
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, describe, expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { choosePolicies } from "../../src/compare/policy-choice.js";
 import { loadPolicyModule } from "../../src/compare/policy-module.js";
 import { DEFAULT_POLICY_OPTIONS } from "../../src/control/policies.js";
 import { InputError } from "../../src/model/errors.js";
 import { hog, Rig } from "../control/rig.js";
 import { expectNear } from "../support/near.js";
+import { scratchFolder } from "../support/scratch.js";
 
-const folder = mkdtempSync(join(tmpdir(), "fairwarp-policies-"));
-afterAll(() => rmSync(folder, { recursive: true }));
+const folder = scratchFolder();
 let written = 0;
 
 function moduleOf(source: string): string {

@@ -1,7 +1,6 @@
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, describe, expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { fitToMachine } from "../../src/compare/live/fit.js";
 import { Assessor } from "../../src/compare/metrics.js";
 import { epochsOf } from "../../src/compare/scenario.js";
@@ -9,9 +8,9 @@ import { exampleNames, loadScenario } from "../../src/compare/scenario-file.js";
 import { DEFAULT_POLICY_OPTIONS } from "../../src/control/policies.js";
 import { InputError } from "../../src/model/errors.js";
 import { expectNear } from "../support/near.js";
+import { scratchFolder } from "../support/scratch.js";
 
-const folder = mkdtempSync(join(tmpdir(), "fairwarp-scenarios-"));
-afterAll(() => rmSync(folder, { recursive: true }));
+const folder = scratchFolder();
 
 function read(text: string, live = false) {
   writeFileSync(join(folder, "mix.yaml"), text);

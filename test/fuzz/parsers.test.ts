@@ -1,9 +1,8 @@
 // FUZZ_SCALE=100 TEST_SEED=7 npx vitest run test/fuzz searches longer, and elsewhere.
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
-import { afterAll, describe, expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { readMix } from "../../src/cli/submission/mix.js";
 import { readBatchScript } from "../../src/cli/submission/sbatch.js";
 import { loadConfig } from "../../src/daemon/config.js";
@@ -16,6 +15,7 @@ import { parseArray, parseDependency, parseWarningSignal } from "../../src/model
 import { printable } from "../../src/model/text.js";
 import { parseDuration, parseSize } from "../../src/model/units.js";
 import { parseTrace } from "../../src/sim/queue/traces/read.js";
+import { scratchFolder } from "../support/scratch.js";
 import { floods, slips } from "./mutations.js";
 
 const SCALE = Number(process.env.FUZZ_SCALE ?? 1);
@@ -24,8 +24,7 @@ const FLOOD_LENGTH = 40_000;
 const MOST_CPU_SECONDS = 2;
 const LONGEST_MESSAGE = 5000;
 
-const folder = mkdtempSync(join(tmpdir(), "fairwarp-"));
-afterAll(() => rmSync(folder, { recursive: true }));
+const folder = scratchFolder();
 
 function saved(text: string): string {
   writeFileSync(join(folder, "input.yaml"), text);

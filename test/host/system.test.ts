@@ -1,9 +1,7 @@
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
 import { connect, createServer } from "node:net";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { afterAll, expect, test, vi } from "vitest";
+import { expect, test, vi } from "vitest";
 import { readLog } from "../../src/host/job-log.js";
 import {
   isNetworkFilesystem,
@@ -12,10 +10,10 @@ import {
   memoryCapacityBytes,
   peerCredentials,
 } from "../../src/host/system.js";
+import { scratchFolder } from "../support/scratch.js";
 import { plainV2, writeFiles } from "./process/plain-cgroups.js";
 
-const folder = mkdtempSync(join(tmpdir(), "fairwarp-system-"));
-afterAll(() => rmSync(folder, { recursive: true }));
+const folder = scratchFolder();
 
 test("the kernel names a socket's peer", async () => {
   const server = createServer().listen(join(folder, "socket"));

@@ -1,12 +1,11 @@
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
-import { afterAll, expect, test } from "vitest";
+import { expect, test } from "vitest";
 import { readText } from "../../src/input/text.js";
+import { scratchFolder } from "../support/scratch.js";
 
-const folder = mkdtempSync(join(tmpdir(), "fairwarp-text-"));
-afterAll(() => rmSync(folder, { recursive: true }));
+const folder = scratchFolder();
 
 function fileOf(content: string | Buffer) {
   const path = join(folder, "file");

@@ -1,9 +1,8 @@
 import { execFileSync, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import http from "node:http";
 import https from "node:https";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { WebSocket } from "ws";
@@ -11,6 +10,7 @@ import { ROUTES } from "../../src/daemon/api/router.js";
 import { ANSWERS } from "../../src/daemon/monitor/answers.js";
 import { Gate } from "../../src/daemon/monitor/gate.js";
 import { listenOnPort } from "../../src/daemon/monitor/server.js";
+import { scratchFolder } from "../support/scratch.js";
 import { needPrograms } from "../support/tools.js";
 import { ADMIN, member, virtualLab } from "../support/virtual-lab.js";
 
@@ -111,8 +111,7 @@ describe("the port", () => {
 
   it("speaks TLS, and says what is wrong with a certificate", async (context) => {
     needPrograms(context, "openssl");
-    const folder = mkdtempSync(join(tmpdir(), "fairwarp-"));
-    onTestFinished(() => rmSync(folder, { recursive: true }));
+    const folder = scratchFolder(onTestFinished);
     const [tlsCert, tlsKey] = [join(folder, "cert.pem"), join(folder, "key.pem")];
     const request = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=test -addext";
     execFileSync(

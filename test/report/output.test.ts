@@ -1,11 +1,11 @@
-import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, expect, onTestFinished, test, vi } from "vitest";
 import { formatCsv } from "../../src/report/csv.js";
 import { checkWritable, writeOutput } from "../../src/report/files.js";
 import { meanInterval } from "../../src/report/interval.js";
 import { Progress } from "../../src/report/progress.js";
+import { scratchFolder } from "../support/scratch.js";
 
 afterEach(() => vi.useRealTimers());
 
@@ -16,8 +16,7 @@ test("CSV keeps formulas as text and numbers as numbers", () => {
 });
 
 test("an output path is checked without being touched", () => {
-  const folder = mkdtempSync(join(tmpdir(), "fairwarp-output-"));
-  onTestFinished(() => rmSync(folder, { recursive: true }));
+  const folder = scratchFolder(onTestFinished);
   const path = join(folder, "report.html");
   checkWritable(path);
   expect(existsSync(path)).toBe(false);

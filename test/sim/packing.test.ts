@@ -1,8 +1,7 @@
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
-import { afterAll, describe, expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { Random } from "../../src/model/random.js";
 import { sumOf } from "../../src/model/statistics.js";
 import { gpuMemoryAt } from "../../src/schedule/room.js";
@@ -11,6 +10,7 @@ import { generateNodes, generatePods } from "../../src/sim/packing/generate.js";
 import { PACKING_POLICIES, type PackingPolicy } from "../../src/sim/packing/policies.js";
 import { homelessPods, type PackingNode, simulatePacking } from "../../src/sim/packing/simulation.js";
 import { readNodes, readPods } from "../../src/sim/packing/trace.js";
+import { scratchFolder } from "../support/scratch.js";
 
 function generated(seed: number, nodeCount: number, policy: PackingPolicy) {
   const random = new Random(seed);
@@ -75,8 +75,7 @@ test("finds the pods that no node could ever take", () => {
 });
 
 describe("the lists", () => {
-  const folder = mkdtempSync(join(tmpdir(), "fairwarp-packing-"));
-  afterAll(() => rmSync(folder, { recursive: true }));
+  const folder = scratchFolder();
   const file = (text: string) => {
     writeFileSync(join(folder, "list.csv"), text);
     return join(folder, "list.csv");

@@ -1,13 +1,12 @@
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { OutsideLoad } from "../../../src/host/cpu/capacity.js";
+import { scratchFolder } from "../../support/scratch.js";
 
 /** Outside seconds after each of a row of one-second steps, given as totals so far. We have cores 0 and 1 of three. */
 function outsideSeconds(steps: { idle: number; jobs: number }[]): number[] {
-  const procRoot = mkdtempSync(join(tmpdir(), "fairwarp-proc-"));
-  onTestFinished(() => rmSync(procRoot, { recursive: true }));
+  const procRoot = scratchFolder(onTestFinished);
   writeFileSync(join(procRoot, "stat"), "");
   const load = new OutsideLoad(procRoot, new Set([0, 1]), 2);
   const totals = [{ idle: 0, jobs: 0 }, ...steps].map(({ idle, jobs }, second) => {

@@ -1,14 +1,13 @@
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { gzipSync } from "node:zlib";
-import { afterAll, expect, test } from "vitest";
+import { expect, test } from "vitest";
 import { Learner } from "../../../src/schedule/consolidation/learner.js";
 import { formatLearnedTable, readLearnedTable } from "../../../src/sim/consolidation/model-file.js";
 import { readTrace } from "../../../src/sim/consolidation/trace-file.js";
+import { scratchFolder } from "../../support/scratch.js";
 
-const root = mkdtempSync(join(tmpdir(), "fairwarp-trace-"));
-afterAll(() => rmSync(root, { recursive: true }));
+const root = scratchFolder();
 
 function file(name: string, content: string | Buffer): string {
   const path = join(root, name);
