@@ -3,13 +3,14 @@
 import json
 import sys
 import time
+from typing import Callable
 
 
-def say(**fields):
+def say(**fields: object) -> None:
     print(json.dumps(fields), flush=True)
 
 
-def repeat(seconds, run_unit):
+def repeat(seconds: float, run_unit: Callable[[], None]) -> None:
     """`run_unit` returns when the GPU has finished. Its first call compiles and loads, so that is not timed."""
     run_unit()
     units = 0
@@ -20,8 +21,14 @@ def repeat(seconds, run_unit):
         say(units=units, atSeconds=time.monotonic())
 
 
-def try_allocator(name, under_bytes, over_bytes, borrow, is_out_of_memory):
-    def answer(size):
+def try_allocator(
+    name: str,
+    under_bytes: float,
+    over_bytes: float,
+    borrow: Callable[[int], None],
+    is_out_of_memory: Callable[[Exception], bool],
+) -> None:
+    def answer(size: float) -> str:
         try:
             borrow(int(size))
         except Exception as error:
@@ -31,5 +38,5 @@ def try_allocator(name, under_bytes, over_bytes, borrow, is_out_of_memory):
     say(allocator=name, answers=[answer(size) for size in (under_bytes, over_bytes, under_bytes)])
 
 
-def main(*modes):
+def main(*modes: Callable[..., None]) -> None:
     {mode.__name__: mode for mode in modes}[sys.argv[1]](*map(float, sys.argv[2:]))

@@ -1,6 +1,9 @@
 """The hardware check's JAX job: it trains a small network on random data."""
 
+from __future__ import annotations
+
 import os
+from typing import Callable
 
 # Otherwise JAX takes three quarters of the card as it starts.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -13,7 +16,7 @@ STEPS_PER_UNIT = 10
 WIDTH = 2048
 
 
-def loss_of(weights, inputs):
+def loss_of(weights: list[jax.Array], inputs: jax.Array) -> jax.Array:
     outputs = inputs
     for matrix in weights:
         outputs = jnp.tanh(outputs @ matrix)
@@ -21,14 +24,14 @@ def loss_of(weights, inputs):
 
 
 @jax.jit
-def step(weights, inputs):
+def step(weights: list[jax.Array], inputs: jax.Array) -> list[jax.Array]:
     return [matrix - 0.01 * slope for matrix, slope in zip(weights, jax.grad(loss_of)(weights, inputs))]
 
 
-def trainer():
+def trainer() -> Callable[[], None]:
     inputs, *weights = [jax.random.normal(jax.random.PRNGKey(seed), (WIDTH, WIDTH)) / 50 for seed in range(5)]
 
-    def run_unit():
+    def run_unit() -> None:
         nonlocal weights
         for _ in range(STEPS_PER_UNIT):
             weights = step(weights, inputs)
@@ -37,19 +40,19 @@ def trainer():
     return run_unit
 
 
-def hello():
+def hello() -> None:
     if jax.default_backend() == "cpu":
         raise SystemExit(f"JAX {jax.__version__} cannot use the GPU.")
     jnp.ones(1).block_until_ready()
     say(version=jax.__version__)
 
 
-def work(seconds):
+def work(seconds: float) -> None:
     repeat(seconds, trainer())
 
 
-def memory(under_bytes, over_bytes):
-    def borrow(size):
+def memory(under_bytes: float, over_bytes: float) -> None:
+    def borrow(size: int) -> None:
         jnp.ones(size // 4, dtype=jnp.float32).block_until_ready()
 
     try_allocator("XLA", under_bytes, over_bytes, borrow, lambda error: "RESOURCE_EXHAUSTED" in str(error))

@@ -1,6 +1,7 @@
 """The hardware check's PyTorch job: it trains a small transformer on random data."""
 
 import os
+from typing import Callable
 
 import torch
 from check_job import main, repeat, say, try_allocator
@@ -9,14 +10,14 @@ DEVICE = "cuda"
 STEPS_PER_UNIT = 2
 
 
-def trainer():
+def trainer() -> Callable[[], None]:
     torch.manual_seed(0)
     layer = torch.nn.TransformerEncoderLayer(512, 8, 2048, batch_first=True)
     model = torch.nn.TransformerEncoder(layer, 4).to(DEVICE)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4)
     inputs, targets = torch.randn(2, 32, 128, 512, device=DEVICE)
 
-    def run_unit():
+    def run_unit() -> None:
         for _ in range(STEPS_PER_UNIT):
             optimizer.zero_grad()
             loss = torch.nn.functional.mse_loss(model(inputs), targets)
@@ -28,22 +29,22 @@ def trainer():
     return run_unit
 
 
-def hello():
+def hello() -> None:
     if not torch.cuda.is_available():
         raise SystemExit(f"PyTorch {torch.__version__} cannot use the GPU.")
     trainer()()
     say(version=str(torch.__version__))
 
 
-def work(seconds):
+def work(seconds: float) -> None:
     repeat(seconds, trainer())
 
 
-def graph(seconds):
+def graph(seconds: float) -> None:
     matrix = torch.randn(2048, 2048, device=DEVICE)
     total = torch.zeros((), device=DEVICE)
 
-    def step():
+    def step() -> None:
         for _ in range(10):
             torch.mm(matrix, matrix)
         total.add_(1)
@@ -55,7 +56,7 @@ def graph(seconds):
         step()
     torch.cuda.current_stream().wait_stream(side)
 
-    def run_unit():
+    def run_unit() -> None:
         captured = torch.cuda.CUDAGraph()
         with torch.cuda.graph(captured):
             step()
@@ -68,15 +69,15 @@ def graph(seconds):
     repeat(seconds, run_unit)
 
 
-def memory(under_bytes, over_bytes):
-    def borrow(size):
+def memory(under_bytes: float, over_bytes: float) -> None:
+    def borrow(size: int) -> None:
         torch.ones(size, dtype=torch.uint8, device=DEVICE)[-1].item()
 
     name = os.environ.get("PYTORCH_CUDA_ALLOC_CONF") or "caching allocator"
     try_allocator(name, under_bytes, over_bytes, borrow, lambda error: isinstance(error, torch.cuda.OutOfMemoryError))
 
 
-def profile():
+def profile() -> None:
     run_unit = trainer()
     run_unit()
     activities = [torch.profiler.ProfilerActivity.CPU, torch.profiler.ProfilerActivity.CUDA]
