@@ -72,7 +72,7 @@ function describeCause(reason: WaitReason): string {
     case "user-limit":
       return `at its user's limit of ${describeAmount(reason.limit, reason.allowed)} (${reason.limit === "memoryBytes" ? formatSize(reason.held) : reason.held} in use)`;
     case "draining":
-      return `${reason.machine} is draining, and no other machine can take it`;
+      return `machine ${reason.machine} is draining, and no other can take it`;
     case "cooling-down":
       return `preempted ${reason.preemptions} times, so it pauses before it starts again`;
   }

@@ -69,7 +69,7 @@ test.for(["reserve --json list", "reserve --json cancel r1", "users --json set a
   },
 );
 
-test.for([null, "/no/such/folder/out"])("logs says why a job with the output file %s has none", async (output) => {
+test.for([{ output: null }, { output: "/no/such/out" }])("logs says why a job with %j has none", async ({ output }) => {
   const job = { id: "k3xf-1", state: "failed", pid: null, output, reason: "It could not be started." };
   const { stdout, stderr } = await fairwarp(["logs", "1"], [job, job, job]);
   expect({ stdout, stderr }).toEqual({ stdout: "", stderr: expect.stringContaining(job.reason) });

@@ -83,3 +83,8 @@ describe("Slurm's syntax", () => {
     expect(expandFilePattern("a\\%j", values)).toBe("a%j");
   });
 });
+
+test("a script in another language is not handed to the shell", () => {
+  expect(() => readBatchScript(Buffer.from("import os\n"), "train.py")).toThrow("no #! line");
+  expect(readBatchScript(Buffer.from("#!/usr/bin/python3\n#SBATCH -J a\n"), "train.py").options).toEqual({ name: "a" });
+});

@@ -229,3 +229,29 @@ describe("reservations", () => {
     expect(lab.states(inside)).toEqual(["cancelled"]);
   });
 });
+
+test("a long queue takes more jobs, and past its limit refuses them without waiting", async () => {
+  const lab = await virtualLab();
+  const beginAt = lab.inSeconds(3600);
+  lab.submit("idle", { array: "0-1000", beginAt });
+  expect(lab.states(lab.submit("idle", { beginAt }))).toEqual(["queued"]);
+  const jobs = ["1-10000", "1-9000"].map((array) => ({ command: ["idle"], cwd: "/", array }));
+  expect(() => lab.call("submitJobs", { body: { jobs } })).toThrow("at most 20000 unfinished jobs");
+});
+
+test("an ended job leaves memory, and is read from the database", async () => {
+  const lab = await virtualLab();
+  expect(() => lab.services.jobs.resolve("last", "root")).toThrow("you have none");
+  const id = lab.submit("two-seconds");
+  const [whileActive] = lab.services.jobs.named(id);
+  lab.pass(3);
+  expect(lab.services.jobs.active.size + lab.services.runner.placed.size).toBe(0);
+  expect(lab.services.jobs.named(id)[0]).not.toBe(whileActive);
+  expect(lab.states(id)).toEqual(["completed"]);
+});
+
+test("a reason keeps the letter case of a machine's name", async () => {
+  const lab = await virtualLab();
+  lab.call("drainNode", { id: "here", body: { draining: true } });
+  expect(lab.why(lab.submit("idle")).reason).toContain("here is draining");
+});

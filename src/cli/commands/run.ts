@@ -5,6 +5,7 @@ import { InputError } from "../../model/errors.js";
 import { type Job, jobPath } from "../../model/job.js";
 import { printable } from "../../model/text.js";
 import { Client } from "../client.js";
+import { withLocalTimes } from "../format.js";
 import { printError, printResult } from "../output.js";
 import { addJobFlags, JOB_FLAG_NAMES } from "../submission/job-flags.js";
 import { buildRequest, commandWords } from "../submission/request.js";
@@ -85,7 +86,7 @@ async function copy(client: Client, id: string, stream: string, destination: Nod
 
 async function explainWait(client: Client, id: string): Promise<void> {
   const job = await client.get<Job>(jobPath(id));
-  if (job.state === "queued" && job.reason) printError(`job ${id} is queued: ${printable(job.reason)}`);
+  if (job.state === "queued" && job.reason) printError(`job ${id} is queued: ${printable(withLocalTimes(job.reason))}`);
 }
 
 /** Reading a terminal from the background would stop us. */

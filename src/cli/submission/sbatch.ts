@@ -14,6 +14,7 @@ export interface BatchScript {
 type Directives = JobOptions & { memoryPerCpuBytes?: number | null; tasks?: number };
 type Directive = Omit<JobFlag, "read"> & { read(text: string): Directives };
 
+const OTHER_LANGUAGE = /\.(py|ipynb|r|jl|m|js|pl|rb|lua)$/i;
 const GPU_RESOURCE = /^(gres[:/])?gpu/i;
 const TASKS: Directive = { value: "n", read: (text) => ({ tasks: integerFlag(1, 1e5)(text) }) };
 
@@ -57,6 +58,11 @@ const DIRECTIVES: ReadonlyMap<string, Directive> = new Map([
 /** Reads the #SBATCH lines that stand before a script's first command, as sbatch does. */
 export function readBatchScript(saved: Buffer, fileName: string): BatchScript {
   const source = withUnixLineEnds(saved);
+  if (OTHER_LANGUAGE.test(fileName) && source.toString("latin1", 0, 2) !== "#!") {
+    throw new InputError(
+      `${printable(fileName)} has no #! line, so the shell would run it. Add one, or name its interpreter, as in \`-- python3 train.py\`.`,
+    );
+  }
   const directives: Directives = {};
   const warnings: string[] = [];
   let pastHeader = false;

@@ -5,6 +5,7 @@ import { messageOf, NoDaemonError, RefusedError } from "../../model/errors.js";
 import type { DryRun, Job, JobRequest } from "../../model/job.js";
 import { printable } from "../../model/text.js";
 import { type Client, NotConnectedError } from "../client.js";
+import { withLocalTimes } from "../format.js";
 import { printResult } from "../output.js";
 
 const START_TIMEOUT_MS = 60_000;
@@ -25,7 +26,7 @@ export async function printDryRun(client: Client, jobs: JobRequest[], options: {
 function describeOutcome({ name, arrayIndex, startsNow, node, gpuUuids, preempts, reason }: DryRun): string {
   const job = printable(arrayIndex === null ? name : `${name}[${arrayIndex}]`);
   if (preempts.length > 0) return `${job} would start after preempting ${preempts.join(", ")}.`;
-  if (!startsNow) return `${job} would not start yet. ${reason}`;
+  if (!startsNow) return `${job} would not start yet. ${withLocalTimes(reason ?? "")}`;
   return `${job} would start now on ${node}${gpuUuids.length > 0 ? `, with ${gpuUuids.join(", ")}` : ""}.`;
 }
 
