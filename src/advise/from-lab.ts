@@ -1,7 +1,7 @@
 // Advice for a command from its runs in the lab. They all took place on one kind of machine, so there is no scaling to
 // learn: the job's needs are read off its measured use, and each cloud type is reached by augmentation.
 import type { Job } from "../model/job.js";
-import { mean, median, standardDeviation } from "../model/statistics.js";
+import { GAUSSIAN_REACH_80, mean, median, standardDeviation } from "../model/statistics.js";
 import { plural } from "../model/text.js";
 import { formatSize, GIB } from "../model/units.js";
 import { type Advice, limitWarnings } from "./advice.js";
@@ -12,7 +12,6 @@ import type { InstanceType } from "./runs.js";
 
 const RECENT_RUNS = 8;
 const THIN_RUNS = 3;
-const GAUSSIAN_REACH = 1.2816;
 /** The spread of log time assumed of a single run, and the least that several can show. */
 const USUAL_DEVIATION = 0.25;
 const LEAST_DEVIATION = 0.03;
@@ -29,7 +28,7 @@ export interface LabRecord extends Timing {
 }
 
 function timingAround(seconds: number, deviation: number): Timing {
-  const factor = Math.exp(GAUSSIAN_REACH * deviation);
+  const factor = Math.exp(GAUSSIAN_REACH_80 * deviation);
   return { seconds, secondsLow: seconds / factor, secondsHigh: seconds * factor };
 }
 

@@ -9,6 +9,7 @@ import { durationField, parsedField, sizeField } from "../input/fields.js";
 import { readText, sourceNameOf } from "../input/text.js";
 import { validate } from "../input/validate.js";
 import { DAY_SECONDS, KIB, MIB } from "../model/units.js";
+import { DEFAULT_HALF_LIFE_SECONDS } from "../schedule/fair-share.js";
 import { DEFAULT_QUEUE_SETTINGS, type QueueSettings } from "../schedule/settings.js";
 import { parseRanking } from "../schedule/victims/objectives.js";
 
@@ -50,7 +51,7 @@ const settingsSchema = z.strictObject({
     .optional(),
   multiUser: z.boolean().default(false),
   admins: z.array(z.string()).default([]),
-  halfLife: positiveDuration.default(7 * DAY_SECONDS),
+  halfLife: positiveDuration.default(DEFAULT_HALF_LIFE_SECONDS),
   preemptionK: z.union([z.int().min(1), z.literal("unlimited")]).default(DEFAULT_QUEUE_SETTINGS.preemption.k),
   preemptionObjectives: parsedField(parseRanking, "a list such as preemptions,wait").optional(),
   logLimit: sizeField()

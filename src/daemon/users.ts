@@ -81,7 +81,7 @@ export class Users {
   }
 
   private decayed({ recentUseSeconds, recentUseAtMs }: Omit<RecentUse, "user">, nowMs: number): number {
-    return decayedUse(recentUseSeconds, Math.max(0, nowMs - recentUseAtMs) / 1000, this.halfLifeSeconds);
+    return decayedUse(recentUseSeconds, (nowMs - recentUseAtMs) / 1000, this.halfLifeSeconds);
   }
 
   private recordOf(name: string): UserRecord {

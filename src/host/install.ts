@@ -21,3 +21,6 @@ export function cannotLoadNative(part: string, error: unknown): RefusedError {
       `With g++, make and python3 installed, ${REBUILD}`,
   );
 }
+
+/** The built-in GPU workload, which is there only where the CUDA hook was built. */
+export const GPU_LOAD: string = packagePath("build-hooks/bin/fairwarp-gpu-load");

@@ -3,6 +3,7 @@ import type { PerResource, ResourceId } from "./resources.js";
 import { MIB } from "./units.js";
 
 export const MAX_REQUEST_BYTES: number = 16 * MIB;
+export const MAX_JOBS_PER_REQUEST: number = 1000;
 
 export const ACTIVE_STATES = ["queued", "running", "paused"] as const;
 export const JOB_STATES = [...ACTIVE_STATES, "completed", "failed", "cancelled", "timeout", "lost"] as const;

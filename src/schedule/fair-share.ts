@@ -1,8 +1,11 @@
 // The order in which jobs are offered room.
 import { groupBy } from "../model/statistics.js";
+import { DAY_SECONDS } from "../model/units.js";
 import { takesWholeMachine } from "./room.js";
 import type { QueueJob, QueueSnapshot } from "./snapshot.js";
 import type { Account, Accounts } from "./users.js";
+
+export const DEFAULT_HALF_LIFE_SECONDS: number = 7 * DAY_SECONDS;
 
 /** Use from some time ago, as it counts now. */
 export function decayedUse(use: number, elapsedSeconds: number, halfLifeSeconds: number): number {

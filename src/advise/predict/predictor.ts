@@ -1,5 +1,5 @@
 import { Random } from "../../model/random.js";
-import { groupBy, quantile } from "../../model/statistics.js";
+import { GAUSSIAN_REACH_80, groupBy, quantile } from "../../model/statistics.js";
 import { addScaled } from "../learn/algebra.js";
 import type { Choice } from "../learn/tuning.js";
 import { type JobDescription, jobKeyOf, type Run, type Setup } from "../runs.js";
@@ -16,8 +16,7 @@ import { type Correction, StageTwo } from "./stage-two.js";
 
 const MAX_JOBS = 1500;
 const COVERAGE = 0.8;
-/** Where a Gaussian's 80% interval ends, and how many rehearsed runs that expectation is worth. */
-const GAUSSIAN_REACH = 1.2816;
+/** How many rehearsed runs the expectation of a Gaussian's interval is worth. */
 const GAUSSIAN_WEIGHT = 10;
 const REHEARSALS = 36;
 const CHECKS_PER_REHEARSAL = 16;
@@ -102,7 +101,7 @@ export class Predictor {
       reaches: moments.map(({ variance }, at) => {
         // Rehearsal says nothing about untried types, so their added doubt is never scaled down.
         const added = Math.min(variance, projections[at]!.point.slownessVariance);
-        return Math.sqrt(reach ** 2 * (variance - added) + Math.max(reach, GAUSSIAN_REACH) ** 2 * added);
+        return Math.sqrt(reach ** 2 * (variance - added) + Math.max(reach, GAUSSIAN_REACH_80) ** 2 * added);
       }),
       drawCurves: (pairCount) => {
         const curves = drawCurves(belief, projections, pairCount, new Random(1));
@@ -180,7 +179,8 @@ export class Predictor {
     // With no runs known a job's errors move together, so it is jobs that count as evidence and not runs.
     const weight =
       knownCount === 0 ? stageOne.groupCount : beliefs.reduce((total, { evidence }) => total + evidence.length - 1, 0);
-    const reach = (weight * quantile(misses, COVERAGE) + GAUSSIAN_WEIGHT * GAUSSIAN_REACH) / (weight + GAUSSIAN_WEIGHT);
+    const reach =
+      (weight * quantile(misses, COVERAGE) + GAUSSIAN_WEIGHT * GAUSSIAN_REACH_80) / (weight + GAUSSIAN_WEIGHT);
     this.reaches.set(situation, reach);
     return reach;
   }

@@ -16,6 +16,7 @@ import { LONGEST_RUN_SECONDS, MOST_WORKLOADS, SHORTEST_RUN_SECONDS } from "../..
 import { simulate } from "../../compare/simulate.js";
 import { surveyMixes } from "../../compare/survey.js";
 import { POLICY_NAMES } from "../../control/policies.js";
+import { ENDING_SIGNALS } from "../../host/interruption.js";
 import type { CpuControlChoice } from "../../host/processes.js";
 import { InputError } from "../../model/errors.js";
 import { formatDuration } from "../../model/units.js";
@@ -153,19 +154,18 @@ async function simulated(experiment: Experiment, flags: CompareOptions): Promise
 async function live(experiment: Experiment, flags: CompareOptions): Promise<Outcome | null> {
   const { compareLive } = await import("../../compare/live/compare.js");
   const interruption = new AbortController();
-  const signals = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
   const interrupt = (signal: NodeJS.Signals): void => {
     process.exitCode = 128 + constants.signals[signal];
     interruption.abort();
   };
-  for (const signal of signals) process.on(signal, interrupt);
+  for (const signal of ENDING_SIGNALS) process.on(signal, interrupt);
   try {
     return await compareLive(experiment, flags.cpuControl ?? "auto", interruption.signal);
   } catch (error) {
     if (interruption.signal.aborted) return null;
     throw error;
   } finally {
-    for (const signal of signals) process.off(signal, interrupt);
+    for (const signal of ENDING_SIGNALS) process.off(signal, interrupt);
   }
 }
 

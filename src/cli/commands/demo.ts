@@ -2,6 +2,7 @@ import { once } from "node:events";
 import type { Command } from "commander";
 import type { TeamShare } from "../../daemon/demo/real-mix.js";
 import type { Services } from "../../daemon/services.js";
+import { INTERRUPTED } from "../../host/interruption.js";
 import { sumOf } from "../../model/statistics.js";
 import { plural } from "../../model/text.js";
 import { formatPercent } from "../../model/units.js";
@@ -10,7 +11,6 @@ import { durationFlag, integerFlag } from "../flags.js";
 import { printResult } from "../output.js";
 
 const MEASURED_SECONDS = 8;
-const INTERRUPTED = 130;
 
 interface Options {
   simulated?: boolean;

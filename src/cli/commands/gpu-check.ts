@@ -3,14 +3,13 @@ import type { Command } from "commander";
 import { type CheckReport, checkGpuHost, type Result } from "../../check/check.js";
 import { PACK_FOLDER, packCheck } from "../../check/pack.js";
 import { STEP_NAMES, type StepName } from "../../check/steps.js";
+import { ENDING_SIGNALS, INTERRUPTED } from "../../host/interruption.js";
 import { printable } from "../../model/text.js";
 import { formatDuration, formatSize, MINUTE_SECONDS } from "../../model/units.js";
 import { checkWritable } from "../../report/files.js";
 import { formatTable } from "../../report/table.js";
 import { choicesFlag, durationFlag, integerFlag, numberFlag } from "../flags.js";
 import { printResult, printWarning } from "../output.js";
-
-const INTERRUPTED = 130;
 
 interface Options {
   gpu?: number;
@@ -52,7 +51,7 @@ export function define(command: Command): void {
 async function check(options: Options): Promise<void> {
   checkWritable(options.output);
   const interruption = new AbortController();
-  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => interruption.abort());
+  for (const signal of ENDING_SIGNALS) process.on(signal, () => interruption.abort());
   const report = await checkGpuHost({
     gpu: options.gpu,
     // Jobs start in a folder of their own.

@@ -1,6 +1,7 @@
 import { setFlagsFromString } from "node:v8";
 import { type Command, Option } from "commander";
 import { Home, SYSTEM_HOME } from "../../host/home.js";
+import { ENDING_SIGNALS } from "../../host/interruption.js";
 import { plural } from "../../model/text.js";
 import { integerFlag, listFlag, numberFlag, orNone } from "../flags.js";
 
@@ -90,7 +91,7 @@ async function serve({
   const home = homeFor(config.multiUser);
 
   const { services, stopped } = await startDaemon(config, home);
-  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => services.stopping.abort());
+  for (const signal of ENDING_SIGNALS) process.on(signal, () => services.stopping.abort());
   const { url, host, sharing } = services;
   const gpus = host.hooks.gpus.length > 0 ? plural(host.hooks.gpus.length, "GPU") : "no GPU (CPU only)";
   const summary = `Fairwarp shares ${plural(host.processes.cores, "core")} through ${host.processes.mechanism} and ${gpus} under ${sharing.policy.name}.`;

@@ -5,13 +5,12 @@ import { uniqueNames } from "../../input/fields.js";
 import { suggestName } from "../../input/spelling.js";
 import { sourceNameOf } from "../../input/text.js";
 import { InputError, messageOf } from "../../model/errors.js";
-import { DEFAULT_SETTINGS, type JobRequest, MAX_REQUEST_BYTES } from "../../model/job.js";
+import { DEFAULT_SETTINGS, type JobRequest, MAX_JOBS_PER_REQUEST, MAX_REQUEST_BYTES } from "../../model/job.js";
 import { quoted } from "../../model/text.js";
 import { formatSize } from "../../model/units.js";
 import { JOB_FLAG_NAMES, JOB_FLAGS, type JobFlag, type JobOptions } from "./job-flags.js";
 import { asBytes, buildRequest } from "./request.js";
 
-const MAX_JOBS = 1000;
 const scalar = z.union([z.string(), z.number(), z.boolean()]);
 
 /** A key of a mix takes the same values as the flag of that name. */
@@ -50,7 +49,7 @@ const jobSchema = z
       error: "must be a shell line or a list of words.",
     }),
     after: z
-      .union([scalar, z.array(scalar).max(MAX_JOBS)])
+      .union([scalar, z.array(scalar).max(MAX_JOBS_PER_REQUEST)])
       .default([])
       .transform((names) => [names].flat().map(String)),
     env,
@@ -62,7 +61,7 @@ const mixSchema = z.strictObject({
     .strictObject({ ...flagFields, env })
     .prefault({})
     .transform(({ env, ...flags }) => ({ env, options: merged(flags) })),
-  jobs: z.array(jobSchema).min(1).max(MAX_JOBS).superRefine(uniqueNames).superRefine(checkOrder),
+  jobs: z.array(jobSchema).min(1).max(MAX_JOBS_PER_REQUEST).superRefine(uniqueNames).superRefine(checkOrder),
 });
 
 function merged(flags: object): JobOptions {

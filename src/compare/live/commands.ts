@@ -1,11 +1,10 @@
 import { existsSync } from "node:fs";
-import { packagePath } from "../../host/install.js";
+import { GPU_LOAD, packagePath } from "../../host/install.js";
 import { RefusedError } from "../../model/errors.js";
 import type { Workload } from "../../sim/host/workload.js";
 import type { ScenarioWorkload } from "../scenario.js";
 
 const CPU_LOAD = packagePath("build/Release/fairwarp-cpu-load");
-const GPU_LOAD = packagePath("build-hooks/bin/fairwarp-gpu-load");
 /** Jobs outlive whoever started them, so each also ends by itself this long after the run should have. */
 const ORPHAN_SECONDS = 10;
 const REPEAT_UNTIL_FAILURE = 'while :; do "$@" || exit; done';

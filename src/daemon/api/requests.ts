@@ -1,11 +1,10 @@
 import { z } from "zod";
-import { JOB_STATES, type JobChanges, type JobRequest, PREEMPT_MODES } from "../../model/job.js";
+import { JOB_STATES, type JobChanges, type JobRequest, MAX_JOBS_PER_REQUEST, PREEMPT_MODES } from "../../model/job.js";
 import { type PolicySettings, type ReservationRequest, USAGE_PERIODS, type UserSettings } from "../../model/lab.js";
 import { WARNING_SIGNALS } from "../../model/slurm-syntax.js";
 import { DAY_SECONDS } from "../../model/units.js";
 import { beta, efficiency } from "../config.js";
 
-const MAX_JOBS_PER_REQUEST: number = 1000;
 export const MAX_PAGE_SIZE: number = 1000;
 const LONGEST_SECONDS = 3650 * DAY_SECONDS;
 

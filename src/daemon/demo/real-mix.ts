@@ -1,14 +1,13 @@
 import { spawnSync } from "node:child_process";
 import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { packagePath } from "../../host/install.js";
+import { GPU_LOAD } from "../../host/install.js";
 import { RefusedError } from "../../model/errors.js";
 import { sumOf } from "../../model/statistics.js";
 import type { JobRecord } from "../../store/records.js";
 import type { Services } from "../services.js";
 import { pass, submitFor } from "./scratch-daemon.js";
 
-const GPU_LOAD = packagePath("build-hooks/bin/fairwarp-gpu-load");
 const SETTLE_SECONDS = 2;
 
 interface Team {

@@ -3,6 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Home } from "../../host/home.js";
+import { ENDING_SIGNALS } from "../../host/interruption.js";
 import type { JobRequest } from "../../model/job.js";
 import type { JobRecord } from "../../store/records.js";
 import { submit } from "../actions.js";
@@ -22,7 +23,7 @@ export async function withScratchDaemon<T>(
     // The home is about to go, so `fairwarp stop` must not leave jobs running as it otherwise would.
     const { services, stopped } = await startDaemon(config, home, { openHost, logLevel: "error", beforeStop: endJobs });
     const stop = (): void => services.stopping.abort();
-    for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, stop);
+    for (const signal of ENDING_SIGNALS) process.on(signal, stop);
     try {
       return await use(services);
     } finally {

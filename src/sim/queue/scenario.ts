@@ -5,6 +5,7 @@ import { DAY_SECONDS, GIB, MIB } from "../../model/units.js";
 import { neverFits } from "../../schedule/admission.js";
 import type { ReservationRequest } from "../../schedule/booking.js";
 import { describeNeverFits } from "../../schedule/explain.js";
+import { DEFAULT_HALF_LIFE_SECONDS } from "../../schedule/fair-share.js";
 import { DEFAULT_QUEUE_SETTINGS, type QueueSettings, type SwapSpeeds } from "../../schedule/settings.js";
 import type { Machine, Needs, PreemptMode, QueueJob } from "../../schedule/snapshot.js";
 import { generateReservations } from "./generate.js";
@@ -154,7 +155,7 @@ export function scenarioOf(workload: Workload, options: ScenarioOptions): Scenar
     jobs,
     reservations: generateReservations(fitting, machines[0]!, options.reservations ?? 0, reservedPerCore, booking),
     noticeSeconds: options.notice ?? DAY_SECONDS,
-    halfLifeSeconds: options.halfLife ?? 7 * DAY_SECONDS,
+    halfLifeSeconds: options.halfLife ?? DEFAULT_HALF_LIFE_SECONDS,
     settings,
     unfit,
   };
