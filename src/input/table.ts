@@ -70,10 +70,6 @@ export class Row {
   boolean(column: ColumnKey): boolean {
     return this.parsed(column, parseBoolean);
   }
-
-  optionalBoolean(column: ColumnKey): boolean | undefined {
-    return this.optionalText(column) === undefined ? undefined : this.boolean(column);
-  }
 }
 
 function soleMark(marks: Iterable<DecimalMark | undefined>): DecimalMark | undefined {

@@ -9,7 +9,7 @@ const read = (text: string) =>
   parseTable(text, "runs", options).rows.map((row) => [
     row.text("instance_type"),
     row.number("elapsed_s", { min: 0 }),
-    row.optionalBoolean("completed"),
+    row.optionalText("completed") && row.boolean("completed"),
   ]);
 
 test.each([
