@@ -3,10 +3,13 @@ import { NoDaemonError } from "../model/errors.js";
 import { type Job, jobPath } from "../model/job.js";
 import { printable } from "../model/text.js";
 import { type Client, NotConnectedError } from "./client.js";
+import { withLocalTimes } from "./format.js";
 import { printError } from "./output.js";
 
 const RESTART_PATIENCE_MS = 30_000;
 const RETRY_MS = 100;
+const FIRST_LOOK_MS = 1000;
+const LOOK_EVERY_MS = 3000;
 const BROKEN_PIPE_STATUS = 141;
 
 /** Waits for a job or a whole array to end, also across a restart of the daemon. */
@@ -22,6 +25,26 @@ export async function waitForEnd(client: Client, id: string): Promise<Job[]> {
       await sleep(RETRY_MS);
     }
   }
+}
+
+/** Says why, each time that a foreground job is queued or paused, until the returned function is called. */
+export function explainWaits(client: Client, id: string): () => void {
+  let timer: NodeJS.Timeout | null = setTimeout(look, FIRST_LOOK_MS);
+  let explained: Job["state"] | null = null;
+  async function look(): Promise<void> {
+    // If the daemon has gone, waiting reports it.
+    const job = await client.get<Job>(jobPath(id)).catch(() => null);
+    if (!timer) return;
+    timer = setTimeout(look, LOOK_EVERY_MS);
+    if (job?.state === "running") explained = null;
+    if (!job?.reason || job.state === explained || (job.state !== "queued" && job.state !== "paused")) return;
+    explained = job.state;
+    printError(`job ${id} is ${job.state}: ${printable(withLocalTimes(job.reason))}`);
+  }
+  return () => {
+    clearTimeout(timer!);
+    timer = null;
+  };
 }
 
 /** A closed pipe ends us at once, which must not pass for the success of a job that has yet to end. */

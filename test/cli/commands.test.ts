@@ -5,6 +5,7 @@ import { Command } from "commander";
 import { afterEach, expect, test, vi } from "vitest";
 import { Client } from "../../src/cli/client.js";
 import { commandWords } from "../../src/cli/submission/request.js";
+import { explainWaits } from "../../src/cli/waiting.js";
 
 vi.mock("node:timers/promises", () => ({ setTimeout: async () => {} }));
 afterEach(() => {
@@ -73,6 +74,19 @@ test.for([{ output: null }, { output: "/no/such/out" }])("logs says why a job wi
   const job = { id: "k3xf-1", state: "failed", pid: null, output, reason: "It could not be started." };
   const { stdout, stderr } = await fairwarp(["logs", "1"], [job, job, job]);
   expect({ stdout, stderr }).toEqual({ stdout: "", stderr: expect.stringContaining(job.reason) });
+});
+
+test("run says why its job waits, once each time, also when it is preempted or retried later", async () => {
+  vi.useFakeTimers();
+  const stderr = capture(process.stderr);
+  const states = ["queued", "queued", "running", "paused", "paused", "running", "queued", "failed"];
+  const call = vi.fn();
+  for (const [at, state] of states.entries()) call.mockResolvedValueOnce({ state, reason: `Reason ${at}.` });
+  const stop = explainWaits({ get: call } as never, "k3xf-1");
+  for (const _ of states) await vi.advanceTimersToNextTimerAsync();
+  stop();
+  expect(stderr().match(/is .*/g)).toEqual(["is queued: Reason 0.", "is paused: Reason 3.", "is queued: Reason 6."]);
+  expect(vi.getTimerCount()).toBe(0);
 });
 
 test("a quoted shell line gets a warning, and a program's arguments do not", () => {

@@ -3,17 +3,14 @@ import { finished } from "node:stream/promises";
 import type { Command } from "commander";
 import { InputError } from "../../model/errors.js";
 import { type Job, jobPath } from "../../model/job.js";
-import { printable } from "../../model/text.js";
 import { Client } from "../client.js";
-import { withLocalTimes } from "../format.js";
 import { printError, printResult } from "../output.js";
 import { addJobFlags, JOB_FLAG_NAMES } from "../submission/job-flags.js";
 import { buildRequest, commandWords } from "../submission/request.js";
 import { printDryRun, submitJobs } from "../submission/send.js";
-import { exitAs, failIfCutShort, waitForEnd } from "../waiting.js";
+import { exitAs, explainWaits, failIfCutShort, waitForEnd } from "../waiting.js";
 
 const FORWARDED_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR2"] as const;
-const WAIT_NOTICE_MS = 1000;
 
 export function define(command: Command): void {
   const flags = addJobFlags(
@@ -51,7 +48,7 @@ async function attend(client: Client, id: string, output: NodeJS.WriteStream): P
       client.call("POST", jobPath(id, "signal"), { signal: signal.slice(3) }).catch(ignore);
     });
   }
-  const notice = setTimeout(() => explainWait(client, id).catch(ignore), WAIT_NOTICE_MS);
+  const stopExplaining = explainWaits(client, id);
   const input = new AbortController();
   if (mayReadInput()) {
     client
@@ -72,7 +69,7 @@ async function attend(client: Client, id: string, output: NodeJS.WriteStream): P
     }
     return jobs;
   } finally {
-    clearTimeout(notice);
+    stopExplaining();
     input.abort();
     process.stdin.destroy();
   }
@@ -82,11 +79,6 @@ async function copy(client: Client, id: string, stream: string, destination: Nod
   const response = await client.open("GET", jobPath(id, `streams/${stream}`));
   response.pipe(destination, { end: false });
   await finished(response);
-}
-
-async function explainWait(client: Client, id: string): Promise<void> {
-  const job = await client.get<Job>(jobPath(id));
-  if (job.state === "queued" && job.reason) printError(`job ${id} is queued: ${printable(withLocalTimes(job.reason))}`);
 }
 
 /** Reading a terminal from the background would stop us. */
