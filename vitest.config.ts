@@ -1,6 +1,12 @@
+import { availableParallelism } from "node:os";
 import { defineConfig } from "vitest/config";
 
-// Tests named *.live.test.ts start real processes and watch a real clock, so they run alone, after the rest.
+// Tests named *.live.test.ts start real processes. Those of whole daemons mostly wait, so two files run at once. The
+// others judge shares and rates by a real clock, so each has the machine to itself.
+const LIVE = "test/**/*.live.test.ts";
+const WHOLE_DAEMONS = "test/{advise,chaos,cluster,end-to-end,monitor}/**/*.live.test.ts";
+const patient = { testTimeout: 120_000, hookTimeout: 120_000 };
+
 export default defineConfig({
   test: {
     projects: [
@@ -8,19 +14,25 @@ export default defineConfig({
         test: {
           name: "logic",
           include: ["test/**/*.test.ts"],
-          exclude: ["test/**/*.live.test.ts"],
+          exclude: [LIVE],
           setupFiles: ["test/support/seed.ts"],
-          testTimeout: 60_000,
+          // Loading the sources afresh for each file would take longer than the tests do.
+          isolate: false,
+          unstubEnvs: true,
+          restoreMocks: true,
+          maxWorkers: availableParallelism(),
+          ...patient,
         },
       },
+      { test: { name: "daemons", include: [WHOLE_DAEMONS], maxWorkers: 2, sequence: { groupOrder: 1 }, ...patient } },
       {
         test: {
-          name: "live",
-          include: ["test/**/*.live.test.ts"],
+          name: "timed",
+          include: [LIVE],
+          exclude: [WHOLE_DAEMONS],
           fileParallelism: false,
-          sequence: { groupOrder: 1 },
-          testTimeout: 90_000,
-          hookTimeout: 90_000,
+          sequence: { groupOrder: 2 },
+          ...patient,
         },
       },
     ],

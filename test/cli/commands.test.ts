@@ -7,7 +7,6 @@ import { Client } from "../../src/cli/client.js";
 import { commandWords } from "../../src/cli/submission/request.js";
 import { explainWaits } from "../../src/cli/waiting.js";
 
-vi.mock("node:timers/promises", () => ({ setTimeout: async () => {} }));
 afterEach(() => {
   vi.restoreAllMocks();
   vi.useRealTimers();
