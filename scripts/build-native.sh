@@ -16,25 +16,22 @@ node_prefix=$(node -p 'path.resolve(process.execPath, "../..")')
 
 # While npm installs us as a dependency, it is building better-sqlite3 too. Otherwise that falls to us: after its
 # script was blocked, after a change of Node, and in a checkout, whose allowScripts leaves it to run beside the rest.
-build_sqlite() {
-  [ "${npm_config_local_prefix:-.}" -ef . ] || return 0
-  if node -e 'new (require("better-sqlite3"))' 2>/dev/null; then return 0; fi
-  cd "$(node -p 'path.dirname(require.resolve("better-sqlite3/package.json"))')"
-  output=$(npm run install 2>&1) || { echo "$output" >&2; return 1; }
-}
+sqlite='' nice=''
+if [ "${npm_config_local_prefix:-.}" -ef . ] && ! node -e 'new (require("better-sqlite3"))' 2>/dev/null; then
+  (
+    cd "$(node -p 'path.dirname(require.resolve("better-sqlite3/package.json"))')"
+    output=$(npm run install 2>&1) || { echo "$output" >&2; exit 1; }
+  ) &
+  # SQLite is one file that takes as long as all the rest, so it gets a whole core.
+  sqlite=$! nice='nice -n 3'
+  trap wait EXIT
+fi
 
-build_addon() {
-  wanted=$({ node --version; echo "$node_prefix"; pwd -P; cat binding.gyp; find native -name '*.cc' | sort; } | cksum)
-  if [ "$(cat build/configured 2>/dev/null)" != "$wanted" ]; then
-    node-gyp clean configure --loglevel=error
-    echo "$wanted" >build/configured
-  fi
-  make --no-print-directory --silent -C build -j "$(nproc)" BUILDTYPE=Release >&2
-}
-
-build_sqlite &
-sqlite=$!
-trap wait EXIT
-build_addon
-sh scripts/build-hooks.sh
+wanted=$({ node --version; echo "$node_prefix"; pwd -P; cat binding.gyp; find native -name '*.cc' | sort; } | cksum)
+if [ "$(cat build/configured 2>/dev/null)" != "$wanted" ]; then
+  node-gyp clean configure --loglevel=error
+  echo "$wanted" >build/configured
+fi
+$nice make --no-print-directory --silent -C build -j "$(nproc)" BUILDTYPE=Release >&2
+$nice sh scripts/build-hooks.sh
 wait $sqlite
