@@ -4,9 +4,9 @@ set -eu
 cd "$(dirname "$0")/.."
 PATH="$PWD/node_modules/.bin:$PATH"
 
-# Given a git URL, `npm install --global` links to its temporary clone and then deletes that, leaving nothing.
+# Before npm 12, `npm install --global` of a git URL links to its temporary clone and then deletes that.
 if [ -n "${_PACOTE_NO_PREPARE_:-}" ] && [ "${npm_config_global:-}" = true ] && [ -z "${npm_config_install_links:-}" ]; then
-  echo 'npm cannot build a git URL globally in one step. Use: npm install --global "$(npm pack --silent URL)"' >&2
+  echo 'This npm cannot build a git URL globally in one step. Use: npm install --global "$(npm pack --silent URL)"' >&2
   exit 1
 fi
 

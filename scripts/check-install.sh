@@ -152,9 +152,11 @@ check_blocked() {
 
 check_git_global() {
   local message
-  if message=$(npm install --global "$url" 2>&1); then fail "npm can now do this in one step, so update the docs"; fi
-  [[ $message == *"npm pack --silent URL"* ]] || fail "no remedy in: $message"
-  install_global "$(npm pack --silent "$url")"
+  # Before version 12, npm needs two steps.
+  if ! message=$(install_global "$url" 2>&1); then
+    [[ $message == *"npm pack --silent URL"* ]] || fail "no remedy in: $message"
+    install_global "$(npm pack --silent "$url")"
+  fi
   expect_working
 }
 
