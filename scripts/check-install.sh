@@ -34,12 +34,18 @@ install_global() { npm install --global "$@" && build_if_skipped "$installed"; }
 install_local() { npm install "$@" && build_if_skipped node_modules/fairwarp; }
 
 without_cmake() {
-  local folder folders
-  mkdir -p "$scratch/tools"
+  local folder folders others path=''
   IFS=: read -ra folders <<<"$PATH"
-  for folder in "${folders[@]}"; do ln -s "$folder"/* "$scratch/tools" 2>/dev/null || true; done
-  rm "$scratch/tools/cmake"
-  PATH=$scratch/tools "$@"
+  for folder in "${folders[@]}"; do
+    if [ -e "$folder/cmake" ]; then
+      others=$(mktemp -d -p "$scratch")
+      ln -s "$folder"/* "$others"
+      rm "$others/cmake"
+      folder=$others
+    fi
+    path+=${path:+:}$folder
+  done
+  PATH=$path "$@"
 }
 
 without_cuda() {
