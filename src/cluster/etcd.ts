@@ -71,8 +71,15 @@ export class Etcd {
   }
 
   /** The keys below the path that were written after a revision, oldest key first. */
-  async readAll(path: string, afterRevision: number = 0): Promise<{ entries: Entry[]; revision: number }> {
-    const { kvs, header } = await this.client.kv.range({ ...this.rangeOf(path), min_mod_revision: afterRevision + 1 });
+  async readAll(
+    path: string,
+    afterRevision: number = 0,
+    timeoutMs: number = CALL_TIMEOUT_MS,
+  ): Promise<{ entries: Entry[]; revision: number }> {
+    const { kvs, header } = await this.client.kv.range(
+      { ...this.rangeOf(path), min_mod_revision: afterRevision + 1 },
+      { deadline: Date.now() + timeoutMs },
+    );
     const entries = kvs.map((pair) => this.entryOf(pair)).sort((a, b) => a.createdRevision - b.createdRevision);
     return { entries, revision: Number(header.revision) };
   }

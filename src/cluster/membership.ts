@@ -15,6 +15,8 @@ const RECONNECT_MS = 500;
 const CHECK_WATCH_MS = 5000;
 /** Long enough for etcd to elect a new leader. */
 const PATIENCE_MS = 5000;
+/** Reading all of a long queue takes a while, and giving up early would keep a daemon out of its pool for good. */
+const FULL_READ_TIMEOUT_MS = 20_000;
 const SHORTEST_KEY_BYTES = 16;
 
 export interface Session {
@@ -61,7 +63,7 @@ export class Membership extends EventEmitter<{ joined: []; problem: [message: st
       lease = etcd.lease(LEASE_SECONDS);
       const [newcomer, leaseId] = [this.describeSelf(), await lease.grant()];
       await enrol(etcd, newcomer, leaseId, this.settings);
-      const { entries, revision } = await etcd.readAll(PATHS.state);
+      const { entries, revision } = await etcd.readAll(PATHS.state, 0, FULL_READ_TIMEOUT_MS);
       if (this.closed) throw new Error("the daemon is stopping");
       // The client reports a lost lease once, and nobody has been listening yet.
       if (lease.revoked()) throw new Error("this machine's lease ran out");
