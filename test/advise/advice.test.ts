@@ -233,3 +233,19 @@ describe("continuous learning", () => {
     expect(replayReport(result, "runs.csv")).toContain("<svg");
   });
 });
+
+it("covers about 80% of further runs on setups that a job has often run on", () => {
+  const { runs } = historyOf(steadyCsv(700, 2));
+  const [kept, later] = [runs.slice(0, 550), runs.slice(550).filter(({ completed }) => completed)];
+  const trained = new Predictor(kept);
+  const hits = later.map((run) => {
+    const { logSeconds, reaches } = trained.forecast(
+      run.job,
+      kept.filter(({ jobKey }) => jobKey === run.jobKey),
+      [run],
+    );
+    return Number(Math.abs(Math.log(run.seconds) - logSeconds[0]) <= reaches[0]);
+  });
+  expect(mean(hits)).toBeGreaterThan(0.7);
+  expect(mean(hits)).toBeLessThan(0.9);
+});

@@ -1,9 +1,10 @@
-import { groupBy, mean, median } from "../../model/statistics.js";
+import { groupBy, mean, median, sumOf } from "../../model/statistics.js";
 import { type JobDescription, type Run, type Setup, setupKey } from "../runs.js";
 
 /** Only the latest runs on a setup count, so that a slow change is followed. */
 export const RECENT_RUNS: number = 4;
 const MAX_SETUPS_PER_JOB = 100;
+const FEWEST_REPEATS = 20;
 const SURPRISES_FOR_CHANGE = 3;
 const SMALLEST_CHANGE = Math.log(1.2);
 /** The median gap between two runs is about one standard deviation, so this is a rare gap. */
@@ -14,6 +15,8 @@ export interface Observation {
   setup: Setup;
   logSeconds: number;
   runCount: number;
+  /** The sum of the runs' squared distances from their mean. */
+  squares: number;
   /** Added doubt, for runs from before the job changed. */
   staleVariance: number;
 }
@@ -39,6 +42,13 @@ export function surprisingGap(runs: readonly Run[]): number {
     repeats.slice(1).map((run, at) => Math.abs(Math.log(run.seconds / repeats[at]!.seconds))),
   );
   return Math.max(SMALLEST_CHANGE, gaps.length > 0 ? SURPRISE_IN_MEDIAN_GAPS * median(gaps) : 0);
+}
+
+/** The variance of a run's log time, where enough repeats show it directly. Their means alone make it look smaller. */
+export function repeatVariance(records: readonly JobRecord[]): number | null {
+  const observations = records.flatMap((record) => record.observations);
+  const repeats = sumOf(observations, ({ runCount }) => runCount - 1);
+  return repeats < FEWEST_REPEATS ? null : sumOf(observations, ({ squares }) => squares) / repeats;
 }
 
 /**
@@ -87,6 +97,7 @@ export function recordOf(runs: readonly Run[], gapLimit: number): JobRecord {
     setup,
     logSeconds: mean(logs),
     runCount: logs.length,
+    squares: sumOf(logs, (log) => (log - mean(logs)) ** 2),
     staleVariance,
   }));
   return { key: runs[0]!.jobKey, job: runs[0]!.job, observations, change };

@@ -7,7 +7,7 @@ import { distinctSetups, type InstanceType, type Setup, setupKey } from "../runs
 import { Belief, type Evidence, evidenceAt, likeness, type Needs, type Scatter, spillOf } from "./belief.js";
 import type { JobEncoder } from "./features.js";
 import { MEMORY_STEPS, type Point, SPILLS, Space } from "./law.js";
-import type { JobRecord } from "./observations.js";
+import { type JobRecord, repeatVariance } from "./observations.js";
 
 const PASSES = 4;
 const OBSERVATIONS_PER_PASS = 1500;
@@ -66,12 +66,15 @@ export class Population {
   needs: Needs;
   /** One for each record, from its runs alone. */
   readonly beliefs: Belief[];
+  /** The scatter between runs, where repeats have measured it. */
+  readonly repeatVariance: number | null;
   private readonly points = new Map<string, Point>();
 
   constructor(
     readonly records: readonly JobRecord[],
     private readonly encoder: JobEncoder,
   ) {
+    this.repeatVariance = repeatVariance(records);
     this.triedSetups = distinctSetups(records.flatMap(({ observations }) => observations.map(({ setup }) => setup)));
     this.space = new Space(this.triedSetups);
     this.triedTypes = new Map(this.triedSetups.map(({ type }) => [type.name, { type, slowness: 0 }]));
@@ -192,7 +195,9 @@ export class Population {
     const scatter = { ...this.scatter };
     for (const [at, part] of parts.entries()) {
       const now = scatter[part];
-      const next = (now * now * explained[at]! + PRIOR_JOBS * USUAL_SCATTER[part]) / (now * expected[at]! + PRIOR_JOBS);
+      const next =
+        (part === "run" ? this.repeatVariance : null) ??
+        (now * now * explained[at]! + PRIOR_JOBS * USUAL_SCATTER[part]) / (now * expected[at]! + PRIOR_JOBS);
       scatter[part] = clamp(next, SMALLEST_SCATTER, 1);
     }
     return scatter;

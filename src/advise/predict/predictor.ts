@@ -99,8 +99,11 @@ export class Predictor {
     return {
       logSeconds: moments.map(({ mean }, at) => mean + corrections[at]!),
       reaches: moments.map(({ variance }, at) => {
-        // Rehearsal says nothing about untried types, so their added doubt is never scaled down.
-        const added = Math.min(variance, projections[at]!.point.slownessVariance);
+        // Rehearsal says nothing about untried types or the measured noise of a run, so those are never scaled down.
+        const added = Math.min(
+          variance,
+          projections[at]!.point.slownessVariance + (this.population.repeatVariance ?? 0),
+        );
         return Math.sqrt(reach ** 2 * (variance - added) + Math.max(reach, GAUSSIAN_REACH_80) ** 2 * added);
       }),
       drawCurves: (pairCount) => {
