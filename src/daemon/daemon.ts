@@ -95,6 +95,7 @@ function closeServices(services: Services): void {
   services.sharing.close();
   services.host.close();
   save(services);
+  services.runner.close();
   services.recorder.flush();
   services.database.close();
 }

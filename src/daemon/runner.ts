@@ -1,5 +1,4 @@
 import { readdirSync } from "node:fs";
-import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import type { Logger } from "pino";
 import type { Home } from "../host/home.js";
@@ -15,6 +14,7 @@ import type { JobTable } from "./job-table.js";
 import { hookRequest, prepareLaunch } from "./launch.js";
 import type { Ledger } from "./ledger.js";
 import { isShortage, markCancelled, outcomeOf, START_FAILURE } from "./outcome.js";
+import { SpentFolders } from "./spent-folders.js";
 
 /** The shell's status for a command that was found but could not be run. */
 const CANNOT_START = 126;
@@ -49,9 +49,11 @@ export class Runner {
   obstacle: string | null = null;
   private nextStartAtUptimeMs: number = 0;
   /** Until a run's end is in the store, its folder holds the only copy of the exit status. */
-  private readonly spentFolders: Set<string> = new Set();
+  private readonly spentFolders: SpentFolders;
 
-  constructor(private readonly parts: RunnerParts) {}
+  constructor(private readonly parts: RunnerParts) {
+    this.spentFolders = new SpentFolders(parts.log);
+  }
 
   /** Returns false if nothing can be started just now. */
   start(job: JobRecord, gpuUuids: string[]): boolean {
@@ -127,7 +129,7 @@ export class Runner {
   advance(): void {
     const { host, jobs } = this.parts;
     if (!jobs.isWritable) jobs.flush();
-    this.removeSpentFolders();
+    if (jobs.isWritable) this.spentFolders.sweep();
     for (const job of this.placed.values()) {
       const usage = host.usageOf(job.id);
       if (usage) this.account(job, usage, uptimeMs());
@@ -197,6 +199,10 @@ export class Runner {
     }
   }
 
+  close(): void {
+    if (this.parts.jobs.isWritable) this.spentFolders.sweepAllNow();
+  }
+
   private adopt(job: RunningJob): void {
     const { config, home, host } = this.parts;
     const adoption = host.adopt(hookRequest(job, home, config));
@@ -248,7 +254,6 @@ export class Runner {
     else this.detach(job);
     this.spentFolders.add(this.parts.home.runDirectory(job));
     this.parts.jobs.save(job);
-    this.removeSpentFolders();
   }
 
   private account(job: RunningJob, usage: JobUsage | null, untilUptimeMs: number): void {
@@ -305,17 +310,5 @@ export class Runner {
   private detach(job: JobRecord): void {
     this.attachments.get(job.id)?.finish();
     this.attachments.delete(job.id);
-  }
-
-  /** In the background, as it can take longer than a short job. The next daemon removes what this one leaves. */
-  private removeSpentFolders(): void {
-    if (!this.parts.jobs.isWritable) return;
-    for (const folder of this.spentFolders) {
-      // The supervisor of a run that was given up may still be writing there.
-      rm(folder, { recursive: true, force: true, maxRetries: 3 }).catch((error: unknown) =>
-        this.parts.log.warn({ err: error }, "cannot remove a run's folder"),
-      );
-    }
-    this.spentFolders.clear();
   }
 }

@@ -40,7 +40,7 @@ test.for(["auto", "signals"])("with %s, jobs outlive a killed daemon and the nex
   expect((await waiting).status).toBe(5);
   expect(await lab.ok(["cancel", paused])).toBe(`${paused} cancelled`);
   expect(lab.read("ledger")).toBe("ran\n".repeat(3));
-  await expect.poll(() => readdirSync(join(lab.home, "runs"))).toEqual([]);
+  await until(() => readdirSync(join(lab.home, "runs")).length === 0);
 });
 
 test("submits that race start one personal daemon, however deep its home lies", async () => {
