@@ -21,10 +21,10 @@ export HOME=$scratch/home FAIRWARP_HOME=$scratch/state PATH="$scratch/prefix/bin
 mkdir "$HOME" "$npm_config_prefix"
 
 tidy() {
-  hash -r
   fairwarp stop --cancel >/dev/null 2>&1 || true
   cd "$scratch"
   rm -rf state prefix/* "a project"
+  hash -r
 }
 trap 'tidy; rm -rf "$scratch"' EXIT
 
