@@ -15,7 +15,7 @@ export default defineConfig({
           name: "logic",
           include: ["test/**/*.test.ts"],
           exclude: [LIVE],
-          setupFiles: ["test/support/seed.ts"],
+          setupFiles: ["test/support/setup.ts"],
           // Loading the sources afresh for each file would take longer than the tests do.
           isolate: false,
           unstubEnvs: true,

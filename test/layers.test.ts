@@ -29,3 +29,12 @@ test("imports point down the table in docs/architecture.md", () => {
   );
   expect(wrongWay).toEqual([]);
 });
+
+// A helper is loaded once for all the files that share a process, so its clean-up would follow only the first of them.
+test("no test helper makes a scratch folder or registers a hook as it is imported", () => {
+  const paths = readdirSync(packagePath("test"), { recursive: true, encoding: "utf8" });
+  const helpers = paths.filter((path) => /(?<!\.test|support\/setup)\.ts$/.test(path));
+  const onImport = /^((export )?const .* = )?(scratchFolder|(before|after)(All|Each))\(/m;
+  expect(helpers).toContain("advise/support.ts");
+  expect(helpers.filter((path) => onImport.test(readFileSync(packagePath(`test/${path}`), "utf8")))).toEqual([]);
+});

@@ -27,8 +27,9 @@ import { queryOf } from "../../src/advise/query.js";
 import { replay } from "../../src/advise/replay.js";
 import { Random } from "../../src/model/random.js";
 import { mean } from "../../src/model/statistics.js";
-import { file, historyOf, types } from "./support.js";
+import { adviceFiles } from "./support.js";
 
+const { file, historyOf, types } = adviceFiles();
 const history = historyOf(steadyCsv(90, 1));
 const predictor = new Predictor(history.runs);
 const [solver, aligner] = PROGRAMS;

@@ -5,8 +5,9 @@ import { readHistory } from "../../src/advise/history.js";
 import { readPrices } from "../../src/advise/prices.js";
 import { queryOf } from "../../src/advise/query.js";
 import { recordRun } from "../../src/advise/record.js";
-import { file, historyOf, prices } from "./support.js";
+import { adviceFiles } from "./support.js";
 
+const { file, historyOf, prices } = adviceFiles();
 const csv = steadyCsv(90, 1);
 const [header, ...rows] = csv.trim().split("\n");
 const spreadsheet = `\uFEFFMy runs\r\n\r\n${csv

@@ -3,8 +3,9 @@ import { ExpectedRuntimes } from "../../src/advise/expected-runtimes.js";
 import { adviceFromLab, labRecordOf, runsOf } from "../../src/advise/from-lab.js";
 import { hereOf } from "../../src/advise/here.js";
 import { GIB } from "../../src/model/units.js";
-import { prices } from "./support.js";
+import { adviceFiles } from "./support.js";
 
+const { prices } = adviceFiles();
 const job = (runSeconds, rest = {}) => ({
   user: "ada",
   command: ["train"],

@@ -5,18 +5,16 @@ import { readHistory } from "../../src/advise/history.js";
 import { readPrices } from "../../src/advise/prices.js";
 import { scratchFolder } from "../support/scratch.js";
 
-const folder = scratchFolder();
-
-/** A path in a scratch folder, holding the text if there is one. */
-export function file(name, text?) {
-  const path = join(folder, name);
-  if (text !== undefined) writeFileSync(path, text);
-  return path;
-}
-
-export const prices = readPrices(file("prices.csv", PRICES_CSV));
-export const types = [...prices.types.values()];
-
-export function historyOf(csv) {
-  return readHistory(file("history.csv", csv), prices);
+/** The made-up cloud's prices, in a scratch folder that belongs to the calling test file. */
+export function adviceFiles() {
+  const folder = scratchFolder();
+  /** A path in that folder, holding the text if there is one. */
+  const file = (name, text?) => {
+    const path = join(folder, name);
+    if (text !== undefined) writeFileSync(path, text);
+    return path;
+  };
+  const prices = readPrices(file("prices.csv", PRICES_CSV));
+  const historyOf = (csv) => readHistory(file("history.csv", csv), prices);
+  return { file, prices, types: [...prices.types.values()], historyOf };
 }

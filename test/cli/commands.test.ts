@@ -2,15 +2,10 @@
 import { execFileSync } from "node:child_process";
 import { Readable } from "node:stream";
 import { Command } from "commander";
-import { afterEach, expect, test, vi } from "vitest";
+import { expect, test, vi } from "vitest";
 import { Client } from "../../src/cli/client.js";
 import { commandWords } from "../../src/cli/submission/request.js";
 import { explainWaits } from "../../src/cli/waiting.js";
-
-afterEach(() => {
-  vi.restoreAllMocks();
-  vi.useRealTimers();
-});
 
 function capture(stream: NodeJS.WriteStream) {
   const write = vi.spyOn(stream, "write").mockImplementation(() => true);

@@ -1,9 +1,8 @@
 import { PassThrough } from "node:stream";
-import { afterEach, beforeEach, expect, test, vi } from "vitest";
+import { beforeEach, expect, test, vi } from "vitest";
 import { Rationing } from "../../src/daemon/api/rationing.js";
 
 beforeEach(() => void vi.useFakeTimers());
-afterEach(() => void vi.useRealTimers());
 
 function open() {
   const rationing = new Rationing({ connections: 2, burstRequests: 10, requestsPerSecond: 4 }, ({ uid }) => uid);

@@ -1,13 +1,11 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { afterEach, expect, onTestFinished, test, vi } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { formatCsv } from "../../src/report/csv.js";
 import { checkWritable, writeOutput } from "../../src/report/files.js";
 import { meanInterval } from "../../src/report/interval.js";
 import { Progress } from "../../src/report/progress.js";
 import { scratchFolder } from "../support/scratch.js";
-
-afterEach(() => vi.useRealTimers());
 
 test("CSV keeps formulas as text and numbers as numbers", () => {
   const cells = ["=1+1", " @x", "-2+3", "-2.5", -1, 'a;"b"', null, Number.NaN, true];
