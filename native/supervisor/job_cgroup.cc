@@ -50,8 +50,11 @@ void JobCgroup::LiftCpuLimits() const {
   }
 }
 
-bool JobCgroup::KernelKilledForMemory() const {
-  return version_ == 2 && NumberAfter(ReadFile(path_ + "/memory.events"), "oom_kill ") > 0;
+// `oom_kill` counts the victims of any shortage, and `oom` only the times that this group met its own limit.
+MemoryKill JobCgroup::KernelMemoryKill() const {
+  const std::string events = version_ == 2 ? ReadFile(path_ + "/memory.events") : "";
+  if (NumberAfter(events, "\noom_kill ") <= 0) return MemoryKill::kNone;
+  return NumberAfter(events, "\noom ") > 0 ? MemoryKill::kOwnLimit : MemoryKill::kMachine;
 }
 
 void JobCgroup::Remove() const {

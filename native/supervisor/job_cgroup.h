@@ -8,6 +8,8 @@
 
 namespace fairwarp {
 
+enum class MemoryKill { kNone, kOwnLimit, kMachine };
+
 // The cgroup that the daemon made for the job. Without one, every call does the plain thing or nothing.
 // The supervisor stays outside it, so that the job's limits never slow or kill the supervisor.
 class JobCgroup {
@@ -18,7 +20,7 @@ class JobCgroup {
   pid_t Fork();
   bool Enter() const;
   void LiftCpuLimits() const;
-  bool KernelKilledForMemory() const;
+  MemoryKill KernelMemoryKill() const;
   void Remove() const;
   // Succeeds only for the last job. A daemon does this itself, when there is one.
   void RemoveParent() const;

@@ -28,6 +28,11 @@ std::string Quoted(const std::string& text) {
   return json + '"';
 }
 
+std::string JsonOf(MemoryKill kill) {
+  if (kill == MemoryKill::kNone) return "null";
+  return Quoted(kill == MemoryKill::kOwnLimit ? "own-limit" : "machine");
+}
+
 std::string Field(const char* name, const std::string& json) { return ",\"" + std::string(name) + "\":" + json; }
 std::string Field(const char* name, int64_t number) { return Field(name, std::to_string(number)); }
 std::string Record(const std::string& fields) { return "{\"version\":1" + fields + "}\n"; }
@@ -36,7 +41,7 @@ std::string Record(const std::string& fields) { return "{\"version\":1" + fields
 
 std::string ExitRecord(const Exit& exit) {
   return Record(Field("exitCode", exit.code) + Field("signal", exit.signal) + Field("failure", Quoted(exit.failure)) +
-                Field("outOfMemory", exit.out_of_memory ? "true" : "false") + Field("endedAtMs", exit.ended_at_ms) +
+                Field("memoryKill", JsonOf(exit.memory_kill)) + Field("endedAtMs", exit.ended_at_ms) +
                 Field("cpuMicroseconds", exit.cpu_microseconds) + Field("peakMemoryBytes", exit.peak_memory_bytes));
 }
 

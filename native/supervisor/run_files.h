@@ -3,6 +3,7 @@
 #include <string>
 
 #include "common/fd.h"
+#include "supervisor/job_cgroup.h"
 #include "supervisor/launch.h"
 
 // The records that a supervisor leaves in its run's folder. src/host/process/run-files.ts reads them.
@@ -12,7 +13,7 @@ struct Exit {
   int code = 0;
   int signal = 0;
   std::string failure;
-  bool out_of_memory = false;
+  MemoryKill memory_kill = MemoryKill::kNone;
   int64_t ended_at_ms = 0;
   int64_t cpu_microseconds = 0;
   int64_t peak_memory_bytes = 0;

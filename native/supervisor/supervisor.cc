@@ -104,7 +104,7 @@ void Supervisor::HandleNextEvents() {
   if (events[kStdout].revents) stdout_.OnReady();
   if (events[kStderr].revents) stderr_.OnReady();
   if (now >= memory_.DueAt(daemon_.trusted()) && memory_.Exceeded(now)) {
-    exit_.out_of_memory = true;
+    exit_.memory_kill = MemoryKill::kOwnLimit;
     tree_->Terminate(SIGKILL, now);
   }
   tree_->OnDue(now);
@@ -159,7 +159,11 @@ void Supervisor::CompleteExit() {
   const int status = tree_ ? tree_->leader_status() : W_EXITCODE(kCannotStartStatus, 0);
   exit_.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
   exit_.code = exit_.signal ? 128 + exit_.signal : WEXITSTATUS(status);
-  exit_.out_of_memory = exit_.code != 0 && (exit_.out_of_memory || cgroup_.KernelKilledForMemory());
+  if (exit_.code == 0) {
+    exit_.memory_kill = MemoryKill::kNone;
+  } else if (exit_.memory_kill == MemoryKill::kNone) {
+    exit_.memory_kill = cgroup_.KernelMemoryKill();
+  }
   exit_.ended_at_ms = ClockSeconds(CLOCK_REALTIME) * 1000;
   rusage usage{};
   getrusage(RUSAGE_CHILDREN, &usage);

@@ -36,11 +36,10 @@ export function outcomeOf(job: JobRecord, { ending, interruptedBy }: Run, exit: 
 }
 
 function causeOf({ settings: { memoryBytes } }: JobRecord, exit: ProcessExit): string | null {
-  if (exit.outOfMemory) {
-    return memoryBytes === null
-      ? "It ran out of memory."
-      : `It passed its memory limit of ${formatSize(memoryBytes)} (--mem).`;
+  if (exit.memoryKill === "own-limit" && memoryBytes !== null) {
+    return `It passed its memory limit of ${formatSize(memoryBytes)} (--mem).`;
   }
+  if (exit.memoryKill) return "The machine ran out of memory, and the kernel killed it.";
   if (exit.failure) return `${START_FAILURE}: ${exit.failure}`;
   return exit.signal && `Killed by ${exit.signal}.`;
 }

@@ -43,7 +43,8 @@ export interface ProcessExit {
   failure: string | null;
   /** The run was given up before anything of the job's was touched, so another is safe. */
   unstarted?: boolean;
-  outOfMemory: boolean;
+  /** Whose memory ran out, if it was killed for that. The machine's can be told only with cgroup v2. */
+  memoryKill: "own-limit" | "machine" | null;
   endedAtMs: number;
   cpuSeconds: number;
   peakMemoryBytes: number;

@@ -155,7 +155,7 @@ export class SimulatedMachine implements JobHost {
       this.runs.delete(id);
       this.model.remove(id);
       const totals = { endedAtMs: Date.now(), cpuSeconds: usage.cpuSeconds, peakMemoryBytes: usage.memoryBytes };
-      const exit = { exitCode: 0, signal: null, failure: null, outOfMemory: false, ...totals, ...status };
+      const exit = { exitCode: 0, signal: null, failure: null, memoryKill: null, ...totals, ...status };
       this.events.ended(id, { exit, usage, gpu });
     });
   }

@@ -24,7 +24,7 @@ interface StartRecord extends Omit<RunStart, "cgroup"> {
   cgroupVersion: 0 | 1 | 2;
 }
 
-interface ExitRecord extends Pick<ProcessExit, "outOfMemory" | "endedAtMs" | "peakMemoryBytes"> {
+interface ExitRecord extends Pick<ProcessExit, "memoryKill" | "endedAtMs" | "peakMemoryBytes"> {
   exitCode: number;
   signal: number;
   failure: string;
@@ -74,7 +74,7 @@ export function unrecordedExit(exitCode: number | null, failure: string): Proces
     exitCode,
     signal: null,
     failure,
-    outOfMemory: false,
+    memoryKill: null,
     endedAtMs: Date.now(),
     cpuSeconds: 0,
     peakMemoryBytes: 0,
@@ -86,7 +86,7 @@ function toExit(record: ExitRecord): ProcessExit {
     exitCode: record.exitCode,
     signal: record.signal === 0 ? null : signalName(record.signal),
     failure: record.failure || null,
-    outOfMemory: record.outOfMemory,
+    memoryKill: record.memoryKill,
     endedAtMs: record.endedAtMs,
     cpuSeconds: record.cpuMicroseconds / 1e6,
     peakMemoryBytes: record.peakMemoryBytes,

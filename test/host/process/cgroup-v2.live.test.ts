@@ -40,14 +40,18 @@ test("weights keep their ratio and a ceiling becomes a quota, until the daemon c
   expect(setting(light, "cpu.max")).toMatch(/^max/);
 });
 
-test("the kernel holds a memory limit, and its verdict is reported", async () => {
+test.for([
+  ["own-limit", "max 9\noom 1\noom_kill 1\n"],
+  ["machine", "max 0\noom 0\noom_kill 1\n"],
+  [null, "max 9\noom 1\noom_kill 0\n"],
+])("the kernel holds a memory limit, and its verdict %s is reported", async ([memoryKill, events]) => {
   const rig = rigWith({ "unit/cgroup.controllers": "cpu memory\n" });
   const job = rig.start(["sleep", "60"], { memoryLimitBytes: 4096 });
   const pid = await job.started;
   expect([setting(job, "memory.max"), setting(job, "memory.oom.group")]).toEqual(["4096", "1"]);
-  writeFiles(startOf(job).cgroup!.path, { "memory.events": "oom 1\noom_kill 1\n" });
+  writeFiles(startOf(job).cgroup!.path, { "memory.events": events });
   process.kill(pid, "SIGKILL");
-  expect(await job.ended).toMatchObject({ outOfMemory: true });
+  expect(await job.ended).toMatchObject({ memoryKill });
 });
 
 test("capacity is the tightest quota above the daemon", () => {

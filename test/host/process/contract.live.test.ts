@@ -16,7 +16,7 @@ describe.each<RigKind>(["cgroup", "plain-v2", "signals"])("processes under %s", 
 
   test.concurrent("reports the job's own status, or the signal that ended it", async ({ rig, expect }) => {
     const [failed, killed] = [rig.shell("echo out; echo err >&2; exit 7"), rig.shell("kill -USR1 $$")];
-    expect(await failed.ended).toMatchObject({ exitCode: 7, signal: null, failure: null, outOfMemory: false });
+    expect(await failed.ended).toMatchObject({ exitCode: 7, signal: null, failure: null, memoryKill: null });
     expect(await killed.ended).toMatchObject({ exitCode: 138, signal: "SIGUSR1" });
     expect(failed.log()).toBe("out\nerr\n");
   });
@@ -83,8 +83,8 @@ describe.each<RigKind>(["cgroup", "plain-v2", "signals"])("processes under %s", 
     const fill = "{ head -c 40M /dev/zero; sleep $0; } | tail -n 1 >/dev/null";
     const over = rig.start(["bash", "-c", fill, "60"], { memoryLimitBytes: 20 * MIB });
     const under = rig.start(["bash", "-c", fill, "0.4"], { memoryLimitBytes: 200 * MIB });
-    expect(await over.ended).toMatchObject({ outOfMemory: true, signal: "SIGKILL" });
-    expect(await under.ended).toMatchObject({ outOfMemory: false, exitCode: 0 });
+    expect(await over.ended).toMatchObject({ memoryKill: "own-limit", signal: "SIGKILL" });
+    expect(await under.ended).toMatchObject({ memoryKill: null, exitCode: 0 });
   });
 
   onKernel.concurrent("ends the job and says so when its supervisor is killed", async ({ rig, expect }) => {
