@@ -84,7 +84,7 @@ function refusal({ name, gpuMemoryBytes }: JobSettings, cause: NeverFits): Refus
 }
 
 function settingsOf(request: JobRequest, caller: Caller, { users, reservations }: IntakeParts): JobSettings {
-  const { command, cwd, environment, umask, bytes, script, array, dependency, attached, ...asked } = request;
+  const { command, cwd, environment, umask, bytes, script, openMode, array, dependency, attached, ...asked } = request;
   const user = users.settingsOf(caller.user);
   checkStanding(caller, user, asked);
   const defaults = { ...DEFAULT_SETTINGS, name: basename(command[0]!), priority: Math.min(0, user.maxPriority) };
@@ -123,7 +123,7 @@ function resolveDependency(text: string, earlier: readonly NewSubmission[], call
   return formatDependency(dependency);
 }
 
-function launchOf({ command, cwd, environment = {}, umask = 0o022, bytes = {}, script }: JobRequest): Launch {
+function launchOf({ command, cwd, environment = {}, umask = 0o022, bytes = {}, script, openMode }: JobRequest): Launch {
   const decoded = (base64: string): string => Buffer.from(base64, "base64").toString("latin1");
   const items = (packed: string | undefined, texts: string[]): string[] =>
     packed === undefined
@@ -138,6 +138,7 @@ function launchOf({ command, cwd, environment = {}, umask = 0o022, bytes = {}, s
     cwd: items(bytes.cwd, [cwd])[0] ?? "",
     umask,
     script: script === undefined ? null : decoded(script),
+    openMode,
   };
   if (!launch.command[0]) throw new InputError("The command is empty.");
   if (!launch.cwd.startsWith("/")) throw new InputError("The job's folder must be an absolute path.");

@@ -78,7 +78,7 @@ export function prepareLaunch(job: JobRecord, launch: Launch, home: Home, config
     logLimitBytes: config.logLimitBytes,
     stdoutPath: outputPath(job, settings.output, config.node),
     stderrPath: outputPath(job, settings.error ?? settings.output, config.node),
-    appendOutput: job.restarts > 0,
+    appendOutput: launch.openMode ? launch.openMode === "append" : job.restarts > 0,
     attached: submission.attached,
     memoryLimitBytes: settings.memoryBytes,
   };

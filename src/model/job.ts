@@ -87,6 +87,9 @@ export type JobChanges = Partial<
   >
 >;
 
+export const OPEN_MODES = ["append", "truncate"] as const;
+export type OpenMode = (typeof OPEN_MODES)[number];
+
 /** One job, or one array of jobs, as a client asks for it. */
 export interface JobRequest extends Partial<JobSettings> {
   command: string[];
@@ -97,6 +100,8 @@ export interface JobRequest extends Partial<JobSettings> {
   bytes?: { command?: string; environment?: string; cwd?: string };
   /** A batch script in base64. It runs in place of the command's first word, with Slurm's variables set. */
   script?: string;
+  /** By default the first run empties the files of `output` and `error`, and later runs add to them. */
+  openMode?: OpenMode;
   /** As in Slurm: `0-15:4`, `0,6,16-32`, `1-100%4`. */
   array?: string;
   /** As in Slurm: `afterok:ID:ID,afterany:ID`. An earlier job of the same request can be given as `#0`, `#1`… */

@@ -1,5 +1,5 @@
 import type { JobGpuDetail } from "../model/gpu.js";
-import type { JobSettings, JobState, JobUsage } from "../model/job.js";
+import type { JobSettings, JobState, JobUsage, OpenMode } from "../model/job.js";
 
 // These shapes are stored as JSON, so changing one needs a migration.
 
@@ -28,6 +28,7 @@ export interface Launch {
   cwd: string;
   umask: number;
   script: string | null;
+  openMode?: OpenMode;
 }
 
 /** Why a running job has been told to go, which decides its state once it has gone. */

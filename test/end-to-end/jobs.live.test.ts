@@ -167,6 +167,17 @@ describe.concurrent("submitted jobs", () => {
     expect((await lab.job(ids[0]!)).timeLimitSeconds).toBe(300);
   });
 
+  test.for([
+    ["", "0\n1\n"],
+    ["--open-mode=append", "before\n0\n1\n"],
+    ["--open-mode=truncate", "1\n"],
+  ])("with #SBATCH %j, the output file of a job that is retried holds %j", async ([flag, expected]) => {
+    const output = lab.write(`retried${flag}.txt`, "before\n");
+    const lines = ["#!/bin/sh", `#SBATCH -o ${output} ${flag}`, "echo $FAIRWARP_RESTART_COUNT; exit 1"];
+    await lab.cli(["submit", "--wait", "--retries", "1", lab.write(`retried${flag}.sh`, lines.join("\n"))]);
+    expect(lab.read(output)).toBe(expected);
+  });
+
   test("a mix starts its jobs in the order that it asks for", async () => {
     const mix = [
       "defaults: {env: {FILE: mix.txt}}",

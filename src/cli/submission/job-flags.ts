@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import { parseTime } from "../../input/time.js";
 import { InputError } from "../../model/errors.js";
-import { type JobRequest, PREEMPT_MODES, type PreemptMode } from "../../model/job.js";
+import { type JobRequest, OPEN_MODES, PREEMPT_MODES } from "../../model/job.js";
 import { parseArray, parseWarningSignal } from "../../model/slurm-syntax.js";
 import { sumOf } from "../../model/statistics.js";
 import { quoted } from "../../model/text.js";
@@ -49,9 +49,9 @@ function gresCount(text: string): number {
   return gpuCount(items.join());
 }
 
-function preemptMode(text: string): PreemptMode {
-  const mode = PREEMPT_MODES.find((known) => known === text.trim().toLowerCase());
-  if (!mode) throw new InputError(`Give one of ${PREEMPT_MODES.join(", ")}.`);
+function oneOf<Mode extends string>(modes: readonly Mode[], text: string): Mode {
+  const mode = modes.find((known) => known === text.trim().toLowerCase());
+  if (!mode) throw new InputError(`Give one of ${modes.join(", ")}.`);
   return mode;
 }
 
@@ -118,7 +118,7 @@ export const JOB_FLAGS = {
   preempt: {
     value: "how",
     help: "suspend (default), requeue, cancel or never",
-    read: (text) => ({ preempt: preemptMode(text) }),
+    read: (text) => ({ preempt: oneOf(PREEMPT_MODES, text) }),
   },
   requeue: { help: "restartable: the same as --preempt requeue", read: () => ({ preempt: "requeue" }) },
   time: {
@@ -159,6 +159,11 @@ export const JOB_FLAGS = {
     read: (output) => ({ output }),
   },
   error: { short: "e", value: "file", help: "write standard error here", read: (error) => ({ error }) },
+  "open-mode": {
+    value: "how",
+    help: "append to those files or truncate them (default: truncate on the first run only)",
+    read: (text) => ({ openMode: oneOf(OPEN_MODES, text) }),
+  },
   chdir: { short: "D", value: "folder", help: "run in this folder", read: (chdir) => ({ chdir }) },
   export: {
     value: "vars",

@@ -32,6 +32,7 @@ const SAME_AS_OUR_FLAGS = [
   "dependency",
   "output",
   "error",
+  "open-mode",
   "chdir",
   "signal",
   "begin",

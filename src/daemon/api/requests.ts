@@ -1,5 +1,12 @@
 import { z } from "zod";
-import { JOB_STATES, type JobChanges, type JobRequest, MAX_JOBS_PER_REQUEST, PREEMPT_MODES } from "../../model/job.js";
+import {
+  JOB_STATES,
+  type JobChanges,
+  type JobRequest,
+  MAX_JOBS_PER_REQUEST,
+  OPEN_MODES,
+  PREEMPT_MODES,
+} from "../../model/job.js";
 import { type PolicySettings, type ReservationRequest, USAGE_PERIODS, type UserSettings } from "../../model/lab.js";
 import { WARNING_SIGNALS } from "../../model/slurm-syntax.js";
 import { DAY_SECONDS } from "../../model/units.js";
@@ -51,6 +58,7 @@ const jobRequest: z.ZodType<JobRequest> = z
     requestedNode: label.nullable(),
     output: path.nullable(),
     error: path.nullable(),
+    openMode: z.enum(OPEN_MODES),
     environment: z.record(withoutNul, withoutNul),
     umask: z.int().min(0).max(0o777),
     bytes: z.strictObject({ command: base64, environment: base64, cwd: base64 }).partial(),
