@@ -4,7 +4,7 @@ import type { IOptions, Lease } from "etcd3";
 import { InputError, messageOf, RefusedError } from "../model/errors.js";
 import { clientOptions, type Entry, Etcd, type Guard, type Step } from "./etcd.js";
 import { agreeOnCharter, enrol, type Newcomer } from "./join.js";
-import { PATHS, type SharedJob } from "./records.js";
+import { type MachineRecord, PATHS, type SharedJob } from "./records.js";
 import type { Secret } from "./secret.js";
 import { type PoolSettings, readSettingFile } from "./settings.js";
 import { PoolState } from "./state.js";
@@ -121,6 +121,12 @@ export class Membership extends EventEmitter<{ joined: []; problem: [message: st
       guards: [{ path, revision: this.state.revisionOf(path) }, batchExists, ...moreGuards],
       writes: [{ path, value: this.secret!.seal(path, { ...job, submission: undefined }) }],
     };
+  }
+
+  /** The machine's record, while it is in touch with etcd and leads its group. */
+  asLead(name: string): MachineRecord | null {
+    const record = this.state.machines.get(name);
+    return this.session && record && this.state.leadOf(record.group) === record ? record : null;
   }
 
   /** Fails once the machine's lease has lapsed, and with it any role that its seniority gave it. */

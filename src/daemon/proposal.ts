@@ -1,5 +1,6 @@
 import type { DryRun } from "../model/job.js";
 import { sentence } from "../model/text.js";
+import { isoTimeOrNull } from "../model/units.js";
 import { describeWait } from "../schedule/explain.js";
 import type { QueuePlan, WaitReason } from "../schedule/plan.js";
 import { planQueue } from "../schedule/planner.js";
@@ -61,13 +62,12 @@ export class Proposal {
   }
 
   waitOf(id: string): Wait | null {
-    const timeOf = (ms: number | null | undefined): string | null => (ms ? new Date(ms).toISOString() : null);
     const hold = this.holds.get(id);
-    if (hold) return { kind: hold.kind, reason: hold.reason, expectedStartAt: timeOf(hold.untilMs) };
+    if (hold) return { kind: hold.kind, reason: hold.reason, expectedStartAt: isoTimeOrNull(hold.untilMs) };
     const wait = this.plan.waits.get(id);
     if (!wait) return null;
     const startSeconds = "expectedStartSeconds" in wait ? wait.expectedStartSeconds : null;
-    const expectedStartAt = timeOf(startSeconds && startSeconds * 1000);
+    const expectedStartAt = isoTimeOrNull(startSeconds && startSeconds * 1000);
     return { kind: wait.kind, reason: sentence(describeWait(wait)), expectedStartAt };
   }
 

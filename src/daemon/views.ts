@@ -1,7 +1,7 @@
 import type { JobHost } from "../host/job-host.js";
 import type { Explanation, Job } from "../model/job.js";
 import type { JobRow } from "../model/overview.js";
-import { formatDuration, formatPercent } from "../model/units.js";
+import { formatDuration, formatPercent, isoTimeOrNull } from "../model/units.js";
 import type { JobRecord } from "../store/records.js";
 import { type Caller, mayControl } from "./identity.js";
 import { outputPath } from "./launch.js";
@@ -21,10 +21,6 @@ export interface ViewParts {
   users: Users;
   /** How long the job's run is likely to take in all, where the history tells. */
   expectedSeconds(job: JobRecord): number | null;
-}
-
-function timeOf(ms: number | null): string | null {
-  return ms === null ? null : new Date(ms).toISOString();
 }
 
 /** Jobs as a caller may see them. */
@@ -113,9 +109,9 @@ export class Views {
     job: JobRecord,
   ): Pick<Job, "submittedAt" | "startedAt" | "endedAt" | "expectedStartAt" | "expectedEndAt"> {
     return {
-      submittedAt: timeOf(job.submission.submittedAtMs)!,
-      startedAt: timeOf(job.startedAtMs),
-      endedAt: timeOf(job.endedAtMs),
+      submittedAt: isoTimeOrNull(job.submission.submittedAtMs)!,
+      startedAt: isoTimeOrNull(job.startedAtMs),
+      endedAt: isoTimeOrNull(job.endedAtMs),
       expectedStartAt: job.state === "queued" ? (this.parts.waitOf(job.id)?.expectedStartAt ?? null) : null,
       expectedEndAt: job.state === "running" ? this.expectedEndOf(job) : null,
     };
@@ -132,7 +128,9 @@ export class Views {
   private expectedEndOf(job: JobRecord): string | null {
     const seconds = this.parts.expectedSeconds(job);
     if (seconds === null || seconds < job.runSeconds) return null;
-    return timeOf(Date.now() + 1000 * (Math.min(seconds, job.settings.timeLimitSeconds ?? seconds) - job.runSeconds));
+    return isoTimeOrNull(
+      Date.now() + 1000 * (Math.min(seconds, job.settings.timeLimitSeconds ?? seconds) - job.runSeconds),
+    );
   }
 
   private waitDetails({ user, priority, expectedStartAt }: Job): string[] {

@@ -103,3 +103,7 @@ export function formatSize(bytes: number): string {
 export function formatPercent(fraction: number, decimals: number = 0): string {
   return `${(fraction * 100).toFixed(decimals)}%`;
 }
+
+export function isoTimeOrNull(timeMs: number | null | undefined): string | null {
+  return timeMs === null || timeMs === undefined ? null : new Date(timeMs).toISOString();
+}

@@ -1,5 +1,4 @@
 // The routes about jobs whose answer, in a pool, lies on other machines.
-import type { Response } from "express";
 import type { MachineRecord } from "../../cluster/records.js";
 import type { Job, JobRequest } from "../../model/job.js";
 import { parseDependency } from "../../model/slurm-syntax.js";
@@ -8,13 +7,7 @@ import { controlledJobs } from "../actions.js";
 import { single } from "../api/job-routes.js";
 import type { Caller } from "../identity.js";
 import type { Handler, HandlerCall, Pool } from "./pool.js";
-import { whenJobChanges } from "./waiting.js";
-
-function closingOf(response: Response): AbortSignal {
-  const closed = new AbortController();
-  response.on("close", () => closed.abort());
-  return closed.signal;
-}
+import { closingOf, whenJobChanges } from "./waiting.js";
 
 export function jobHandlers({
   services,

@@ -63,8 +63,8 @@ export class Lead {
   private async pass(): Promise<void> {
     const { membership, services } = this;
     const { state } = membership;
-    const self = state.machines.get(services.machine.name);
-    if (!membership.session || !self || state.leadOf(self.group) !== self) {
+    const self = membership.asLead(services.machine.name);
+    if (!self) {
       this.latest = null;
       return;
     }

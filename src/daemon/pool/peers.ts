@@ -8,6 +8,7 @@ import type { MachineRecord } from "../../cluster/records.js";
 import { InputError, RefusedError } from "../../model/errors.js";
 import { API_ROOT } from "../api/router.js";
 import { type Caller, ForbiddenError, NotFoundError } from "../identity.js";
+import { closingOf } from "./waiting.js";
 
 const CALLER_HEADER = "fairwarp-caller";
 const CALL_TIMEOUT_MS = 10_000;
@@ -67,9 +68,7 @@ export class Peers {
 
   /** Passes a request for raw bytes on, and its answer back, for as long as both ends stay. */
   async relay(machine: MachineRecord, call: PeerCall, request: Request, response: Response): Promise<void> {
-    const gone = new AbortController();
-    response.on("close", () => gone.abort());
-    const answer = await this.open(machine, call, gone.signal, request);
+    const answer = await this.open(machine, call, closingOf(response), request);
     response
       .status(answer.statusCode!)
       .set({ "content-type": answer.headers["content-type"], "x-content-type-options": "nosniff" });

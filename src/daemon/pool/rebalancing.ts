@@ -45,8 +45,8 @@ export class Rebalancing {
     const { state } = membership;
     const { rebalance, rebalanceEverySeconds } = this.settings;
     this.chore.request(rebalanceEverySeconds * 1000);
-    const self = state.machines.get(services.machine.name);
-    if (!membership.session || !self || state.leadOf(self.group) !== self) return;
+    const self = membership.asLead(services.machine.name);
+    if (!self) return;
     if (rebalance === "off") return this.advise(self, {});
 
     this.rebalancer ??= await this.resume();

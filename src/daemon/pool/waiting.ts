@@ -1,6 +1,14 @@
+import type { Response } from "express";
 import { isActive } from "../../model/job.js";
 import type { JobRecord } from "../../store/records.js";
 import type { JobTable } from "../job-table.js";
+
+/** Aborts when the answer is complete, or its client has gone. */
+export function closingOf(response: Response): AbortSignal {
+  const closed = new AbortController();
+  response.on("close", () => closed.abort());
+  return closed.signal;
+}
 
 /** Resolves when the job meets the condition or has ended, or when the signal aborts. */
 export function whenJobChanges(
