@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { Client } from "../../src/cli/client.js";
@@ -6,7 +7,7 @@ import { startDaemon } from "../../src/daemon/daemon.js";
 import { SimulatedMachine } from "../../src/daemon/demo/simulated-machine.js";
 import { Home } from "../../src/host/home.js";
 import { EtcdPool } from "../support/etcd.js";
-import { processState, until } from "../support/lab.js";
+import { finish, processState, until } from "../support/lab.js";
 import { needPrograms } from "../support/tools.js";
 
 async function openPool(context) {
@@ -39,6 +40,23 @@ test("only a restartable job is run again for an absent machine, which ends its 
   expect(await away.reaches(restartable.id, "running")).toMatchObject({ node: "other" });
   await other.ok(["cancel", kept.id]);
   expect((await other.ended(dependant)).state).toBe("completed");
+});
+
+test("logs -f follows a job to the machine of its retry", async (context) => {
+  const pool = await openPool(context);
+  const first = await pool.add("first");
+  const line =
+    "echo run $FAIRWARP_RESTART_COUNT; until [ -e drained ]; do sleep 0.1; done; [ $FAIRWARP_RESTART_COUNT = 1 ]";
+  const id = await first.submit(line, { retries: 1 });
+  await first.reaches(id, "running");
+  const second = await pool.add("second");
+  const followers = [first, second].map((lab) => lab.spawn(["logs", "-f", id]));
+  await Promise.all(followers.map(({ stdout }) => once(stdout, "readable")));
+  await first.ok(["drain", "first"]);
+  const results = Promise.all(followers.map(finish));
+  first.write("drained", "");
+  expect(await results).toEqual(followers.map(() => ({ status: 0, stdout: "run 0\nrun 1\n", stderr: "" })));
+  expect(await first.job(id)).toMatchObject({ state: "completed", node: "second" });
 });
 
 /** A daemon in this process on a simulated machine, since real ones here would all feel the same cores' load. */

@@ -7,7 +7,7 @@ import type { Attachment } from "../attachments.js";
 import type { Caller } from "../identity.js";
 import { prepareSubmissions } from "../intake.js";
 import type { Services } from "../services.js";
-import { sendLog } from "./log-stream.js";
+import { logChunks, sendLog } from "./log-stream.js";
 import { cancellation, interruption, jobChanges, jobQuery, logQuery, MAX_PAGE_SIZE, submission } from "./requests.js";
 import { type Call, type Route, route } from "./route.js";
 
@@ -172,7 +172,7 @@ export const JOB_ROUTES: Route[] = [
     raw: true,
     query: logQuery,
     handle: ({ services, caller, id, query, response }) =>
-      sendLog(services, single(controlledJobs(services, id, caller)), query, response),
+      sendLog(logChunks(services, single(controlledJobs(services, id, caller)), query, response), response),
   }),
   route({
     name: "interruptJob",

@@ -9,26 +9,35 @@ import type { Services } from "../services.js";
 const CHUNK_BYTES = 256 * KIB;
 const FOLLOW_POLL_MS = 100;
 
-export async function sendLog(
+export interface LogQuery {
+  offset: number;
+  follow: boolean;
+}
+
+export type LogChunks = AsyncIterable<Buffer | string>;
+
+/** What the job has written on this machine. Following stops when it ends, or starts again on another. */
+export async function* logChunks(
   { home, jobs }: Services,
   job: JobRecord,
-  query: { offset: number; follow: boolean },
+  query: LogQuery,
   response: Response,
-): Promise<void> {
-  async function* chunks(): AsyncGenerator<Buffer | string> {
-    for (let wanted = query.offset; !response.destroyed; ) {
-      // Asked before the read, so that the last output of a job that ends in between is still sent.
-      const mayGrow = query.follow && jobs.hasActive(job.id);
-      const { bytes, offset, nextOffset } = readLog(home.logDirectory(job), wanted, CHUNK_BYTES);
-      if (wanted >= 0 && offset > wanted)
-        yield `\n[fairwarp: ${formatSize(offset - wanted)} dropped here, over the log's limit]\n`;
-      wanted = nextOffset;
-      if (bytes.length > 0) yield bytes;
-      else if (!mayGrow) return;
-      await (bytes.length > 0 ? nextTurn() : sleep(FOLLOW_POLL_MS));
-    }
+): LogChunks {
+  for (let wanted = query.offset; !response.destroyed; ) {
+    // Asked before the read, so that the last output of a job that ends in between is still sent.
+    const active = jobs.active.get(job.id);
+    const mayGrow = query.follow && active && (active.state === "queued" || jobs.isHere(active));
+    const { bytes, offset, nextOffset } = readLog(home.logDirectory(job), wanted, CHUNK_BYTES);
+    if (wanted >= 0 && offset > wanted)
+      yield `\n[fairwarp: ${formatSize(offset - wanted)} dropped here, over the log's limit]\n`;
+    wanted = nextOffset;
+    if (bytes.length > 0) yield bytes;
+    else if (!mayGrow) return;
+    await (bytes.length > 0 ? nextTurn() : sleep(FOLLOW_POLL_MS));
   }
+}
 
+export async function sendLog(chunks: LogChunks, response: Response): Promise<void> {
   response.type("text/plain").set("x-content-type-options", "nosniff").flushHeaders();
   await pipeline(chunks, response);
 }

@@ -1,21 +1,17 @@
 // The routes about jobs whose answer, in a pool, lies on other machines.
-import type { MachineRecord } from "../../cluster/records.js";
 import type { Job, JobRequest } from "../../model/job.js";
 import { parseDependency } from "../../model/slurm-syntax.js";
 import type { JobRecord } from "../../store/records.js";
 import { controlledJobs } from "../actions.js";
 import { single } from "../api/job-routes.js";
 import type { Caller } from "../identity.js";
+import { sendLogFromPool } from "./logs.js";
 import type { Handler, HandlerCall, Pool } from "./pool.js";
 import { closingOf, whenJobChanges } from "./waiting.js";
 
-export function jobHandlers({
-  services,
-  membership: { state },
-  peers,
-  remote,
-  submissions,
-}: Pool): Record<string, Handler> {
+export function jobHandlers(pool: Pool): Record<string, Handler> {
+  const { services, peers, remote, submissions } = pool;
+  const { state } = pool.membership;
   const { jobs } = services;
   const controlledJob = ({ id, caller }: HandlerCall): JobRecord => single(controlledJobs(services, id, caller!));
 
@@ -26,28 +22,21 @@ export function jobHandlers({
       return handler(call, local);
     };
 
-  /** `id` is in full, since `last` or a bare number may mean another job there. */
-  const relayTo =
-    (machine: MachineRecord | undefined, id: string): Handler =>
-    (call, local) => {
-      if (!machine || peers.isSelf(machine)) return local.handle(call);
-      const { caller, request, response } = call;
-      const path = request.url.replace(/^\/jobs\/[^/]+/, `/jobs/${id}`);
-      return peers.relay(machine, { caller, method: request.method, path }, request, response);
-    };
-
   const stream: Handler = async (call, local) => {
     const { id, submission } = controlledJob(call);
     const closed = closingOf(call.response);
-    if (submission.attached) await whenJobChanges(jobs, id, ({ pool }) => pool?.owner !== null, closed);
-    if (!closed.aborted) {
-      const job = jobs.named(id)[0]!;
-      return relayTo(job.endedAtMs === null ? state.machineOfHome(job.pool?.owner ?? null) : undefined, id)(
-        call,
-        local,
-      );
+    if (submission.attached) await whenJobChanges(jobs, id, (job) => job.pool?.owner !== null, closed);
+    const { caller, request, response } = call;
+    const job = jobs.named(id)[0]!;
+    if (closed.aborted) {
+      if (local.name === "readStdout") await remote.act([job], caller!, { kind: "cancel", force: false });
+      return;
     }
-    if (local.name === "readStdout") await remote.act(jobs.named(id), call.caller!, { kind: "cancel", force: false });
+    const machine = job.endedAtMs === null ? state.machineOfHome(job.pool?.owner ?? null) : undefined;
+    if (!machine || peers.isSelf(machine)) return local.handle(call);
+    // The id is given in full, since `last` or a bare number may mean another job there.
+    const path = request.url.replace(/^\/jobs\/[^/]+/, `/jobs/${id}`);
+    return peers.relay(machine, { caller, method: request.method, path }, request, response);
   };
 
   const requestsOf = async ({ body, caller }: HandlerCall): Promise<[JobRequest[], Caller]> => {
@@ -74,16 +63,7 @@ export function jobHandlers({
       if (!machine || peers.isSelf(machine)) return own;
       return (await peers.survey(machine, { caller: call.caller, method: "GET", path: `/jobs/${own.id}/why` })) ?? own;
     }),
-    readLog: onceKnown(async (call, local) => {
-      const { id } = controlledJob(call);
-      if ((call.query as { follow: boolean }).follow) {
-        await whenJobChanges(jobs, id, (job) => job.state !== "queued", closingOf(call.response));
-      }
-      // A machine may have had another name before it joined.
-      const { node, pool } = jobs.named(id)[0]!;
-      const machine = pool ? state.machines.get(node ?? "") : state.machineOfHome(id.split("-")[0]!);
-      return relayTo(machine, id)(call, local);
-    }),
+    readLog: onceKnown((call) => sendLogFromPool(pool, controlledJob(call).id, call)),
     writeStdin: stream,
     readStdout: stream,
     readStderr: stream,

@@ -33,6 +33,12 @@ export interface PeerCall {
   body?: unknown;
 }
 
+function jsonOf<T>(answer: IncomingMessage, { machine }: MachineRecord): Promise<T> {
+  return json(answer).catch(() => {
+    throw new PeerUnreachableError(`The machine ${machine.name} broke off its answer.`);
+  }) as Promise<T>;
+}
+
 /** Asks the pool's other daemons, on someone's behalf. */
 export class Peers {
   private readonly client: PeerClient;
@@ -53,12 +59,14 @@ export class Peers {
   }
 
   async call<T>(machine: MachineRecord, call: PeerCall, timeoutMs: number = CALL_TIMEOUT_MS): Promise<T> {
-    const answer = await this.open(machine, call, AbortSignal.timeout(timeoutMs));
-    const body = await json(answer).catch(() => {
-      throw new PeerUnreachableError(`The machine ${machine.machine.name} broke off its answer.`);
-    });
-    if (answer.statusCode! < 400) return body as T;
-    throw new (ERRORS[answer.statusCode!] ?? RefusedError)((body as { error: string }).error);
+    return jsonOf<T>(await this.stream(machine, call, AbortSignal.timeout(timeoutMs)), machine);
+  }
+
+  /** The answer's bytes. A refusal is thrown, as the same kind of error that it was there. */
+  async stream(machine: MachineRecord, call: PeerCall, signal: AbortSignal): Promise<IncomingMessage> {
+    const answer = await this.open(machine, call, signal);
+    if (answer.statusCode! < 400) return answer;
+    throw new (ERRORS[answer.statusCode!] ?? RefusedError)((await jsonOf<{ error: string }>(answer, machine)).error);
   }
 
   /** Null if the machine gives no answer soon. */
