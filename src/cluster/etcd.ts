@@ -70,18 +70,18 @@ export class Etcd {
     return { entry: kvs[0] ? this.entryOf(kvs[0]) : null, revision: Number(header.revision) };
   }
 
-  /** The keys below the path that were written after a revision, oldest key first. */
+  /** The keys below the path that were written after a revision, oldest key first, and how many there are in all. */
   async readAll(
     path: string,
     afterRevision: number = 0,
     timeoutMs: number = CALL_TIMEOUT_MS,
-  ): Promise<{ entries: Entry[]; revision: number }> {
-    const { kvs, header } = await this.client.kv.range(
+  ): Promise<{ entries: Entry[]; keyCount: number; revision: number }> {
+    const { kvs, count, header } = await this.client.kv.range(
       { ...this.rangeOf(path), min_mod_revision: afterRevision + 1 },
       { deadline: Date.now() + timeoutMs },
     );
     const entries = kvs.map((pair) => this.entryOf(pair)).sort((a, b) => a.createdRevision - b.createdRevision);
-    return { entries, revision: Number(header.revision) };
+    return { entries, keyCount: Number(count), revision: Number(header.revision) };
   }
 
   /** Each step succeeds or fails by itself. Returns the revision at which each was written, or null. */

@@ -171,16 +171,22 @@ export class Membership extends EventEmitter<{ joined: []; problem: [message: st
   private checkWatch(session: Session, checkedRevision: number, dueRevision: number): void {
     this.timer = setTimeout(async () => {
       try {
-        const seenRevision = this.state.revision;
-        if (seenRevision < dueRevision) throw new Error("its watch fell behind");
+        if (this.state.revision < dueRevision) throw new Error("its watch fell behind");
         const { revision } = await session.etcd.read(PATHS.charter);
         const isCurrent = revision <= Math.max(checkedRevision, this.state.revision);
-        const missed = isCurrent ? [] : (await session.etcd.readAll(PATHS.state, this.state.revision)).entries;
-        if (this.session === session) this.checkWatch(session, revision, missed[0]?.revision ?? 0);
+        const nextDueRevision = isCurrent ? 0 : await this.revisionOwed(session.etcd);
+        if (this.session === session) this.checkWatch(session, revision, nextDueRevision);
       } catch (error) {
         this.end(session, error);
       }
     }, CHECK_WATCH_MS);
+  }
+
+  /** A revision that the watch has yet to reach, or 0. A deleted key leaves no entry, and shows only in the count. */
+  private async revisionOwed(etcd: Etcd): Promise<number> {
+    const { revision, keyCount } = this.state;
+    const now = await etcd.readAll(PATHS.state, revision);
+    return now.entries[0]?.revision ?? (now.keyCount < keyCount ? revision + 1 : 0);
   }
 
   private end(session: Session, error: unknown): void {

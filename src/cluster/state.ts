@@ -31,6 +31,10 @@ export class PoolState extends EventEmitter<{ change: [StateChange]; unreadable:
     this.setMaxListeners(0);
   }
 
+  get keyCount(): number {
+    return this.revisions.size;
+  }
+
   /** What a write to the key must be guarded by: 0 while it does not exist. */
   revisionOf(path: string): number {
     return this.revisions.get(path) ?? 0;
