@@ -27,7 +27,7 @@ interface Row {
 const PREFIX_LETTERS = "bcdfghjkmnpqrstvwxz";
 const PREFIX_CHARACTERS = `${PREFIX_LETTERS}23456789`;
 
-/** Jobs in SQLite. Only a list by state alone has no index, and so slows down as the history grows. */
+/** Jobs in SQLite. Every query has an index, so none slows down as the history grows. */
 export class JobStore {
   /** Drawn once for each home, so that ids stay unique when machines join a pool. */
   readonly idPrefix: string;

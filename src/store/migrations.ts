@@ -20,6 +20,7 @@ export const MIGRATIONS: readonly string[] = [
   CREATE INDEX jobs_by_submission ON jobs (submission_id, ended_at_ms);
   CREATE INDEX jobs_by_number ON jobs (number);
   CREATE INDEX jobs_by_user ON jobs (user, position);
+  CREATE INDEX jobs_by_state ON jobs (state, position);
   CREATE INDEX jobs_by_end ON jobs (ended_at_ms);
 
   CREATE TABLE users (name TEXT PRIMARY KEY, body TEXT NOT NULL) WITHOUT ROWID;

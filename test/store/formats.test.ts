@@ -7,13 +7,12 @@ import { SampleStore } from "../../src/store/samples.js";
 import { START_MS, virtualLab } from "../support/virtual-lab.js";
 
 // Each fixture was written by a daemon of its format, with the same few jobs.
+const fixtureOf = (format) => join(import.meta.dirname, `../fixtures/database-format-${format}.db`);
+
 test.for(MIGRATIONS.map((_, at) => at + 1))(
   "a database of format %i opens whole, and its queue runs on",
   async (format) => {
-    const lab = await virtualLab({
-      gpus: 1,
-      database: join(import.meta.dirname, `../fixtures/database-format-${format}.db`),
-    });
+    const lab = await virtualLab({ gpus: 1, database: fixtureOf(format) });
     const { store, database, events, config } = lab.services;
     const jobs = lab.call("listJobs", { query: { all: "true" } });
     expect(jobs.map(({ name, state, exitCode, user }) => [name, state, exitCode, user])).toEqual([
@@ -43,6 +42,14 @@ test.for(MIGRATIONS.map((_, at) => at + 1))(
     expect(lab.job(lab.submit("idle")).number).toBe(5);
   },
 );
+
+test("every fixture is brought to the same tables and indexes as a new database has", async () => {
+  const schemaOf = (database) => database.prepare("SELECT name, sql FROM sqlite_schema ORDER BY name").all();
+  for (const at of MIGRATIONS.keys()) {
+    const { services } = await virtualLab({ database: fixtureOf(at + 1) });
+    expect(schemaOf(services.database)).toEqual(schemaOf(openDatabase(":memory:")));
+  }
+});
 
 test("a database from a later Fairwarp is refused, and left as it is", async () => {
   const path = join((await virtualLab()).services.home.path, "later.db");
