@@ -40,7 +40,6 @@ export async function startDaemon(
     { level: logLevel, base: null, timestamp: pino.stdTimeFunctions.isoTime },
     destination({ fd: 2, maxLength: 1e6 }).on("error", () => {}),
   );
-  const policies = await loadPolicyMenu(config, log);
   const undo: Array<() => unknown> = [
     claimHome(home, { multiUser: config.multiUser, shared: config.multiUser || config.pool !== null }),
   ];
@@ -49,6 +48,8 @@ export async function startDaemon(
   };
 
   try {
+    // A module that the home's configuration names is run only once the home has been found safe.
+    const policies = await loadPolicyMenu(config, log);
     if (isNetworkFilesystem(home.path)) {
       log.warn(
         `${home.database} is on a network filesystem, where SQLite is not safe. Set FAIRWARP_HOME to a local folder.`,

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { existsSync, mkdirSync, statSync, symlinkSync } from "node:fs";
+import { chownSync, existsSync, mkdirSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { connect } from "node:net";
 import { join } from "node:path";
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
@@ -77,4 +77,17 @@ test("one user's flood of connections is refused, and leaves the others served",
 test("clients start no personal daemon while the shared one is down", async () => {
   await lab.ok(["stop", "--cancel"]);
   expect((await lab.cli(["submit", "--", "true"], first)).status).toBe(3);
+});
+
+test("a home that another user owns is refused before the policy that it names is run", async () => {
+  const home = join(lab.root, "planted");
+  mkdirSync(home);
+  writeFileSync(join(home, "config.yaml"), "policy: ./mine.mjs");
+  writeFileSync(join(home, "mine.mjs"), 'console.log("ran"); export default () => ({ name: "mine", decide() {} });');
+  chownSync(home, first.uid, first.gid);
+  expect(await lab.cli(["serve", "--multi-user", "--port", "0"], { env: { FAIRWARP_HOME: home } })).toMatchObject({
+    status: 1,
+    stdout: "",
+    stderr: expect.stringContaining("must belong to root"),
+  });
 });
