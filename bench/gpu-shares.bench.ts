@@ -14,8 +14,6 @@ interface Case extends DoubleOptions {
   name: string;
   jobs: [JobOptions, JobOptions];
   idleJob?: boolean;
-  /** The worst case known, which docs/gpu.md states as a limit. It has no target. */
-  limit?: boolean;
 }
 
 const SHORT: JobOptions = { kernelSeconds: 0.0001, kernels: 200 };
@@ -37,7 +35,7 @@ const CASES: Case[] = [
   { name: "processes, beside an idle job", jobs: PROCESSES, idleJob: true },
   { name: "kernel lengths, never synchronising", jobs: both(LENGTHS, { syncEvery: 0 }) },
   { name: "0.1 ms against four processes of 20 ms", jobs: [SHORT, { ...LONG, processes: 4 }] },
-  { name: "single 2.6 ms kernels against 20 ms", jobs: [{ kernelSeconds: 0.0026 }, LONG], limit: true },
+  { name: "single 2.6 ms kernels against 20 ms", jobs: [{ kernelSeconds: 0.0026 }, LONG] },
   { name: "graphs against two processes", jobs: [{ ...SHORT, graph: true }, MIXED[1]] },
   { name: "both on two GPUs", jobs: MIXED, gpus: 2 },
   { name: "fault: slices of 0.5 ms", jobs: MIXED, sliceSeconds: 0.0005 },
@@ -60,7 +58,7 @@ const CASES: Case[] = [
   { name: "processes, spinning", jobs: both(PROCESSES, { spin: true }) },
 ];
 
-async function measure({ name, jobs, idleJob, limit, ...machine }: Case): Promise<Figure[]> {
+async function measure({ name, jobs, idleJob, ...machine }: Case): Promise<Figure[]> {
   const lab = await GpuLab.start(machine);
   const { gpus = 1 } = machine;
   const figures: Figure[] = [];
@@ -74,8 +72,7 @@ async function measure({ name, jobs, idleJob, limit, ...machine }: Case): Promis
       const busy = await lab.double.watch(WATCH_SECONDS);
       const meters = await Promise.all([first, second].map(async (id) => (await lab.lab.job(id)).gpu?.meter));
       const degraded = machine.faults !== undefined && meters.includes("degraded");
-      const bounds =
-        degraded || limit ? {} : { atLeast: percent - MOST_ERROR_POINTS, atMost: percent + MOST_ERROR_POINTS };
+      const bounds = degraded ? {} : { atLeast: percent - MOST_ERROR_POINTS, atMost: percent + MOST_ERROR_POINTS };
       for (let gpu = 0; gpu < gpus; gpu++) {
         const total = busy(first, gpu) + busy(second, gpu);
         leastBusy = Math.min(leastBusy, total);

@@ -25,6 +25,9 @@ constexpr double kCreditNs = 100 * kMillisecond;
 // A little more than there is, so that errors in charges do not idle the GPU for the sake of a very light job.
 constexpr double kCapacity = 1.03;
 constexpr double kUnlimitedRate = 2;
+constexpr double kFillingDemand = 0.9;
+// How far ahead a job may get before its turn ends: several times the run-ahead, and less than the others can save up.
+constexpr double kHolderLeadNs = 80 * kMillisecond;
 // Bounds the daemon's memory and time, whatever a job writes to its channel.
 constexpr size_t kMostSpans = 32768;
 
@@ -36,6 +39,17 @@ void Arbiter::AddSpan(int job, int process, Span span) {
   if (spans_.size() < kMostSpans) spans_.push_back({span, job, process, false});
   Account& account = accounts_[job];
   account.active_at_ns = std::max(account.active_at_ns, span.end_ns);
+  NoteDoubt(account, process, span);
+}
+
+// The charge for a run of kernels can be out by one of the driver's turns, which matters when runs are short.
+void Arbiter::NoteDoubt(Account& account, int process, const Span& span) {
+  if (span.claim == Claim::kShared)
+    account.spanned_ns = std::min(account.spanned_ns + span.end_ns - span.start_ns, kSecond);
+  if (span.claim != Claim::kQueued) return;
+  const bool same_process = std::exchange(account.queued_process, process) == process;
+  const bool short_run = std::exchange(account.spanned_ns, 0) < 2 * kLongestTurnNs;
+  if (same_process && short_run && account.hungry) turns_until_ns_ = now_ns_ + kRecentNs;
 }
 
 void Arbiter::Observe(int job, int process, const ProcessGpu& state, int64_t updated_at_ns, int64_t now_ns) {
@@ -50,6 +64,7 @@ void Arbiter::Observe(int job, int process, const ProcessGpu& state, int64_t upd
   if (waiting && account.held) spans_.push_back({{now_ns_, now_ns, 0, Claim::kWaiting, 0}, job, process, true});
   if (state.pending_since_ns <= 0) return;
 
+  account.queues_work = true;
   const int64_t since_ns = std::min(state.pending_since_ns, now_ns);
   const int64_t expected_end_ns = since_ns + std::clamp<int64_t>(state.pending_ns, 0, 60 * kSecond);
   const bool overdue = responsive && now_ns > expected_end_ns + kOverdueNs;
@@ -171,7 +186,10 @@ void Arbiter::ChooseHeld() {
     account.held = account.ceiling_balance_ns < 0 || account.share.ceiling <= 0;
     recent_jobs_ += IsRecent(account);
     has_ceiling_ |= IsRecent(account) && account.share.ceiling < 1;
-    if (!account.held && account.share.weight > 0 && account.active_at_ns > now_ns_ - kActiveNs) {
+  }
+  if (now_ns_ < turns_until_ns_) HoldThoseOutOfTurn();
+  for (const auto& [job, account] : accounts_) {
+    if (!account.held && account.share.weight > 0 && IsActive(account)) {
       furthest_behind_ns = std::max(furthest_behind_ns, account.BalanceInWallNs());
     }
   }
@@ -179,6 +197,25 @@ void Arbiter::ChooseHeld() {
     account.held |= account.balance_ns < 0 && account.BalanceInWallNs() < furthest_behind_ns;
   }
 }
+
+// While charges are in doubt, the jobs that could each fill the GPU alone have it one at a time. They lose nothing by
+// that, and their spans are then their own. Frames would stutter, so they are left out of this.
+void Arbiter::HoldThoseOutOfTurn() {
+  const auto takes_turns = [&](const Account& account) {
+    return !account.held && account.hungry && account.queues_work && IsActive(account) &&
+           account.Demand() > kFillingDemand;
+  };
+  const int last_holder = turn_holder_;
+  double best_claim_ns = -std::numeric_limits<double>::infinity();
+  for (const auto& [job, account] : accounts_) {
+    if (!takes_turns(account)) continue;
+    const double claim_ns = account.BalanceInWallNs() + (job == last_holder ? kHolderLeadNs : 0);
+    if (claim_ns > best_claim_ns) turn_holder_ = job, best_claim_ns = claim_ns;
+  }
+  for (auto& [job, account] : accounts_) account.held |= takes_turns(account) && job != turn_holder_;
+}
+
+bool Arbiter::IsActive(const Account& account) const { return account.active_at_ns > now_ns_ - kActiveNs; }
 
 bool Arbiter::IsRecent(const Account& account) const { return account.active_at_ns > now_ns_ - kRecentNs; }
 

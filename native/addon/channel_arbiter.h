@@ -52,16 +52,22 @@ class Arbiter {
     double balance_ns = 0;
     double ceiling_balance_ns = 0;
     bool held = false;
+    bool queues_work = false;  // It launches kernels. A job that only presents frames does not.
+    int queued_process = -1;   // The last of its processes to wait before a long kernel,
+    int64_t spanned_ns = 0;    // and the length of the job's kernels since then.
 
     double Demand() const;
     double BalanceInWallNs() const { return balance_ns / rate; }
   };
 
+  void NoteDoubt(Account& account, int process, const Span& span);
   void Charge(int64_t now_ns);
   void EstimateDemand(double elapsed_ns);
   void SetRates();
   void UpdateBalances(double elapsed_ns);
   void ChooseHeld();
+  void HoldThoseOutOfTurn();
+  bool IsActive(const Account& account) const;
   bool IsRecent(const Account& account) const;
 
   std::map<int, Account> accounts_;
@@ -71,6 +77,8 @@ class Arbiter {
   int64_t settled_until_ns_ = 0;
   int64_t oldest_pending_ns_ = std::numeric_limits<int64_t>::max();
   int64_t now_ns_ = 0;
+  int64_t turns_until_ns_ = 0;
+  int turn_holder_ = -1;
   int processes_ = 0;
   int observed_processes_ = 0;
   int recent_jobs_ = 0;

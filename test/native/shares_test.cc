@@ -58,6 +58,22 @@ TEST(SharesHoldWhateverTheKernelLength) {
   CheckShares({100 * kMicrosecond}, kLong);
 }
 
+TEST(AJobThatWaitsAfterEachKernelOfAboutATurnIsNotOvercharged) {
+  for (const int64_t kernel_ns : {2100 * kMicrosecond, 2600 * kMicrosecond, 7100 * kMicrosecond}) {
+    CheckShares({kernel_ns}, kLong);
+    CheckShares({kernel_ns}, {3900 * kMicrosecond});
+  }
+}
+
+TEST(ThreeJobsThatTakeTurnsGetTheirWeights) {
+  VirtualGpu gpu;
+  gpu.Add({2600 * kMicrosecond}, {3});
+  gpu.Add(kShort, {2});
+  gpu.Add(Times(2, kLong), {1});
+  Settle(gpu);
+  for (const int job : {0, 1, 2}) CHECK_NEAR(gpu.TrueFraction(job), (3 - job) / 6.0, 0.03);
+}
+
 TEST(SharesHoldWhateverTheNumberOfProcesses) {
   for (const Workload& workload : {kShort, kMedium, kLong}) CheckShares(workload, Times(4, workload));
   const Workload ending_within_a_turn = {7100 * kMicrosecond};
