@@ -82,7 +82,10 @@ async function* readOutputFile(client: Client, { id, output }: Job, { follow, ta
       throw new RefusedError(`Cannot read the job's output file ${quoted(output!)}: ${messageOf(error)}`);
     });
     if (file) {
-      start ??= tail ? Math.max(0, (await file.stat()).size - tail) : 0;
+      const { size } = await file.stat();
+      start ??= tail ? Math.max(0, size - tail) : 0;
+      // A later run may have emptied it.
+      if (size < start) start = 0;
       for await (const chunk of file.createReadStream({ start }) as AsyncIterable<Buffer>) {
         start += chunk.length;
         yield chunk;
