@@ -4,6 +4,7 @@ import { once } from "node:events";
 import type { ClientRequest, IncomingMessage, RequestListener } from "node:http";
 import { Agent, type AgentOptions, createServer, request, type Server } from "node:https";
 import { isIPv6 } from "node:net";
+import { isLoopback } from "../host/network.js";
 import { messageOf, RefusedError } from "../model/errors.js";
 import type { MachineRecord } from "./records.js";
 
@@ -16,7 +17,7 @@ export type PeerKey = () => Buffer | undefined;
 export class PeerUnreachableError extends RefusedError {}
 
 /** This machine's address on the way to a host. Connecting a UDP socket only consults the routing table. */
-export async function addressTowards(host: string): Promise<string> {
+async function addressTowards(host: string): Promise<string> {
   const socket = createSocket(isIPv6(host) ? "udp6" : "udp4");
   try {
     socket.connect(1, host);
@@ -25,6 +26,19 @@ export async function addressTowards(host: string): Promise<string> {
   } finally {
     socket.close();
   }
+}
+
+/** Debian gives a machine's own name a loopback address, so the way to any other of etcd's hosts comes first. */
+export async function findOwnAddress(
+  etcdHosts: readonly string[],
+  towards: (host: string) => Promise<string> = addressTowards,
+): Promise<string> {
+  const results = await Promise.allSettled(etcdHosts.map(towards));
+  const addresses = results.flatMap((result) => (result.status === "fulfilled" ? result.value : []));
+  const address = addresses.find((found) => !isLoopback(found)) ?? addresses[0];
+  if (address !== undefined) return address;
+  const cause = messageOf((results[0] as PromiseRejectedResult).reason);
+  throw new RefusedError(`Cannot find a route to ${etcdHosts[0]}: ${cause}. Check --etcd, or give --peer-address.`);
 }
 
 export async function listenForPeers(

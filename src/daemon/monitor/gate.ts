@@ -1,6 +1,7 @@
 import type { IncomingHttpHeaders } from "node:http";
 import { isIP } from "node:net";
 import { hostname } from "node:os";
+import { isLoopback } from "../../host/network.js";
 import { InputError } from "../../model/errors.js";
 import { quoted } from "../../model/text.js";
 import { UnauthenticatedError } from "../api/router.js";
@@ -12,10 +13,6 @@ export type GateSettings = Pick<Config, "listen" | "node" | "viewers" | "publicU
 
 function parseUrl(text: string): URL | null {
   return URL.canParse(text) ? new URL(text) : null;
-}
-
-export function isLoopback(host: string): boolean {
-  return host === "localhost" || host === "::1" || (isIP(host) === 4 && host.startsWith("127."));
 }
 
 /** Decides who may reach the daemon over TCP, and who they are. */

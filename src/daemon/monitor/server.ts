@@ -5,12 +5,13 @@ import { type AddressInfo, isIPv6 } from "node:net";
 import { hostname } from "node:os";
 import express, { type Express } from "express";
 import { packagePath } from "../../host/install.js";
+import { isLoopback } from "../../host/network.js";
 import { codeOf, InputError, messageOf, RefusedError } from "../../model/errors.js";
 import { API_ROOT, apiRouter, errorHandler } from "../api/router.js";
 import type { Config } from "../config.js";
 import { NotFoundError } from "../identity.js";
 import type { Services } from "../services.js";
-import { Gate, isLoopback } from "./gate.js";
+import { Gate } from "./gate.js";
 import { MAX_VIEWERS, Stream } from "./stream.js";
 import { Tally } from "./tally.js";
 

@@ -5,7 +5,7 @@ import type { Job } from "../../model/job.js";
 import type { JobRecord } from "../../store/records.js";
 import { type JobAction, perform } from "../actions.js";
 import { type Route, route } from "../api/route.js";
-import { API_ROOT, apiRouter, ROUTES } from "../api/router.js";
+import { API_ROOT, apiRouter, ROUTES, type Transport } from "../api/router.js";
 import type { Services } from "../services.js";
 import type { Announcer } from "./announcer.js";
 import { callerOfPeer } from "./peers.js";
@@ -83,6 +83,7 @@ export function peerApp(services: Services, announcer: Announcer): Express {
     ...named(CHANGING_ROUTES).map((changing) => announcer.announcing(changing)),
     ...named(STREAM_ROUTES).map(onceClaimed),
   ];
-  const router = apiRouter(services, { isSocket: true, isPeer: true, identify: callerOfPeer }, routes);
+  const identify: Transport["identify"] = (request) => callerOfPeer(request, services.store.idPrefix);
+  const router = apiRouter(services, { isSocket: true, isPeer: true, identify }, routes);
   return express().disable("etag").disable("x-powered-by").use(API_ROOT, router);
 }

@@ -11,6 +11,7 @@ import { type Caller, ForbiddenError, NotFoundError } from "../identity.js";
 import { closingOf } from "./waiting.js";
 
 const CALLER_HEADER = "fairwarp-caller";
+const ADDRESSEE_HEADER = "fairwarp-home";
 const CALL_TIMEOUT_MS = 10_000;
 /** A listing does without a machine's answer rather than hang. */
 const SURVEY_TIMEOUT_MS = 2000;
@@ -21,7 +22,13 @@ const ERRORS: Record<number, new (message: string) => Error> = {
 };
 
 /** On whose behalf a peer asks. It holds the pool's key, so its word is taken. */
-export function callerOfPeer(request: Request): Caller | null {
+export function callerOfPeer(request: Request, ownHome: string): Caller | null {
+  // Where two machines both announce loopback and the same port, each would answer for the other.
+  if (request.get(ADDRESSEE_HEADER) !== ownHome) {
+    throw new RefusedError(
+      "Another daemon answers at that machine's address. Give each machine its own --peer-address.",
+    );
+  }
   return JSON.parse(decodeURIComponent(request.get(CALLER_HEADER) ?? "null"));
 }
 
@@ -101,7 +108,7 @@ export class Peers {
     return this.client.open(machine, {
       method,
       path: API_ROOT + path,
-      headers: { [CALLER_HEADER]: encodeURIComponent(JSON.stringify(caller)) },
+      headers: { [CALLER_HEADER]: encodeURIComponent(JSON.stringify(caller)), [ADDRESSEE_HEADER]: machine.home },
       signal,
       send: (outgoing) => void (source ? source.pipe(outgoing) : outgoing.end(JSON.stringify(body))),
     });

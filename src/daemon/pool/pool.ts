@@ -2,13 +2,13 @@ import type { Server } from "node:https";
 import type { AddressInfo } from "node:net";
 import type { Newcomer } from "../../cluster/join.js";
 import { EtcdUnreachableError, Membership } from "../../cluster/membership.js";
-import { addressTowards, listenForPeers } from "../../cluster/peers.js";
+import { findOwnAddress, listenForPeers } from "../../cluster/peers.js";
 import { isProtected, type PoolSettings } from "../../cluster/settings.js";
-import { InputError, messageOf, RefusedError } from "../../model/errors.js";
+import { isLoopback } from "../../host/network.js";
+import { InputError } from "../../model/errors.js";
 import { Documents } from "../../store/documents.js";
 import type { JobRecord } from "../../store/records.js";
 import type { Access, Call, Route } from "../api/route.js";
-import { isLoopback } from "../monitor/gate.js";
 import type { Wait } from "../proposal.js";
 import type { Services } from "../services.js";
 import { Announcer, describeMachine } from "./announcer.js";
@@ -93,7 +93,7 @@ export class Pool {
   /** A machine that has been in a pool before starts without etcd too, since it has jobs to look after. */
   async start(): Promise<void> {
     const { services, settings, membership } = this;
-    const host = settings.peerAddress ?? (await this.findOwnAddress());
+    const host = settings.peerAddress ?? (await findOwnAddress(this.etcdHosts));
     this.server = await listenForPeers(
       host,
       settings.peerPort,
@@ -132,17 +132,6 @@ export class Pool {
     const remedy = "https:// addresses with --etcd-cert and --etcd-key, or with --etcd-user";
     if (!this.etcdHosts.every(isLoopback)) throw new InputError(`${danger}, so --multi-user needs ${remedy}.`);
     this.services.log.warn(`${danger}, and every user of this machine can reach loopback. Use ${remedy}.`);
-  }
-
-  private async findOwnAddress(): Promise<string> {
-    const host = this.etcdHosts.find((name) => !isLoopback(name));
-    return host === undefined
-      ? "127.0.0.1"
-      : addressTowards(host).catch((error: unknown) => {
-          throw new RefusedError(
-            `Cannot find a route to ${host}: ${messageOf(error)}. Check --etcd, or give --peer-address.`,
-          );
-        });
   }
 
   /** What is left to do after each join, beyond what comparing job by job does. */
