@@ -52,16 +52,33 @@ export function clientOptions(settings: PoolSettings): IOptions {
   };
 }
 
-/** One connection to etcd, in the pool's terms. The client repeats failed calls, so every step must be safe to repeat. */
+/** One connection to one member of etcd, in the pool's terms. The client repeats failed calls, so every step must be safe to repeat. */
 export class Etcd {
   private readonly client: Etcd3;
   private readonly watchers: Watcher[] = [];
 
-  constructor(
+  private constructor(
     options: IOptions,
     private readonly prefix: string,
   ) {
     this.client = new Etcd3(options);
+  }
+
+  /**
+   * Keeps the member that is first to answer a read. Given them all, the client would take them in turn, and wait out
+   * every call to one whose machine has dropped off the network.
+   */
+  static async connect(options: IOptions, prefix: string): Promise<Etcd> {
+    const members = [options.hosts].flat().map((hosts) => new Etcd({ ...options, hosts }, prefix));
+    let chosen: Etcd | undefined;
+    try {
+      chosen = await Promise.any(members.map((member) => member.read("").then(() => member)));
+      return chosen;
+    } catch (error) {
+      throw (error as AggregateError).errors[0];
+    } finally {
+      for (const member of members) if (member !== chosen) member.close();
+    }
   }
 
   /** The key, if it exists, and the revision of the whole store. */

@@ -56,9 +56,10 @@ export class Membership extends EventEmitter<{ joined: []; problem: [message: st
 
   /** Tries once. If that fails it throws, and goes on trying in the background. */
   async join(): Promise<void> {
-    const etcd = new Etcd(this.options, this.settings.etcdPrefix);
+    let etcd: Etcd | undefined;
     let lease: Lease | undefined;
     try {
+      etcd = await Etcd.connect(this.options, this.settings.etcdPrefix);
       const secret = await agreeOnCharter(etcd, this.uid, this.ownKey);
       lease = etcd.lease(LEASE_SECONDS);
       const [newcomer, leaseId] = [this.describeSelf(), await lease.grant()];
@@ -70,7 +71,7 @@ export class Membership extends EventEmitter<{ joined: []; problem: [message: st
       this.begin({ etcd, secret, lease }, entries, revision);
     } catch (error) {
       lease?.release();
-      etcd.close();
+      etcd?.close();
       this.retryLater(error);
       throw error instanceof RefusedError ? error : this.unreachable();
     }

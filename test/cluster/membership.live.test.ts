@@ -1,25 +1,39 @@
 import { expect, onTestFinished, test, vi } from "vitest";
 import { Etcd } from "../../src/cluster/etcd.js";
 import { Membership } from "../../src/cluster/membership.js";
-import { EtcdPool } from "../support/etcd.js";
+import { Link } from "../support/etcd.js";
 import { until } from "../support/lab.js";
-import { needPrograms } from "../support/tools.js";
+import { openPool } from "./support.js";
+
+function membershipOf(etcd, prefix) {
+  const newcomer = { home: "home", machine: { name: "here" } };
+  const membership = new Membership({ etcd, etcdPrefix: `/${prefix}/`, group: 0 }, null, () => newcomer);
+  onTestFinished(() => membership.close());
+  return membership;
+}
+
+test("a member of etcd that drops off the network is passed over, at the start and later", async (context) => {
+  const pool = await openPool(context);
+  const [first, second] = [await new Link().to(pool.urls), await new Link().to(pool.urls)];
+  for (const link of [first, second]) onTestFinished(() => link.close());
+  const membership = membershipOf([...first.urls, ...second.urls], "pool");
+  first.cut();
+  await membership.join();
+  const { session } = membership;
+
+  first.mend();
+  second.cut();
+  await until(() => membership.session && membership.session !== session);
+  expect(await membership.commit([{ guards: [], writes: [{ path: "key", value: "" }] }])).toEqual([true]);
+});
 
 test("a watch that falls silent is replaced, whether it missed a write or a deletion", async (context) => {
-  needPrograms(context, "etcd");
-  const pool = new EtcdPool();
-  onTestFinished(() => pool.close());
-  await pool.start();
+  const pool = await openPool(context);
   const userKey = (prefix) => `/${prefix}/state/users/someone`;
   await pool.ask((etcd) => etcd.put(userKey("deletion")).value("{}").exec());
 
   const silent = vi.spyOn(Etcd.prototype, "watch").mockReturnValue();
-  const [write, deletion] = ["write", "deletion"].map((prefix) => {
-    const newcomer = { home: "home", machine: { name: "here" } };
-    const membership = new Membership({ etcd: pool.urls, etcdPrefix: `/${prefix}/`, group: 0 }, null, () => newcomer);
-    onTestFinished(() => membership.close());
-    return membership;
-  });
+  const [write, deletion] = ["write", "deletion"].map((prefix) => membershipOf(pool.urls, prefix));
   await Promise.all([write.join(), deletion.join()]);
   silent.mockRestore();
   await pool.ask(async (etcd) => {

@@ -6,16 +6,8 @@ import { loadConfig } from "../../src/daemon/config.js";
 import { startDaemon } from "../../src/daemon/daemon.js";
 import { SimulatedMachine } from "../../src/daemon/demo/simulated-machine.js";
 import { Home } from "../../src/host/home.js";
-import { EtcdPool } from "../support/etcd.js";
 import { finish, processState, until } from "../support/lab.js";
-import { needPrograms } from "../support/tools.js";
-
-async function openPool(context) {
-  needPrograms(context, "etcd");
-  const pool = new EtcdPool();
-  onTestFinished(() => pool.close());
-  return pool.start();
-}
+import { openPool } from "./support.js";
 
 test("only a restartable job is run again for an absent machine, which ends its stale runs when it returns", async (context) => {
   const pool = await openPool(context);
