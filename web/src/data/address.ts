@@ -36,19 +36,22 @@ export function linkWith(changes: Address["query"]): string {
 /** Leaves no entry in the browser's history, which suits typing and sorting. */
 export function changeQuery(changes: Address["query"]): void {
   location.replace(linkWith(changes));
+  // The event comes later, and a redraw before it would take back what has just been typed.
+  readAddress();
+}
+
+function readAddress(): void {
+  const offered = /^#token=([\w-]+)$/.exec(location.hash)?.[1];
+  if (offered) {
+    // An address that is copied or bookmarked must not carry the token.
+    history.replaceState(null, "", "#/");
+    token.set(offered);
+  }
+  const [path, ...search] = location.hash.slice(1).split("?");
+  address.set({ path: path || "/", query: Object.fromEntries(new URLSearchParams(search.join("?"))) });
 }
 
 export function watchAddress(): void {
-  const read = (): void => {
-    const offered = /^#token=([\w-]+)$/.exec(location.hash)?.[1];
-    if (offered) {
-      // An address that is copied or bookmarked must not carry the token.
-      history.replaceState(null, "", "#/");
-      token.set(offered);
-    }
-    const [path, ...search] = location.hash.slice(1).split("?");
-    address.set({ path: path || "/", query: Object.fromEntries(new URLSearchParams(search.join("?"))) });
-  };
-  addEventListener("hashchange", read);
-  read();
+  addEventListener("hashchange", readAddress);
+  readAddress();
 }
