@@ -52,7 +52,7 @@ export function clientOptions(settings: PoolSettings): IOptions {
   };
 }
 
-/** One connection to one member of etcd, in the pool's terms. The client repeats failed calls, so every step must be safe to repeat. */
+/** A connection to one member of etcd. The client repeats failed calls, so every step must be safe to repeat. */
 export class Etcd {
   private readonly client: Etcd3;
   private readonly watchers: Watcher[] = [];

@@ -28,8 +28,8 @@ test("only a restartable job is run again for an absent machine, which ends its 
   await away.restart();
   await until(() => processState(restartable.pid) === null && processState(cancelled.pid) === null);
   expect(await other.reaches(kept.id, "running")).toMatchObject({ pid: kept.pid });
-  await expect.poll(async () => (await away.job(cancelled.id)).state).toBe("cancelled");
-  expect(await away.reaches(restartable.id, "running")).toMatchObject({ node: "other" });
+  await away.reaches(cancelled.id, "cancelled");
+  await until(async () => (await away.reaches(restartable.id, "running")).node === "other");
   await other.ok(["cancel", kept.id]);
   expect((await other.ended(dependant)).state).toBe("completed");
 });

@@ -38,7 +38,7 @@ describe.concurrent("from any machine", () => {
 
   test("a machine that joined keeps its history and its running job", async () => {
     expect(await b.ok(["logs", earlier.ended])).toBe("alone");
-    expect((await b.job(earlier.running)).state).toBe("running");
+    await b.reaches(earlier.running, "running");
     const after = await c.submit("true", { dependency: `afterok:${earlier.ended},afternotok:${earlier.running}` });
     a.write("joined", "");
     expect((await c.cli(["wait", earlier.running])).status).toBe(4);
@@ -170,6 +170,7 @@ test("without etcd jobs run on, a submit is refused, and all is brought up to da
     stderr: expect.stringMatching(/etcd.*Nothing was submitted/),
   });
   await pool.startMember(0);
-  expect((await c.ended(id)).exitCode).toBe(3);
+  // Each machine finds etcd again in its own time.
+  for (const lab of [c, a]) expect((await lab.ended(id)).exitCode).toBe(3);
   expect(await a.api.get("/jobs")).toEqual([]);
 });
