@@ -21,9 +21,9 @@ if [ "${npm_config_local_prefix:-.}" -ef . ] && ! node -e 'new (require("better-
   (
     cd "$(node -p 'path.dirname(require.resolve("better-sqlite3/package.json"))')"
     # SQLite is one large file, and at its own -O3 it takes longer than all the rest.
-  output=$(CFLAGS="${CFLAGS:--O1}" npm run install 2>&1) || { echo "$output" >&2; exit 1; }
+    output=$(CFLAGS="${CFLAGS:--O1}" npm run install 2>&1) || { echo "$output" >&2; exit 1; }
   ) &
-  # SQLite is one file that takes as long as all the rest, so it gets a whole core.
+  # The rest gives way, so that SQLite has a whole core.
   sqlite=$! nice='nice -n 3'
   trap wait EXIT
 fi
