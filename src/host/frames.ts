@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { RefusedError } from "../model/errors.js";
+import type { VariableReader } from "./hooks.js";
 import { packagePath, REBUILD } from "./install.js";
 
 const DEFAULT_DATA_FOLDERS = "/usr/local/share:/usr/share";
@@ -35,7 +36,7 @@ function withFirst(entry: string, list: string): string {
 }
 
 export function framesEnvironment(
-  variable: (name: string) => string | undefined,
+  variable: VariableReader,
   hook: FramesHook = findFramesHook(),
 ): Record<string, string> {
   if (hook.problem) throw new RefusedError(`--frames cannot be used on this machine. ${hook.problem}`);

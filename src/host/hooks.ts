@@ -2,6 +2,9 @@ import type { JobControl, UnitKind } from "../control/host.js";
 import type { GpuDevice, GpuStatus, JobGpuDetail } from "../model/gpu.js";
 import type { PerResource } from "../model/resources.js";
 
+/** Reads a variable that the job already has. */
+export type VariableReader = (name: string) => string | undefined;
+
 export interface HookRequest {
   id: string;
   /** The run's folder. The job's owner can pass through it but not list or change it. */
@@ -38,10 +41,10 @@ export interface Hooks {
   /** Why there are no GPUs or they cannot be metered, with the remedy; null when all is well. */
   readonly gpuProblem: string | null;
   /**
-   * Makes the job's channel. Returns the variables to set, given a way to read those that the job already has.
+   * Makes the job's channel. Returns the variables to set.
    * Throws a RefusedError if a hook that was asked for has not been built.
    */
-  prepare(request: HookRequest, variable: (name: string) => string | undefined): Record<string, string>;
+  prepare(request: HookRequest, variable: VariableReader): Record<string, string>;
   /** Takes over the channel of a run that an earlier daemon prepared. Totals carry on. */
   adopt(request: HookRequest): void;
   /** Lets go of a job that has ended, and returns its final totals. */

@@ -3,8 +3,8 @@ import type { JobUsage } from "../model/job.js";
 import { CPU, type PerResource } from "../model/resources.js";
 import { sum } from "../model/statistics.js";
 import { openProcesses } from "./cpu/open.js";
-import { openHooks } from "./gpu/open.js";
 import type { HookCounters, HookRequest, Hooks } from "./hooks.js";
+import { openHooks } from "./job-hooks.js";
 import type { JobHost, JobHostEvents, RunAdoption, RunOutcome } from "./job-host.js";
 import type {
   AttachedStreams,

@@ -1,11 +1,7 @@
 import { existsSync } from "node:fs";
 import { basename, join } from "node:path";
-import { channelPath, progressPath } from "../channel/job-channel.js";
-import { framesEnvironment } from "../frames.js";
-import type { HookRequest } from "../hooks.js";
+import type { HookRequest, VariableReader } from "../hooks.js";
 import { packagePath, REBUILD } from "../install.js";
-
-type Variable = (name: string) => string | undefined;
 
 const HOOK_NAME = "libfairwarp-cuda.so";
 const HOOK_PATH = packagePath(`build-hooks/lib/${HOOK_NAME}`);
@@ -35,7 +31,11 @@ function isOurs(injection: string): boolean {
   return basename(injection) === HOOK_NAME;
 }
 
-function cudaEnvironment(request: HookRequest, hook: CudaHook, variable: Variable): Record<string, string> {
+export function cudaEnvironment(
+  request: HookRequest,
+  hook: CudaHook,
+  variable: VariableReader,
+): Record<string, string> {
   const environment: Record<string, string> = { CUDA_VISIBLE_DEVICES: request.gpuUuids.join(",") };
   // By default JAX takes three quarters of the card as it starts.
   if (request.gpuMemoryBytes !== null && variable("XLA_PYTHON_CLIENT_PREALLOCATE") === undefined) {
@@ -47,17 +47,4 @@ function cudaEnvironment(request: HookRequest, hook: CudaHook, variable: Variabl
   if (request.profiling || !hook.built) return injected ? { ...environment, [INJECTION]: "" } : environment;
   const cupti = variable("FAIRWARP_CUPTI") || process.env.FAIRWARP_CUPTI || hook.cuptiLibraries.join(":");
   return { ...environment, [INJECTION]: HOOK_PATH, FAIRWARP_CUPTI: cupti };
-}
-
-/** `hook` is null on a machine with no GPU, where CUDA's variables are left as they are. */
-export function hookEnvironment(
-  request: HookRequest,
-  hook: CudaHook | null,
-  variable: Variable,
-): Record<string, string> {
-  const environment: Record<string, string> = { FAIRWARP_PROGRESS: progressPath(request) };
-  if (hook || request.frames || variable("FAIRWARP_CHANNEL")) environment.FAIRWARP_CHANNEL = channelPath(request);
-  if (hook) Object.assign(environment, cudaEnvironment(request, hook, variable));
-  if (request.frames) Object.assign(environment, framesEnvironment(variable));
-  return environment;
 }

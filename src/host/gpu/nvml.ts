@@ -123,7 +123,7 @@ export function openDriver(library: string, visibleDevices: string | undefined):
   }
   const sample = promisify(nvml.sample.bind(nvml));
   return {
-    uuids: gpus.length === 0 ? [] : devices.slice(0, MAX_GPUS).map((device) => device.uuid),
+    uuids: devices.slice(0, MAX_GPUS).map((device) => device.uuid),
     gpus,
     problem: problems.join(" ") || null,
     cudaMajor,

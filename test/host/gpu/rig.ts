@@ -4,8 +4,8 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { TestContext } from "vitest";
 import type { JobControl } from "../../../src/control/host.js";
-import { openHooks } from "../../../src/host/gpu/open.js";
 import type { HookRequest, Hooks } from "../../../src/host/hooks.js";
+import { openHooks } from "../../../src/host/job-hooks.js";
 import {
   DOUBLE_BUILT,
   DOUBLE_NEEDS,

@@ -1,46 +1,27 @@
-import type { JobControl } from "../../control/host.js";
 import type { GpuDevice, GpuStatus, JobGpuDetail } from "../../model/gpu.js";
 import type { PerResource } from "../../model/resources.js";
 import { sumOf } from "../../model/statistics.js";
-import { JobChannel, NO_COUNTERS } from "../channel/job-channel.js";
+import type { JobChannel } from "../channel/job-channel.js";
 import { type MeterState, meterOf, UNUSED, unmetered } from "../channel/meter.js";
-import { type Channels, openChannels } from "../channel/native.js";
-import type { HookCounters, HookEvents, HookRequest, Hooks } from "../hooks.js";
+import type { HookRequest, VariableReader } from "../hooks.js";
+import { type GpuBackend, type GpuOptions, type HookedJob, NO_DETAIL, noGpus } from "./backend.js";
 import { Census, type CensusJob } from "./census.js";
-import { type CudaHook, findCudaHook, HOOK_NOT_BUILT, hookEnvironment } from "./environment.js";
+import { type CudaHook, cudaEnvironment, findCudaHook, HOOK_NOT_BUILT } from "./environment.js";
 import { type DeviceSample, type Driver, openDriver } from "./nvml.js";
 import { MemoryWatchdog } from "./watchdog.js";
 
-export interface HookOptions {
-  events: HookEvents;
-  /** The NVML library, where it is not the one that the dynamic loader would find. */
-  nvmlLibrary?: string;
-  /** How often the driver is asked for memory, load and sensors. One second by default. */
-  sampleSeconds?: number;
-}
-
-interface HookedJob {
-  request: HookRequest;
-  channel: JobChannel;
+interface WatchedJob extends HookedJob {
   watchdog: MemoryWatchdog | null;
 }
 
-const NO_DETAIL: JobGpuDetail = {
-  ...UNUSED,
-  memoryLayer: null,
-  kernelCount: 0,
-  kernelSeconds: 0,
-  copiedBytes: 0,
-  costliestKernels: [],
-};
-
-class LinuxHooks implements Hooks {
+/** NVIDIA's GPUs: the CUDA hook meters each job from inside, and NVML shows what the hook cannot. */
+class NvidiaBackend implements GpuBackend {
   readonly gpus: readonly GpuDevice[];
-  readonly gpuProblem: string | null;
-  private readonly cudaHook: CudaHook | null;
-  private readonly channels: Channels;
+  readonly uuids: readonly string[];
+  readonly problem: string | null;
+  private readonly cudaHook: CudaHook;
   private readonly census: Census;
-  private readonly jobs = new Map<string, HookedJob>();
+  private readonly jobs = new Map<string, WatchedJob>();
   private readonly outsideGpuSeconds: PerResource = {};
   private outsideCountedAtMs = performance.now();
   private pidsOf: (id: string) => number[] = () => [];
@@ -49,67 +30,41 @@ class LinuxHooks implements Hooks {
 
   constructor(
     private readonly driver: Driver,
-    private readonly options: HookOptions,
+    private readonly options: GpuOptions,
   ) {
     this.gpus = driver.gpus;
-    this.cudaHook = driver.gpus.length > 0 ? findCudaHook(driver.cudaMajor) : null;
-    this.gpuProblem = this.cudaHook?.built === false ? HOOK_NOT_BUILT : driver.problem;
-    this.channels = openChannels(driver.uuids);
+    this.uuids = driver.uuids;
+    this.cudaHook = findCudaHook(driver.cudaMajor);
+    this.problem = this.cudaHook.built ? driver.problem : HOOK_NOT_BUILT;
     this.census = new Census(driver.gpus);
-    if (driver.gpus.length > 0) this.takeCensus(driver.firstSamples, []);
+    this.takeCensus(driver.firstSamples, []);
   }
 
-  prepare(request: HookRequest, variable: (name: string) => string | undefined): Record<string, string> {
-    const environment = hookEnvironment(request, this.cudaHook, variable);
-    const firstGpu = this.gpus.find((gpu) => gpu.uuid === request.gpuUuids[0])?.index ?? -1;
-    this.add(request, JobChannel.create(this.channels, request, firstGpu));
-    return environment;
+  environment(request: HookRequest, variable: VariableReader): Record<string, string> {
+    return cudaEnvironment(request, this.cudaHook, variable);
   }
 
-  adopt(request: HookRequest): void {
-    const channel = JobChannel.adopt(this.channels, request);
-    channel.refresh();
-    this.add(request, channel);
-  }
-
-  private add(request: HookRequest, channel: JobChannel): void {
-    const { id, gpuMemoryBytes } = request;
-    this.release(id);
+  watch(job: HookedJob): void {
+    const { id, gpuMemoryBytes } = job.request;
     const watchdog = gpuMemoryBytes === null ? null : new MemoryWatchdog(id, gpuMemoryBytes, this.options.events);
-    this.jobs.set(id, { request, channel, watchdog });
+    this.jobs.set(id, { ...job, watchdog });
   }
 
-  release(id: string): HookCounters {
-    const job = this.jobs.get(id);
-    if (!job) return NO_COUNTERS;
+  forget(id: string): void {
     this.jobs.delete(id);
-    job.channel.close();
-    return job.channel.counters(this.memoryBytesOf(job));
   }
 
-  measure(pidsOf: (id: string) => number[]): ReturnType<Hooks["measure"]> {
+  outsideSeconds(pidsOf: (id: string) => number[]): PerResource {
     this.pidsOf = pidsOf;
     this.countOutsideTime();
-    const jobs = new Map<string, HookCounters>();
-    for (const [id, job] of this.jobs) {
-      job.channel.refresh();
-      jobs.set(id, job.channel.counters(this.memoryBytesOf(job)));
-    }
-    return { outsideGpuSeconds: { ...this.outsideGpuSeconds }, jobs };
+    return { ...this.outsideGpuSeconds };
   }
 
-  enforce(controls: ReadonlyMap<string, JobControl>): void {
-    for (const [id, job] of this.jobs) job.channel.control(controls.get(id));
-  }
-
-  gpuStatus(): GpuStatus[] {
+  status(): GpuStatus[] {
     return this.census.status;
   }
 
-  detail(id: string): JobGpuDetail {
-    const job = this.jobs.get(id);
-    if (!job) return NO_DETAIL;
-    job.channel.refresh();
+  detail(job: HookedJob): JobGpuDetail {
     const meter = this.meterOf(job);
     const { kernelCount, kernelSeconds, copiedBytes } = job.channel.reading ?? NO_DETAIL;
     const costliestKernels = job.channel.costliestKernels();
@@ -121,12 +76,10 @@ class LinuxHooks implements Hooks {
     this.closed = true;
     clearTimeout(this.sampler);
     this.jobs.clear();
-    this.channels.close();
     this.driver.close();
   }
 
   private meterOf({ request, channel }: HookedJob): MeterState {
-    if (!this.cudaHook) return UNUSED;
     if (request.profiling) return unmetered("It is a profiling run, which leaves CUPTI free for the profiler.");
     const seen = Math.max(0, ...this.census.holdingsOf(request.id).map((holding) => holding.processes));
     if (seen <= (channel.reading?.processes.length ?? 0)) return channel.reading ? meterOf(channel.reading) : UNUSED;
@@ -140,12 +93,11 @@ class LinuxHooks implements Hooks {
 
   private memoryLayerOf({ request, channel }: HookedJob, { meter }: MeterState): JobGpuDetail["memoryLayer"] {
     if (request.gpuMemoryBytes === null) return null;
-    if (!this.cudaHook) return "advisory";
     if (this.cudaHook.built && meter !== "unmetered" && channel.reading?.capHonoured !== false) return "allocation";
     return this.census.pidsMatch ? "watchdog" : "advisory";
   }
 
-  private memoryBytesOf({ request, channel }: HookedJob): number {
+  memoryBytesOf({ request, channel }: HookedJob): number {
     const reported = sumOf(this.census.holdingsOf(request.id), (holding) => holding.bytes);
     return reported || sumOf(this.gpus, (gpu) => Math.min(channel.allocatedBytes(gpu.index), gpu.memoryBytes));
   }
@@ -186,7 +138,9 @@ function cudaProcessesOf(channel: JobChannel): number {
   return hasContext || channel.reading?.launches ? channel.liveProcesses.length : 0;
 }
 
-export function openHooks(options: HookOptions): Hooks {
+export function openNvidia(options: GpuOptions): GpuBackend {
   const driver = openDriver(options.nvmlLibrary ?? "libnvidia-ml.so.1", process.env.CUDA_VISIBLE_DEVICES);
-  return new LinuxHooks(driver, options);
+  if (driver.gpus.length > 0) return new NvidiaBackend(driver, options);
+  driver.close();
+  return noGpus(driver.problem);
 }
