@@ -54,6 +54,7 @@ Napi::Value ToValue(Napi::Env env, const JobReading& reading) {
   object["copiedBytes"] = static_cast<double>(totals.copied_bytes);
   object["processesWithoutSlot"] = totals.processes_without_slot;
   object["capHonoured"] = totals.cap_not_honoured == 0;
+  object["askedGpuBits"] = totals.asked_gpus;
   object["usedSeconds"] = ToArray(env, reading.usage, [](const GpuUsage& usage) { return Seconds(usage.used_ns); });
   object["waitedSeconds"] = ToArray(env, reading.usage, [](const GpuUsage& usage) { return Seconds(usage.waited_ns); });
   object["processes"] = ToArray(env, reading.processes,
@@ -67,7 +68,7 @@ class Channels : public Napi::ObjectWrap<Channels> {
     return DefineClass(env, "Channels",
                        {InstanceMethod<&Channels::Create>("create"), InstanceMethod<&Channels::Adopt>("adopt"),
                         InstanceMethod<&Channels::Read>("read"), InstanceMethod<&Channels::ReadKernels>("readKernels"),
-                        InstanceMethod<&Channels::SetControls>("setControls"),
+                        InstanceMethod<&Channels::SetControls>("setControls"), InstanceMethod<&Channels::Bar>("bar"),
                         InstanceMethod<&Channels::Remove>("remove"), InstanceMethod<&Channels::Close>("close")});
   }
 
@@ -130,6 +131,8 @@ class Channels : public Napi::ObjectWrap<Channels> {
     controls.interval_ns = Nanoseconds(info[4]);
     set().SetControls(JobOf(info), controls);
   }
+
+  void Bar(const Napi::CallbackInfo& info) { set().Bar(JobOf(info), info[1].As<Napi::Number>().Uint32Value()); }
 
   void Close(const Napi::CallbackInfo&) { set_.reset(); }
 

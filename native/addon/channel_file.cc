@@ -31,7 +31,7 @@ std::unique_ptr<ChannelFile> ChannelFile::Create(const std::string& path, const 
 std::unique_ptr<ChannelFile> ChannelFile::Open(const std::string& path) {
   auto file = std::make_unique<ChannelFile>(Fd(open(path.c_str(), O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)));
   const Header header = file->ReadSummary().header;
-  return header.magic == kChannelMagic && header.version == kChannelVersion ? std::move(file) : nullptr;
+  return header.magic == kChannelMagic && IsKnownChannelVersion(header.version) ? std::move(file) : nullptr;
 }
 
 ChannelFile::~ChannelFile() {

@@ -93,6 +93,15 @@ void ChannelSet::SetControls(int id, const JobControls& controls) {
   job.file->WriteControl(control);
 }
 
+void ChannelSet::Bar(int id, uint32_t gpus) {
+  const std::lock_guard<std::mutex> lock(mutex_);
+  ChannelFile& file = *jobs_.at(id).file;
+  Control control = file.control();
+  control.valid_until_ns = NowNs() + kControlLifeNs;
+  control.barred_gpus = gpus;
+  file.WriteControl(control);
+}
+
 JobReading ChannelSet::Remove(int id) {
   const std::lock_guard<std::mutex> lock(mutex_);
   Job& job = jobs_.at(id);

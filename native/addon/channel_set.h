@@ -40,6 +40,8 @@ class ChannelSet {
   std::vector<KernelRow> ReadKernels(int job);
   // They last for kControlLifeNs.
   void SetControls(int job, const JobControls& controls);
+  // Keeps the job off the GPUs whose bits are set, for as long.
+  void Bar(int job, uint32_t gpus);
   JobReading Remove(int job);
 
  private:

@@ -45,6 +45,8 @@ struct ProcessSample {
   uint32_t sm_percent, memory_percent, encoder_percent, decoder_percent;
 };
 
+enum ComputeMode : int { kSharedMode = 0, kProhibitedMode = 2, kExclusiveProcessMode = 3 };
+
 constexpr uint32_t kGpmSmUtilization = 2;
 constexpr uint32_t kGpmDramBandwidth = 10;
 

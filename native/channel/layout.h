@@ -8,7 +8,9 @@
 namespace fairwarp {
 
 constexpr uint32_t kChannelMagic = 0x50525746;  // "FWRP"
-constexpr uint32_t kChannelVersion = 1;
+constexpr uint32_t kChannelVersion = 2;
+// Version 2 only gave meanings to bytes that were padding, and so zero, in version 1. That is read as it is.
+constexpr bool IsKnownChannelVersion(uint32_t version) { return version >= 1 && version <= kChannelVersion; }
 constexpr char kChannelVariable[] = "FAIRWARP_CHANNEL";
 constexpr char kChannelFile[] = "channel";
 constexpr char kProgressFile[] = "progress";
@@ -53,6 +55,7 @@ struct alignas(64) Control {
   int64_t valid_until_ns;
   int64_t sleep_ns;
   int64_t interval_ns;
+  uint32_t barred_gpus = 0;  // A bit for each GPU that another job has to itself.
 };
 
 // Sums over all the job's processes, past and present.
@@ -67,6 +70,7 @@ struct alignas(64) Totals {
   uint32_t slots_used;  // No slot at or past this index has ever been taken.
   uint32_t processes_without_slot;
   uint32_t cap_not_honoured;  // The driver ignores the hook's refusals.
+  uint32_t asked_gpus;        // A bit for each GPU that the job has tried to use while barred from it.
   int64_t busy_ns[kMaxGpus];  // Unshared spans: the best figure for a time when no daemon was watching.
 };
 

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <mutex>
@@ -17,6 +18,8 @@ namespace fairwarp {
 namespace {
 
 constexpr int64_t kRecheckNs = 50 * kMillisecond;
+// A card in exclusive mode is barred to all until the daemon has picked one of the jobs that ask, which takes less.
+constexpr int64_t kUnremarkedWaitNs = kSecond;
 // The kernel overshoots every sleep by about 50 µs, so shorter pauses are saved up.
 constexpr int64_t kShortestSleepNs = 500 * kMicrosecond;
 // A unit that comes this late does not delay the ones after it, or scheduling jitter would lower the rate.
@@ -39,7 +42,7 @@ bool IsChannel(int fd) {
   struct stat file {};
   return fstat(fd, &file) == 0 && file.st_size == sizeof(ChannelLayout) &&
          pread(fd, &header, sizeof header, 0) == sizeof header && header.magic == kChannelMagic &&
-         header.version == kChannelVersion;
+         IsKnownChannelVersion(header.version);
 }
 
 // The file is sparse, and writing to a mapped hole on a full disk would raise SIGBUS in the job.
@@ -167,6 +170,22 @@ void Link::WaitForTurn(int gpu) {
     FutexWait(control_.held_gpus, held, kRecheckNs);
   } while (is_held());
   Add(slot().gpus[gpu].held_threads, -1);
+}
+
+bool Link::IsBarredAnywhere() const { return Load(control_.barred_gpus) != 0; }
+
+void Link::WaitToEnter(int gpu) {
+  const auto is_barred = [&] {
+    return (Load(control_.barred_gpus) >> gpu & 1) && IsInForce(Load(control_.valid_until_ns), NowNs());
+  };
+  if (!IsGpu(gpu) || !is_barred()) return;
+  const KeepErrno keep_errno;
+  bool tells = !(__atomic_fetch_or(&totals().asked_gpus, 1u << gpu, __ATOMIC_SEQ_CST) >> gpu & 1);
+  for (const int64_t tell_at_ns = NowNs() + kUnremarkedWaitNs; is_barred(); SleepNs(kRecheckNs)) {
+    if (!tells || NowNs() < tell_at_ns) continue;
+    dprintf(STDERR_FILENO, "fairwarp: Waiting for GPU %d, which another job or program has to itself.\n", gpu);
+    tells = false;
+  }
 }
 
 bool Link::IsContended(int gpu, int64_t now_ns) const {

@@ -25,6 +25,10 @@ class Link {
   // Waits while the job is ahead of its share of `gpu`. Call it before submitting work. Ignores kNoGpu.
   void WaitForTurn(int gpu);
 
+  // Waits while another job has `gpu` to itself, and says so once on standard error. Ignores kNoGpu.
+  void WaitToEnter(int gpu);
+  bool IsBarredAnywhere() const;
+
   // Charges GPU time that has just been used, for a hook that knows how long work took but not when it ran.
   // One thread at a time. Ignores kNoGpu.
   void ChargeGpu(int gpu, int64_t duration_ns);

@@ -37,7 +37,14 @@ export interface Faults {
   fatalAtLaunch?: number;
   /** A profiler in the job replaces the buffer callbacks. */
   buffersTakenAtLaunch?: number;
+  /** A context takes this much more than its usual 300 MiB, as with many libraries and graphs. */
+  extraContextBytes?: number;
+  /** CUDA numbers the fastest card first unless told to follow the bus, and here that is the bus's last. */
+  fastestLast?: boolean;
+  /** Every card's compute mode is EXCLUSIVE_PROCESS, so a second context fails. NVML needs this too. */
+  exclusiveMode?: boolean;
   /** The rest are NVML's, and belong in the daemon's environment. */
+  prohibitedMode?: boolean;
   foreignPids?: boolean;
   absurdSamples?: boolean;
   noProcessSamples?: boolean;

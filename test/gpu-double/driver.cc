@@ -17,10 +17,13 @@ bool IsDevice(CUdevice device) { return device >= 0 && device < static_cast<int>
 // As in CUDA, the list ends at the first name that matches no GPU.
 void FindVisibleDevices(Process& process, int gpu_count) {
   const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  const char* order = std::getenv("CUDA_DEVICE_ORDER");
+  const bool reversed = Fault("fastestLast") && !(order && std::string(order) == "PCI_BUS_ID");
+  const auto number_of = [&](int gpu) { return std::to_string(reversed ? gpu_count - 1 - gpu : gpu); };
   std::istringstream names(visible ? visible : "0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15");
   for (std::string name; std::getline(names, name, ',');) {
     int gpu = 0;
-    while (gpu < gpu_count && name != std::to_string(gpu) && name != UuidText(gpu)) ++gpu;
+    while (gpu < gpu_count && name != number_of(gpu) && name != UuidText(gpu)) ++gpu;
     if (gpu == gpu_count) return;
     CUctx_st& context = process.devices.emplace_back();
     context.device = process.devices.size() - 1;
@@ -50,6 +53,7 @@ CUresult Initialize() {
 
 CUresult Open(CUctx_st& context) {
   Process& process = ThisProcess();
+  if (Fault("exclusiveMode") && process.machine->UsedBytes(context.gpu) > 0) return CUDA_ERROR_DEVICE_UNAVAILABLE;
   if (process.machine->FreeBytes(context.gpu) < kContextBytes) return CUDA_ERROR_OUT_OF_MEMORY;
   for (int index = 0; index < kMostContexts; ++index) {
     SharedContext& shared = process.machine->contexts[index];
@@ -65,6 +69,7 @@ CUresult Open(CUctx_st& context) {
     shared.memory_bytes = kContextBytes;
     shared.submitted = shared.scheduled = shared.busy_ns = shared.waiters = shared.load_percent = 0;
     Store(shared.state, State::kLive);
+    Add(shared.memory_bytes, static_cast<int64_t>(Fault("extraContextBytes")));
     process.machine->Ring();
     const std::lock_guard<std::mutex> guard(context.mutex);
     context.shared = &shared;

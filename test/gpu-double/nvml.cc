@@ -71,6 +71,13 @@ nvml::Result nvmlDeviceGetName(nvml::Device, char* text, uint32_t size) {
   return std::snprintf(text, size, "Simulated GPU"), nvml::kSuccess;
 }
 
+nvml::Result nvmlDeviceGetComputeMode(nvml::Device, nvml::ComputeMode* mode) {
+  *mode = Fault("exclusiveMode")    ? nvml::kExclusiveProcessMode
+          : Fault("prohibitedMode") ? nvml::kProhibitedMode
+                                    : nvml::kSharedMode;
+  return nvml::kSuccess;
+}
+
 nvml::Result nvmlDeviceGetMemoryInfo_v2(nvml::Device device, nvml::Memory* memory) {
   if (memory->version != nvml::Memory().version) return nvml::kInvalidArgument;
   memory->total = machine->memory_bytes;

@@ -11,6 +11,8 @@ namespace fairwarp::nvml {
   static_assert(offsetof(Ours, ours) == offsetof(Theirs, theirs) && sizeof(Ours::ours) == sizeof(Theirs::theirs))
 
 static_assert(int{kNotFound} == NVML_ERROR_NOT_FOUND && int{kInsufficientSize} == NVML_ERROR_INSUFFICIENT_SIZE);
+static_assert(int{kProhibitedMode} == NVML_COMPUTEMODE_PROHIBITED);
+static_assert(int{kExclusiveProcessMode} == NVML_COMPUTEMODE_EXCLUSIVE_PROCESS);
 static_assert(Memory().version == nvmlMemory_v2);
 SAME_PLACE(Memory, total, nvmlMemory_v2_t, total);
 SAME_PLACE(Memory, reserved, nvmlMemory_v2_t, reserved);

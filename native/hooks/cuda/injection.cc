@@ -2,6 +2,7 @@
 // No exception may leave this file, and whatever fails, the program runs on.
 #include <cstdlib>
 
+#include "hooks/cuda/entry_calls.h"
 #include "hooks/cuda/hook.h"
 
 namespace fairwarp {
@@ -37,7 +38,9 @@ void CUPTIAPI OnCallback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id
     } else if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
       hook.memory().ReleaseContext(static_cast<const CUpti_ResourceData*>(data)->context);
     } else if (domain == CUPTI_CB_DOMAIN_DRIVER_API && id < kMostCallbackIds && handlers[id] && !hook.IsStoodDown()) {
-      handlers[id](hook, *static_cast<const CUpti_CallbackData*>(data));
+      const auto& call = *static_cast<const CUpti_CallbackData*>(data);
+      WaitIfBarred(hook, call);
+      handlers[id](hook, call);
     }
   });
 }
@@ -63,6 +66,7 @@ void EnableCallbacks(const Cupti& cupti, CUpti_SubscriberHandle subscriber) {
     name = name.substr(0, std::min(name.find("_ptsz"), name.find("_ptds")));
     handlers[id] = FindLaunchHandler(name);
     if (!handlers[id]) handlers[id] = FindMemoryHandler(name);
+    if (!handlers[id]) handlers[id] = FindEntryHandler(name);
     if (handlers[id]) cupti.enable_callback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id);
   }
   cupti.enable_callback(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING);
@@ -121,5 +125,7 @@ extern "C" __attribute__((visibility("default"))) int InitializeInjection() {
     link->SetMeter(Meter::kHookFault, error.what());
     Guarded([&](Hook& hook) { hook.StandDown(Meter::kHookFault, error.what()); });
   }
+  // With no callbacks, this is the last chance to keep the job off a card that another has to itself.
+  if (const Hook* hook = current; link && (!hook || hook->IsStoodDown())) link->WaitToEnter(link->first_gpu());
   return 1;
 }

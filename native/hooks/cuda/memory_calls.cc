@@ -122,6 +122,8 @@ void OnAllocate(Hook& hook, const CUpti_CallbackData& call) {
   } else if (note == kRefused) {
     const uint64_t made = HasSucceeded(call) ? ValueAt(request.result) : 0;
     if (made != 0) hook.memory().FreeLater({request.kind, made}, call.context);
+    // Freeing during a capture would invalidate it, so the collector does that afterwards.
+    if (made != 0 && !hook.IsCapturing()) hook.memory().AwaitFreeRefused();
     std::memset(request.result, 0, sizeof(uint64_t));
     ResultOf(call) = CUDA_ERROR_OUT_OF_MEMORY;
   } else if (note != 0 && HasSucceeded(call)) {

@@ -1,11 +1,16 @@
 #include "hooks/cuda/memory_cap.h"
 
 #include <algorithm>
+#include <future>
 
 #include "channel/shared_memory.h"
+#include "hooks/cuda/own_thread.h"
 
 namespace fairwarp {
 namespace {
+
+// Freeing waits for the GPU's queue to empty, and NVIDIA does not promise that it can go ahead during our callback.
+constexpr std::chrono::seconds kLongestFree{1};
 
 thread_local bool testing_driver = false;
 
@@ -101,7 +106,15 @@ void MemoryCap::FreeLater(Key key, CUcontext context) {
   refused_.emplace_back(key, context);
 }
 
+void MemoryCap::AwaitFreeRefused() {
+  std::packaged_task<void()> task([this] { FreeRefused(); });
+  const std::future<void> freed = task.get_future();
+  StartOwnThread(std::move(task));
+  freed.wait_for(kLongestFree);
+}
+
 void MemoryCap::FreeRefused() {
+  const std::lock_guard<std::mutex> freeing(freeing_);
   std::vector<std::pair<Key, CUcontext>> refused;
   {
     const std::lock_guard<std::mutex> lock(mutex_);

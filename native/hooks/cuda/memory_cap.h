@@ -35,9 +35,12 @@ class MemoryCap {
   // Handles belong to the device, and outlive the context.
   void ReleaseContext(CUcontext context);
 
-  // The driver made an allocation that we refused. It cannot be freed inside a callback, so the collector does that.
+  // The driver made an allocation that we refused. It cannot be freed inside a callback, so another thread does that.
   void FreeLater(Key key, CUcontext context);
   void FreeRefused();
+  // Has another thread do so at once, and waits a little for it. A program that is refused often asks again straight
+  // away, and the refused allocations would otherwise pile up until they filled the card.
+  void AwaitFreeRefused();
   void TestDriver();
 
   int64_t cap_bytes() const { return cap_bytes_; }
@@ -57,6 +60,7 @@ class MemoryCap {
   const Driver driver_;
   const int64_t cap_bytes_;
   std::atomic<bool> can_refuse_{false};
+  std::mutex freeing_;  // So that FreeRefused never returns while another thread is still freeing.
   std::mutex mutex_;
   std::map<Key, Allocation> allocations_;
   std::map<CUdeviceptr, CUmemGenericAllocationHandle> mappings_;

@@ -26,6 +26,8 @@ export interface ChannelReading {
   copiedBytes: number;
   processesWithoutSlot: number;
   capHonoured: boolean;
+  /** A bit for each GPU that the job has tried to use while barred from it. */
+  askedGpuBits: number;
   /** By GPU index. */
   usedSeconds: number[];
   waitedSeconds: number[];
@@ -48,6 +50,8 @@ export interface Channels {
     sleepSeconds: number,
     intervalSeconds: number,
   ): void;
+  /** Keeps the job off the GPUs whose bits are set. It lapses with the controls. */
+  bar(handle: number, gpuBits: number): void;
   remove(handle: number): ChannelReading | null;
   close(): void;
 }
