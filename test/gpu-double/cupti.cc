@@ -18,11 +18,16 @@ constexpr std::pair<CUpti_CallbackId, const char*> kCallNames[] = {
 
 constexpr CUpti_CallbackId kContextEnding = CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING;
 
+struct Record {
+  std::shared_ptr<const Work> work;
+  CUpti_ActivityKind kind;
+};
+
 struct Buffer {
   uint8_t* bytes = nullptr;
   size_t capacity = 0;  // In records.
   pid_t thread = 0;
-  std::vector<std::shared_ptr<const Work>> records;
+  std::vector<Record> records;
 };
 
 class Cupti final : public Tool {
@@ -40,25 +45,22 @@ class Cupti final : public Tool {
     if (wants_context_ends && !detached_) callback(user_data, CUPTI_CB_DOMAIN_RESOURCE, kContextEnding, &resource);
   }
 
-  void OnWork(std::shared_ptr<const Work> work) override {
+  double OnWork(std::shared_ptr<const Work> work) override {
     if (++works_ == fatal_after_) Detach();
-    if (detached_ || !enabled_kinds[KindOf(*work)] || !lend || (stolen_after_ > 0 && works_ >= stolen_after_)) return;
-    const std::lock_guard<std::mutex> lock(mutex_);
-    if (Happens(lost_fraction_)) return;
-    thread_local const pid_t this_thread = gettid();
-    const pid_t thread = buffers_by_thread_ ? this_thread : 0;
-    auto buffer = std::find_if(buffers_.rbegin(), buffers_.rend(), [&](auto& each) { return each.thread == thread; });
-    if (buffer == buffers_.rend() || buffer->records.size() == buffer->capacity) {
-      if (!Borrow(thread)) return;
-      buffer = buffers_.rbegin();
-    }
-    buffer->records.push_back(std::move(work));
+    const CUpti_ActivityKind kind = KindOf(*work);
+    if (detached_ || !enabled_kinds[kind] || !lend) return 1;
+    if (stolen_after_ == 0 || works_ < stolen_after_) Keep({std::move(work), kind});
+    return 1 + tracing_cost_;
   }
 
   void Flush(bool forced) {
+    if (IsTornDown()) Misuse("CUPTI was flushed after exit handlers had taken the driver apart");
+    CountFlush();
     Harvest();
     const int64_t ended_by_ns = NowNs() - late_ns_;
-    const auto has_ended = [&](const auto& work) { return work->end_ns != 0 && work->end_ns <= ended_by_ns; };
+    const auto has_ended = [&](const Record& each) {
+      return each.work->end_ns != 0 && each.work->end_ns <= ended_by_ns;
+    };
     std::vector<std::pair<uint8_t*, size_t>> filled;
     {
       const std::lock_guard<std::mutex> lock(mutex_);
@@ -83,7 +85,7 @@ class Cupti final : public Tool {
   std::atomic<bool> enabled_calls[CUPTI_DRIVER_TRACE_CBID_SIZE] = {};
   bool wants_fatal_errors = false;
   bool wants_context_ends = false;
-  bool enabled_kinds[CUPTI_ACTIVITY_KIND_COUNT] = {};
+  std::atomic<bool> enabled_kinds[CUPTI_ACTIVITY_KIND_COUNT] = {};
   CUpti_BuffersCallbackRequestFunc lend = nullptr;
   CUpti_BuffersCallbackCompleteFunc hand_back = nullptr;
   CUpti_TimestampCallbackFunc clock = nullptr;
@@ -96,6 +98,19 @@ class Cupti final : public Tool {
   }
 
   bool Happens(double fraction) { return fraction > 0 && std::bernoulli_distribution(fraction)(random_); }
+
+  void Keep(Record record) {
+    const std::lock_guard<std::mutex> lock(mutex_);
+    if (Happens(lost_fraction_)) return;
+    thread_local const pid_t this_thread = gettid();
+    const pid_t thread = buffers_by_thread_ ? this_thread : 0;
+    auto buffer = std::find_if(buffers_.rbegin(), buffers_.rend(), [&](auto& each) { return each.thread == thread; });
+    if (buffer == buffers_.rend() || buffer->records.size() == buffer->capacity) {
+      if (!Borrow(thread)) return;
+      buffer = buffers_.rbegin();
+    }
+    buffer->records.push_back(std::move(record));
+  }
 
   bool Borrow(pid_t thread) {
     Buffer buffer;
@@ -126,8 +141,9 @@ class Cupti final : public Tool {
     static const int64_t offset_ns = ClockOffsetNs();
     if (shuffles_) std::shuffle(buffer.records.begin(), buffer.records.end(), random_);
     uint8_t* at = buffer.bytes;
-    for (const auto& work : buffer.records) {
-      const CUpti_ActivityKind kind = KindOf(*work);
+    for (const Record& each : buffer.records) {
+      const Work* work = each.work.get();
+      const CUpti_ActivityKind kind = each.kind;
       // Tracing the nodes of graphs is what loses timestamps in CUPTI 13.0.
       const bool is_node = work->kind == Work::kGraph && kind != CUPTI_ACTIVITY_KIND_GRAPH_TRACE;
       const bool timed = work->end_ns != 0 && !is_node && !Happens(untimed_fraction_);
@@ -144,6 +160,7 @@ class Cupti final : public Tool {
       if (kind == CUPTI_ACTIVITY_KIND_GRAPH_TRACE) write(reinterpret_cast<CUpti_ActivityGraphTrace*>(at));
       if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
         write(reinterpret_cast<CUpti_ActivityKernel9*>(at))->name = work->name;
+      if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && Happens(invalid_fraction_)) std::memset(at, 0, SizeOf(kind));
       at += SizeOf(kind);
     }
     return at - buffer.bytes;
@@ -166,6 +183,8 @@ class Cupti final : public Tool {
   const int64_t late_ns_ = Fault("lateSeconds") * kSecond;
   const double lost_fraction_ = Fault("lostFraction");
   const double untimed_fraction_ = Fault("untimedFraction");
+  const double invalid_fraction_ = Fault("invalidFraction");
+  const double tracing_cost_ = Fault("tracingCost");
   const bool shuffles_ = Fault("shuffled");
   const int64_t fatal_after_ = Fault("fatalAtLaunch");
   const int64_t stolen_after_ = Fault("buffersTakenAtLaunch");
@@ -252,6 +271,8 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
   return cupti.enabled_kinds[kind] = true, CUPTI_SUCCESS;
 }
 
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) { return cupti.enabled_kinds[kind] = false, CUPTI_SUCCESS; }
+
 CUptiResult cuptiActivityFlushAll(uint32_t flags) {
   return cupti.Flush(flags & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED), CUPTI_SUCCESS;
 }
@@ -259,6 +280,7 @@ CUptiResult cuptiActivityFlushAll(uint32_t flags) {
 CUptiResult cuptiActivityGetNextRecord(uint8_t* buffer, size_t valid_bytes, CUpti_Activity** record) {
   uint8_t* next = *record ? reinterpret_cast<uint8_t*>(*record) + cupti.SizeOf((*record)->kind) : buffer;
   if (next >= buffer + valid_bytes) return CUPTI_ERROR_MAX_LIMIT_REACHED;
+  if (reinterpret_cast<CUpti_Activity*>(next)->kind == CUPTI_ACTIVITY_KIND_INVALID) return CUPTI_ERROR_INVALID_KIND;
   return *record = reinterpret_cast<CUpti_Activity*>(next), CUPTI_SUCCESS;
 }
 

@@ -25,6 +25,12 @@ export interface Faults {
   lateSeconds?: number;
   lostFraction?: number;
   untimedFraction?: number;
+  /** Records that CUPTI refuses to step over, with CUPTI_ERROR_INVALID_KIND. */
+  invalidFraction?: number;
+  /** The fraction by which a kernel or graph takes longer while it is traced. */
+  tracingCost?: number;
+  /** An exit handler that was registered after the hook's takes the driver apart, and a flush then crashes. */
+  teardownAtExit?: boolean;
   shuffled?: boolean;
   /** 208 in CUDA 12.9, 216 in 13.0 and 224 in 13.2. */
   kernelRecordBytes?: number;
@@ -60,13 +66,27 @@ export interface DoubleOptions {
 }
 
 const LAUNCH_CALLS = ["plain", "ex", "cooperative", "perThread", "multiDevice"] as const;
+const LENGTHS = ["even", "layers", "random", "rarelyLong"] as const;
 
 /** Each thread of each process repeats a unit of work on every visible GPU: compute, launch, wait, pause. */
 export interface JobOptions {
   /** 0.001 by default. */
   kernelSeconds?: number;
+  /**
+   * How the one kernel's runs differ, as multiples of `kernelSeconds`: not at all; 0.25, 0.75, 1.5 and 1.5 in turn;
+   * at random from 0.1 to 1.9; or 0.25, with 15.25 for one in twenty.
+   */
+  lengths?: (typeof LENGTHS)[number];
   /** In a unit. */
   kernels?: number;
+  /** Ends each unit with a collective among all the job's GPUs, whose exchange takes this long. */
+  collectiveSeconds?: number;
+  /** Each of the `processes` keeps to one GPU, as under torchrun. */
+  rankProcesses?: boolean;
+  /** A further pause, on the first GPU only. */
+  stragglerSeconds?: number;
+  /** Times each unit between two events, as an autotuner does, and prints the longest. */
+  timed?: boolean;
   cpuSeconds?: number;
   pauseSeconds?: number;
   copyBytes?: number;
@@ -101,7 +121,13 @@ export interface LedgerEntry {
   pid: number;
   gpu: number;
   alive: boolean;
+  /** Useful time, which leaves out spinning in collectives. */
   busySeconds: number;
+  spinSeconds: number;
+  /** The longest time without useful work, since the last ledger. */
+  longestStallSeconds: number;
+  /** How often the context's process has flushed CUPTI. */
+  flushes: number;
   launches: number;
   queued: number;
   memoryBytes: number;
@@ -113,8 +139,17 @@ export interface Ledger {
   contexts: LedgerEntry[];
 }
 
-export function gpuJob({ launch = "plain", memorySteps = [], ...numbers }: JobOptions = {}): string[] {
-  const options = Object.entries({ ...numbers, launch: LAUNCH_CALLS.indexOf(launch) });
+export function gpuJob({
+  launch = "plain",
+  lengths = "even",
+  memorySteps = [],
+  ...numbers
+}: JobOptions = {}): string[] {
+  const options = Object.entries({
+    ...numbers,
+    launch: LAUNCH_CALLS.indexOf(launch),
+    lengths: LENGTHS.indexOf(lengths),
+  });
   return [JOB, ...options.map(([name, value]) => `--${name}=${Number(value)}`), ...memorySteps];
 }
 
@@ -126,7 +161,7 @@ export function faultsEnvironment(faults: Faults): { GPU_DOUBLE_FAULTS: string }
 /** The total of one column of the ledger, for a label and, if given, one GPU. */
 export function ledgerTotal(
   { contexts }: Ledger,
-  column: "busySeconds" | "launches" | "queued" | "memoryBytes",
+  column: "busySeconds" | "spinSeconds" | "launches" | "queued" | "memoryBytes" | "flushes",
   label: string,
   gpu?: number,
 ): number {
@@ -134,7 +169,7 @@ export function ledgerTotal(
 }
 
 /** The fraction of the time between two ledgers for which `label` had the GPU. */
-function busyFraction(before: Ledger, after: Ledger, label: string, gpu?: number): number {
+export function busyFraction(before: Ledger, after: Ledger, label: string, gpu?: number): number {
   const seconds = ledgerTotal(after, "busySeconds", label, gpu) - ledgerTotal(before, "busySeconds", label, gpu);
   return seconds / (after.atSeconds - before.atSeconds);
 }

@@ -68,6 +68,7 @@ CUresult Open(CUctx_st& context) {
     shared.gpu = context.gpu;
     shared.memory_bytes = kContextBytes;
     shared.submitted = shared.scheduled = shared.busy_ns = shared.waiters = shared.load_percent = 0;
+    shared.flushes = shared.spin_ns = shared.useful_until_ns = shared.longest_stall_ns = 0;
     Store(shared.state, State::kLive);
     Add(shared.memory_bytes, static_cast<int64_t>(Fault("extraContextBytes")));
     process.machine->Ring();
@@ -119,11 +120,23 @@ uint32_t& CurrentCorrelation() {
   return correlation;
 }
 
+const char*& CurrentSymbol() {
+  thread_local const char* symbol = nullptr;
+  return symbol;
+}
+
 InsideCallback::InsideCallback() { ++callback_depth; }
 InsideCallback::~InsideCallback() { --callback_depth; }
 bool IsInsideCallback() { return callback_depth > 0; }
 void SetTool(Tool* tool) { ThisProcess().tool = tool; }
 int DeviceOf(CUcontext context) { return context->device; }
+
+void CountFlush() {
+  for (CUctx_st& context : ThisProcess().devices) {
+    const std::lock_guard<std::mutex> lock(context.mutex);
+    if (context.shared) Add(context.shared->flushes, 1);
+  }
+}
 
 void Harvest() {
   for (CUctx_st& context : ThisProcess().devices) {

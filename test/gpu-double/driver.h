@@ -22,7 +22,7 @@ struct CUctx_st {
   int64_t pooled_bytes = 0;  // Freed in stream order, and kept for the next such allocation.
 
   // Waits while the queue is full. Returns the number of operations submitted so far.
-  uint64_t Submit(std::shared_ptr<gpu_double::Work> work, int64_t cost_ns);
+  uint64_t Submit(std::shared_ptr<gpu_double::Work> work, gpu_double::Task task);
   // Spins, as CUDA does by default, unless the context's flags ask for blocking.
   void WaitFor(uint64_t operations);
   // Call with the mutex held.
@@ -44,6 +44,7 @@ struct Process {
 Process& ThisProcess();
 CUcontext& CurrentContext();
 uint32_t& CurrentCorrelation();
+const char*& CurrentSymbol();
 bool IsInsideCallback();
 
 // A call that a capture forbids invalidates it, whichever thread makes the call.
@@ -68,6 +69,7 @@ CUresult Call(CUpti_CallbackId id, const char* name, Needs needs, Parameters par
   call.callbackSite = CUPTI_API_ENTER;
   call.functionName = name;
   call.functionParams = &parameters;
+  call.symbolName = CurrentSymbol();
   call.context = context;
   call.contextUid = context ? context->uid : 0;
   call.correlationData = &note;

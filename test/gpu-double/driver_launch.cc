@@ -1,5 +1,6 @@
 // The fake libcuda: modules, streams, launches, graphs and copies. A kernel's first argument is its cost in
-// nanoseconds, as 64 bits. A context runs the work of all its streams in the order of submission.
+// nanoseconds, as 64 bits. One whose name holds "nccl" is a collective, and two more arguments of 32 bits give its
+// communicator and number of ranks. A context runs the work of all its streams in the order of submission.
 #include <algorithm>
 
 #include "driver.h"
@@ -12,15 +13,22 @@ struct CUmod_st {
 
 struct CUfunc_st {
   std::string name;
+  bool is_collective = name.find("nccl") != name.npos;
+};
+
+struct CUevent_st {
+  bool times;
+  std::shared_ptr<Work> mark = nullptr;
+  uint64_t operations = 0;
 };
 
 struct CUgraph_st {
-  int64_t cost_ns = 0;
+  Task task;
   int spoiled_before = 0;
 };
 
 struct CUgraphExec_st {
-  int64_t cost_ns;
+  Task task;
 };
 
 struct CUstream_st {
@@ -40,7 +48,7 @@ void CUctx_st::Harvest() {
   }
 }
 
-uint64_t CUctx_st::Submit(std::shared_ptr<Work> work, int64_t cost_ns) {
+uint64_t CUctx_st::Submit(std::shared_ptr<Work> work, Task task) {
   std::unique_lock<std::mutex> lock(mutex);
   while (unfinished.size() == kQueueDepth) {
     const uint64_t wanted = harvested + kQueueDepth / 16;
@@ -49,7 +57,8 @@ uint64_t CUctx_st::Submit(std::shared_ptr<Work> work, int64_t cost_ns) {
     lock.lock();
   }
   const uint64_t position = shared->submitted;
-  shared->queue[position % kQueueDepth] = {NowNs(), std::max(cost_ns, kMicrosecond), 0, 0};
+  task.compute_ns = std::max(task.compute_ns, kMicrosecond);
+  shared->queue[position % kQueueDepth] = {NowNs(), task};
   Store(shared->submitted, position + 1);
   unfinished.push_back(std::move(work));
   return position + 1;
@@ -97,18 +106,42 @@ std::shared_ptr<Work> NewWork(Work::Kind kind, const char* name) {
   return work;
 }
 
-CUresult Enqueue(CUstream stream, Work::Kind kind, const char* name, int64_t cost_ns) {
-  if (!IsDefault(stream) && stream->capture) return stream->capture->cost_ns += cost_ns, CUDA_SUCCESS;
+CUresult Enqueue(CUstream stream, Work::Kind kind, const char* name, Task task) {
+  if (!IsDefault(stream) && stream->capture) {
+    Task& graph = stream->capture->task;
+    graph = {graph.compute_ns + task.compute_ns, graph.exchange_ns + task.exchange_ns,
+             std::max(graph.communicator, task.communicator), std::max(graph.ranks, task.ranks)};
+    return CUDA_SUCCESS;
+  }
   const std::shared_ptr<Work> work = NewWork(kind, name);
-  const uint64_t operations = CurrentContext()->Submit(work, cost_ns);
+  if (Tool* tool = ThisProcess().tool) task.compute_ns *= tool->OnWork(work);
+  const uint64_t operations = CurrentContext()->Submit(work, task);
   if (!IsDefault(stream)) stream->operations = operations;
-  if (Tool* tool = ThisProcess().tool) tool->OnWork(work);
   return CUDA_SUCCESS;
 }
 
 CUresult Launch(CUfunction function, CUstream stream, void** arguments) {
   if (!function || !arguments) return CUDA_ERROR_INVALID_VALUE;
-  return Enqueue(stream, Work::kKernel, function->name.c_str(), *static_cast<const int64_t*>(arguments[0]));
+  const int64_t cost_ns = *static_cast<const int64_t*>(arguments[0]);
+  const auto number = [&](int index) { return *static_cast<const int32_t*>(arguments[index]); };
+  const Task task = function->is_collective ? Task{0, cost_ns, number(1), number(2)} : Task{cost_ns};
+  return Enqueue(stream, Work::kKernel, function->name.c_str(), task);
+}
+
+// Tells the tool's callbacks which kernel is being launched.
+struct NamedLaunch {
+  explicit NamedLaunch(CUfunction function) { CurrentSymbol() = function ? function->name.c_str() : nullptr; }
+  ~NamedLaunch() { CurrentSymbol() = nullptr; }
+};
+
+std::atomic<bool> torn_down{false};
+
+// Libraries that a program loads late register their exit handlers after the tool's, so theirs run first.
+void TearDownAtExit() {
+  [[maybe_unused]] static const int registered = std::atexit([] {
+    torn_down = true;
+    SleepNs(100 * kMillisecond);
+  });
 }
 
 CUresult Synchronize(CUstream stream) {
@@ -133,12 +166,15 @@ CUresult Copy(size_t bytes) {
 
 }  // namespace
 
+bool gpu_double::IsTornDown() { return torn_down; }
+
 #define SHAPE unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz, unsigned shared
 #define KERNEL function, gx, gy, gz, bx, by, bz, shared, stream, arguments
 
 extern "C" {
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+  if (Fault("teardownAtExit")) TearDownAtExit();
   return Call(CALL(cuModuleLoadData, kNeedsContext, module, image), [&](auto&) {
     if (!std::strstr(static_cast<const char*>(image), ".entry")) return CUDA_ERROR_INVALID_PTX;
     return *module = Keep(new CUmod_st{static_cast<const char*>(image)}), CUDA_SUCCESS;
@@ -171,21 +207,25 @@ CUresult cuCtxSynchronize() {
 }
 
 CUresult cuLaunchKernel(CUfunction function, SHAPE, CUstream stream, void** arguments, void** extra) {
+  const NamedLaunch named(function);
   return Call(CALL(cuLaunchKernel, kNeedsContext, KERNEL, extra),
               [&](auto&) { return Launch(function, stream, arguments); });
 }
 
 CUresult cuLaunchKernel_ptsz(CUfunction function, SHAPE, CUstream stream, void** arguments, void** extra) {
+  const NamedLaunch named(function);
   return Call(CALL(cuLaunchKernel_ptsz, kNeedsContext, KERNEL, extra),
               [&](auto&) { return Launch(function, stream, arguments); });
 }
 
 CUresult cuLaunchCooperativeKernel(CUfunction function, SHAPE, CUstream stream, void** arguments) {
+  const NamedLaunch named(function);
   return Call(CALL(cuLaunchCooperativeKernel, kNeedsContext, KERNEL),
               [&](auto&) { return Launch(function, stream, arguments); });
 }
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** arguments, void** extra) {
+  const NamedLaunch named(function);
   return Call(CALL(cuLaunchKernelEx, kNeedsContext, config, function, arguments, extra),
               [&](auto&) { return config ? Launch(function, config->hStream, arguments) : CUDA_ERROR_INVALID_VALUE; });
 }
@@ -200,7 +240,7 @@ CUresult cuLaunchCooperativeKernelMultiDevice(CUDA_LAUNCH_PARAMS* launches, unsi
 CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode mode) {
   return Call(CALL(cuStreamBeginCapture_v2, kNeedsContext, stream, mode), [&](auto&) {
     if (IsDefault(stream) || stream->capture) return CUDA_ERROR_ILLEGAL_STATE;
-    stream->capture = Keep(new CUgraph_st{0, ThisProcess().spoiled_captures});
+    stream->capture = Keep(new CUgraph_st{{}, ThisProcess().spoiled_captures});
     ++ThisProcess().open_captures;
     return CUDA_SUCCESS;
   });
@@ -217,12 +257,38 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* runnable, CUgraph graph, unsigned long long flags) {
   return Call(CALL(cuGraphInstantiateWithFlags, kNeedsContext, runnable, graph, flags),
-              [&](auto&) { return *runnable = Keep(new CUgraphExec_st{graph->cost_ns}), CUDA_SUCCESS; });
+              [&](auto&) { return *runnable = Keep(new CUgraphExec_st{graph->task}), CUDA_SUCCESS; });
 }
 
 CUresult cuGraphLaunch(CUgraphExec graph, CUstream stream) {
   return Call(CALL(cuGraphLaunch, kNeedsContext, graph, stream),
-              [&](auto&) { return Enqueue(stream, Work::kGraph, "graph node", graph->cost_ns); });
+              [&](auto&) { return Enqueue(stream, Work::kGraph, "graph node", graph->task); });
+}
+
+CUresult cuEventCreate(CUevent* event, unsigned flags) {
+  return Call(CALL(cuEventCreate, kNeedsContext, event, flags),
+              [&](auto&) { return *event = Keep(new CUevent_st{!(flags & CU_EVENT_DISABLE_TIMING)}), CUDA_SUCCESS; });
+}
+
+// An event is an operation of its own, so it takes its time when the context next has the GPU.
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  return Call(CALL(cuEventRecord, kNeedsContext, event, stream), [&](auto&) {
+    event->mark = std::make_shared<Work>();
+    event->operations = CurrentContext()->Submit(event->mark, {});
+    if (!IsDefault(stream)) stream->operations = event->operations;
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuEventSynchronize(CUevent event) {
+  return Call(CALL(cuEventSynchronize, kNeedsContext, event),
+              [&](auto&) { return CurrentContext()->WaitFor(event->operations), CUDA_SUCCESS; });
+}
+
+CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  if (!start->times || !end->times || !start->mark || !end->mark) return CUDA_ERROR_INVALID_HANDLE;
+  if (end->mark->end_ns == 0) return CUDA_ERROR_NOT_READY;
+  return *milliseconds = (end->mark->end_ns - start->mark->end_ns) / 1e6, CUDA_SUCCESS;
 }
 
 CUresult cuMemcpyHtoD_v2(CUdeviceptr to, const void* from, size_t bytes) {

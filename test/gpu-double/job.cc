@@ -8,10 +8,12 @@
 
 #include <atomic>
 #include <map>
+#include <optional>
 #include <thread>
 #include <vector>
 
 #include "job_memory.h"
+#include "lengths.h"
 #include "machine.h"
 
 extern "C" decltype(cuLaunchKernel) cuLaunchKernel_ptsz;
@@ -19,16 +21,37 @@ extern "C" decltype(cuLaunchKernel) cuLaunchKernel_ptsz;
 namespace gpu_double {
 namespace {
 
-constexpr char kPtx[] = ".visible .entry _Z4workx(.param .u64 ns) {}";
+constexpr char kPtx[] =
+    ".visible .entry _Z4workx(.param .u64 ns) {} .visible .entry _Z23ncclDevKernel_AllReducexii() {}";
 
 enum Way { kPlain, kEx, kCooperative, kPerThread, kMultiDevice };
 
-std::map<std::string, double> options = {
-    {"kernelSeconds", 0.001}, {"kernels", 1},   {"cpuSeconds", 0},    {"pauseSeconds", 0}, {"copyBytes", 0},
-    {"units", 1e18},          {"seconds", 1e9}, {"lingerSeconds", 0}, {"processes", 1},    {"threads", 1},
-    {"syncEvery", 1},         {"overlap", 0},   {"graph", 0},         {"recapture", 0},    {"spin", 0},
-    {"progress", 0},          {"fork", 0},      {"launch", kPlain}};
-std::atomic<int64_t> units_done{0}, launches{0}, launching_ns{0};
+std::map<std::string, double> options = {{"kernelSeconds", 0.001},
+                                         {"kernels", 1},
+                                         {"cpuSeconds", 0},
+                                         {"pauseSeconds", 0},
+                                         {"copyBytes", 0},
+                                         {"units", 1e18},
+                                         {"seconds", 1e9},
+                                         {"lingerSeconds", 0},
+                                         {"processes", 1},
+                                         {"threads", 1},
+                                         {"syncEvery", 1},
+                                         {"overlap", 0},
+                                         {"graph", 0},
+                                         {"recapture", 0},
+                                         {"spin", 0},
+                                         {"progress", 0},
+                                         {"fork", 0},
+                                         {"launch", kPlain},
+                                         {"lengths", 0},
+                                         {"collectiveSeconds", 0},
+                                         {"rankProcesses", 0},
+                                         {"stragglerSeconds", 0},
+                                         {"timed", 0}};
+const int32_t communicator = getpid();
+int32_t ranks = 1;
+std::atomic<int64_t> units_done{0}, launches{0}, launching_ns{0}, longest_timed_ns{0};
 
 int64_t OptionNs(const char* name) { return options.at(name) * kSecond; }
 
@@ -57,12 +80,17 @@ void Compute(int64_t cpu_ns) {
 
 class Worker {
  public:
-  explicit Worker(int device) {
+  explicit Worker(int device) : random_(device + 1) {
     CUmodule module;
     UseDevice(device);
     MUST(cuModuleLoadData(&module, kPtx));
     MUST(cuModuleGetFunction(&function_, module, "_Z4workx"));
+    MUST(cuModuleGetFunction(&collective_, module, "_Z23ncclDevKernel_AllReducexii"));
     if (way_ != kPerThread) MUST(cuStreamCreate(&stream_, CU_STREAM_NON_BLOCKING));
+    if (device == 0) straggler_ns_ = OptionNs("stragglerSeconds");
+    if (!options.at("timed")) return;
+    MUST(cuEventCreate(&start_, CU_EVENT_DEFAULT));
+    MUST(cuEventCreate(&end_, CU_EVENT_DEFAULT));
   }
 
   void Run(int progress_fd) {
@@ -74,7 +102,9 @@ class Worker {
       if (!overlap) Compute(cpu_ns);
       if (graph && (unit == 1 || recapture)) Capture();
       const int64_t before_ns = NowNs();
+      if (start_) MUST(cuEventRecord(start_, stream_));
       graph ? MUST(cuGraphLaunch(graph_, stream_)) : LaunchKernels();
+      if (start_) TimeUnit();
       launching_ns += NowNs() - before_ns;
       launches += graph ? 1 : kernels_;
       if (overlap) Compute(cpu_ns);
@@ -82,7 +112,7 @@ class Worker {
       if (copy_bytes > 0) MUST(cuMemcpyHtoD(0, nullptr, copy_bytes));
       if (progress_fd >= 0 && write(progress_fd, "1\n", 2) != 2) Misuse("cannot report progress");
       ++units_done;
-      if (pause_ns > 0) SleepNs(pause_ns);
+      if (pause_ns + straggler_ns_ > 0) SleepNs(pause_ns + straggler_ns_);
     }
     MUST(cuStreamSynchronize(stream_));
   }
@@ -90,10 +120,24 @@ class Worker {
  private:
   void LaunchKernels() {
     for (int kernel = 0; kernel < kernels_; ++kernel) MUST(Launch());
+    if (collective_ns_ == 0) return;
+    void* arguments[] = {&collective_ns_, const_cast<int32_t*>(&communicator), &ranks};
+    const CUlaunchConfig config = {1, 1, 1, 1, 1, 1, 0, stream_, nullptr, 0};
+    MUST(cuLaunchKernelEx(&config, collective_, arguments, nullptr));
+  }
+
+  // As an autotuner times a candidate.
+  void TimeUnit() {
+    float milliseconds = 0;
+    MUST(cuEventRecord(end_, stream_));
+    MUST(cuEventSynchronize(end_));
+    MUST(cuEventElapsedTime(&milliseconds, start_, end_));
+    longest_timed_ns = std::max<int64_t>(longest_timed_ns, milliseconds * kMillisecond);
   }
 
   CUresult Launch() {
-    void* arguments[] = {&kernel_ns_};
+    int64_t length_ns = LengthNs(lengths_, kernel_ns_, launched_++, random_);
+    void* arguments[] = {&length_ns};
     if (way_ == kPlain) return cuLaunchKernel(function_, 1, 1, 1, 1, 1, 1, 0, stream_, arguments, nullptr);
     if (way_ == kPerThread) return cuLaunchKernel_ptsz(function_, 1, 1, 1, 1, 1, 1, 0, nullptr, arguments, nullptr);
     if (way_ == kCooperative) return cuLaunchCooperativeKernel(function_, 1, 1, 1, 1, 1, 1, 0, stream_, arguments);
@@ -113,8 +157,14 @@ class Worker {
 
   const Way way_ = static_cast<Way>(options.at("launch"));
   const int kernels_ = options.at("kernels");
-  int64_t kernel_ns_ = OptionNs("kernelSeconds");
-  CUfunction function_ = nullptr;
+  const Lengths lengths_ = static_cast<Lengths>(options.at("lengths"));
+  const int64_t kernel_ns_ = OptionNs("kernelSeconds");
+  int64_t collective_ns_ = OptionNs("collectiveSeconds");
+  int64_t straggler_ns_ = 0;
+  uint64_t launched_ = 0;
+  std::minstd_rand random_;
+  CUfunction function_ = nullptr, collective_ = nullptr;
+  CUevent start_ = nullptr, end_ = nullptr;
   CUstream stream_ = nullptr;
   CUgraphExec graph_ = nullptr;
 };
@@ -133,11 +183,12 @@ bool ChildrenSucceeded() {
   return succeeded;
 }
 
-void RunProcess(const std::vector<std::string>& memory_steps) {
-  int devices = 0;
+// A process that has a rank keeps to that device, and one that has none uses them all.
+void RunProcess(const std::vector<std::string>& memory_steps, std::optional<int> rank) {
   MUST(cuInit(0));
-  MUST(cuDeviceGetCount(&devices));
-  UseDevice(0);
+  MUST(cuDeviceGetCount(&ranks));
+  const int devices = rank ? 1 : ranks;
+  UseDevice(rank.value_or(0));
   RunMemorySteps(memory_steps);
   // As a data loader's worker does: it cannot use CUDA, and it leaves through the parent's exit handlers.
   if (options.at("fork") && Fork()) std::exit(cuCtxSynchronize() == CUDA_ERROR_NOT_INITIALIZED ? 0 : 1);
@@ -147,11 +198,12 @@ void RunProcess(const std::vector<std::string>& memory_steps) {
   const int64_t started_ns = NowNs();
   std::vector<std::thread> threads;
   for (int thread = 0; thread < devices * options.at("threads"); ++thread) {
-    threads.emplace_back([=] { Worker(thread % devices).Run(progress_fd); });
+    threads.emplace_back([=] { Worker(rank.value_or(thread % devices)).Run(progress_fd); });
   }
   for (std::thread& thread : threads) thread.join();
-  std::printf("{\"units\":%ld,\"seconds\":%.6f,\"launches\":%ld,\"launchingSeconds\":%.9f}\n", units_done.load(),
-              (NowNs() - started_ns) / 1e9, launches.load(), launching_ns / 1e9);
+  std::printf(
+      "{\"units\":%ld,\"seconds\":%.6f,\"launches\":%ld,\"launchingSeconds\":%.9f,\"longestTimedSeconds\":%.6f}\n",
+      units_done.load(), (NowNs() - started_ns) / 1e9, launches.load(), launching_ns / 1e9, longest_timed_ns / 1e9);
   std::fflush(stdout);
   SleepNs(OptionNs("lingerSeconds"));
 }
@@ -168,8 +220,10 @@ int main(int count, char** arguments) {
     if (found != 0) return 2;
     options[known[index].name] = std::atof(optarg);
   }
-  for (int process = 1; process < options.at("processes") && !Fork(); ++process) {
-  }
-  RunProcess({arguments + optind, arguments + count});
+  int process = 1;
+  const int processes = options.at("processes");
+  while (process < processes && !Fork()) ++process;
+  const auto rank = options.at("rankProcesses") ? std::optional(process % processes) : std::nullopt;
+  RunProcess({arguments + optind, arguments + count}, rank);
   return ChildrenSucceeded() ? 0 : 1;
 }

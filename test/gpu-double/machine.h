@@ -20,11 +20,19 @@ constexpr int kQueueDepth = 1024;
 constexpr int64_t kContextBytes = 300 << 20;
 constexpr int64_t kReservedBytes = 256 << 20;
 
+// What a kernel or graph asks of the GPU. A collective's exchange follows the computing, and needs all its ranks.
+struct Task {
+  int64_t compute_ns = 0;
+  int64_t exchange_ns = 0;
+  int32_t communicator = 0;
+  int32_t ranks = 0;
+};
+
 struct Operation {
   int64_t submitted_ns;
-  int64_t cost_ns;
-  int64_t start_ns;  // The simulator's. The span includes the turns of other contexts, as on a real GPU.
-  int64_t end_ns;
+  Task task;
+  int64_t start_ns = 0;  // The simulator's. The span includes the turns of other contexts, as on a real GPU.
+  int64_t end_ns = 0;
 };
 
 enum class State : uint32_t { kFree, kClaimed, kLive, kClosed };
@@ -38,12 +46,16 @@ struct SharedContext {
   int64_t memory_bytes;
   uint64_t submitted;
   uint32_t waiters;
+  int64_t flushes;
 
   // Written by the simulator.
   uint64_t scheduled;  // So many operations have an end, which may be up to a slice ahead of the clock.
   uint32_t news;       // A futex.
   uint32_t load_percent;
-  int64_t busy_ns;
+  int64_t busy_ns;  // Useful time, which leaves out the next.
+  int64_t spin_ns;  // In collectives, waiting for other ranks.
+  int64_t useful_until_ns;
+  int64_t longest_stall_ns;  // Between two pieces of useful work, since the ledger was last read.
 
   Operation queue[kQueueDepth];
 };

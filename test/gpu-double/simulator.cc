@@ -16,13 +16,15 @@ namespace gpu_double {
 namespace {
 
 constexpr int64_t kPollNs = 2 * kMillisecond;
+// The end of a collective cannot be foreseen, and looking more often would take a core from the jobs.
+constexpr int64_t kCollectivePollNs = 300 * kMicrosecond;
 constexpr int64_t kRollCallNs = 20 * kMillisecond;
 constexpr int64_t kLoadPeriodNs = 200 * kMillisecond;
 
 class Simulator {
  public:
-  Simulator(Machine& machine, int fd, const Scheduler& model)
-      : machine_(machine), fd_(fd), gpus_(machine.gpu_count, model) {}
+  Simulator(Machine& machine, int fd, int64_t slice_ns, int64_t switch_ns)
+      : machine_(machine), fd_(fd), gpus_(machine.gpu_count, slice_ns, switch_ns) {}
 
   // Returns when to step again, unless the doorbell rings first.
   int64_t Step() {
@@ -31,14 +33,16 @@ class Simulator {
       rung_ = rung;
       CallRoll(now_ns);
     }
-    for (Scheduler& gpu : gpus_) gpu.Advance(now_ns);
+    gpus_.Advance(now_ns);
     int64_t wake_ns = now_ns + (members_.empty() ? kSecond : kPollNs);
     for (auto& [context, member] : members_) {
       const bool moved = std::exchange(member.announced, context->scheduled) != context->scheduled;
       if (moved) Add(context->news, 1);
       if (Load(context->waiters) == 0) continue;
       if (moved) FutexWakeAll(&context->news);
-      if (context->scheduled < Load(context->submitted)) wake_ns = std::min(wake_ns, gpus_[context->gpu].free_at_ns());
+      if (context->scheduled == Load(context->submitted)) continue;
+      const Scheduler& gpu = gpus_[context->gpu];
+      wake_ns = std::min(wake_ns, gpu.IsInCollective() ? now_ns + kCollectivePollNs : gpu.free_at_ns());
     }
     if (now_ns >= loads_at_ns_ + kLoadPeriodNs) MeasureLoads(now_ns);
     return wake_ns;
@@ -48,7 +52,10 @@ class Simulator {
     roll_call_at_ns_ = 0;
     Step();
     std::string entries = departed_;
-    for (const auto& [context, member] : members_) entries += Entry(*context, true);
+    for (const auto& [context, member] : members_) {
+      entries += Entry(*context, true);
+      context->longest_stall_ns = 0;
+    }
     if (!entries.empty()) entries.pop_back();
     std::printf("{\"atSeconds\":%.6f,\"contexts\":[%s]}\n", NowNs() / 1e9, entries.c_str());
     std::fflush(stdout);
@@ -61,13 +68,14 @@ class Simulator {
   };
 
   static std::string Entry(const SharedContext& context, bool alive) {
-    char text[320];
+    char text[400];
     std::snprintf(text, sizeof text,
                   R"({"label":"%s","pid":%d,"gpu":%d,"alive":%s,"busySeconds":%.9f,"launches":%lu,"queued":%lu,)"
-                  R"("memoryBytes":%ld},)",
+                  R"("memoryBytes":%ld,"spinSeconds":%.9f,"longestStallSeconds":%.6f,"flushes":%ld},)",
                   context.label, context.pid, context.gpu, alive ? "true" : "false", context.busy_ns / 1e9,
                   context.scheduled, Load(context.submitted) - context.scheduled,
-                  alive ? Load(context.memory_bytes) : 0);
+                  alive ? Load(context.memory_bytes) : 0, context.spin_ns / 1e9, context.longest_stall_ns / 1e9,
+                  Load(context.flushes));
     return text;
   }
 
@@ -80,7 +88,7 @@ class Simulator {
       if (state == State::kFree || state == State::kClaimed) continue;
       if (members_.try_emplace(&context).second) gpus_[context.gpu].Join(context);
       if (state == State::kLive && (!check_locks || IsByteLocked(fd_, index))) continue;
-      gpus_[context.gpu].Leave(context);
+      gpus_.Leave(context);
       members_.erase(&context);
       departed_ += Entry(context, false);
       Store(context.state, State::kFree);
@@ -90,14 +98,16 @@ class Simulator {
   void MeasureLoads(int64_t now_ns) {
     const int64_t period_ns = now_ns - std::exchange(loads_at_ns_, now_ns);
     for (auto& [context, member] : members_) {
-      const int64_t busy_ns = context->busy_ns - std::exchange(member.measured_busy_ns, context->busy_ns);
+      // To NVML, a spinning kernel is as busy as any.
+      const int64_t total_ns = context->busy_ns + context->spin_ns;
+      const int64_t busy_ns = total_ns - std::exchange(member.measured_busy_ns, total_ns);
       Store(context->load_percent, std::min<int64_t>(100, (100 * busy_ns + period_ns / 2) / period_ns));
     }
   }
 
   Machine& machine_;
   const int fd_;
-  std::vector<Scheduler> gpus_;
+  Gpus gpus_;
   std::map<SharedContext*, Member> members_;
   std::string departed_;
   uint32_t rung_ = 0;
@@ -125,7 +135,7 @@ int main(int count, char** arguments) {
   Machine& machine = *OpenMachine(fd);
   machine.gpu_count = std::atoi(arguments[2]);
   machine.memory_bytes = std::atoll(arguments[3]);
-  Simulator simulator(machine, fd, Scheduler(std::atoll(arguments[4]), std::atoll(arguments[5])));
+  Simulator simulator(machine, fd, std::atoll(arguments[4]), std::atoll(arguments[5]));
 
   AskToRunPromptly();
   std::mutex mutex;

@@ -25,13 +25,18 @@ class Tool {
  public:
   virtual void OnCall(CUpti_CallbackId id, const CUpti_CallbackData& call) = 0;
   virtual void OnContextEnding(CUcontext context) = 0;
-  virtual void OnWork(std::shared_ptr<const Work> work) = 0;
+  // Before the work is submitted. Returns the factor by which tracing it slows it down.
+  virtual double OnWork(std::shared_ptr<const Work> work) = 0;
 
  protected:
   ~Tool() = default;
 };
 
 void SetTool(Tool* tool);
+// Enters a flush in the ledger of each of the process's contexts.
+void CountFlush();
+// True once the exit handlers have begun to take the driver apart.
+bool IsTornDown();
 // Gives times to all the work that has ended.
 void Harvest();
 int DeviceOf(CUcontext context);

@@ -151,9 +151,10 @@ TEST(ACeilingHoldsOnAnIdleGpuInEveryHalfSecond) {
 
 TEST(TheDoubleStretchesAPreemptedSpan) {
   const auto contexts = std::make_unique<gpu_double::SharedContext[]>(2);
-  gpu_double::Scheduler scheduler(2000, 10);
+  gpu_double::Communicators communicators;
+  gpu_double::Scheduler scheduler(2000, 10, communicators);
   for (const int index : {0, 1}) {
-    contexts[index].queue[contexts[index].submitted++] = {100 + index, 3000, 0, 0};
+    contexts[index].queue[contexts[index].submitted++] = {100 + index, {3000}};
     scheduler.Join(contexts[index]);
   }
   scheduler.Advance(50000);

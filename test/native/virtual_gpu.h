@@ -25,7 +25,7 @@ struct Workload {
 
 class VirtualGpu {
  public:
-  explicit VirtualGpu(int64_t slice_ns = 2 * kMillisecond) : scheduler_(slice_ns, 20 * kMicrosecond) {}
+  explicit VirtualGpu(int64_t slice_ns = 2 * kMillisecond) : scheduler_(slice_ns, 20 * kMicrosecond, communicators_) {}
 
   int Add(const Workload& workload, GpuShare share) {
     for (int index = 0; index < workload.processes; ++index) {
@@ -94,7 +94,7 @@ class VirtualGpu {
         run_ahead.Add(now_ns, predicted_ns);
         timeline.Add(
             Call{Call::kLaunch, 0, static_cast<uint32_t>(context.submitted), 1, 0, 1, predicted_ns, now_ns, now_ns});
-        context.queue[context.submitted++ % gpu_double::kQueueDepth] = {now_ns, workload.kernel_ns, 0, 0};
+        context.queue[context.submitted++ % gpu_double::kQueueDepth] = {now_ns, {workload.kernel_ns}};
         if (state.pending_since_ns == 0) state.pending_since_ns = now_ns;
         ++launched;
         launched_at_ns = now_ns;
@@ -143,6 +143,7 @@ class VirtualGpu {
     return busy_ns;
   }
 
+  gpu_double::Communicators communicators_;
   gpu_double::Scheduler scheduler_;
   std::minstd_rand random_;
   std::list<Process> processes_;
