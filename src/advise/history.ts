@@ -1,14 +1,28 @@
+import { parseBoolean } from "../input/cells.js";
+import type { ColumnNames } from "../input/columns.js";
 import { listNames } from "../input/spelling.js";
-import { type Row, readTable, type Table } from "../input/table.js";
+import { type Row, readTable, type Table, type TableOptions } from "../input/table.js";
 import { parseTime } from "../input/time.js";
 import { InputError } from "../model/errors.js";
 import { groupBy } from "../model/statistics.js";
 import { plural, printable } from "../model/text.js";
 import { MIB } from "../model/units.js";
+import { flawsOf, type RunFacts } from "./job-columns.js";
 import type { PriceList } from "./prices.js";
 import { type History, jobKeyOf, type Run } from "./runs.js";
 
 export const RUN_COLUMNS: readonly string[] = ["instance_type", "instance_count", "elapsed_s", "completed"];
+/** A time is known by another name only where that name gives its unit. */
+export const HISTORY_LAYOUT: TableOptions = {
+  required: ["instance_type", "elapsed_s"],
+  optional: ["instance_count", "completed"],
+  aliases: {
+    instance_type: ["machine_type", "vm_type", "node_type"],
+    instance_count: ["machine_count", "vm_count", "node_count", "num_nodes", "nodes", "instances", "cluster_size"],
+    elapsed_s: ["elapsed_seconds", "runtime_s", "runtime_seconds", "duration_s", "duration_seconds", "seconds"],
+    completed: ["success", "succeeded", "status"],
+  },
+};
 export const MIN_COMPLETED_RUNS: number = 6;
 export const MAX_HISTORY_BYTES: number = 32 * MIB;
 export const MAX_RUN_SECONDS: number = 1e9;
@@ -17,6 +31,8 @@ const MAX_SETUPS = 2000;
 const MAX_TRIED_TYPES = 300;
 /** What `record` puts before a value such as -O3, so that a spreadsheet does not run it. */
 const FORMULA_GUARD = /^'(?=[=+@-])/;
+const SUCCESS = /^(?:completed?|succe(?:ss(?:ful)?|eded)|finished|done|ok|pass(?:ed)?)$/i;
+const FAILURE = /^(?:fail(?:ed|ure)?|error|timeout|timed.out|oom|out.of.memory|killed|cancell?ed|aborted)$/i;
 const DATE =
   /^(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?[ -][a-z]{3,}[ -]\d{4}|[a-z]{3,} \d\d?,? \d{4})(?:$|[ T,])/i;
 
@@ -45,22 +61,6 @@ function looksLikeAmounts(values: readonly string[]): boolean {
 export function holdsDates(table: Table, column: string): boolean {
   const texts = table.rows.flatMap((row) => row.optionalText(column) ?? []);
   return texts.length > 0 && texts.every((text) => DATE.test(text));
-}
-
-/** Why a column cannot describe a job before it runs, if there is a reason. */
-function flawOf(table: Table, column: string, values: string[], completed: boolean[]): string | null {
-  const isPlaceholder = (value: string): boolean => value === "" || Number(value) < 0;
-  const ofFailed = values.filter((_, at) => !completed[at]);
-  const chanceOfCoincidence = (values.filter(isPlaceholder).length / values.length) ** ofFailed.length;
-  if (ofFailed.length >= 3 && ofFailed.every(isPlaceholder) && chanceOfCoincidence < 0.001) {
-    return "it is blank or negative for every failed run, so it gives away the outcome";
-  }
-  const isLabel = !table.holdsNumbers(column) || /(?:^|[\s_-]|run|job)(?:id|no|number|index)$|^run$/i.test(column);
-  const texts = table.rows.map((row) => row.optionalText(column));
-  if (isLabel && texts.length >= 20 && new Set(texts).size >= 0.95 * texts.length) {
-    return "it differs on every row, so it names runs and not jobs";
-  }
-  return null;
 }
 
 /** When each run took place, or null unless every row has a date that can be read in only one way. */
@@ -100,21 +100,36 @@ function checkSize(runs: Run[], table: Table, unpricedNote: string | null): void
   }
 }
 
+/** A history that does not say how its runs ended is taken to list those that completed. */
+function factsIn(row: Row, table: Table, prices: PriceList): RunFacts {
+  const parseOutcome = (text: string): boolean => SUCCESS.test(text) || (!FAILURE.test(text) && parseBoolean(text));
+  const completed = !table.has("completed") || row.parsed("completed", parseOutcome);
+  const count = table.has("instance_count") ? row.number("instance_count", { min: 1, max: 1e6, integer: true }) : 1;
+  const type = prices.types.get(row.text("instance_type").toLowerCase());
+  return { setup: type ? { type, count } : null, seconds: secondsIn(row, completed), completed };
+}
+
 function historyIn(table: Table, prices: PriceList): History {
   const warnings: string[] = [];
-  const completed = table.rows.map((row) => row.boolean("completed"));
+  if (!table.has("instance_count")) {
+    warnings.push(
+      "Each run is taken to have used one instance. If a column counts them, give --column instance_count=NAME.",
+    );
+  }
+  const facts = table.rows.map((row) => factsIn(row, table, prices));
   const others = table.columns.filter((column) => !RUN_COLUMNS.includes(column));
   if (others.length > MAX_JOB_COLUMNS) {
     throw new InputError(`${table.sourceName} is past the limit of ${MAX_JOB_COLUMNS} job columns. Remove some.`);
   }
   const dateColumns = others.filter((column) => holdsDates(table, column));
-  const described = new Map<string, string[]>();
-  for (const column of others.filter((other) => !dateColumns.includes(other))) {
-    const values = valuesIn(table, column);
-    const flaw = flawOf(table, column, values, completed);
-    if (flaw) warnings.push(`The column ${printable(column)} is ignored: ${flaw}.`);
-    else described.set(column, values);
-    if (!flaw && !table.holdsNumbers(column) && looksLikeAmounts(values)) {
+  const undated = others.filter((other) => !dateColumns.includes(other));
+  const described = new Map(undated.map((column) => [column, valuesIn(table, column)]));
+  for (const [column, flaw] of flawsOf(table, described, facts)) {
+    warnings.push(`The column ${printable(column)} is ignored: ${flaw}.`);
+    described.delete(column);
+  }
+  for (const [column, values] of described) {
+    if (!table.holdsNumbers(column) && looksLikeAmounts(values)) {
       warnings.push(
         `The column ${printable(column)} is read as names, since not every cell is a bare number. Remove any units.`,
       );
@@ -127,15 +142,12 @@ function historyIn(table: Table, prices: PriceList): History {
   const unpriced: string[] = [];
   const runs: Run[] = [];
   for (const at of order) {
-    const row = table.rows[at]!;
-    const count = row.number("instance_count", { min: 1, max: 1e6, integer: true });
-    const seconds = secondsIn(row, completed[at]!);
-    const type = prices.types.get(row.text("instance_type").toLowerCase());
+    const { setup, seconds, completed } = facts[at]!;
     const job = new Map([...described].map(([column, values]) => [column, values[at]!]));
     const jobKey = jobKeyOf(job);
     if (!jobs.has(jobKey)) jobs.set(jobKey, job);
-    if (type) runs.push({ job: jobs.get(jobKey)!, jobKey, type, count, seconds, completed: completed[at]! });
-    else unpriced.push(row.text("instance_type"));
+    if (setup) runs.push({ job: jobs.get(jobKey)!, jobKey, type: setup.type, count: setup.count, seconds, completed });
+    else unpriced.push(table.rows[at]!.text("instance_type"));
   }
 
   const unpricedNote =
@@ -153,6 +165,6 @@ function historyIn(table: Table, prices: PriceList): History {
   };
 }
 
-export function readHistory(path: string, prices: PriceList): History {
-  return historyIn(readTable(path, { required: RUN_COLUMNS, maxBytes: MAX_HISTORY_BYTES }), prices);
+export function readHistory(path: string, prices: PriceList, names?: ColumnNames): History {
+  return historyIn(readTable(path, { ...HISTORY_LAYOUT, names, maxBytes: MAX_HISTORY_BYTES }), prices);
 }

@@ -1,3 +1,4 @@
+import type { ColumnNames } from "../input/columns.js";
 import { type Row, readTable } from "../input/table.js";
 import { InputError } from "../model/errors.js";
 import { quoted } from "../model/text.js";
@@ -7,6 +8,8 @@ import type { InstanceType } from "./runs.js";
 const MAX_TYPES = 5000;
 const REQUIRED = ["instance_type", "vcpus", "memory_gib", "usd_per_hour"];
 const OPTIONAL = ["provider", "clock_mhz", "gpu_count", "gpus", "gpu_model", "gpu", "gpu_tflops"];
+const ALIASES = { instance_type: ["machine_type", "vm_type", "node_type"], vcpus: ["vcpu"] };
+export const PRICE_COLUMNS: readonly string[] = [...REQUIRED, ...OPTIONAL];
 
 export interface PriceList {
   sourceName: string;
@@ -31,8 +34,14 @@ function typeIn(row: Row): InstanceType {
 }
 
 /** A row whose price is blank is a type with no price, just as if the row were absent. */
-export function readPrices(path: string): PriceList {
-  const { sourceName, rows } = readTable(path, { required: REQUIRED, optional: OPTIONAL, maxBytes: 8 * MIB });
+export function readPrices(path: string, names?: ColumnNames): PriceList {
+  const { sourceName, rows } = readTable(path, {
+    required: REQUIRED,
+    optional: OPTIONAL,
+    aliases: ALIASES,
+    names,
+    maxBytes: 8 * MIB,
+  });
   if (rows.length > MAX_TYPES) {
     throw new InputError(
       `${sourceName} lists more than the limit of ${MAX_TYPES} types. Keep those that you could use.`,

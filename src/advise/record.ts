@@ -1,13 +1,12 @@
 import { appendFileSync, existsSync, readFileSync } from "node:fs";
-import { splitRecords } from "../input/records.js";
-import { plainName } from "../input/spelling.js";
+import type { ColumnNames } from "../input/columns.js";
 import { parseTable, type Table } from "../input/table.js";
 import { readText } from "../input/text.js";
 import { InputError, messageOf, RefusedError } from "../model/errors.js";
 import { printable, quoted } from "../model/text.js";
 import { formatCsv } from "../report/csv.js";
 import { checkWritable } from "../report/files.js";
-import { holdsDates, MAX_HISTORY_BYTES, MAX_RUN_SECONDS, RUN_COLUMNS } from "./history.js";
+import { HISTORY_LAYOUT, holdsDates, MAX_HISTORY_BYTES, MAX_RUN_SECONDS, RUN_COLUMNS } from "./history.js";
 import { numberIn } from "./predict/features.js";
 import { parsePairs } from "./query.js";
 
@@ -54,8 +53,20 @@ function cellsFor(table: Table, run: FinishedRun, nowMs: number): Map<string, st
   return cells.set("completed", String(run.completed));
 }
 
+/** Without its column, a failure would be read back as a success, and several instances as one. */
+function checkRoomFor(run: FinishedRun, table: Table): void {
+  const needed = [...(run.completed ? [] : ["completed"]), ...(run.instanceCount === 1 ? [] : ["instance_count"])];
+  const missing = needed.find((column) => !table.has(column));
+  if (missing) throw new InputError(`${table.sourceName} has no column ${missing}, which this run needs. Add one.`);
+}
+
 /** Appends a row in the file's own layout, or starts the file. Gives the columns that were left blank. */
-export function recordRun(path: string, run: FinishedRun, nowMs: number): { runCount: number; blankColumns: string[] } {
+export function recordRun(
+  path: string,
+  run: FinishedRun,
+  nowMs: number,
+  names?: ColumnNames,
+): { runCount: number; blankColumns: string[] } {
   if (run.instanceType === "") throw new InputError("--instance-type is empty. Name the type that the job ran on.");
   if (run.seconds > MAX_RUN_SECONDS || (run.completed && run.seconds < 0.001)) {
     throw new InputError(
@@ -66,13 +77,12 @@ export function recordRun(path: string, run: FinishedRun, nowMs: number): { runC
   checkWritable(path);
   const newColumns = [...new Set([...parsePairs(run.job, null).keys(), ...RUN_COLUMNS, "finished_at"])];
   const newHeader = text.trim() === "" ? `${lineOf(newColumns, ",")}\n` : "";
-  const table = parseTable(text + newHeader, printable(path), { required: RUN_COLUMNS });
-  const { header, separator } = splitRecords(text + newHeader, table.sourceName, RUN_COLUMNS);
+  const table = parseTable(text + newHeader, printable(path), { ...HISTORY_LAYOUT, names });
+  checkRoomFor(run, table);
   const cells = cellsFor(table, run, nowMs);
-  const byPlainName = new Map([...cells].map(([column, value]) => [plainName(column), value]));
   const line = lineOf(
-    header.cells.map((name) => byPlainName.get(plainName(name)) ?? ""),
-    separator,
+    table.header.map((name) => cells.get(name) ?? ""),
+    table.separator,
   );
 
   const ending = /\r\n?|\n/.exec(text)?.[0] ?? "\n";

@@ -58,3 +58,9 @@ export function parseNumber(text: string, decimalMark: () => DecimalMark | undef
   if (mark) return readings[mark];
   throw new InputError(`${quoted(text)} could mean ${value} or ${other}. Save the file without thousands marks.`);
 }
+
+export function parsePercent(text: string, most: number, decimalMark: () => DecimalMark | undefined): number {
+  const percent = parseNumber(text.endsWith("%") ? text.slice(0, -1).trimEnd() : text, decimalMark);
+  if (percent < 0 || percent > most) throw new InputError(`${percent} is not a percentage from 0 to 100.`);
+  return percent;
+}

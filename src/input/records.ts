@@ -87,7 +87,7 @@ function findLayout(text: string, separators: string[], expected: Set<string>): 
 }
 
 /** A note on a line of its own, or the header again where two files were joined. */
-function isAside({ cells }: CsvRecord, header: CsvRecord): boolean {
+export function isAside({ cells }: CsvRecord, header: CsvRecord): boolean {
   const isNote = /^(# |#$|```)/.test(cells[0]!) && cells.length < header.cells.length;
   return isNote || header.cells.every((name, at) => name === cells[at]);
 }

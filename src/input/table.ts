@@ -1,6 +1,15 @@
 import { InputError } from "../model/errors.js";
 import { printable, quoted } from "../model/text.js";
-import { type DecimalMark, decimalMarkShownBy, isBlank, isNumber, parseBoolean, parseNumber } from "./cells.js";
+import {
+  type DecimalMark,
+  decimalMarkShownBy,
+  isBlank,
+  isNumber,
+  parseBoolean,
+  parseNumber,
+  parsePercent,
+} from "./cells.js";
+import { type Aliases, ColumnNames } from "./columns.js";
 import { type CsvRecord, type Records, splitRecords } from "./records.js";
 import { closestName, listNames, plainName } from "./spelling.js";
 import { readText, sourceNameOf } from "./text.js";
@@ -11,6 +20,11 @@ export type ColumnKey = string | number;
 export interface TableOptions {
   required?: readonly string[];
   optional?: readonly string[];
+  aliases?: Aliases;
+  /** Given by a command that takes `--column`. */
+  names?: ColumnNames;
+  /** For a published layout that has no header of its own: its names, separated by commas. */
+  header?: string;
   maxBytes?: number;
 }
 
@@ -29,7 +43,7 @@ export class Row {
   ) {}
 
   error(message: string, column?: ColumnKey): InputError {
-    const name = typeof column === "number" ? this.table.columns[column] : column;
+    const name = column === undefined ? undefined : this.table.labelOf(column);
     const place = `${this.table.sourceName}, line ${this.line}${name ? `, column ${printable(name)}` : ""}`;
     return new InputError(`${place}: ${message}`);
   }
@@ -63,6 +77,11 @@ export class Row {
     return value;
   }
 
+  /** A number from 0 to `most`, with or without a percent sign. */
+  percent(column: ColumnKey, most: number = 100): number {
+    return this.parsed(column, (text) => parsePercent(text, most, () => this.table.decimalMarkOf(column)));
+  }
+
   optionalNumber(column: ColumnKey, range?: NumberRange): number | undefined {
     return this.optionalText(column) === undefined ? undefined : this.number(column, range);
   }
@@ -77,24 +96,38 @@ function soleMark(marks: Iterable<DecimalMark | undefined>): DecimalMark | undef
   return shown.length === 1 ? shown[0] : undefined;
 }
 
+function expectedBy({ required = [], optional = [] }: TableOptions): string[] {
+  return [...required, ...optional];
+}
+
+/** Every name by which the header can be told from the lines above it. */
+export function headerNamesOf(options: TableOptions): string[] {
+  const { aliases, names } = options;
+  return expectedBy(options).flatMap((ours) => [ours, ...(aliases?.[ours] ?? []), ...(names?.givenFor(ours) ?? [])]);
+}
+
 export class Table {
   /** As the header spells them, except that required and optional columns have the caller's spelling. */
   readonly columns: readonly string[];
   readonly rows: readonly Row[];
-  private readonly separator: string;
+  readonly separator: string;
+  /** The name of each cell of a written row, as in `columns`, or empty for a cell that is not read. */
+  readonly header: readonly string[];
+  private readonly labels: readonly string[];
   private readonly indexByName = new Map<string, number>();
   private readonly marksByColumn = new Map<number, DecimalMark | undefined>();
 
   constructor(
     readonly sourceName: string,
     { separator, header, body }: Records,
-    expected: readonly string[],
+    options: TableOptions,
   ) {
+    this.header = (options.names ?? new ColumnNames()).rename(header.cells, expectedBy(options), options.aliases);
     // A column with no name is padding, or the row numbers that pandas and R add.
-    const named = [...header.cells.keys()].filter((at) => header.cells[at] !== "");
-    const spellings = new Map(expected.map((name) => [plainName(name), name]));
+    const named = [...header.cells.keys()].filter((at) => this.header[at] !== "");
     this.separator = separator;
-    this.columns = named.map((at) => spellings.get(plainName(header.cells[at]!)) ?? header.cells[at]!);
+    this.columns = named.map((at) => this.header[at]!);
+    this.labels = named.map((at) => header.cells[at]!);
     for (const [at, name] of this.columns.entries()) {
       if (this.indexByName.has(plainName(name))) {
         throw new InputError(`${sourceName}, line ${header.line}: two columns are called ${quoted(name)}. Rename one.`);
@@ -110,6 +143,11 @@ export class Table {
   indexOf(column: ColumnKey): number {
     if (typeof column === "number") return column;
     return this.indexByName.get(column) ?? this.indexByName.get(plainName(column)) ?? -1;
+  }
+
+  /** What the file itself calls a column. */
+  labelOf(column: ColumnKey): string {
+    return this.labels[this.indexOf(column)] ?? String(column);
   }
 
   has(column: string): boolean {
@@ -140,15 +178,20 @@ export class Table {
   }
 }
 
-function checkRequired(table: Table, required: readonly string[], expected: readonly string[], line: number): void {
-  const missing = required.filter((name) => !table.has(name));
+function checkRequired(table: Table, options: TableOptions, line: number): void {
+  const expected = expectedBy(options);
+  const missing = (options.required ?? []).filter((name) => !table.has(name));
   if (missing.length === 0) return;
   const others = table.columns.filter((name) => !expected.includes(name));
   const near = closestName(missing[0]!, others);
+  const remedy = options.names
+    ? `If it has another name, give --column ${missing[0]}=${near ? printable(near) : "NAME"}.`
+    : near
+      ? `Should ${quoted(near)} be ${missing[0]}?`
+      : "Add or rename what is missing.";
   throw new InputError(
     `${table.sourceName}, line ${line}: the header lacks the column${missing.length > 1 ? "s" : ""} ` +
-      `${listNames(missing)}. It has: ${listNames(table.columns)}. ` +
-      (near ? `Should ${quoted(near)} be ${missing[0]}?` : "Add or rename what is missing."),
+      `${listNames(missing)}. It has: ${listNames(table.columns.map((_, at) => table.labelOf(at)))}. ${remedy}`,
   );
 }
 
@@ -165,11 +208,11 @@ function checkWidths({ separator, header, body }: Records, sourceName: string): 
 
 /** Reads delimited text as people and spreadsheets save it. */
 export function parseTable(text: string, sourceName: string, options: TableOptions = {}): Table {
-  const { required = [], optional = [] } = options;
-  const expected = [...required, ...optional];
-  const records = splitRecords(text, sourceName, expected);
-  const table = new Table(sourceName, records, expected);
-  checkRequired(table, required, expected, records.header.line);
+  const supplied = options.header === undefined ? "" : `${options.header}\n`;
+  const records = splitRecords(supplied + text, sourceName, headerNamesOf(options));
+  if (supplied) for (const record of records.body) record.line--;
+  const table = new Table(sourceName, records, options);
+  checkRequired(table, options, records.header.line);
   checkWidths(records, sourceName);
   return table;
 }

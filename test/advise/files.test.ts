@@ -36,7 +36,7 @@ describe("a history", () => {
   });
 
   it.each([
-    ["a missing column", csv.replace("elapsed_s", "elapsed"), /lacks the column.*elapsed_s/],
+    ["a missing column", csv.replace("elapsed_s", "elapsed"), /lacks the column elapsed_s/],
     ["too few runs", [header, ...rows.slice(0, 3)].join("\n"), /too small a history.*at least 6/],
     ["no priced type", csv.replace(/compute|general|memory/g, "old"), /too small.*no price for.*old\./],
     ["a run that took no time", `${csv}solver,10,compute.4,1,0,true`, /line 92, column elapsed_s/],

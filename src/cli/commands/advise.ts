@@ -14,7 +14,7 @@ import { checkWritable, writeOutput } from "../../report/files.js";
 import { durationFlag, integerFlag, numberFlag } from "../flags.js";
 import { printResult, printWarning } from "../output.js";
 import { defineEvaluate } from "./advise/evaluate.js";
-import { addFileFlags, type FileFlags, readFiles, storedModel } from "./advise/files.js";
+import { addFileFlags, columnNamesOf, type FileFlags, readFiles, storedModel } from "./advise/files.js";
 import { defineRecord } from "./advise/record.js";
 
 interface Flags extends FileFlags {
@@ -96,6 +96,6 @@ async function fromHistory(flags: Flags, limits: Limits): Promise<Advice> {
 
 function fromLab(record: LabRecord, flags: Flags, limits: Limits): Advice {
   if (flags.job || flags.model) throw new InputError("--job and --model need --history. Add it, or leave them out.");
-  const prices = flags.prices === undefined || !flags.augment ? null : readPrices(flags.prices);
+  const prices = flags.prices === undefined || !flags.augment ? null : readPrices(flags.prices, columnNamesOf(flags));
   return adviceFromLab(record, prices, limits);
 }

@@ -1,30 +1,30 @@
 import { readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { parseNumber } from "../../input/cells.js";
-import { type Row, readTable } from "../../input/table.js";
+import { isNumber, parsePercent } from "../../input/cells.js";
+import { ColumnNames } from "../../input/columns.js";
+import { parseTable, type Row, type Table } from "../../input/table.js";
 import { readText, sourceNameOf } from "../../input/text.js";
 import { InputError, messageOf } from "../../model/errors.js";
 import { plural, quoted } from "../../model/text.js";
-import { MIB } from "../../model/units.js";
 import type { Trace } from "./load.js";
+import { addReadings, READING_ALIASES, type Readings, traceOf } from "./readings.js";
 
 const NAME_COLUMN = "trace";
 const SAMPLE_COLUMN = /^t[ _]?(\d+)$/i;
 const MIN_SAMPLES = 2;
-const MAX_SERIES_FILE_BYTES = MIB;
+export const TRACE_COLUMNS: readonly string[] = ["cpu", "time", "vm", NAME_COLUMN];
+/** Azure's readings have no header. They hold a time, a VM, and its least, greatest and mean use. */
+const AZURE_ROW = /^\d+,[^,\n]+(,[\d.eE+-]+){3}\r?\n/;
+const AZURE_HEADER = "time,vm,least,greatest,cpu";
 
 function fractionOf(text: string): number {
-  const percent = parseNumber(text.endsWith("%") ? text.slice(0, -1).trimEnd() : text, () => undefined);
-  if (percent < 0 || percent > 100) throw new InputError(`${percent} is not a percentage from 0 to 100.`);
-  return percent / 100;
+  return parsePercent(text, 100, () => undefined) / 100;
 }
 
-/** The published form: one percentage a line. */
-function readSeries(path: string): Float64Array {
+/** PlanetLab's form: one percentage a line. */
+function parseSeries(text: string, path: string): Float64Array {
   const fractions: number[] = [];
-  for (const [at, line] of readText(path, { maxBytes: MAX_SERIES_FILE_BYTES })
-    .split(/\r\n?|\n/)
-    .entries()) {
+  for (const [at, line] of text.split(/\r\n?|\n/).entries()) {
     try {
       if (line.trim() !== "") fractions.push(fractionOf(line.trim()));
     } catch (error) {
@@ -32,6 +32,24 @@ function readSeries(path: string): Float64Array {
     }
   }
   return Float64Array.from(fractions);
+}
+
+function isSeries(text: string): boolean {
+  const first = /\S.*/.exec(text)?.[0] ?? "0";
+  return isNumber(first.replace(/\s*%?\s*$/, "")) && !AZURE_ROW.test(text);
+}
+
+function tableOf(text: string, path: string, names: ColumnNames): Table {
+  const options = { optional: TRACE_COLUMNS, aliases: READING_ALIASES, names };
+  const table = parseTable(text, sourceNameOf(path), {
+    ...options,
+    header: AZURE_ROW.test(text) ? AZURE_HEADER : undefined,
+  });
+  if (table.has("cpu") || table.has(NAME_COLUMN)) return table;
+  throw new InputError(
+    `${table.sourceName}: the header lacks the column trace, for a row for each VM, or cpu, for a row for each ` +
+      "reading. Name the file's own columns with --column cpu=NAME, and likewise time and vm.",
+  );
 }
 
 function listFiles(folder: string): string[] {
@@ -43,7 +61,7 @@ function listFiles(folder: string): string[] {
   }
 }
 
-function readFolder(folder: string): Trace {
+function readFolder(folder: string, names: ColumnNames): Trace {
   const paths = listFiles(folder)
     .sort()
     .map((name) => join(folder, name));
@@ -52,7 +70,12 @@ function readFolder(folder: string): Trace {
       `${sourceNameOf(folder)} holds no files. Name the folder of one day, with a file for each VM.`,
     );
   }
-  const trace = paths.map(readSeries);
+  if (!isSeries(readText(paths[0]!))) {
+    const byVm = new Map<string, Readings>();
+    for (const path of paths) addReadings(tableOf(readText(path), path, names), path, byVm);
+    return traceOf(byVm, sourceNameOf(folder));
+  }
+  const trace = paths.map((path) => parseSeries(readText(path), path));
   const odd = trace.findIndex(({ length }) => length !== trace[0]!.length);
   if (odd >= 0) {
     throw new InputError(
@@ -76,8 +99,15 @@ function sampleColumns(columns: readonly string[], sourceName: string): number[]
   return samples.map(({ index }) => index);
 }
 
-function readCsv(path: string): Trace {
-  const table = readTable(path, { required: [NAME_COLUMN] });
+function readFile(path: string, names: ColumnNames): Trace {
+  const table = tableOf(readText(path), path, names);
+  if (!table.has("cpu")) return rowsAsSeries(table);
+  const byVm = new Map<string, Readings>();
+  addReadings(table, path, byVm);
+  return traceOf(byVm, table.sourceName);
+}
+
+function rowsAsSeries(table: Table): Trace {
   const columns = sampleColumns(table.columns, table.sourceName);
   const rowsByName = new Map<string, Row>();
   for (const row of table.rows) {
@@ -104,13 +134,13 @@ function isFolder(path: string): boolean {
   }
 }
 
-/** Reads CPU use in percent, from a folder with a file for each VM or a table with a row for each. VMs go by name. */
-export function readTrace(path: string): Trace {
-  const trace = isFolder(path) ? readFolder(path) : readCsv(path);
+/** Reads CPU use in percent, from a folder with a file for each VM or a table of VMs or of readings. VMs go by name. */
+export function readTrace(path: string, names: ColumnNames = new ColumnNames()): Trace {
+  const trace = isFolder(path) ? readFolder(path, names) : readFile(path, names);
   if (trace[0]!.length < MIN_SAMPLES) {
     throw new InputError(
       `${sourceNameOf(path)} has ${plural(trace[0]!.length, "sample")} for each VM. Give at least ${MIN_SAMPLES}: ` +
-        "in a table, as columns t0, t1 and so on.",
+        "readings five minutes apart, or the columns t0, t1 and so on.",
     );
   }
   return trace;

@@ -1,4 +1,5 @@
 // Node and pod lists, in the form of Alibaba's GPU cluster trace.
+import type { ColumnNames } from "../../input/columns.js";
 import { type Row, readTable, type Table } from "../../input/table.js";
 import { InputError } from "../../model/errors.js";
 import { type NodeSpec, type Pod, WHOLE_GPU } from "./cluster.js";
@@ -6,6 +7,11 @@ import { type NodeSpec, type Pod, WHOLE_GPU } from "./cluster.js";
 const MOST_GPUS_ON_A_NODE = 64;
 const AMOUNT = { min: 0, max: 1e12, integer: true };
 const GPU_COUNT = { min: 0, max: MOST_GPUS_ON_A_NODE, integer: true };
+const NODE_COLUMNS = { required: ["cpu_milli", "memory_mib", "gpu"], optional: ["sn", "model"] };
+const POD_COLUMNS = { required: ["cpu_milli", "memory_mib", "num_gpu", "gpu_milli"], optional: ["gpu_spec"] };
+export const PACKING_COLUMNS: readonly string[] = [
+  ...new Set([NODE_COLUMNS, POD_COLUMNS].flatMap(({ required, optional }) => [...required, ...optional])),
+];
 
 function rowsOf(table: Table, what: string): readonly Row[] {
   if (table.rows.length === 0) throw new InputError(`${table.sourceName} has no ${what}. Add one a row.`);
@@ -17,8 +23,8 @@ function modelName(text: string): string {
   return text.trim().toUpperCase();
 }
 
-export function readNodes(path: string): NodeSpec[] {
-  const table = readTable(path, { required: ["cpu_milli", "memory_mib", "gpu"], optional: ["sn", "model"] });
+export function readNodes(path: string, names?: ColumnNames): NodeSpec[] {
+  const table = readTable(path, { ...NODE_COLUMNS, names });
   const nodes = rowsOf(table, "nodes").map((row) => ({
     name: row.optionalText("sn") ?? `line ${row.line}`,
     cpuMilli: row.number("cpu_milli", { ...AMOUNT, min: 1 }),
@@ -50,9 +56,8 @@ function podOf(row: Row): Pod {
   };
 }
 
-export function readPods(path: string): Pod[] {
-  const required = ["cpu_milli", "memory_mib", "num_gpu", "gpu_milli"];
-  const table = readTable(path, { required, optional: ["gpu_spec"] });
+export function readPods(path: string, names?: ColumnNames): Pod[] {
+  const table = readTable(path, { ...POD_COLUMNS, names });
   const pods = rowsOf(table, "pods").map(podOf);
   if (pods.every((pod) => pod.gpus === 0)) {
     throw new InputError(`${table.sourceName} has no pod that wants a GPU. Check its num_gpu column.`);

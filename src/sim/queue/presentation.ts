@@ -29,6 +29,8 @@ const MOST_RUNS_PLOTTED = 7;
 const SOURCES: Record<Workload["format"], string> = {
   swf: "an SWF log",
   sacct: "Slurm's accounting",
+  table: "a table of jobs",
+  philly: "Philly's job log",
   fairwarp: "Fairwarp's history",
   generated: "the generator",
 };

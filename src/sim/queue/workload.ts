@@ -20,13 +20,14 @@ export interface LoggedJob {
 }
 
 export interface Workload {
-  format: "swf" | "sacct" | "fairwarp" | "generated";
+  format: "swf" | "sacct" | "table" | "philly" | "fairwarp" | "generated";
   jobs: LoggedJob[];
   /** Records that never ran, or lack a run time or a size. */
   skippedJobs: number;
   /** Of all machines together, where the log says. */
   cores: number | null;
   machines: number;
+  warnings?: string[];
 }
 
 /** Bounds on what a log may state, far beyond any real one, so that sums stay exact. */

@@ -8,7 +8,7 @@ import { InputError } from "../../../model/errors.js";
 import { plural, quoted } from "../../../model/text.js";
 import { durationFlag, integerFlag } from "../../flags.js";
 import { printResult, printWarning } from "../../output.js";
-import { addFileFlags, type FileFlags, readFiles, requiredPath, storedModel } from "./files.js";
+import { addFileFlags, columnNamesOf, type FileFlags, readFiles, requiredPath, storedModel } from "./files.js";
 
 interface Flags extends FileFlags {
   job?: string[];
@@ -34,14 +34,15 @@ export function defineRecord(command: Command): void {
 async function run(flags: Flags): Promise<void> {
   const path = requiredPath(flags, "history");
   const { job = [], instanceType, instanceCount, elapsed: seconds, failed = false } = flags;
+  const names = columnNamesOf(flags);
   if (flags.model !== undefined || flags.prices !== undefined) {
-    const prices = readPrices(requiredPath(flags, "prices"));
+    const prices = readPrices(requiredPath(flags, "prices"), names);
     if (!prices.types.has(instanceType.trim().toLowerCase())) {
       printWarning(`${prices.sourceName} has no price for ${quoted(instanceType)}, so advice will leave this run out.`);
     }
   }
   const finished = { job, instanceType: instanceType.trim(), instanceCount, seconds, completed: !failed };
-  const { runCount, blankColumns } = recordRun(path, finished, Date.now());
+  const { runCount, blankColumns } = recordRun(path, finished, Date.now(), names);
   if (blankColumns.length > 0) printWarning(`Left blank, for want of a value in --job: ${listNames(blankColumns)}.`);
 
   const storedModel = flags.model === undefined ? null : await reviewed(flags.model, flags);

@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { ColumnNames } from "../../../input/columns.js";
 import { checkWritable, writeOutput } from "../../../report/files.js";
 import { formatReport, type Report } from "../../../report/html.js";
 import { Progress } from "../../../report/progress.js";
@@ -26,6 +27,18 @@ export function addCommonFlags(command: Command, csvHolds: string): Command {
     .option("--json", "print JSON")
     .option("--csv <file>", `write ${csvHolds} as CSV`)
     .option("--report <file>", "write an HTML report with plots");
+}
+
+/** Reads the input under the names that `--column` gave, and refuses a name that no file has. */
+export function withColumns<T>(
+  pairs: string[] | undefined,
+  known: readonly string[],
+  read: (names: ColumnNames) => T,
+): T {
+  const names = new ColumnNames(pairs, known);
+  const input = read(names);
+  names.checkAllFound();
+  return input;
 }
 
 /** Checks the output paths, runs the simulation while showing the fraction that is done, and gives out the results. */

@@ -1,4 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
+import type { ColumnNames } from "../../../input/columns.js";
 import { sourceNameOf } from "../../../input/text.js";
 import { InputError } from "../../../model/errors.js";
 import { plural, quoted } from "../../../model/text.js";
@@ -23,13 +24,15 @@ import {
   DEFAULT_PEERS,
   simulateConsolidation,
 } from "../../../sim/consolidation/simulation.js";
-import { readTrace } from "../../../sim/consolidation/trace-file.js";
+import { readTrace, TRACE_COLUMNS } from "../../../sim/consolidation/trace-file.js";
+import { columnOption } from "../../column-flag.js";
 import { durationFlag, integerFlag, listFlag, numberFlag } from "../../flags.js";
 import { printWarning } from "../../output.js";
-import { addCommonFlags, type CommonFlags, runSimulation } from "./common.js";
+import { addCommonFlags, type CommonFlags, runSimulation, withColumns } from "./common.js";
 
 interface Flags extends CommonFlags {
   trace?: string;
+  column?: string[];
   pattern?: Pattern;
   duration?: number;
   hosts?: number;
@@ -64,6 +67,7 @@ export function define(command: Command): void {
   command
     .optionsGroup("The data centre:")
     .option("--trace <path>", "CPU use: a folder with a file for each VM, or a CSV file (default: generated)")
+    .addOption(columnOption("cpu=usage"))
     .addOption(new Option("--pattern <name>", "the generated load").choices(PATTERNS).conflicts("trace"))
     .addOption(
       new Option("--duration <time>", "of the generated load (default: 1d)")
@@ -127,8 +131,11 @@ function checkFlags(flags: Flags): void {
   refuseIf(parameter < low || parameter > high, `For ${policy}, --parameter is ${meaning}. Give ${low} to ${high}.`);
 }
 
-function loadOf({ trace, pattern = "daily", duration = DAY_SECONDS, hosts = DEFAULT_HOSTS, vms, seed }: Flags): Load {
-  if (trace !== undefined) return replay(readTrace(trace), vms, seed);
+function loadOf(
+  { trace, pattern = "daily", duration = DAY_SECONDS, hosts = DEFAULT_HOSTS, vms, seed }: Flags,
+  names: ColumnNames,
+): Load {
+  if (trace !== undefined) return replay(readTrace(trace, names), vms, seed);
   return generate(vms ?? Math.round(VMS_A_HOST * hosts), pattern, seed, Math.round(duration / PERIOD_SECONDS));
 }
 
@@ -137,7 +144,7 @@ function settingsOf(flags: Flags, table: LearnedTable | undefined): Consolidatio
   if (table && parameter !== undefined && parameter !== table.saturationCost) {
     throw new InputError(`The model was learnt with --parameter ${table.saturationCost}. Leave the flag out.`);
   }
-  const load = loadOf(flags);
+  const load = withColumns(flags.column, TRACE_COLUMNS, (names) => loadOf(flags, names));
   const hosts = flags.hosts ?? Math.max(DEFAULT_HOSTS, Math.ceil(load.vmCount / 2));
   const charges = {
     latencySeconds: flags.latency ?? DEFAULT_CHARGES.latencySeconds,

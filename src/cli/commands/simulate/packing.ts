@@ -6,14 +6,16 @@ import { generateNodes, generatePods } from "../../../sim/packing/generate.js";
 import { PACKING_POLICIES, type PackingPolicy } from "../../../sim/packing/policies.js";
 import { homelessPods } from "../../../sim/packing/simulation.js";
 import { packingCsv, packingReport, packingText, studyPacking } from "../../../sim/packing/study.js";
-import { readNodes, readPods } from "../../../sim/packing/trace.js";
+import { PACKING_COLUMNS, readNodes, readPods } from "../../../sim/packing/trace.js";
+import { columnOption } from "../../column-flag.js";
 import { choicesFlag, integerFlag, numberFlag } from "../../flags.js";
 import { printWarning } from "../../output.js";
-import { addCommonFlags, type CommonFlags, runSimulation } from "./common.js";
+import { addCommonFlags, type CommonFlags, runSimulation, withColumns } from "./common.js";
 
 interface Flags extends CommonFlags {
   nodes?: string;
   pods?: string;
+  column?: string[];
   hosts: number;
   policy: PackingPolicy[];
   load: number;
@@ -24,6 +26,7 @@ export function define(command: Command): void {
   command
     .option("--nodes <file>", "a table with cpu_milli, memory_mib, gpu and model (default: generated)")
     .option("--pods <file>", "a table with cpu_milli, memory_mib, num_gpu, gpu_milli and gpu_spec (default: generated)")
+    .addOption(columnOption("num_gpu=gpus"))
     .addOption(
       new Option("--hosts <count>", "how many nodes to generate")
         .argParser(integerFlag(1, 10_000))
@@ -45,8 +48,10 @@ function run(flags: Flags): void {
   runSimulation(flags, (onProgress) => {
     const random = new Random(seed);
     const [forNodes, forPods] = [random.fork(), random.fork()];
-    const nodes = flags.nodes === undefined ? generateNodes(flags.hosts, forNodes) : readNodes(flags.nodes);
-    const pods = flags.pods === undefined ? generatePods(forPods) : readPods(flags.pods);
+    const { nodes, pods } = withColumns(flags.column, PACKING_COLUMNS, (names) => ({
+      nodes: flags.nodes === undefined ? generateNodes(flags.hosts, forNodes) : readNodes(flags.nodes, names),
+      pods: flags.pods === undefined ? generatePods(forPods) : readPods(flags.pods, names),
+    }));
     const homeless = homelessPods(nodes, pods);
     if (homeless.length > 0) {
       printWarning(

@@ -1,4 +1,5 @@
 import { type Command, Option } from "commander";
+import type { ColumnNames } from "../../../input/columns.js";
 import { InputError } from "../../../model/errors.js";
 import { PREEMPT_MODES } from "../../../model/job.js";
 import { Random } from "../../../model/random.js";
@@ -15,14 +16,17 @@ import { generateWorkload } from "../../../sim/queue/generate.js";
 import { queueCsv, queueJson, queueReport, queueText } from "../../../sim/queue/presentation.js";
 import { type ScenarioOptions, scenarioOf } from "../../../sim/queue/scenario.js";
 import { studyQueue } from "../../../sim/queue/study.js";
+import { JOB_COLUMNS } from "../../../sim/queue/traces/job-table.js";
 import { readTrace } from "../../../sim/queue/traces/read.js";
 import { MOST_CORES, MOST_GPUS, type Workload } from "../../../sim/queue/workload.js";
+import { columnOption } from "../../column-flag.js";
 import { choicesFlag, durationFlag, flag, integerFlag, listFlag, numberFlag, sizeFlag } from "../../flags.js";
 import { printWarning } from "../../output.js";
-import { addCommonFlags, type CommonFlags, runSimulation } from "./common.js";
+import { addCommonFlags, type CommonFlags, runSimulation, withColumns } from "./common.js";
 
 interface Flags extends CommonFlags, ScenarioOptions {
   trace?: string;
+  column?: string[];
   jobs?: number;
   preemption: PreemptionMethod[];
   k?: number[];
@@ -50,7 +54,8 @@ function choice(flags: string, description: string, choices: readonly string[]):
 
 export function define(command: Command): void {
   command
-    .option("--trace <file>", "an SWF log, or the output of sacct -P or fairwarp ps --all --json (default: generated)")
+    .option("--trace <file>", "SWF, sacct -P, a table of jobs or fairwarp ps --all --json (default: generated)")
+    .addOption(columnOption("gpus=num_cards"))
     .option("--jobs <count>", "how many jobs to generate, or to take from the start of the log", integerFlag(1, 1e6))
     .addOption(
       new Option("--preemption <names>", `one or more of ${PREEMPTION_METHODS.join(", ")}, or all`)
@@ -79,8 +84,8 @@ export function define(command: Command): void {
   addCommonFlags(command, "a row for each method and k").action(run);
 }
 
-function workloadOf(flags: Flags): Workload {
-  if (flags.trace !== undefined) return readTrace(flags.trace);
+function workloadOf(flags: Flags, names: ColumnNames): Workload {
+  if (flags.trace !== undefined) return readTrace(flags.trace, names);
   const { jobs, machines, cores } = { ...GENERATED, ...flags };
   return generateWorkload(jobs, machines, cores, new Random(flags.seed));
 }
@@ -88,7 +93,8 @@ function workloadOf(flags: Flags): Workload {
 function run(flags: Flags): void {
   if (flags.k && !flags.preemption.includes("best-kff")) printWarning("--k has no effect except on best-kff.");
   runSimulation(flags, (onProgress) => {
-    const workload = workloadOf(flags);
+    const workload = withColumns(flags.column, JOB_COLUMNS, (names) => workloadOf(flags, names));
+    for (const warning of workload.warnings ?? []) printWarning(warning);
     const reservations = flags.reservations ?? (workload.format === "generated" ? GENERATED.reservations : 0);
     const scenario = scenarioOf(workload, { ...flags, reservations });
     const { unfit } = scenario;
