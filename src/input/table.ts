@@ -130,7 +130,8 @@ export class Table {
     this.labels = named.map((at) => header.cells[at]!);
     for (const [at, name] of this.columns.entries()) {
       if (this.indexByName.has(plainName(name))) {
-        throw new InputError(`${sourceName}, line ${header.line}: two columns are called ${quoted(name)}. Rename one.`);
+        const first = quoted(this.columns[this.indexOf(name)]!);
+        throw new InputError(`${sourceName}, line ${header.line}: two columns are called ${first}. Rename one.`);
       }
       this.indexByName.set(plainName(name), at).set(name, at);
     }

@@ -30,7 +30,7 @@ describe("raw sacct output", () => {
     });
   });
 
-  const texts = ["a|b", "a\nb", "a|b|c|d|e|f|g|h|i\n\n# note\nj|k\n", 'say "x\n12|y', "|\n|"];
+  const texts = ["a|b", "a\nb", "a|b|c|d|e|f|g|h|i\n\n# note\nj|k\n", 'say "x\nsort|y', "|\n|"];
   const orders = [
     "JobID JobName Submit SubmitLine Elapsed NCPUS User",
     "JobID User Submit Elapsed NCPUS JobName SubmitLine",

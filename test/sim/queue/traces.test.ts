@@ -62,7 +62,7 @@ describe("sacct", () => {
   test.each([
     [log.replace("03:15:00", "ages"), "line 7, column Elapsed"],
     [`${log}105|user3|2026-03-02T10:00:00\n`, "line 8: there are 3 cells"],
-    ["JobName|NCPUS|Elapsed|Submit|JobID\nsweep|4|00:12:30|2026-03-02T09:05:00|102|lr=0.1", "line 2, column Submit"],
+    ["JobName|NCPUS|Elapsed|Submit|JobID\nsweep|4|00:12:30|2026-03-02T09:05:00|102|lr=0.1", "line 2, column Elapsed"],
     [log.replace("Submit", "Sent"), "the header lacks Submit"],
     [log.slice(log.indexOf("\n")), "without its header"],
     ["JobID   User   Submit   Elapsed\n-----   ----   ------   -------", "padded columns"],

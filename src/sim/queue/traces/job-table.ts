@@ -37,7 +37,7 @@ export const SACCT_COMMAND =
 function tableOf(text: string, sourceName: string, names: ColumnNames): Table {
   const options: TableOptions = { optional: JOB_COLUMNS, aliases: ALIASES, names };
   // A quote means nothing in sacct's own output.
-  const isRaw = /^(?=.*\bsubmit\b)[^"\n]*$/im.exec(text)?.[0].includes("|");
+  const isRaw = /^(?=.*\b(submit|jobid)\b)[^"\n]*$/im.exec(text)?.[0].includes("|");
   const records = splitRecords(isRaw ? text.replaceAll('"', "'") : text, sourceName, headerNamesOf(options));
   const { header, separator } = records;
   const body = (isRaw && mendedRows(text, header)) || records.body;
