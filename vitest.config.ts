@@ -5,6 +5,8 @@ import { defineConfig } from "vitest/config";
 // others judge shares and rates by a real clock, so each has the machine to itself.
 const LIVE = "test/**/*.live.test.ts";
 const WHOLE_DAEMONS = "test/{advise,chaos,cluster,end-to-end,monitor}/**/*.live.test.ts";
+// These drive other people's programs, and only `npm run test:clients` runs them.
+const CLIENTS = "test/clients/*.client.test.ts";
 const patient = { testTimeout: 120_000, hookTimeout: 120_000 };
 
 export default defineConfig({
@@ -14,7 +16,7 @@ export default defineConfig({
         test: {
           name: "logic",
           include: ["test/**/*.test.ts"],
-          exclude: [LIVE],
+          exclude: [LIVE, CLIENTS],
           setupFiles: ["test/support/setup.ts"],
           // Loading the sources afresh for each file would take longer than the tests do.
           isolate: false,
@@ -34,6 +36,9 @@ export default defineConfig({
           sequence: { groupOrder: 2 },
           ...patient,
         },
+      },
+      {
+        test: { name: "clients", include: [CLIENTS], fileParallelism: false, sequence: { groupOrder: 3 }, ...patient },
       },
     ],
   },
