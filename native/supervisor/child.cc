@@ -54,7 +54,7 @@ bool SameFile(int first, int second) {
 // The steps between fork and exec. Each either succeeds or reports why not and exits.
 class ChildSetup {
  public:
-  ChildSetup(const Launch& launch, int report) : launch_(launch), report_(report) {}
+  ChildSetup(const Launch& launch, const Notes& notes, int report) : launch_(launch), notes_(notes), report_(report) {}
 
   [[noreturn]] void Run(const JobCgroup& cgroup, pid_t supervisor, int stdout_pipe, int stderr_pipe) const {
     setpgid(0, 0);
@@ -77,6 +77,7 @@ class ChildSetup {
     if (launch_.stderr_path) Redirect(STDERR_FILENO, *launch_.stderr_path);
     // However the two paths are spelled, one file needs one offset.
     if (SameFile(STDOUT_FILENO, STDERR_FILENO)) dup2(STDOUT_FILENO, STDERR_FILENO);
+    notes_.OfferStandardError();
     Execute();
   }
 
@@ -125,19 +126,20 @@ class ChildSetup {
   }
 
   const Launch& launch_;
+  const Notes& notes_;
   const int report_;
 };
 
 }  // namespace
 
-Child StartChild(const Launch& launch, JobCgroup& cgroup, int stdout_pipe, int stderr_pipe) {
+Child StartChild(const Launch& launch, JobCgroup& cgroup, const Notes& notes, int stdout_pipe, int stderr_pipe) {
   int ends[2];
   if (pipe2(ends, O_CLOEXEC) != 0) return {};
   Fd report(ends[0]);
   const Fd child_end(ends[1]);
   const pid_t supervisor = getpid();
   const pid_t pid = cgroup.Fork();
-  if (pid == 0) ChildSetup(launch, child_end.get()).Run(cgroup, supervisor, stdout_pipe, stderr_pipe);
+  if (pid == 0) ChildSetup(launch, notes, child_end.get()).Run(cgroup, supervisor, stdout_pipe, stderr_pipe);
   if (pid < 0) return {};
   // Here too, so that the group exists whichever of the two runs first.
   setpgid(pid, pid);

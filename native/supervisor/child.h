@@ -5,6 +5,7 @@
 #include "common/fd.h"
 #include "supervisor/job_cgroup.h"
 #include "supervisor/launch.h"
+#include "supervisor/notes.h"
 
 namespace fairwarp {
 
@@ -19,6 +20,6 @@ struct Child {
 };
 
 // Starts the job's first process. It does not wait, because the owner's paths may block for ever (a FIFO, lost NFS).
-Child StartChild(const Launch& launch, JobCgroup& cgroup, int stdout_pipe, int stderr_pipe);
+Child StartChild(const Launch& launch, JobCgroup& cgroup, const Notes& notes, int stdout_pipe, int stderr_pipe);
 
 }  // namespace fairwarp

@@ -41,6 +41,7 @@ Supervisor::Supervisor(const Launch& launch)
       log_(launch.log_directory, launch.log_limit_bytes),
       stdout_(log_, Fd(launch.attached ? kAttachedStdoutFd : -1)),
       stderr_(log_, Fd(launch.attached ? kAttachedStderrFd : -1)),
+      notes_(launch),
       memory_(launch.watched_memory_bytes, ClockSeconds()),
       progress_("/proc/self/fd/" + std::to_string(kRunDirectoryFd)),
       child_signals_(WatchChildren()) {}
@@ -52,9 +53,10 @@ void Supervisor::Run() {
     while (!tree_->gone() || start_report_) HandleNextEvents();
     progress_.Finish();
   }
+  CompleteExit();
+  notes_.Close();
   stdout_.Drain();
   stderr_.Drain();
-  CompleteExit();
   cgroup_.Remove();
   DeliverExit();
   if (!daemon_.connected()) cgroup_.RemoveParent();
@@ -71,7 +73,7 @@ bool Supervisor::Start() {
   const Fd stderr_pipe = launch_.attached ? stderr_.OpenPipe() : Fd(fcntl(stdout_pipe.get(), F_DUPFD_CLOEXEC, 0));
   Child child;
   if (child_signals_ && stdout_pipe && stderr_pipe) {
-    child = StartChild(launch_, cgroup_, stdout_pipe.get(), stderr_pipe.get());
+    child = StartChild(launch_, cgroup_, notes_, stdout_pipe.get(), stderr_pipe.get());
   }
   if (child.pid < 0) {
     exit_.failure = std::string("Cannot create the job's process: ") + strerror(errno) + ".";
@@ -114,6 +116,7 @@ void Supervisor::ReadStartReport() {
   char reason[1024];
   const ssize_t count = read(start_report_.get(), reason, sizeof reason);
   start_report_.Reset();
+  notes_.TakeStandardError();
   if (count > 0) {
     exit_.failure.assign(reason, count);
   } else {
@@ -141,6 +144,7 @@ void Supervisor::Obey(const std::string& line) {
   if (verb == "signal-group") tree_->SignalGroup(values[0]);
   if (verb == "signal-descendants") tree_->SignalAllButLeader(values[0]);
   if (verb == "signal-tree") tree_->SignalAll(values[0]);
+  if (verb == "note") notes_.Add(line.substr(line.find(' ') + 1));
   if (verb == "terminate") tree_->Terminate(values[0], ClockSeconds() + values[1] / 1000.0);
   if (verb == "pause") tree_->Pause();
   if (verb == "resume" && tree_->paused()) tree_->Continue();

@@ -10,6 +10,7 @@
 #include "supervisor/launch.h"
 #include "supervisor/log.h"
 #include "supervisor/memory_watch.h"
+#include "supervisor/notes.h"
 #include "supervisor/output.h"
 #include "supervisor/run_files.h"
 
@@ -37,6 +38,7 @@ class Supervisor {
   Log log_;
   Output stdout_;
   Output stderr_;
+  Notes notes_;
   DaemonLink daemon_;
   MemoryWatch memory_;
   ProgressPipe progress_;

@@ -85,8 +85,13 @@ export interface Processes {
   /** Takes over a run from an earlier daemon. After "unstarted" that run can never begin, so a new one is safe. */
   adopt(id: string, runDirectory: string): Adoption;
   signal(id: string, signal: NodeJS.Signals, scope: SignalScope): void;
-  /** Sends the tree `signal`, then KILL after the grace, even if the daemon dies meanwhile. Wakes a paused job. */
-  terminate(id: string, signal: NodeJS.Signals, graceSeconds: number): void;
+  /** Adds the line "fairwarp: SENTENCE" to wherever the job's standard error goes. */
+  note(id: string, sentence: string): void;
+  /**
+   * Adds the note, if there is one, sends the tree `signal`, and sends KILL after the grace, even if the daemon dies
+   * meanwhile. Wakes a paused job.
+   */
+  terminate(id: string, signal: NodeJS.Signals, graceSeconds: number, note?: string): void;
   /** A paused job runs again if the daemon dies. */
   setPaused(id: string, paused: boolean): void;
   pidsOf(id: string): number[];

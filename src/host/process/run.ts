@@ -1,4 +1,5 @@
 import { constants } from "node:os";
+import { printable } from "../../model/text.js";
 import type { ControlledJob } from "../cpu/enforcer.js";
 import type { ProcessCounters, SignalScope } from "../processes.js";
 import type { SupervisorLink } from "./supervisor-link.js";
@@ -71,6 +72,11 @@ export class Run implements ControlledJob {
 
   signal(signal: NodeJS.Signals, scope: SignalScope): void {
     this.link.send(`signal-${scope} ${constants.signals[signal]}`);
+  }
+
+  note(sentence: string): void {
+    // A line break would begin another command.
+    this.link.send(`note ${printable(sentence)}`);
   }
 
   terminate(signal: NodeJS.Signals, graceSeconds: number): void {

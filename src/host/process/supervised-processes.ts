@@ -110,9 +110,14 @@ export class SupervisedProcesses implements Processes {
     this.runs.get(id)?.signal(signal, scope);
   }
 
-  terminate(id: string, signal: NodeJS.Signals, graceSeconds: number): void {
+  note(id: string, sentence: string): void {
+    this.runs.get(id)?.note(sentence);
+  }
+
+  terminate(id: string, signal: NodeJS.Signals, graceSeconds: number, note?: string): void {
     const run = this.runs.get(id);
     if (!run) return;
+    if (note) run.note(note);
     this.parts.trees.release(run.supervisorPid);
     run.terminate(signal, graceSeconds);
   }

@@ -85,6 +85,18 @@ describe("output", () => {
     expect(readFileSync(join(rig.home, "out"), "utf8")).toBe("1\n2\n3\n4\n");
   });
 
+  test("a note goes where standard error does, ahead of the answer to the signal", async ({ rig }) => {
+    const script = "trap 'echo bye >&2; exit' TERM; echo $$; echo hello >&2; : >$0; sleep 60 & wait";
+    const logged = rig.start(["bash", "-c", script, "ready1"]);
+    const filed = rig.start(["bash", "-c", script, "ready2"], { stderrPath: "errors" });
+    await vi.waitFor(() => ["ready1", "ready2"].map((name) => statSync(join(rig.home, name))), PATIENCE);
+    for (const { id } of [logged, filed]) rig.processes.terminate(id, "SIGTERM", 30, "Time is up.\nsignal-tree 9");
+    await Promise.all([logged.ended, filed.ended]);
+    const expected = /hello\nfairwarp: Time is up\..+signal-tree 9\nbye\n$/;
+    expect(logged.log()).toMatch(expected);
+    expect(readFileSync(join(rig.home, "errors"), "utf8")).toMatch(expected);
+  });
+
   test("an attached caller gets both streams whole, past the log's cap", async ({ rig }) => {
     const job = rig.shell("cat; echo done >&2", { attached: true, logLimitBytes: 1000 });
     const input = "0123456789".repeat(200_000);
