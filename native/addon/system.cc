@@ -4,6 +4,7 @@
 #include <sys/file.h>
 #include <sys/socket.h>
 
+#include <optional>
 #include <vector>
 
 #include "addon/exports.h"
@@ -37,35 +38,80 @@ bool LookUp(int (*get)(Key, Entry*, char*, size_t, Entry**), Key key, Entry& ent
   return found != nullptr;
 }
 
-Napi::Array GroupNames(Napi::Env env, const passwd& user) {
+std::vector<std::string> GroupNames(const passwd& user) {
   std::vector<gid_t> ids(64);
   int count = ids.size();
   while (getgrouplist(user.pw_name, user.pw_gid, ids.data(), &count) < 0) ids.resize(count);
   ids.resize(count);
 
-  Napi::Array names = Napi::Array::New(env);
+  std::vector<std::string> names;
   std::vector<char> buffer;
   for (gid_t id : ids) {
     group entry;
-    names[names.Length()] = LookUp(getgrgid_r, id, entry, buffer) ? std::string(entry.gr_name) : std::to_string(id);
+    names.push_back(LookUp(getgrgid_r, id, entry, buffer) ? entry.gr_name : std::to_string(id));
   }
   return names;
 }
 
+class UserLookup {
+ public:
+  explicit UserLookup(const Napi::Value& name_or_uid) {
+    if (name_or_uid.IsNumber()) {
+      uid_ = name_or_uid.As<Napi::Number>().Uint32Value();
+    } else {
+      name_ = name_or_uid.As<Napi::String>();
+    }
+  }
+
+  // May wait for as long as a directory server takes to answer.
+  void Ask() {
+    found_ = uid_ ? LookUp(getpwuid_r, *uid_, user_, buffer_) : LookUp(getpwnam_r, name_.c_str(), user_, buffer_);
+    if (found_) groups_ = GroupNames(user_);
+  }
+
+  Napi::Value Answer(Napi::Env env) const {
+    if (!found_) return env.Null();
+    Napi::Array groups = Napi::Array::New(env);
+    for (const std::string& name : groups_) groups[groups.Length()] = name;
+    Napi::Object result = Napi::Object::New(env);
+    result["name"] = std::string(user_.pw_name);
+    result["uid"] = user_.pw_uid;
+    result["gid"] = user_.pw_gid;
+    result["home"] = std::string(user_.pw_dir);
+    result["groups"] = groups;
+    return result;
+  }
+
+ private:
+  std::optional<uid_t> uid_;
+  std::string name_;
+  bool found_ = false;
+  // The entry's strings lie in the buffer.
+  passwd user_{};
+  std::vector<char> buffer_;
+  std::vector<std::string> groups_;
+};
+
+class UserLookupWorker : public Napi::AsyncWorker {
+ public:
+  UserLookupWorker(const Napi::Value& name_or_uid, const Napi::Function& done)
+      : AsyncWorker(done), lookup_(name_or_uid) {}
+
+ private:
+  void Execute() override { lookup_.Ask(); }
+  std::vector<napi_value> GetResult(Napi::Env env) override { return {env.Null(), lookup_.Answer(env)}; }
+
+  UserLookup lookup_;
+};
+
 Napi::Value LookupUser(const Napi::CallbackInfo& info) {
-  passwd user;
-  std::vector<char> buffer;
-  const bool found = info[0].IsNumber()
-                         ? LookUp(getpwuid_r, info[0].As<Napi::Number>().Uint32Value(), user, buffer)
-                         : LookUp(getpwnam_r, info[0].As<Napi::String>().Utf8Value().c_str(), user, buffer);
-  if (!found) return info.Env().Null();
-  Napi::Object result = Napi::Object::New(info.Env());
-  result["name"] = std::string(user.pw_name);
-  result["uid"] = user.pw_uid;
-  result["gid"] = user.pw_gid;
-  result["home"] = std::string(user.pw_dir);
-  result["groups"] = GroupNames(info.Env(), user);
-  return result;
+  UserLookup lookup(info[0]);
+  lookup.Ask();
+  return lookup.Answer(info.Env());
+}
+
+void LookupUserAsync(const Napi::CallbackInfo& info) {
+  (new UserLookupWorker(info[0], info[1].As<Napi::Function>()))->Queue();
 }
 
 Napi::Value TryLock(const Napi::CallbackInfo& info) {
@@ -86,6 +132,7 @@ Napi::Value AllowedCpus(const Napi::CallbackInfo& info) {
 const Exports kExports([](Napi::Env env, Napi::Object exports) {
   exports["peerCredentials"] = Napi::Function::New(env, PeerCredentials);
   exports["lookupUser"] = Napi::Function::New(env, LookupUser);
+  exports["lookupUserAsync"] = Napi::Function::New(env, LookupUserAsync);
   exports["tryLock"] = Napi::Function::New(env, TryLock);
   exports["allowedCpus"] = Napi::Function::New(env, AllowedCpus);
 });

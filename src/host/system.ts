@@ -2,6 +2,7 @@ import { closeSync, existsSync, openSync, statfsSync } from "node:fs";
 import type { Socket } from "node:net";
 import { totalmem } from "node:os";
 import { dirname, resolve } from "node:path";
+import { promisify } from "node:util";
 import { loadAddon } from "./addon.js";
 import { findOwnCgroup, type KernelRoots, limitsAbove, namedCgroup, SYSTEM_ROOTS } from "./cpu/own-cgroup.js";
 
@@ -23,6 +24,7 @@ export interface SystemUser {
 interface SystemExports {
   peerCredentials(fd: number): PeerCredentials;
   lookupUser(nameOrUid: string | number): SystemUser | null;
+  lookupUserAsync(nameOrUid: string | number, done: (error: Error | null, user: SystemUser | null) => void): void;
   tryLock(fd: number): boolean;
 }
 
@@ -33,11 +35,37 @@ export function peerCredentials(socket: Socket): PeerCredentials {
   return loadAddon<SystemExports>().peerCredentials(handle?.fd ?? -1);
 }
 
+/** C would cut the name short or wrap the number, and find somebody else. */
+function isRepresentable(nameOrUid: string | number): boolean {
+  return typeof nameOrUid === "string" ? !nameOrUid.includes("\0") : nameOrUid === nameOrUid >>> 0;
+}
+
 /** Looks through NSS, so that LDAP and SSSD users are found too. A string is always a name. */
 export function lookupUser(nameOrUid: string | number): SystemUser | null {
-  // C would cut the name short or wrap the number, and find somebody else.
-  const representable = typeof nameOrUid === "string" ? !nameOrUid.includes("\0") : nameOrUid === nameOrUid >>> 0;
-  return representable ? loadAddon<SystemExports>().lookupUser(nameOrUid) : null;
+  return isRepresentable(nameOrUid) ? loadAddon<SystemExports>().lookupUser(nameOrUid) : null;
+}
+
+/** Node has four threads for such work, and a directory server that hangs must leave some for files and the GPUs. */
+const MOST_LOOKUPS_AT_ONCE = 2;
+const lookups = new Map<string | number, Promise<SystemUser | null>>();
+const waitingLookups: Array<() => void> = [];
+
+/** As `lookupUser`, on a background thread. Callers who ask for the same user meanwhile share the answer. */
+export async function lookupUserAsync(nameOrUid: string | number): Promise<SystemUser | null> {
+  if (!isRepresentable(nameOrUid)) return null;
+  if (!lookups.has(nameOrUid)) lookups.set(nameOrUid, lookupInTurn(nameOrUid));
+  return lookups.get(nameOrUid)!;
+}
+
+async function lookupInTurn(nameOrUid: string | number): Promise<SystemUser | null> {
+  const mustWait = lookups.size >= MOST_LOOKUPS_AT_ONCE;
+  await (mustWait && new Promise<void>((resume) => waitingLookups.push(resume)));
+  try {
+    return await promisify(loadAddon<SystemExports>().lookupUserAsync)(nameOrUid);
+  } finally {
+    lookups.delete(nameOrUid);
+    waitingLookups.shift()?.();
+  }
 }
 
 /** Takes a lock that ends with this process and that no job inherits. Returns its release, or null if it is held. */

@@ -9,6 +9,9 @@ export class RefusedError extends FairwarpError {
   readonly exitCode: number = 1;
 }
 
+/** The machine could not do it just now, through no fault of the request. */
+export class MachineError extends RefusedError {}
+
 /** Bad usage or input, including anything past a stated limit. */
 export class InputError extends FairwarpError {
   override readonly name: string = "InputError";

@@ -7,6 +7,7 @@ import {
   isNetworkFilesystem,
   lockFile,
   lookupUser,
+  lookupUserAsync,
   memoryCapacityBytes,
   peerCredentials,
 } from "../../src/host/system.js";
@@ -24,6 +25,11 @@ test("the kernel names a socket's peer", async () => {
   expect(() => peerCredentials(socket)).toThrow();
   client.destroy();
   server.close();
+});
+
+test("many lookups at once each get their own answer", async () => {
+  const keys = [0, "root", 1, 2, 0, 3, "no such user", 2 ** 32];
+  expect(await Promise.all(keys.map(lookupUserAsync))).toEqual(keys.map(lookupUser));
 });
 
 test("a user is found by name or number, and nothing else passes for root", () => {

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import type { JobControl } from "../../control/host.js";
-import { messageOf, RefusedError } from "../../model/errors.js";
+import { MachineError, messageOf } from "../../model/errors.js";
 import type { KernelCost } from "../../model/gpu.js";
 import { gpuResource, type PerResource } from "../../model/resources.js";
 import { sumOf } from "../../model/statistics.js";
@@ -69,7 +69,7 @@ export class JobChannel {
       const handle = channels.create(channelPath(request), firstGpu, request.gpuMemoryBytes ?? 0, uid, gid);
       return new JobChannel(channels, handle);
     } catch (error) {
-      throw new RefusedError(`The job's channel could not be made (${messageOf(error)}). Check the state folder.`);
+      throw new MachineError(`The job's channel could not be made (${messageOf(error)}). Check the state folder.`);
     }
   }
 

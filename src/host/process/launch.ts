@@ -1,4 +1,5 @@
 import { resolve } from "node:path";
+import { InputError } from "../../model/errors.js";
 import type { Placement } from "../cpu/enforcer.js";
 import type { ProcessLaunch } from "../processes.js";
 import { bootId } from "./run-files.js";
@@ -12,7 +13,7 @@ export function watchedMemoryBytes(launch: ProcessLaunch, placement: Placement):
 
 /** What native/supervisor/launch.cc reads: "key=value" entries, each ended by a NUL. */
 export function encodeLaunch(launch: ProcessLaunch, placement: Placement): Buffer {
-  if (launch.command.length === 0) throw new Error("the command is empty");
+  if (launch.command.length === 0) throw new InputError("the command is empty");
   const entries: Entry[] = [
     ["owner", launch.owner && `${launch.owner.uid} ${launch.owner.gid}`],
     ["cwd", launch.cwd],
@@ -37,7 +38,7 @@ export function encodeLaunch(launch: ProcessLaunch, placement: Placement): Buffe
     // As latin1, one character is one byte.
     const bytes = (Buffer.isBuffer(value) ? value : Buffer.from(String(value))).toString("latin1");
     // The system cannot pass one on, and here it would begin an entry of the submitter's choosing.
-    if (bytes.includes("\0")) throw new Error(`its ${key} contains a NUL byte`);
+    if (bytes.includes("\0")) throw new InputError(`its ${key} contains a NUL byte`);
     text += `${key}=${bytes}\0`;
   }
   return Buffer.from(text, "latin1");

@@ -1,7 +1,7 @@
 import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { constants } from "node:os";
 import { join } from "node:path";
-import { codeOf, RefusedError } from "../../model/errors.js";
+import { codeOf, FairwarpError, MachineError, messageOf, RefusedError } from "../../model/errors.js";
 import type { Cgroup } from "../cpu/own-cgroup.js";
 import type { ProcessExit } from "../processes.js";
 
@@ -10,6 +10,8 @@ const START_FILE = "start.json";
 const EXIT_FILE = "exit.json";
 const START_DRAFT = "start.draft";
 const VERSION = 1;
+/** The shell's status for a command that was found but could not be run. */
+const CANNOT_START_STATUS = 126;
 
 export interface RunStart {
   pid: number;
@@ -79,6 +81,12 @@ export function unrecordedExit(exitCode: number | null, failure: string): Proces
     cpuSeconds: 0,
     peakMemoryBytes: 0,
   };
+}
+
+/** For a run whose start threw `error`. Unless the job itself is at fault, it is `unstarted`, and can wait its turn again. */
+export function failedStartExit(error: unknown): ProcessExit {
+  const isJobsFault = error instanceof FairwarpError && !(error instanceof MachineError);
+  return { ...unrecordedExit(CANNOT_START_STATUS, messageOf(error).replace(/\.?$/, ".")), unstarted: !isJobsFault };
 }
 
 function toExit(record: ExitRecord): ProcessExit {

@@ -55,13 +55,34 @@ export class SupervisorLink {
   }
 }
 
-export function attachedStreams([stdin, stdout, stderr]: number[]): AttachedStreams {
-  return {
+export function attachedStreams(descriptors: number[]): AttachedStreams {
+  return new AttachedPipes(descriptors);
+}
+
+/** Each stream is opened on first use, so that its descriptor can be handed to another thread instead. */
+export class AttachedPipes implements AttachedStreams {
+  private readonly opened: Socket[] = [];
+
+  constructor(readonly descriptors: number[]) {}
+
+  get stdin(): Socket {
     // A job may close its input at any time, which is no fault of the writer's.
-    stdin: new Socket({ fd: stdin, readable: false }).on("error", () => {}),
-    stdout: new Socket({ fd: stdout, writable: false }),
-    stderr: new Socket({ fd: stderr, writable: false }),
-  };
+    this.opened[0] ??= new Socket({ fd: this.descriptors[0], readable: false }).on("error", () => {});
+    return this.opened[0];
+  }
+
+  get stdout(): Socket {
+    return this.output(1);
+  }
+
+  get stderr(): Socket {
+    return this.output(2);
+  }
+
+  private output(stream: 1 | 2): Socket {
+    this.opened[stream] ??= new Socket({ fd: this.descriptors[stream], writable: false });
+    return this.opened[stream];
+  }
 }
 
 const FIRST_REAP_MS = 20;
