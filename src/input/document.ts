@@ -3,12 +3,12 @@ import { InputError } from "../model/errors.js";
 import { printable } from "../model/text.js";
 import { formatSize, MIB } from "../model/units.js";
 import { parseJson } from "./json.js";
-import { type Parsed, placeAt, type Source } from "./syntax.js";
+import { type Parsed, placeAt, type Source, type ValueLimits } from "./syntax.js";
 import { readText, sourceNameOf, tooLarge } from "./text.js";
 import { validate } from "./validate.js";
 import { parseYaml } from "./yaml.js";
 
-export interface DocumentLimits {
+export interface DocumentLimits extends ValueLimits {
   maxBytes: number;
   /** YAML takes far more time and memory to read than JSON, so it has a lower limit. */
   maxYamlBytes: number;
@@ -16,7 +16,15 @@ export interface DocumentLimits {
   maxAliases: number;
 }
 
-const DEFAULT_LIMITS: DocumentLimits = { maxBytes: 64 * MIB, maxYamlBytes: 4 * MIB, maxDepth: 32, maxAliases: 2000 };
+const DEFAULT_LIMITS: DocumentLimits = {
+  maxBytes: 64 * MIB,
+  maxYamlBytes: 4 * MIB,
+  maxDepth: 32,
+  maxAliases: 2000,
+  // A problem of a million workloads has two objects for each.
+  maxCollections: 2_100_000,
+  maxValues: 12_000_000,
+};
 /** In the indentation or after a key, where it looks like a space but YAML takes it for text. */
 const PASTED_SPACE = /^[ \t-]*(?:\w[\w-]*:)?\u00a0/m;
 
@@ -24,7 +32,7 @@ function parse(source: Source, limits: DocumentLimits): Parsed {
   const sizeBytes = Buffer.byteLength(source.text);
   if (sizeBytes > limits.maxBytes) throw tooLarge(source.name, limits.maxBytes);
   try {
-    return parseJson(source, limits.maxDepth);
+    return parseJson(source, limits.maxDepth, limits);
   } catch (error) {
     if (!(error instanceof SyntaxError)) throw error;
     // YAML also reads JSON that was typed with a trailing comma or single quotes.

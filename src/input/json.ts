@@ -1,10 +1,42 @@
-import { duplicateKey, type Parsed, type Source, tooDeep } from "./syntax.js";
+import { InputError, messageOf } from "../model/errors.js";
+import { printable } from "../model/text.js";
+import { duplicateKey, type Parsed, type Source, tooDeep, ValueCounter, type ValueLimits } from "./syntax.js";
 import type { FieldPath } from "./validate.js";
 
+/** The longest command that Linux runs has fewer words. */
+const MAX_REQUEST_VALUES = 250_000;
+const [QUOTE, BACKSLASH, COMMA, OPEN_LIST, OPEN_OBJECT] = Buffer.from('"\\,[{');
+
 function closingQuote(text: string, opening: number): number {
-  let at = opening + 1;
-  while (at < text.length && text[at] !== '"') at += text[at] === "\\" ? 2 : 1;
-  return at;
+  for (let at = text.indexOf('"', opening + 1); at >= 0; at = text.indexOf('"', at + 1)) {
+    let backslashes = 0;
+    while (text.charCodeAt(at - 1 - backslashes) === BACKSLASH) backslashes++;
+    if (backslashes % 2 === 0) return at;
+  }
+  return text.length;
+}
+
+/** Every value but the first follows a comma or an opening bracket. An empty list or object is counted as holding one. */
+function countValues({ name, text }: Source, limits: ValueLimits): void {
+  const counter = new ValueCounter(name, limits);
+  for (let at = 0; at < text.length; at++) {
+    const code = text.charCodeAt(at);
+    if (code === QUOTE) at = closingQuote(text, at);
+    const opens = code === OPEN_LIST || code === OPEN_OBJECT;
+    if (opens || code === COMMA) counter.addValue();
+    if (opens) counter.addCollection();
+  }
+}
+
+/** Reads the body of a request, whose values are counted first. No body stands for an object with no keys. */
+export function parseRequestJson(body: Buffer | undefined): unknown {
+  const text = new TextDecoder().decode(body);
+  countValues({ name: "The request", text }, { maxValues: MAX_REQUEST_VALUES, maxCollections: Infinity });
+  try {
+    return text === "" ? {} : JSON.parse(text);
+  } catch (error) {
+    throw new InputError(`The request is malformed: ${printable(messageOf(error))}`);
+  }
 }
 
 /**
@@ -51,7 +83,8 @@ function walk(source: Source, maxDepth: number, visit?: (path: FieldPath, offset
 }
 
 /** Throws a SyntaxError when the text is not JSON. */
-export function parseJson(source: Source, maxDepth: number): Parsed {
+export function parseJson(source: Source, maxDepth: number, limits: ValueLimits): Parsed {
+  countValues(source, limits);
   walk(source, maxDepth);
   const value: unknown = JSON.parse(source.text);
   const offsetOf = (wanted: FieldPath): number => {

@@ -1,5 +1,5 @@
 import { InputError } from "../model/errors.js";
-import { quoted } from "../model/text.js";
+import { plural, quoted } from "../model/text.js";
 import type { FieldPath } from "./validate.js";
 
 /** A document's text, and what messages call it. */
@@ -13,6 +13,36 @@ export interface Parsed {
   value: unknown;
   /** Where a field starts in the text or, if it is absent, where its nearest parent does. */
   offsetOf(path: FieldPath): number;
+}
+
+/** A value costs far more to parse than its text takes, and a list or an object most of all. */
+export interface ValueLimits {
+  maxValues: number;
+  maxCollections: number;
+}
+
+/** Counts a document's values before any is built, and throws as soon as there are too many. */
+export class ValueCounter {
+  private values: number = 0;
+  private collections: number = 0;
+
+  constructor(
+    private readonly sourceName: string,
+    private readonly limits: ValueLimits,
+  ) {}
+
+  addValue(): void {
+    if (++this.values > this.limits.maxValues) throw this.tooMany(plural(this.limits.maxValues, "value"));
+  }
+
+  addCollection(): void {
+    const { maxCollections } = this.limits;
+    if (++this.collections > maxCollections) throw this.tooMany(`${plural(maxCollections, "list")} and objects`);
+  }
+
+  private tooMany(limit: string): InputError {
+    return new InputError(`${this.sourceName} holds more than the limit of ${limit}. Split it or shorten it.`);
+  }
 }
 
 export function placeAt({ name, text }: Source, offset: number): string {

@@ -15,6 +15,9 @@ interface Problem {
 }
 
 const MAX_PROBLEMS_SHOWN = 5;
+/** In a value with more parts than this the search ends at the first fault, since listing them all could take minutes. */
+const MAX_PARTS_SEARCHED = 10_000;
+const MAX_SPELLINGS_SOUGHT = 100;
 const KINDS: Record<string, string> = {
   string: "text",
   number: "a number",
@@ -129,13 +132,32 @@ function formatPath(path: FieldPath): string {
   return printable(steps.join("").replace(/^\./, ""));
 }
 
+function hasManyParts(whole: unknown): boolean {
+  const parts = [whole];
+  for (const part of parts) {
+    if (typeof part !== "object" || part === null) continue;
+    for (const inner of Array.isArray(part) ? part : Object.values(part)) {
+      if (parts.push(inner) > MAX_PARTS_SEARCHED) return true;
+    }
+  }
+  return false;
+}
+
 function attempt<Schema extends z.ZodType>(
   value: unknown,
   schema: Schema,
   place: string | Locate,
 ): z.ZodSafeParseResult<z.output<Schema>> {
+  let spellingsSought = 0;
+  const context: z.core.ParseContextInternal<z.core.$ZodIssue> = {
+    error: (issue) =>
+      issue.code === "unrecognized_keys" && ++spellingsSought > MAX_SPELLINGS_SOUGHT
+        ? "is an unknown key."
+        : plainMessage(issue),
+    abortEarly: hasManyParts(value),
+  };
   try {
-    return schema.safeParse(value, { error: plainMessage });
+    return schema.safeParse(value, context);
   } catch (error) {
     // The library passes a field's faults up as arguments, and the stack has room for about 100,000.
     if (!(error instanceof RangeError && /call stack/.test(error.message))) throw error;

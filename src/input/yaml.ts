@@ -1,10 +1,23 @@
-import { Composer, type CST, type Document, isAlias, isMap, isNode, isScalar, isSeq, Lexer, Parser, visit } from "yaml";
+import { Composer, CST, type Document, isAlias, isMap, isNode, isScalar, isSeq, Lexer, Parser, visit } from "yaml";
 import { InputError, messageOf } from "../model/errors.js";
 import { printable, quoted } from "../model/text.js";
-import { duplicateKey, errorAt, type Parsed, type Source, tooDeep, withoutStacks } from "./syntax.js";
+import {
+  duplicateKey,
+  errorAt,
+  type Parsed,
+  type Source,
+  tooDeep,
+  ValueCounter,
+  type ValueLimits,
+  withoutStacks,
+} from "./syntax.js";
 import type { FieldPath } from "./validate.js";
 
 const MAX_EXPANDED_VALUES = 2_000_000;
+/** About as many as the largest YAML file holds when its keys and names are as short as people write them. */
+const WRITTEN_VALUES: ValueLimits = { maxValues: 1_500_000, maxCollections: 500_000 };
+const SCALARS = new Set(["scalar", "single-quoted-scalar", "double-quoted-scalar", "alias"]);
+const OPENINGS = new Set(["flow-map-start", "flow-seq-start", "seq-item-ind", "explicit-key-ind", "doc-start"]);
 const REMEDIES: Record<string, string> = {
   TAB_AS_INDENT: "Indent with spaces.",
   BLOCK_AS_IMPLICIT_KEY: 'Check the indentation, and put quotes round text that holds ": ".',
@@ -14,6 +27,16 @@ const STRAYS: [start: string, message: string][] = [
   ["```", "a code fence is not part of the file. Remove the lines that start with ```."],
   ["//", "a comment cannot start with //. Remove it, or start it with #."],
 ];
+
+/** Splitting the text costs a small part of what parsing it does. Keys count as values, and list items as objects. */
+function countValues({ name, text }: Source): void {
+  const counter = new ValueCounter(name, WRITTEN_VALUES);
+  for (const lexeme of new Lexer().lex(text)) {
+    const type = CST.tokenType(lexeme) ?? "";
+    if (SCALARS.has(type)) counter.addValue();
+    if (OPENINGS.has(type)) counter.addCollection();
+  }
+}
 
 /** Watches the depth as it parses, so that endless brackets are refused at once. */
 function* tokensOf(source: Source, maxDepth: number): Generator<CST.Token> {
@@ -104,6 +127,7 @@ function offsetIn(document: Document, path: FieldPath): number {
 }
 
 export function parseYaml(source: Source, maxDepth: number, maxAliases: number): Parsed {
+  if (source.text.length > WRITTEN_VALUES.maxCollections) countValues(source);
   const document = withoutStacks(() => onlyDocument(source, maxDepth));
   checkKeysAndAliases(source, document, maxAliases);
   return { value: expand(source, document, maxDepth, maxAliases), offsetOf: (path) => offsetIn(document, path) };

@@ -1,8 +1,9 @@
 import fc from "fast-check";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { z } from "zod";
 import { parseDocument } from "../../src/input/document.js";
 import { durationField, namedValues, sizeField, uniqueNames } from "../../src/input/fields.js";
+import { parseRequestJson } from "../../src/input/json.js";
 import { validate } from "../../src/input/validate.js";
 import { InputError } from "../../src/model/errors.js";
 
@@ -102,6 +103,35 @@ describe("documents", () => {
 });
 
 test("more faults than the stack can pass on are still an InputError", () => {
-  const schema = z.array(z.array(z.string()));
-  expect(() => validate([Array(130_000).fill(1)], schema, "file")).toThrow("file: there are too many faults");
+  const schema = z.array(z.array(z.string().min(1)));
+  expect(() => validate([Array(130_000).fill("")], schema, "file")).toThrow("file: there are too many faults");
+});
+
+describe("a document that is small as text and huge once parsed", () => {
+  const many = (item: string, count: number) => `[${`${item},`.repeat(count)}${item}]`;
+
+  test("is refused before it is parsed", () => {
+    const parse = vi.spyOn(JSON, "parse");
+    expect(() => read(many("{}", 3e6))).toThrow("mix holds more than the limit of 2,100,000 lists and objects");
+    expect(() => read(many("0", 13e6))).toThrow("limit of 12,000,000 values");
+    expect(() => parseRequestJson(Buffer.from(many("{}", 5e6)))).toThrow(
+      "The request holds more than the limit of 250,000",
+    );
+    expect(() => parseRequestJson(Buffer.from("[".repeat(1e6)))).toThrow("limit of 250,000");
+    expect(parse).not.toHaveBeenCalled();
+    expect(() => read(`a: ${many("{}", 6e5)}`)).toThrow("limit of 500,000 lists and objects");
+  });
+
+  test("is not mistaken for brackets and commas in text", () => {
+    const words = ["\\", '"[{,'.repeat(3e5)];
+    expect(parseRequestJson(Buffer.from(JSON.stringify(words)))).toEqual(words);
+    expect(parseRequestJson(undefined)).toEqual({});
+    expect(() => parseRequestJson(Buffer.from("{"))).toThrow(InputError);
+  });
+
+  test("is searched only as far as its first fault", () => {
+    expect(() => read(`{"workloads":${many("{}", 1e5)}}`)).toThrow(
+      /^mix, line 1: workloads\[0\].name is missing. Give text.$/,
+    );
+  });
 });

@@ -55,7 +55,7 @@ function jobOf(job: z.output<typeof jobSchema>): LoggedJob | null {
 }
 
 export function parseHistory(text: string, sourceName: string): Workload {
-  const records = parseDocument(text, sourceName, z.array(jobSchema), { maxBytes: 256 * MIB });
+  const records = parseDocument(text, sourceName, z.array(jobSchema), { maxBytes: 256 * MIB, maxValues: 20_000_000 });
   const jobs = records.map(jobOf).filter((job) => job !== null);
   const machines = Math.max(1, new Set(records.map((job) => job.node).filter(Boolean)).size);
   // A victim lent its slot for a time that the export does not give, so counting it would add a slot that never was.
