@@ -63,8 +63,11 @@ export interface Executor extends EventEmitter<ExecutorEvents> {
   setTerms(terms: RunTerms): void;
   setPaused(id: string, paused: boolean): void;
   signal(id: string, signal: NodeJS.Signals, scope: SignalScope): void;
-  /** Sends `signal`, and KILL after the grace. It wakes a paused run, which cannot be paused again. */
-  terminate(id: string, signal: NodeJS.Signals, graceSeconds: number): void;
+  /**
+   * Adds the note to the run's standard error, sends `signal`, and KILL after the grace.
+   * It wakes a paused run, which cannot be paused again.
+   */
+  terminate(id: string, signal: NodeJS.Signals, graceSeconds: number, note?: string): void;
   /** Throws an InputError for an unknown name. */
   setPolicy(policy: PolicySettings): void;
   /** Lifts all limits and lets go of the runs. One that has yet to begin is left for `recover` to find unstarted. */

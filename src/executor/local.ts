@@ -97,11 +97,11 @@ export class LocalExecutor extends EventEmitter<ExecutorEvents> implements Execu
     this.command(id, () => this.host.processes.signal(id, signal, scope));
   }
 
-  terminate(id: string, signal: NodeJS.Signals, graceSeconds: number): void {
+  terminate(id: string, signal: NodeJS.Signals, graceSeconds: number, note?: string): void {
     this.command(id, (run) => {
       run.paused = false;
       run.terminated = true;
-      this.host.processes.terminate(id, signal, graceSeconds);
+      this.host.processes.terminate(id, signal, graceSeconds, note);
       this.metronome.hurry();
     });
   }

@@ -74,8 +74,8 @@ class ThreadExecutor extends EventEmitter<ExecutorEvents> implements Executor {
     this.send("signal", id, signal, scope);
   }
 
-  terminate(id: string, signal: NodeJS.Signals, graceSeconds: number): void {
-    this.send("terminate", id, signal, graceSeconds);
+  terminate(id: string, signal: NodeJS.Signals, graceSeconds: number, note?: string): void {
+    this.send("terminate", id, signal, graceSeconds, note);
   }
 
   setPolicy(policy: PolicySettings): void {

@@ -1,5 +1,4 @@
 import { closeSync } from "node:fs";
-import { messageOf } from "../../model/errors.js";
 import type { OutsideLoad } from "../cpu/capacity.js";
 import { type Enforcer, LEASE_SECONDS } from "../cpu/enforcer.js";
 import { type JobTrees, MEASURED_COLUMNS } from "../cpu/native.js";
@@ -20,7 +19,15 @@ import { encodeLaunch, watchedMemoryBytes } from "./launch.js";
 import { endLeftovers } from "./leftovers.js";
 import { type Greeting, nativeSupervisors } from "./native.js";
 import { Run, type RunIdentity } from "./run.js";
-import { bootId, permitStart, readExit, readStart, revokeIfUnstarted, unrecordedExit } from "./run-files.js";
+import {
+  bootId,
+  failedStartExit,
+  permitStart,
+  readExit,
+  readStart,
+  revokeIfUnstarted,
+  unrecordedExit,
+} from "./run-files.js";
 import { attachedStreams, reapSoon, SupervisorLink } from "./supervisor-link.js";
 
 export interface ProcessParts {
@@ -33,7 +40,6 @@ export interface ProcessParts {
 }
 
 const SUPERVISOR = packagePath("build/Release/fairwarp-supervisor");
-const CANNOT_START_STATUS = 126;
 const SUPERVISOR_KILLED = "The job's supervisor was killed, so the job was ended and its exit status is unknown.";
 const MACHINE_RESTARTED = "The machine went down while the job was running.";
 
@@ -79,8 +85,7 @@ export class SupervisedProcesses implements Processes {
       return launch.attached ? attachedStreams(spawned.streams) : null;
     } catch (error) {
       this.parts.enforcer.remove(id);
-      const exit = unrecordedExit(CANNOT_START_STATUS, `${messageOf(error)}.`);
-      setImmediate(() => this.emitEnded(id, { ...exit, unstarted: true }));
+      setImmediate(() => this.emitEnded(id, failedStartExit(error)));
       return null;
     }
   }
