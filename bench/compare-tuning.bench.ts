@@ -7,6 +7,7 @@ import type { Trace } from "../src/compare/trace.js";
 import { createPolicy, DEFAULT_POLICY_OPTIONS } from "../src/control/policies.js";
 import { Random } from "../src/model/random.js";
 import { mean, sumOf } from "../src/model/statistics.js";
+import type { Workload } from "../src/sim/host/workload.js";
 import type { Benchmark } from "./support/benchmark.js";
 
 type Variant = keyof typeof TUNED_GAINS;
@@ -21,7 +22,7 @@ const REFERENCE: number[] = [0.2, 0.4, 0.6, 0.8];
 interface Second {
   /** Of each workload with a target, its rate over that target. */
   attainments: number[];
-  /** Of the workloads that have no pace of their own. */
+  /** Of the games, which have frames and no pace of their own. */
   rates: number[];
   /** Of the busier resource. */
   idleFraction: number;
@@ -31,7 +32,10 @@ interface Second {
 const SHORTFALLS: Record<Variant, (second: Second) => number> = {
   sa: ({ attainments }) => mean([0, ...attainments.map((attainment) => Math.min(1, Math.abs(attainment - 1)))]),
   fsa: ({ attainments, idleFraction }) => 1 - Math.min(1, ...attainments) + idleFraction,
-  esa: ({ rates, idleFraction }) => (rates.length > 1 ? 1 - Math.min(...rates) / Math.max(...rates) : 0) + idleFraction,
+  esa: (second) => {
+    const { rates } = second;
+    return (rates.length > 1 ? 1 - Math.min(...rates) / Math.max(...rates) : 0) + SHORTFALLS.fsa(second);
+  },
 };
 
 /** vGASA's own setting: games whose promises just fit on one GPU, with varying frames and a change of scene. */
@@ -46,6 +50,10 @@ function games(seed: number): Scenario {
   return scenarioFrom("games", { host: { cores: 4, gpus: 1 }, duration: RUN_SECONDS, workloads });
 }
 
+function isGame({ unitKind, maxRate }: Workload): boolean {
+  return unitKind === "frames" && !maxRate;
+}
+
 function secondOf({ workloads, cores }: Scenario, trace: Trace, from: number): Second {
   const indexes = [...workloads.keys()];
   const rateOf = (index: number): number => trace.rateOf(index, "units", from, from + 1);
@@ -53,7 +61,7 @@ function secondOf({ workloads, cores }: Scenario, trace: Trace, from: number): S
     sumOf(indexes, (index) => trace.rateOf(index, total, from, from + 1));
   return {
     attainments: workloads.flatMap(({ terms }, index) => (terms.targetRate ? [rateOf(index) / terms.targetRate] : [])),
-    rates: indexes.filter((index) => !workloads[index]!.phases[0]!.model.maxRate).map(rateOf),
+    rates: indexes.filter((index) => isGame(workloads[index]!.phases[0]!.model)).map(rateOf),
     idleFraction: 1 - Math.max(loadOf("cpuSeconds") / cores, loadOf("gpuSeconds")),
   };
 }
@@ -74,7 +82,7 @@ export const benchmark: Benchmark = {
     const seeds = Array.from({ length: 8 }, (_, index) => FIRST_SEED + index);
     const scenarios = seeds.flatMap((seed) => [games(seed), { ...randomMix(seed), durationSeconds: RUN_SECONDS }]);
     for (const variant of ["sa", "fsa", "esa"] as const) {
-      const grid = (variant === "sa" ? [0] : REFERENCE).flatMap((reference) =>
+      const grid = REFERENCE.flatMap((reference) =>
         PROPORTIONAL.flatMap((proportional) => INTEGRAL.map((integral) => ({ proportional, integral, reference }))),
       );
       const losses = grid.map((gains) => lossOf(variant, gains, scenarios));

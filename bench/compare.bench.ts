@@ -49,14 +49,15 @@ async function recordFea(scenario: Scenario, record: Recorder): Promise<void> {
 }
 
 async function recordEsa(scenario: Scenario, record: Recorder): Promise<void> {
+  if (scenario.workloads.filter(({ terms }) => terms.targetRate).length < 2) return;
   const runs = (await compare(scenario, "vgasa-esa")).runs[0]!;
   const spreads = runs.map(({ workloads }) => {
-    const rates = workloads.map(({ rate }) => rate);
+    const rates = workloads.filter((_, at) => scenario.workloads[at]!.terms.targetRate).map(({ rate }) => rate);
     return Math.max(...rates) / Math.min(...rates) - 1;
   });
   const busy = Math.min(...runs.map((run) => Math.max(...Object.values(run.utilization))));
   const name = `${scenario.name}, vgasa-esa`;
-  record({ name: `${name}: fastest over slowest`, value: 100 * Math.max(...spreads), unit: "%", atMost: 5 });
+  record({ name: `${name}: fastest game over slowest`, value: 100 * Math.max(...spreads), unit: "%", atMost: 5 });
   record({ name: `${name}: bottleneck busy`, value: 100 * busy, unit: "%", atLeast: 90 });
 }
 

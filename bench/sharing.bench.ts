@@ -1,5 +1,5 @@
 import type { FleetFigures } from "../src/compare/sharing/fleet.js";
-import { POLICY_NAMES } from "../src/control/policies.js";
+import { COMPARED_POLICIES } from "../src/control/policies.js";
 import type { Benchmark, Figure } from "./support/benchmark.js";
 import { timedSimulation } from "./support/simulations.js";
 
@@ -21,7 +21,7 @@ export const benchmark: Benchmark = {
     record({ ...figureOf("10,000 hosts", result), atLeast: 98 });
     record({ name: "10,000 hosts: CPU time", value: cpuSeconds, unit: "s" });
     record({ name: "10,000 hosts: memory", value: peakMib, unit: "MiB" });
-    const all = timedSimulation<Output>(["sharing", "--hosts", 400, "--against", POLICY_NAMES.join()]).result;
+    const all = timedSimulation<Output>(["sharing", "--hosts", 400, "--against", COMPARED_POLICIES.join()]).result;
     for (const figures of [all, ...all.against]) record(figureOf("400 hosts", figures));
     const brief = timedSimulation<Output>(["sharing", "--hosts", 400, "--lifetime", "5s"]).result;
     record(figureOf("400 hosts, workloads that stay 5 s", brief));

@@ -66,14 +66,40 @@ export class FairSlaAware implements ReferenceRule {
   }
 }
 
-/** ESA: one rate for all, raised while there is slack and lowered when some job cannot keep up. */
+/**
+ * Every variant puts promises first. Slowing only the jobs that a rule steers cannot keep a promise against a job that
+ * runs free, so when a target is missed the others give way as they do under FSA.
+ */
+export class KeepingTargets implements ReferenceRule {
+  private readonly yielding: FairSlaAware;
+
+  constructor(
+    private readonly rule: ReferenceRule,
+    gain: number,
+  ) {
+    this.yielding = new FairSlaAware(gain);
+  }
+
+  references(snapshot: VgasaSnapshot, headroomOf: HeadroomOf): Map<string, number> {
+    const references = this.yielding.references(snapshot, headroomOf);
+    for (const [id, reference] of this.rule.references(snapshot, headroomOf)) {
+      references.set(id, Math.min(reference, references.get(id) ?? Infinity));
+    }
+    return references;
+  }
+}
+
+/**
+ * ESA: one frame rate for all, raised while there is slack and lowered when some job cannot keep up, but never below a
+ * job's target. A training step or a kernel launch is no frame, so a job that has only those and no target runs free.
+ */
 export class EnhancedSlaAware implements ReferenceRule {
   private reference: number | null = null;
 
   constructor(private readonly gain: number) {}
 
   references(snapshot: VgasaSnapshot, headroomOf: HeadroomOf): Map<string, number> {
-    const paced = snapshot.jobs.filter((job) => job.rate);
+    const paced = snapshot.jobs.filter((job) => job.rate && (job.unitKind === "frames" || job.targetRate));
     const eager = paced.filter(isEager);
     if (eager.length === 0) {
       this.reference = null;
@@ -86,7 +112,7 @@ export class EnhancedSlaAware implements ReferenceRule {
     const goal = slowest * Math.min(slack, LARGEST_STEP) * PROBE;
     const reference = this.reference === null ? goal : this.reference * (goal / this.reference) ** this.gain;
     this.reference = reference;
-    return new Map(paced.map(({ id }) => [id, reference]));
+    return new Map(paced.map(({ id, targetRate }) => [id, Math.max(reference, (targetRate ?? 0) * TARGET_MARGIN)]));
   }
 }
 

@@ -4,6 +4,7 @@ import { clamp } from "../model/statistics.js";
 export interface VgasaJob {
   readonly id: string;
   readonly rate: number | null;
+  readonly unitKind?: string | null;
   readonly targetRate: number | null;
   readonly used: Readonly<PerResource>;
   readonly wanted: Readonly<PerResource>;
@@ -27,13 +28,13 @@ export interface ReferenceRule {
 export interface VgasaGains {
   proportional: number;
   integral: number;
-  /** How much of its own error the reference of FSA or ESA corrects at each sample. */
+  /** How much of its own error a reference that moves corrects at each sample. */
   reference: number;
 }
 
 /** For each variant, the best by its own aim of the grid that `npm run bench -- compare-tuning` searches. */
 export const TUNED_GAINS: Record<"sa" | "fsa" | "esa", VgasaGains> = {
-  sa: { proportional: 0.4, integral: 0.7, reference: 0 },
+  sa: { proportional: 0.4, integral: 0.7, reference: 0.6 },
   fsa: { proportional: 0.4, integral: 0.5, reference: 0.6 },
   esa: { proportional: 0.2, integral: 0.3, reference: 0.6 },
 };

@@ -2,8 +2,10 @@ import type { Policy, PolicyFactory, PolicyOptions } from "../control/policy.js"
 import type { PerResource } from "../model/resources.js";
 import { mean } from "../model/statistics.js";
 import { type Interval, meanInterval } from "../report/interval.js";
+import { type Completion, NO_COMPLETION, simulateCompletion } from "./completion.js";
 import { Assessor, type RunFigures } from "./metrics.js";
 import type { Scenario } from "./scenario.js";
+import { simulate } from "./simulate.js";
 import { type Timeline, timelineOf } from "./timeline.js";
 import type { Trace } from "./trace.js";
 
@@ -18,8 +20,29 @@ export interface Experiment {
   repeats: number;
 }
 
-const SCALARS = ["score", "fds", "jain", "totalShare", "targetsMet", "rateVariation", "settlingSeconds"] as const;
+export const NEUTRAL_MEASURES = [
+  "throughput",
+  "worstSlowdown",
+  "sharingIncentive",
+  "envy",
+  "frameSecondsP99",
+  "meanCompletionSeconds",
+  "lastCompletionSeconds",
+] as const;
+export type NeutralMeasure = (typeof NEUTRAL_MEASURES)[number];
+const SCALARS = [
+  ...NEUTRAL_MEASURES,
+  "score",
+  "fds",
+  "jain",
+  "totalShare",
+  "targetsMet",
+  "rateVariation",
+  "settlingSeconds",
+] as const;
 export type Scalar = (typeof SCALARS)[number] | "fractionOfOptimum" | "feaGain";
+
+export type RunResult = RunFigures & Completion;
 
 export interface WorkloadResult {
   name: string;
@@ -41,23 +64,27 @@ export interface Comparison {
   optimum: { score: number; workloads: WorkloadResult[] };
   policies: PolicyResult[];
   /** Every run, by policy and then by repeat, and the course of each policy's first. */
-  runs: RunFigures[][];
+  runs: RunResult[][];
   timelines: Timeline[];
 }
 
 /** Each repeat runs every policy with one seed, so that gains are paired and a live machine's drift hits all alike. */
-export async function runComparison(experiment: Experiment, run: Runner): Promise<Comparison> {
+export async function runComparison(
+  experiment: Experiment,
+  run: Runner,
+  complete?: (policy: Policy, seed: number) => Completion,
+): Promise<Comparison> {
   const { scenario, policies, options, seed, repeats } = experiment;
   const assessor = new Assessor(scenario, options);
   const names: string[] = [];
-  const runs: RunFigures[][] = policies.map(() => []);
+  const runs: RunResult[][] = policies.map(() => []);
   const timelines: Timeline[] = [];
   for (let repeat = 0; repeat < repeats; repeat++) {
     for (const [at, create] of policies.entries()) {
       const policy = create(options);
       const trace = await run(policy, seed + repeat);
       names[at] = policy.name;
-      runs[at]!.push(assessor.assess(trace));
+      runs[at]!.push({ ...assessor.assess(trace), ...(complete?.(create(options), seed + repeat) ?? NO_COMPLETION) });
       timelines[at] ??= timelineOf(scenario, trace);
     }
   }
@@ -71,10 +98,19 @@ export async function runComparison(experiment: Experiment, run: Runner): Promis
   };
 }
 
+export function simulateComparison(experiment: Experiment, onAdvance?: (seconds: number) => void): Promise<Comparison> {
+  const { scenario } = experiment;
+  return runComparison(
+    experiment,
+    (policy, seed) => simulate(scenario, policy, seed, onAdvance),
+    (policy, seed) => simulateCompletion(scenario, policy, seed),
+  );
+}
+
 function resultOf(
   policy: string,
   scenario: Scenario,
-  runs: readonly RunFigures[],
+  runs: readonly RunResult[],
   bestScore: number,
   feaRuns: readonly RunFigures[] | undefined,
 ): PolicyResult {

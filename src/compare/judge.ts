@@ -1,11 +1,11 @@
 import { FeaAllocator } from "../allocate/fea.js";
 import { fds, jainIndex } from "../allocate/measures.js";
-import type { Workload } from "../allocate/problem.js";
+import type { Problem, Workload } from "../allocate/problem.js";
 import type { PolicyOptions } from "../control/policy.js";
-import { CPU, gpuResource, type PerResource } from "../model/resources.js";
+import { CPU } from "../model/resources.js";
 import { mean, sum } from "../model/statistics.js";
 import { soloRate } from "../sim/host/workload.js";
-import { type Epoch, modelAt, type Scenario, type ScenarioWorkload } from "./scenario.js";
+import { capacityOf, type Epoch, modelAt, type Scenario, type ScenarioWorkload } from "./scenario.js";
 
 /** A workload this near to its rate alone has all that it wants, so its small share is no unfairness. */
 const SATISFIED_FRACTION = 0.98;
@@ -20,12 +20,9 @@ export interface Verdict {
   totalShare: number;
 }
 
-export function capacityOf({ cores, gpus }: Scenario): PerResource {
-  return { [CPU]: cores, ...Object.fromEntries(Array.from({ length: gpus }, (_, index) => [gpuResource(index), 1])) };
-}
-
 /** Knows the true demands of one epoch, finds the best allocation for them, and scores any other. */
 export class Judge {
+  readonly problem: Problem;
   readonly bestScore: number;
   /** These follow `epoch.running`. */
   readonly bestRates: number[];
@@ -49,7 +46,8 @@ export class Judge {
     this.sharesPerRate = this.workloads.map(({ demand }) =>
       Math.max(...Object.entries(demand).map(([resource, amount]) => amount / resources[resource]!)),
     );
-    const best = this.allocator.solve({ resources, groups, workloads: this.workloads, ...options });
+    this.problem = { resources, groups, workloads: this.workloads, ...options };
+    const best = this.allocator.solve(this.problem);
     this.bestScore = best.score;
     this.bestRates = best.workloads.map(({ rate }) => rate);
     this.bestShares = best.workloads.map(({ dominantShare }) => dominantShare);
@@ -93,7 +91,7 @@ export class Judge {
   }
 }
 
-function trueWorkload(workload: ScenarioWorkload, atSeconds: number, cores: number): Workload {
+export function trueWorkload(workload: ScenarioWorkload, atSeconds: number, cores: number): Workload {
   const model = modelAt(workload, atSeconds);
   const { group, weight, targetRate } = workload.terms;
   const demand = { [CPU]: model.cpuSeconds, ...(model.gpuSeconds > 0 && { [model.gpu!]: model.gpuSeconds }) };

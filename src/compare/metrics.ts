@@ -1,15 +1,19 @@
 import type { PolicyOptions } from "../control/policy.js";
 import { CPU, gpuResource, type PerResource } from "../model/resources.js";
 import { mean, standardDeviation, sumOf } from "../model/statistics.js";
-import { capacityOf, Judge, type Verdict } from "./judge.js";
-import { type Epoch, epochsOf, type Scenario } from "./scenario.js";
+import { Judge, type Verdict } from "./judge.js";
+import { type NeutralFigures, neutralFigures } from "./neutral.js";
+import { capacityOf, type Epoch, epochsOf, type Scenario } from "./scenario.js";
 import { type ShareOf, settlingSeconds } from "./settling.js";
 import type { Trace } from "./trace.js";
 
 const TARGET_TOLERANCE = 0.02;
+const FRAME_QUANTILE = 0.99;
 
 /** The figures of one run. NaN stands for a figure that the run does not have. */
-export interface RunFigures extends Verdict {
+export interface RunFigures extends Verdict, NeutralFigures {
+  /** The time of a frame that 99% of frames keep within, for the worst of the workloads that have a target. */
+  frameSecondsP99: number;
   utilization: PerResource;
   targetsMet: number;
   /** The standard deviation of a workload's rate from second to second, over its mean, averaged over workloads. */
@@ -69,13 +73,19 @@ export class Assessor {
     const shareOf: ShareOf = (index, from, to) => trace.dominantShareOf(index, scenario.cores, from, to);
     const verdicts = spans.map((span) => {
       const shares = span.judge.epoch.running.map((index) => shareOf(index, span.from, span.to));
-      return { ...span, ...span.judge.judge(shares) };
+      const rates = span.judge.epoch.running.map((index) => trace.rateOf(index, "units", span.from, span.to));
+      return { ...span, ...span.judge.judge(shares), ...neutralFigures(scenario, span.judge.epoch, rates) };
     });
     const workloads = scenario.workloads.map((_, index) => ({
       rate: this.whileRunning(index, ({ from, to }) => trace.rateOf(index, "units", from, to)),
       dominantShare: this.whileRunning(index, ({ from, to }) => shareOf(index, from, to)),
     }));
     return {
+      throughput: meanOver(verdicts, ({ throughput }) => throughput),
+      worstSlowdown: meanOver(verdicts, ({ worstSlowdown }) => worstSlowdown),
+      sharingIncentive: meanOver(verdicts, ({ sharingIncentive }) => sharingIncentive),
+      envy: meanOver(verdicts, ({ envy }) => envy),
+      frameSecondsP99: this.frameTailOf(trace),
       score: meanOver(verdicts, ({ score }) => score),
       fds: meanOver(verdicts, ({ fds }) => fds),
       jain: meanOver(verdicts, ({ jain }) => jain),
@@ -113,6 +123,15 @@ export class Assessor {
       return targetRate === null || Number.isNaN(rate) ? [] : [Number(rate >= targetRate * (1 - TARGET_TOLERANCE))];
     });
     return met.length === 0 ? 1 : mean(met);
+  }
+
+  private frameTailOf(trace: Trace): number {
+    const tails = this.scenario.workloads.flatMap(({ terms }, index) => {
+      const spans = this.spans.filter(({ judge }) => judge.epoch.running.includes(index));
+      if (terms.targetRate === null || spans.length === 0) return [];
+      return [trace.unitSecondsAt(index, FRAME_QUANTILE, spans[0]!.from, spans.at(-1)!.to)];
+    });
+    return tails.length > 0 ? Math.max(...tails) : Number.NaN;
   }
 
   private rateVariationOf(trace: Trace): number {

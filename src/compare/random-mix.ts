@@ -3,6 +3,9 @@ import type { Scenario } from "./scenario.js";
 import { scenarioFrom } from "./scenario-file.js";
 
 const MIX_SECONDS = 60;
+const PAPER_SECONDS = 20;
+const PAPER_CORES = 4;
+export const PAPER_GAMES: number = 2;
 /** Targets are drawn so that, together, they take at most this much of any resource. */
 export const PROMISED_FRACTION: number = 0.7;
 
@@ -37,7 +40,7 @@ export const WORKLOAD_KINDS: Record<string, (random: Random, cores: number) => D
 };
 
 /** A mix of games, trainers, sweeps, builds and services on one GPU. It has 2 to 8 workloads unless told. */
-export function randomMix(seed: number, workloadCount?: number): Scenario {
+export function randomMix(seed: number, workloadCount?: number, isWeighted: boolean = false): Scenario {
   const random = new Random(seed);
   const cores = random.pick([4, 8, 16, 32]);
   const drawnCount = 2 + random.below(7);
@@ -49,8 +52,36 @@ export function randomMix(seed: number, workloadCount?: number): Scenario {
     const gpu = promised.gpu + targetRate * drawn.gpu;
     const keepsTarget = targetRate > 0 && Math.max(cpu, gpu) <= PROMISED_FRACTION;
     if (keepsTarget) Object.assign(promised, { cpu, gpu });
-    const weight = random.pick([1, 1, 1, 2]);
+    // The weight is always drawn, so that a seed gives the same workloads with and without weights.
+    const drawnWeight = random.pick([1, 1, 1, 2]);
+    const weight = isWeighted ? drawnWeight : 1;
     return { name: `${kind}-${index + 1}`, ...drawn, weight, targetRate: keepsTarget ? targetRate : undefined };
   });
   return scenarioFrom(`random mix ${seed}`, { host: { cores, gpus: 1 }, duration: MIX_SECONDS, workloads });
+}
+
+/** One process that mostly uses the GPU, as a CUDA sample does, or one that mostly uses the cores. */
+function computeWorkload(random: Random): Drawn {
+  return random.chance(0.5)
+    ? { cpu: milliseconds(random, 1, 20), gpu: milliseconds(random, 10, 40), threads: 1 }
+    : { cpu: milliseconds(random, 30, 200), gpu: milliseconds(random, 2, 20), threads: random.pick([2, 4]) };
+}
+
+/**
+ * The experiment of FEA's paper as far as its summaries describe it: games beside compute-intensive workloads, at equal
+ * weights. A seed draws the same games whatever the count, and each larger mix holds the smaller ones.
+ */
+export function paperMix(seed: number, computeCount: number): Scenario {
+  const random = new Random(seed);
+  const games = Array.from({ length: PAPER_GAMES }, (_, index) => {
+    const game = WORKLOAD_KINDS.game!(random, PAPER_CORES);
+    const gpu = Math.min(game.gpu, PROMISED_FRACTION / PAPER_GAMES / game.targetRate!);
+    return { name: `game-${index + 1}`, ...game, gpu };
+  });
+  const compute = Array.from({ length: computeCount }, (_, at) => ({
+    name: `compute-${at + 1}`,
+    ...computeWorkload(random),
+  }));
+  const host = { cores: PAPER_CORES, gpus: 1 };
+  return scenarioFrom(`paper mix ${seed}`, { host, duration: PAPER_SECONDS, workloads: [...games, ...compute] });
 }

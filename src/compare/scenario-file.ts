@@ -35,7 +35,7 @@ function pathOf(nameOrPath: string): string {
   const names = exampleNames();
   const name = nameOrPath.toLowerCase().replace(/\.yaml$/, "");
   if (names.includes(name)) return join(EXAMPLES, `${name}.yaml`);
-  const remedy = suggestName(name, [...names, "random"]);
+  const remedy = suggestName(name, [...names, "random", "paper"]);
   throw new InputError(`There is no scenario file or example called ${quoted(nameOrPath)}. ${remedy}`);
 }
 
@@ -79,7 +79,8 @@ function toWorkload(fields: WorkloadFields, device: number | null, scenario: Sce
 function phasesOf(fields: WorkloadFields, device: number | null): Phase[] {
   const { processes, alternates, spins, variation } = fields;
   const gpu = gpuResource(device ?? 0);
-  let model: Workload = { cpuSeconds: 0, gpuSeconds: 0, gpu, processes, alternates, spins, variation };
+  const unitKind = fields.frames || fields.targetRate !== undefined ? "frames" : "launches";
+  let model: Workload = { cpuSeconds: 0, gpuSeconds: 0, gpu, processes, alternates, spins, variation, unitKind };
   return [{ ...fields, at: fields.start }, ...fields.phases].map((phase) => {
     model = {
       ...model,

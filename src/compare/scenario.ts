@@ -1,4 +1,5 @@
 import type { JobTerms } from "../control/report.js";
+import { CPU, gpuResource, type PerResource } from "../model/resources.js";
 import type { Workload } from "../sim/host/workload.js";
 
 /** What a workload is like from a moment on. */
@@ -38,6 +39,10 @@ export interface Epoch {
   endSeconds: number;
   /** The indexes of the workloads that run in it. */
   running: number[];
+}
+
+export function capacityOf({ cores, gpus }: Scenario): PerResource {
+  return { [CPU]: cores, ...Object.fromEntries(Array.from({ length: gpus }, (_, index) => [gpuResource(index), 1])) };
 }
 
 export function epochsOf({ workloads, durationSeconds }: Scenario): Epoch[] {

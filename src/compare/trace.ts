@@ -38,6 +38,30 @@ export class Trace {
     return (this.totalAt(totals, toSeconds) - this.totalAt(totals, fromSeconds)) / (toSeconds - fromSeconds);
   }
 
+  /**
+   * A quantile of the time that a unit took. A trace has only totals, so the units of one step count as equal, and a
+   * step in which none finished adds its time to the next.
+   */
+  unitSecondsAt(index: number, fraction: number, fromSeconds: number, toSeconds: number): number {
+    const totals = this.workloads[index]!.units;
+    const steps: Array<{ units: number; unitSeconds: number }> = [];
+    let since = fromSeconds;
+    for (const time of this.times) {
+      if (time <= fromSeconds || time > toSeconds) continue;
+      const units = this.totalAt(totals, time) - this.totalAt(totals, since);
+      if (units <= 0) continue;
+      steps.push({ units, unitSeconds: (time - since) / units });
+      since = time;
+    }
+    steps.sort((first, second) => second.unitSeconds - first.unitSeconds);
+    let slower = (1 - fraction) * (this.totalAt(totals, since) - this.totalAt(totals, fromSeconds));
+    for (const { units, unitSeconds } of steps) {
+      slower -= units;
+      if (slower < 0) return unitSeconds;
+    }
+    return Infinity;
+  }
+
   dominantShareOf(index: number, cores: number, fromSeconds: number, toSeconds: number): number {
     const cpuShare = this.rateOf(index, "cpuSeconds", fromSeconds, toSeconds) / cores;
     return Math.max(cpuShare, this.rateOf(index, "gpuSeconds", fromSeconds, toSeconds));

@@ -91,7 +91,8 @@ function policyJobOf({ terms, usage, wanted, promised, optimal }: TrackedJob): P
   const used: PerResource = {};
   for (const use of usage.uses) used[use.resource] = use.used.value;
   const { id, group, groupWeight, weight, targetRate } = terms;
-  return { id, group, groupWeight, weight, targetRate, rate: usage.rate, used, wanted, promised, optimal };
+  const { rate, unitKind } = usage;
+  return { id, group, groupWeight, weight, targetRate, rate, unitKind, used, wanted, promised, optimal };
 }
 
 /** The job's own limits are applied here, and not by the policy, so that they hold under every policy. */

@@ -1,12 +1,15 @@
 import { DrfAllocator } from "../allocate/drf.js";
-import { DEFAULT_BETA } from "../allocate/problem.js";
+import { DEFAULT_BETA, type Problem, type WorkloadAllocation } from "../allocate/problem.js";
+import { SubgradientAllocator } from "../allocate/subgradient.js";
 import { type ReferenceRule, TUNED_GAINS, Vgasa, type VgasaGains } from "../allocate/vgasa.js";
-import { EnhancedSlaAware, FairSlaAware, SlaAware } from "../allocate/vgasa-references.js";
+import { EnhancedSlaAware, FairSlaAware, KeepingTargets, SlaAware } from "../allocate/vgasa-references.js";
 import { NOTHING } from "./job.js";
 import { FLOORS, problemOf, scaled } from "./optimum.js";
 import type { Policy, PolicyOptions, PolicyOrder, PolicyPlan, PolicySnapshot } from "./policy.js";
 
-export const POLICY_NAMES = ["fea", "drf", "vgasa-sa", "vgasa-fsa", "vgasa-esa", "none"] as const;
+/** What a comparison runs unless it is told otherwise. */
+export const COMPARED_POLICIES = ["fea", "drf", "vgasa-sa", "vgasa-fsa", "vgasa-esa", "none"] as const;
+export const POLICY_NAMES = [...COMPARED_POLICIES, "fea-subgradient"] as const;
 export type PolicyName = (typeof POLICY_NAMES)[number];
 
 export const DEFAULT_POLICY_OPTIONS: PolicyOptions = { beta: DEFAULT_BETA, efficiency: 0 };
@@ -31,14 +34,20 @@ function deciderOf(name: PolicyName, options: PolicyOptions, { sa, fsa, esa }: t
   switch (name) {
     case "fea":
       return optimalShares;
-    case "drf":
-      return drf(options);
+    case "fea-subgradient": {
+      const allocator = new SubgradientAllocator(FLOORS);
+      return sharesBy((problem) => allocator.step(problem), options);
+    }
+    case "drf": {
+      const allocator = new DrfAllocator(FLOORS);
+      return sharesBy((problem) => allocator.solve(problem).workloads, options);
+    }
     case "vgasa-sa":
-      return vgasa(new SlaAware(), sa);
+      return vgasa(new KeepingTargets(new SlaAware(), sa.reference), sa);
     case "vgasa-fsa":
       return vgasa(new FairSlaAware(fsa.reference), fsa);
     case "vgasa-esa":
-      return vgasa(new EnhancedSlaAware(esa.reference), esa);
+      return vgasa(new KeepingTargets(new EnhancedSlaAware(esa.reference), esa.reference), esa);
     case "none":
       return () => NO_ORDERS;
   }
@@ -50,10 +59,9 @@ function optimalShares({ jobs }: PolicySnapshot): PolicyPlan {
   return plan;
 }
 
-function drf(options: PolicyOptions): Policy["decide"] {
-  const allocator = new DrfAllocator(FLOORS);
+function sharesBy(allocate: (problem: Problem) => WorkloadAllocation[], options: PolicyOptions): Policy["decide"] {
   return ({ jobs, capacity }) => {
-    const { workloads } = allocator.solve(problemOf(jobs, capacity, options));
+    const workloads = allocate(problemOf(jobs, capacity, options));
     return new Map(jobs.map(({ id, wanted }, at) => [id, { share: scaled(wanted, workloads[at]!.rate) }]));
   };
 }

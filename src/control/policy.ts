@@ -1,4 +1,5 @@
 import type { PerResource } from "../model/resources.js";
+import type { UnitKind } from "./host.js";
 
 /** One running job as a policy sees it. Amounts are smoothed measurements, in cores or devices. */
 export interface PolicyJob {
@@ -10,6 +11,8 @@ export interface PolicyJob {
   readonly targetRate: number | null;
   /** Frames, else reported progress, else kernel launches, a second. Null for a job that has none of them. */
   readonly rate: number | null;
+  /** Which of those the rate counts. */
+  readonly unitKind?: UnitKind | null;
   readonly used: Readonly<PerResource>;
   /** What it would use with the machine to itself. Empty for an idle job. */
   readonly wanted: Readonly<PerResource>;

@@ -1,4 +1,5 @@
 import { element, escapeMarkup } from "./markup.js";
+import { withFootnote } from "./plot-frame.js";
 import { alignsRight, type Column, cellText, type Field } from "./table.js";
 
 /** Made by `paragraph`, `table` or `figure`, which escape what they are given. */
@@ -13,6 +14,8 @@ export interface Report {
   title: string;
   /** What a reader must not miss, such as that the figures are simulated. */
   notes?: readonly string[];
+  /** Written inside every plot, so that a saved one still says where its figures come from. */
+  plotLabel?: string;
   settings?: readonly Field[];
   sections: readonly Section[];
 }
@@ -96,10 +99,12 @@ function formatSettings(settings: readonly Field[]): string {
 }
 
 /** One page that needs no script and no other file. */
-export function formatReport({ title, notes = [], settings = [], sections }: Report): string {
+export function formatReport({ title, notes = [], plotLabel, settings = [], sections }: Report): string {
   let figures = 0;
-  const formatBlock = (block: Block): string =>
-    block.kind === "figure" ? formatFigure(block.svg, block.caption, ++figures) : block.html;
+  const formatBlock = (block: Block): string => {
+    if (block.kind === "markup") return block.html;
+    return formatFigure(plotLabel ? withFootnote(block.svg, plotLabel) : block.svg, block.caption, ++figures);
+  };
   const formatSection = (section: Section): string =>
     `<section>${textElement("h2", section.title)}\n${section.blocks.map(formatBlock).join("\n")}</section>`;
   return `<!doctype html>

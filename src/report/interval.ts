@@ -28,3 +28,27 @@ export function meanInterval(values: readonly number[]): Interval {
   const margin = count < 2 ? 0 : (studentT(count - 1) * standardDeviation(values)) / Math.sqrt(count);
   return { mean: centre, low: centre - margin, high: centre + margin, margin };
 }
+
+export interface IntervalFormat {
+  /** What the quantity cannot pass, such as 0 and 1 for a fraction. */
+  min?: number;
+  max?: number;
+  /** For the mean and the ends, where they are written otherwise than a margin is, as with a sign. */
+  formatValue?(value: number): string | null;
+}
+
+/**
+ * "33% ± 2%", or "33% (0% to 100%)" where a margin would mislead: when it passes what the quantity can be, or is over
+ * half of the mean. A margin too small to show is left out. Null where there is no mean.
+ */
+export function formatInterval(
+  { mean, low, high, margin }: Interval,
+  format: (value: number) => string,
+  { min = -Infinity, max = Infinity, formatValue = format }: IntervalFormat = {},
+): string | null {
+  if (Number.isNaN(mean)) return null;
+  if (!Number.isFinite(mean)) return "unbounded";
+  if (!Number.isFinite(margin) || format(margin) === format(0)) return formatValue(mean);
+  if (low >= min && high <= max && margin <= Math.abs(mean) / 2) return `${formatValue(mean)} ± ${format(margin)}`;
+  return `${formatValue(mean)} (${formatValue(Math.max(min, low))} to ${formatValue(Math.min(max, high))})`;
+}

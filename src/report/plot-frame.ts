@@ -162,6 +162,17 @@ function standalone(description: string, height: number, parts: readonly string[
   return element("svg", { xmlns: "http://www.w3.org/2000/svg", role: "img", ...size, ...font }, content);
 }
 
+/** Adds a line of text below a finished plot, such as "Simulated", which then stays with it wherever it is saved. */
+export function withFootnote(svg: string, text: string): string {
+  const height = Number(/ height="(\d+)"/.exec(svg)![1]);
+  const taller = height + FONT_SIZE;
+  const look = { "text-anchor": "end", "font-style": "italic", "font-size": 11 };
+  return svg
+    .replaceAll(`width="${WIDTH}" height="${height}"`, `width="${WIDTH}" height="${taller}"`)
+    .replace(`viewBox="0 0 ${WIDTH} ${height}"`, `viewBox="0 0 ${WIDTH} ${taller}"`)
+    .replace(/<\/svg>$/, (end) => `${label([WIDTH - MARGIN, taller - 6], text, look)}\n${end}`);
+}
+
 /** Lays out the title, legend, axes and data from top to bottom, so that none covers another. */
 export function drawPlot(options: PlotOptions, drawing: Drawing): string {
   const { title, references = [] } = options;

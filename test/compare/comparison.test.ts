@@ -26,18 +26,18 @@ async function compare(scenario: Scenario, names: readonly PolicyName[], seed = 
 }
 
 describe("the shipped scenarios", () => {
-  // The scores are those of the model's steady states, worked out apart from this code.
+  // The scores are those of the model's steady states, worked out apart from this code. ESA paces only games.
   test.each([
     ["three-games", 0.3234, 0.3333, 0.1847],
-    ["games-and-compute", 0.371, 0.2954, 0.176],
-    ["starved-trainer", 0.8148, 0.5079, 0.8016],
-    ["sweep-against-one", 0.2155, 0.0964, 0.0812],
-  ])("%s", async (name, best, uncontrolled, equalRates) => {
+    ["games-and-compute", 0.371, 0.2954, 0.1903],
+    ["starved-trainer", 0.8148, 0.5079, 0.5079],
+    ["sweep-against-one", 0.2155, 0.0964, 0.0964],
+  ])("%s", async (name, best, uncontrolled, equalFrames) => {
     const { optimum, policies } = await compare(loadScenario(name), ["fea", "none", "vgasa-esa"]);
     const [fea, none, esa] = policies;
     expectNear(optimum.score, best, 0.001);
     expectNear(none!.score, uncontrolled, 0.002);
-    expectNear(esa!.score, equalRates, 0.05);
+    expectNear(esa!.score, equalFrames, 0.05);
     expect(fea!.fractionOfOptimum).toBeGreaterThan(0.98);
     expect(fea!.targetsMet).toBe(1);
     for (const [at, { rate }] of optimum.workloads.entries()) expectNear(fea!.workloads[at]!.rate, rate, 0.05);

@@ -72,6 +72,11 @@ describe("logs of GPU clusters", () => {
     });
   });
 
+  test("a duration with a thousands mark is read, or refused where it is ambiguous", () => {
+    expect(parseTrace(helios.replace("3600", "3 600"), "log")).toEqual(parseTrace(helios, "log"));
+    expect(() => parseTrace(helios.replaceAll(",", ";").replace("3600", "3.600"), "log")).toThrow(/could mean/);
+  });
+
   test("GPUs under an unknown name are pointed out, and read once they are named", () => {
     const text = helios.replace("gpu_num", "gpu_cards");
     expect(parseTrace(text, "log").warnings[0]).toContain("--column gpus=gpu_cards");

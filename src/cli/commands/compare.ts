@@ -1,21 +1,24 @@
+import { statSync } from "node:fs";
 import { constants } from "node:os";
 import { type Command, Option } from "commander";
+import { convergenceOf } from "../../allocate/convergence.js";
 import { DEFAULT_BETA, MAX_BETA, MAX_EFFICIENCY, MIN_BETA } from "../../allocate/problem.js";
-import { type Experiment, type Runner, runComparison } from "../../compare/comparison.js";
+import { type Experiment, type Runner, simulateComparison } from "../../compare/comparison.js";
 import { gridOf, SWEPT_BETAS, SWEPT_EFFICIENCIES, traceFrontier } from "../../compare/frontier.js";
+import { Judge } from "../../compare/judge.js";
 import { csvOf } from "../../compare/output/csv.js";
 import { htmlOf } from "../../compare/output/html.js";
 import { jsonOf, type Outcome } from "../../compare/output/outcome.js";
 import { surveyCsv, surveyHtml, surveyOutcomeOf, surveyText } from "../../compare/output/survey.js";
 import { textOf } from "../../compare/output/text.js";
 import { choosePolicies } from "../../compare/policy-choice.js";
-import { randomMix } from "../../compare/random-mix.js";
-import type { Scenario } from "../../compare/scenario.js";
+import { PAPER_GAMES, paperMix, randomMix } from "../../compare/random-mix.js";
+import { epochsOf, type Scenario } from "../../compare/scenario.js";
 import { exampleNames, loadScenario } from "../../compare/scenario-file.js";
 import { LONGEST_RUN_SECONDS, MOST_WORKLOADS, SHORTEST_RUN_SECONDS } from "../../compare/scenario-schema.js";
 import { simulate } from "../../compare/simulate.js";
-import { surveyMixes } from "../../compare/survey.js";
-import { POLICY_NAMES } from "../../control/policies.js";
+import { type MixResult, surveyMixes } from "../../compare/survey.js";
+import { COMPARED_POLICIES } from "../../control/policies.js";
 import { ENDING_SIGNALS } from "../../host/interruption.js";
 import type { CpuControlChoice } from "../../host/processes.js";
 import { InputError } from "../../model/errors.js";
@@ -26,6 +29,9 @@ import { durationFlag, type FlagParser, integerFlag, listFlag, numberFlag } from
 import { printResult } from "../output.js";
 
 const RANDOM = "random";
+const PAPER = "paper";
+const PAPER_MIXES = 10;
+const PAPER_WORKLOADS = PAPER_GAMES + 6;
 const SIMULATED_REPEATS = 5;
 const MOST_SWEPT_VALUES = 30;
 
@@ -40,7 +46,9 @@ interface CompareOptions {
   sweep?: boolean;
   sweepBeta?: number[];
   sweepEfficiency?: number[];
+  convergence?: boolean;
   workloads?: number;
+  weighted?: boolean;
   mixes?: number;
   cpuControl?: CpuControlChoice;
   report?: string;
@@ -54,8 +62,8 @@ export function define(command: Command): void {
   const [beta, efficiency] = [numberFlag(MIN_BETA, MAX_BETA), numberFlag(0, MAX_EFFICIENCY)];
   const sweeps = ["sweep", "sweepBeta", "sweepEfficiency"];
   command
-    .argument("<scenario>", `a YAML or JSON file, "${RANDOM}", or one of: ${exampleNames().join(", ")}`)
-    .option("--policies <list>", `names or paths of policy modules (default: ${POLICY_NAMES.join(",")})`, listFlag)
+    .argument("<scenario>", `a YAML or JSON file, "${RANDOM}", "${PAPER}", or one of: ${exampleNames().join(", ")}`)
+    .option("--policies <list>", `names or paths of policy modules (default: ${COMPARED_POLICIES.join(",")})`, listFlag)
     .addOption(new Option("--live", "run real processes on this machine, not a simulation").conflicts(sweeps))
     .option("--seed <n>", "the seed of the first run", integerFlag(0, 2 ** 48), 1)
     .option("--repeat <n>", `runs for each policy (default: ${SIMULATED_REPEATS}, or 1 live)`, integerFlag(1, 1000))
@@ -69,9 +77,20 @@ export function define(command: Command): void {
       `the efficiencies to sweep (default: ${SWEPT_EFFICIENCIES})`,
       listOf(efficiency),
     )
-    .option("--workloads <n>", "the size of a random mix (default: 2 to 8)", integerFlag(1, MOST_WORKLOADS))
     .addOption(
-      new Option("--mixes <n>", "summarise this many random mixes")
+      new Option("--convergence", "also show how the Newton and subgradient solvers converge").conflicts([
+        "live",
+        "mixes",
+      ]),
+    )
+    .option(
+      "--workloads <n>",
+      `the size of a random mix (default: 2 to 8), or of ${PAPER}'s largest`,
+      integerFlag(1, MOST_WORKLOADS),
+    )
+    .option("--weighted", "give a quarter of a random mix's workloads twice the weight")
+    .addOption(
+      new Option("--mixes <n>", `summarise this many random mixes, or for ${PAPER} this many of each size`)
         .argParser(integerFlag(1, 10_000))
         .conflicts(["live", "repeat", ...sweeps]),
     )
@@ -93,31 +112,55 @@ function listOf(parse: FlagParser<number>): FlagParser<number[]> {
 }
 
 async function compare(name: string, flags: CompareOptions): Promise<void> {
-  if (name !== RANDOM && (flags.mixes ?? flags.workloads)) {
-    throw new InputError(`--mixes and --workloads are for random mixes. Use "fairwarp compare ${RANDOM}".`);
+  // A file wins over the name, since one called "paper" could be compared before the experiment had that name.
+  const isPaper = name === PAPER && !statSync(name, { throwIfNoEntry: false })?.isFile();
+  if (isPaper) checkPaperFlags(flags);
+  else if (name !== RANDOM && (flags.mixes ?? flags.workloads ?? flags.weighted)) {
+    throw new InputError(`--mixes, --workloads and --weighted are for random mixes. Use "fairwarp compare ${RANDOM}".`);
   }
   if (flags.cpuControl && !flags.live) throw new InputError("--cpu-control is for a live run. Add --live.");
   checkWritable(flags.report);
   checkWritable(flags.csv);
   const scenarioOf = (seed: number): Scenario =>
-    lasting(name === RANDOM ? randomMix(seed, flags.workloads) : loadScenario(name, flags.live), flags.duration);
-  const scenario = scenarioOf(flags.seed);
+    lasting(
+      name === RANDOM ? randomMix(seed, flags.workloads, flags.weighted) : loadScenario(name, flags.live),
+      flags.duration,
+    );
   const options = { beta: flags.beta, efficiency: flags.efficiency };
-  const policies = await choosePolicies(flags.policies ?? POLICY_NAMES, options);
+  const policies = await choosePolicies(flags.policies ?? COMPARED_POLICIES, options);
   const settings = {
     policies,
     options,
     seed: flags.seed,
     repeats: flags.repeat ?? (flags.live ? 1 : SIMULATED_REPEATS),
   };
-  if (flags.mixes) return survey(settings, flags.mixes, scenarioOf, flags);
+  if (isPaper) {
+    const series = Array.from(
+      { length: (flags.workloads ?? PAPER_WORKLOADS) - PAPER_GAMES + 1 },
+      (_, computeCount) => (seed: number) => lasting(paperMix(seed, computeCount), flags.duration),
+    );
+    return survey(PAPER, settings, flags.mixes ?? PAPER_MIXES, series, flags);
+  }
+  if (flags.mixes) return survey(RANDOM, settings, flags.mixes, [scenarioOf], flags);
 
+  const scenario = scenarioOf(flags.seed);
   const outcome = await (flags.live ? live : simulated)({ ...settings, scenario }, flags);
   if (outcome === null) return;
   const isUnwritten = name === RANDOM || scenario.workloads.some(({ phases }) => phases.length === 0);
   printResult(flags, jsonOf(outcome), () => textOf(outcome, isUnwritten));
   if (flags.csv) writeOutput(flags.csv, csvOf(outcome));
   if (flags.report) writeOutput(flags.report, htmlOf(outcome));
+}
+
+function checkPaperFlags(flags: CompareOptions): void {
+  const { live, repeat, sweep, sweepBeta, sweepEfficiency, convergence, weighted, workloads = PAPER_WORKLOADS } = flags;
+  if (live ?? repeat ?? sweep ?? sweepBeta ?? sweepEfficiency ?? convergence ?? weighted) {
+    throw new InputError(
+      `${PAPER} simulates many mixes at equal weights. Leave out --live, --repeat, --sweep, --convergence and --weighted.`,
+    );
+  }
+  if (workloads < PAPER_GAMES)
+    throw new InputError(`${PAPER} has ${PAPER_GAMES} games. Give at least that many --workloads.`);
 }
 
 function lasting(scenario: Scenario, durationSeconds: number = scenario.durationSeconds): Scenario {
@@ -140,11 +183,16 @@ async function simulated(experiment: Experiment, flags: CompareOptions): Promise
   const sweeps = flags.sweep || flags.sweepBeta || flags.sweepEfficiency;
   const grid = sweeps ? gridOf(flags.sweepBeta ?? SWEPT_BETAS, flags.sweepEfficiency ?? SWEPT_EFFICIENCIES) : [];
   const progress = new Progress("Simulating", (policies.length + grid.length) * repeats * scenario.durationSeconds);
-  const run: Runner = (policy, seed) => simulate(scenario, policy, seed, (seconds) => progress.advance(seconds));
+  const onAdvance = (seconds: number): void => progress.advance(seconds);
+  const run: Runner = (policy, seed) => simulate(scenario, policy, seed, onAdvance);
+  const lastMix = epochsOf(scenario).findLast(({ running }) => running.length > 0)!;
+  const convergence = flags.convergence
+    ? convergenceOf(new Judge(scenario, lastMix, experiment.options).problem)
+    : undefined;
   try {
-    const comparison = await runComparison(experiment, run);
+    const comparison = await simulateComparison(experiment, onAdvance);
     const frontier = sweeps ? await traceFrontier(experiment, grid, run) : null;
-    return { experiment, comparison, prediction: null, frontier, notes: [] };
+    return { experiment, comparison, prediction: null, frontier, convergence, notes: [] };
   } finally {
     progress.finish();
   }
@@ -169,17 +217,25 @@ async function live(experiment: Experiment, flags: CompareOptions): Promise<Outc
   }
 }
 
+/** Runs `count` mixes from each of the series. */
 async function survey(
+  experiment: typeof RANDOM | typeof PAPER,
   settings: Settings,
   count: number,
-  mixOf: (seed: number) => Scenario,
+  series: ReadonlyArray<(seed: number) => Scenario>,
   flags: CompareOptions,
 ): Promise<void> {
-  const progress = new Progress("Simulating", count * settings.policies.length * mixOf(settings.seed).durationSeconds);
-  const mixes = await surveyMixes(settings, count, mixOf, (seconds) => progress.advance(seconds)).finally(() =>
-    progress.finish(),
-  );
-  const outcome = surveyOutcomeOf(mixes, settings.options);
+  const runs = series.length * count * settings.policies.length;
+  const progress = new Progress("Simulating", runs * series[0]!(settings.seed).durationSeconds);
+  const mixes: MixResult[] = [];
+  try {
+    for (const mixOf of series) {
+      mixes.push(...(await surveyMixes(settings, count, mixOf, (seconds) => progress.advance(seconds))));
+    }
+  } finally {
+    progress.finish();
+  }
+  const outcome = surveyOutcomeOf(mixes, { experiment, weighted: flags.weighted ?? false, ...settings.options });
   printResult(flags, outcome, surveyText);
   if (flags.csv) writeOutput(flags.csv, surveyCsv(mixes));
   if (flags.report) writeOutput(flags.report, surveyHtml(outcome));

@@ -2,10 +2,9 @@ import type { CpuControlChoice } from "../../host/processes.js";
 import { quoted } from "../../model/text.js";
 import { formatPercent } from "../../model/units.js";
 import { Progress } from "../../report/progress.js";
-import { type Experiment, runComparison } from "../comparison.js";
+import { type Experiment, runComparison, simulateComparison } from "../comparison.js";
 import type { Outcome } from "../output/outcome.js";
 import type { Scenario } from "../scenario.js";
-import { simulate } from "../simulate.js";
 import { CALIBRATION_SECONDS, calibrate } from "./calibrate.js";
 import { fitToMachine } from "./fit.js";
 import { Lab } from "./lab.js";
@@ -37,7 +36,7 @@ export async function compareLive(
       outsideFraction = Math.max(outsideFraction, run.outsideFraction);
       return run.trace;
     });
-    const simulated = await runComparison(experiment, (policy, seed) => simulate(scenario, policy, seed));
+    const simulated = await simulateComparison(experiment);
     const notes = [
       `The CPU was shared through ${processes.mechanism}. ${processes.mechanism === "signals" ? BY_SESSION : BY_THREAD}`,
       ...fitted.notes,

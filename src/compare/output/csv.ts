@@ -1,12 +1,11 @@
 import { formatRecords } from "../../report/csv.js";
 import type { Cell } from "../../report/table.js";
-import type { PolicyResult } from "../comparison.js";
-import type { RunFigures } from "../metrics.js";
+import { NEUTRAL_MEASURES, type PolicyResult, type RunResult } from "../comparison.js";
 import type { Outcome } from "./outcome.js";
 
 type Row = Record<string, Cell>;
 
-export function figureCells(figures: RunFigures | PolicyResult): Row {
+export function figureCells(figures: RunResult | PolicyResult): Row {
   const { score, fds, jain, totalShare, targetsMet, rateVariation, settlingSeconds } = figures;
   const utilization = Object.entries(figures.utilization).map(([key, value]) => [`utilization.${key}`, value]);
   return {
@@ -21,6 +20,11 @@ export function figureCells(figures: RunFigures | PolicyResult): Row {
   };
 }
 
+/** These come last in a row, so that a script which counts columns finds the others where they were. */
+export function neutralCells(figures: RunResult | PolicyResult): Row {
+  return Object.fromEntries(NEUTRAL_MEASURES.map((key) => [key, figures[key]]));
+}
+
 /** A row for each run, and then one for each point of a sweep, which has no repeat. */
 export function csvOf({ experiment, comparison, frontier, prediction }: Outcome): string {
   const { scenario, options, seed } = experiment;
@@ -33,7 +37,13 @@ export function csvOf({ experiment, comparison, frontier, prediction }: Outcome)
         [`dominantShare.${scenario.workloads[index]!.name}`, dominantShare],
       ]);
       const fractionOfOptimum = figures.score / comparison.optimum.score;
-      return { ...settings, fractionOfOptimum, ...figureCells(figures), ...Object.fromEntries(workloads) };
+      return {
+        ...settings,
+        fractionOfOptimum,
+        ...figureCells(figures),
+        ...Object.fromEntries(workloads),
+        ...neutralCells(figures),
+      };
     }),
   );
   const points = (frontier ?? []).map((point): Row => ({ policy: "fea", simulated, ...point }));

@@ -1,3 +1,4 @@
+import type { Convergence } from "../../allocate/convergence.js";
 import { plural } from "../../model/text.js";
 import { formatDuration } from "../../model/units.js";
 import type { Comparison, Experiment, PolicyResult } from "../comparison.js";
@@ -10,6 +11,7 @@ export interface Outcome {
   /** For a live run, the same scenario as the simulator predicts it. Null where the run itself was simulated. */
   prediction: PolicyResult[] | null;
   frontier: FrontierPoint[] | null;
+  convergence?: Convergence;
   notes: string[];
 }
 
@@ -22,7 +24,7 @@ export function headingOf({ experiment: { scenario, repeats, seed }, prediction 
 }
 
 /** What `--json` prints. JSON writes each NaN as null. */
-export function jsonOf({ experiment, comparison, prediction, frontier, notes }: Outcome): object {
+export function jsonOf({ experiment, comparison, prediction, frontier, convergence, notes }: Outcome): object {
   const { scenario, options, seed, repeats } = experiment;
   return {
     scenario: scenario.name,
@@ -36,6 +38,7 @@ export function jsonOf({ experiment, comparison, prediction, frontier, notes }: 
     policies: comparison.policies,
     ...(prediction && { simulation: prediction }),
     ...(frontier && { frontier }),
+    ...(convergence && { convergence }),
     notes,
   };
 }

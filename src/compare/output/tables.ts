@@ -1,12 +1,11 @@
 import { CPU } from "../../model/resources.js";
 import { mean } from "../../model/statistics.js";
 import { formatDuration, formatPercent } from "../../model/units.js";
-import { type Interval, meanInterval } from "../../report/interval.js";
+import { formatInterval, type Interval, type IntervalFormat, meanInterval } from "../../report/interval.js";
 import { type Column, formatNumber } from "../../report/table.js";
-import type { PolicyResult, WorkloadResult } from "../comparison.js";
+import type { NeutralMeasure, PolicyResult, WorkloadResult } from "../comparison.js";
 import type { FrontierPoint } from "../frontier.js";
 import type { ScenarioWorkload } from "../scenario.js";
-import type { SurveyRow } from "../survey.js";
 import type { Outcome } from "./outcome.js";
 
 type Format = (value: number) => string;
@@ -24,27 +23,46 @@ function shown(value: number, format: Format): string | null {
   return Number.isFinite(value) ? format(value) : null;
 }
 
-function formatGain(gain: number): string | null {
+export function formatGain(gain: number): string | null {
   if (gain === Infinity) return "unbounded";
   return shown(gain, (value) => `${value < -0.0005 ? "-" : "+"}${formatPercent(Math.abs(value), 1)}`);
 }
 
-/** A margin too small to show is left out. */
-function withMargin(
+const FRACTION: IntervalFormat = { min: 0, max: 1 };
+const AMOUNT: IntervalFormat = { min: 0 };
+
+function withMargin<Row = PolicyResult>(
   title: string,
-  intervalOf: (row: PolicyResult) => Interval,
+  intervalOf: (row: Row) => Interval,
   format: Format,
-  formatMean: (mean: number) => string | null = (mean) => shown(mean, format),
-): Column<PolicyResult> {
-  return {
-    title,
-    align: "right",
-    value(row): string | null {
-      const { mean, margin } = intervalOf(row);
-      const isShown = Number.isFinite(margin) && format(margin) !== format(0);
-      return isShown ? `${formatMean(mean)} ± ${format(margin)}` : formatMean(mean);
-    },
-  };
+  options: IntervalFormat,
+): Column<Row> {
+  return { title, align: "right", value: (row) => formatInterval(intervalOf(row), format, options) };
+}
+
+interface NeutralRow {
+  policy: string;
+  intervals: Record<NeutralMeasure, Interval>;
+}
+
+const seconds: Format = (value) => `${value.toFixed(1)}s`;
+const NEUTRAL_COLUMNS: Array<[key: NeutralMeasure, title: string, format: Format, options: IntervalFormat]> = [
+  ["throughput", "Throughput", fixed(2), AMOUNT],
+  ["worstSlowdown", "Worst slowdown", fixed(1), { min: 1 }],
+  ["sharingIncentive", "Sharing incentive", percent(0), FRACTION],
+  ["envy", "Envy", percent(0), FRACTION],
+  ["frameSecondsP99", "Frame p99", (value) => `${(1000 * value).toFixed(0)}ms`, AMOUNT],
+  ["meanCompletionSeconds", "Mean completion", seconds, AMOUNT],
+];
+
+/** What no policy aims at. A measure that no row has is left out. */
+export function neutralColumns(rows: readonly NeutralRow[]): Column<NeutralRow>[] {
+  return [
+    { title: "Policy", value: (row) => row.policy },
+    ...NEUTRAL_COLUMNS.filter(([key]) => rows.some((row) => !Number.isNaN(row.intervals[key].mean))).map(
+      ([key, title, format, options]) => withMargin<NeutralRow>(title, (row) => row.intervals[key], format, options),
+    ),
+  ];
 }
 
 const POLICY_COLUMN: Column<PolicyResult> = { title: "Policy", value: (row) => row.policy };
@@ -52,11 +70,11 @@ const POLICY_COLUMN: Column<PolicyResult> = { title: "Policy", value: (row) => r
 /** What FEA aims at. */
 export const FAIRNESS_COLUMNS: Column<PolicyResult>[] = [
   POLICY_COLUMN,
-  withMargin("Score", (row) => row.intervals.score, fixed(4)),
+  withMargin("Score", (row) => row.intervals.score, fixed(4), AMOUNT),
   { title: "Of best", align: "right", value: (row) => shown(row.fractionOfOptimum, percent(1)) },
-  withMargin("FDS", (row) => row.intervals.fds, fixed(2)),
-  withMargin("Jain", (row) => row.intervals.jain, fixed(3)),
-  withMargin("FEA's gain", (row) => row.intervals.feaGain, percent(1), formatGain),
+  withMargin("FDS", (row) => row.intervals.fds, fixed(2), {}),
+  withMargin("Jain", (row) => row.intervals.jain, fixed(3), FRACTION),
+  withMargin("FEA's gain", (row) => row.intervals.feaGain, percent(1), { min: -1, formatValue: formatGain }),
 ];
 
 /** What vGASA aims at. */
@@ -70,15 +88,11 @@ export function serviceColumns({ experiment: { scenario }, comparison }: Outcome
   const hasTargets = scenario.workloads.some(({ terms }) => terms.targetRate !== null);
   return [
     POLICY_COLUMN,
-    withMargin("CPU busy", (row) => useOf(row, true), percent(0)),
-    ...(scenario.gpus > 0 ? [withMargin("GPU busy", (row) => useOf(row, false), percent(0))] : []),
-    ...(hasTargets ? [withMargin("Targets met", (row) => row.intervals.targetsMet, percent(0))] : []),
-    withMargin("Jitter", (row) => row.intervals.rateVariation, percent(1)),
-    withMargin(
-      "Settles in",
-      (row) => row.intervals.settlingSeconds,
-      (seconds) => `${seconds.toFixed(1)}s`,
-    ),
+    withMargin("CPU busy", (row) => useOf(row, true), percent(0), FRACTION),
+    ...(scenario.gpus > 0 ? [withMargin("GPU busy", (row) => useOf(row, false), percent(0), FRACTION)] : []),
+    ...(hasTargets ? [withMargin("Targets met", (row) => row.intervals.targetsMet, percent(0), FRACTION)] : []),
+    withMargin("Jitter", (row) => row.intervals.rateVariation, percent(1), AMOUNT),
+    withMargin("Settles in", (row) => row.intervals.settlingSeconds, seconds, AMOUNT),
   ];
 }
 
@@ -132,8 +146,8 @@ export function predictionColumns(
   ];
 }
 
-function cost(seconds: number): string | null {
-  return seconds > 0 ? formatDuration(seconds) : null;
+function cost(unitSeconds: number): string | null {
+  return unitSeconds > 0 ? formatDuration(unitSeconds) : null;
 }
 
 export const SCENARIO_COLUMNS: Column<ScenarioWorkload>[] = [
@@ -155,32 +169,3 @@ export const FRONTIER_COLUMNS: Column<FrontierPoint>[] = [
   { title: "Of best", value: (row) => shown(row.fractionOfOptimum, percent(1)) },
   { title: "Targets", value: (row) => formatPercent(row.targetsMet) },
 ];
-
-function gainRange({ feaGain, feaGainLow, feaGainHigh }: SurveyRow): string | null {
-  return Number.isNaN(feaGain) ? null : `${formatGain(feaGainLow)} to ${formatGain(feaGainHigh)}`;
-}
-
-export const SURVEY_COLUMNS: Column<SurveyRow>[] = [
-  { title: "Policy", value: (row) => row.policy },
-  { title: "Of best, median", value: (row) => formatPercent(row.medianFractionOfOptimum, 1) },
-  { title: "Worst", value: (row) => formatPercent(row.worstFractionOfOptimum, 1) },
-  { title: "Targets", value: (row) => formatPercent(row.targetsMet, 1) },
-  { title: "FEA's gain, median", value: (row) => formatGain(row.feaGain), align: "right" },
-  { title: "Quartiles", value: gainRange, align: "right" },
-  { title: "Beats FEA in", value: (row) => shown(row.feaLosses, percent(1)), align: "right" },
-];
-
-/** Rows are the survey's rows for one number of workloads. */
-export function gainColumns(baselines: readonly string[]): Column<SurveyRow[]>[] {
-  return [
-    { title: "Workloads", value: (rows) => rows[0]!.workloadCount },
-    { title: "Mixes", value: (rows) => rows[0]!.mixes },
-    ...baselines.map(
-      (policy): Column<SurveyRow[]> => ({
-        title: `over ${policy}`,
-        align: "right",
-        value: (rows) => formatGain(rows.find((row) => row.policy === policy)!.feaGain),
-      }),
-    ),
-  ];
-}

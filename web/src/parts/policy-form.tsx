@@ -12,7 +12,8 @@ const ABOUT: Record<string, string> = {
   drf: "Equal shares of each one's most used resource, whatever that leaves idle.",
   "vgasa-sa": "Paces each job to its target rate.",
   "vgasa-fsa": "Paces jobs to their targets, and hands what is left out evenly.",
-  "vgasa-esa": "Paces jobs to one common rate, as high as the GPU allows.",
+  "vgasa-esa": "Paces games to one common frame rate, as high as the GPU allows.",
+  "fea-subgradient": "FEA by one plain subgradient step at a time, for comparison.",
   none: "No control: the kernel and the driver decide.",
 };
 const BETAS = [0.25, 0.5, 0.75, 1, 1.5, 2, 3, 4, 6, 8, 16, 32];

@@ -1,4 +1,5 @@
 // A table with a row for each job: Slurm's accounting as `sacct -P` prints it, or a cluster's published log.
+import { isNumber } from "../../../input/cells.js";
 import type { Aliases, ColumnNames } from "../../../input/columns.js";
 import { splitRecords } from "../../../input/records.js";
 import { listNames, plainName } from "../../../input/spelling.js";
@@ -75,7 +76,10 @@ function unreadGpuWarnings(table: Table): string[] {
 
 function optional<T>(row: Row, column: string, parse: (text: string) => T): T | null {
   const text = row.optionalText(column);
-  return text === undefined || NO_VALUE.test(text) ? null : row.parsed(column, parse);
+  if (text === undefined || NO_VALUE.test(text)) return null;
+  // The table settles what 3.600 means, and the parser then gives the number its unit.
+  const plain = isNumber(text) ? String(row.number(column)) : text;
+  return row.parsed(column, () => parse(plain));
 }
 
 /** A number is seconds from 1970 or from the log's start, or milliseconds from 1970. A date needs its year. */

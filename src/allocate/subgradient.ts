@@ -1,0 +1,42 @@
+import { clamp } from "../model/statistics.js";
+import { Limits } from "./limits.js";
+import { Market } from "./market.js";
+import type { FloorOptions, Problem, WorkloadAllocation } from "./problem.js";
+import { DemandTable } from "./table.js";
+
+/** A price that fell to zero could never rise again, so it stops where it changes a share by a factor of this. */
+const LOG_PRICE_RANGE: number = Math.log(1000);
+
+/**
+ * FEA by the plain subgradient iteration. Each call takes one step, `price *= load^beta`, from the prices of the last,
+ * and cuts the shares down to fit. It maximises the score at an efficiency of 0, whatever the problem asks for.
+ */
+export class SubgradientAllocator {
+  private readonly table = new DemandTable();
+  private readonly limits = new Limits(this.table);
+  private readonly market = new Market(this.table);
+  private readonly logPrices = new Map<string, number>();
+
+  constructor(private readonly options: FloorOptions = {}) {}
+
+  step(problem: Problem): WorkloadAllocation[] {
+    const { table, market } = this;
+    table.read(problem);
+    this.limits.fitFloors(this.options.scaleFloorsTo);
+    market.reset();
+    market.beta = table.beta;
+    const limit = Math.max(1, table.beta) * LOG_PRICE_RANGE;
+    for (const [resource, name] of table.resourceNames.entries()) {
+      market.logPrice[resource] = this.logPrices.get(name) ?? 0;
+    }
+    market.respond();
+    for (const [resource, name] of table.resourceNames.entries()) {
+      const moved = market.logPrice[resource]! + table.beta * Math.log(market.load[resource]!);
+      market.logPrice[resource] = clamp(moved, -limit, limit);
+      this.logPrices.set(name, market.logPrice[resource]);
+    }
+    market.respond();
+    this.limits.removeOverload(market.share, market.load);
+    return table.describe(problem, market.share);
+  }
+}
