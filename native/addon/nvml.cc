@@ -19,7 +19,8 @@ using Reading = std::optional<double>;
 
 struct DeviceSample {
   Reading total_bytes, reserved_bytes, used_bytes, percent, milliwatts, celsius, sm_percent, dram_percent;
-  std::optional<std::vector<nvml::Process>> processes;
+  nvml::ComputeMode compute_mode = nvml::kSharedMode;
+  std::optional<std::vector<nvml::Process>> compute_processes, graphics_processes;
   std::optional<std::vector<nvml::ProcessSample>> loads;
 };
 
@@ -123,10 +124,9 @@ class Library {
     const auto running = [&](const char* name) {
       return List<nvml::Process>([&](auto* items, auto* count) { return Call(name, device.handle, count, items); });
     };
-    sample.processes = running("nvmlDeviceGetComputeRunningProcesses_v3");
-    if (const auto graphics = running("nvmlDeviceGetGraphicsRunningProcesses_v3"); graphics && sample.processes) {
-      sample.processes->insert(sample.processes->end(), graphics->begin(), graphics->end());
-    }
+    Call("nvmlDeviceGetComputeMode", device.handle, &sample.compute_mode);
+    sample.compute_processes = running("nvmlDeviceGetComputeRunningProcesses_v3");
+    sample.graphics_processes = running("nvmlDeviceGetGraphicsRunningProcesses_v3");
     sample.loads = List<nvml::ProcessSample>([&](auto* items, auto* count) {
       return Call("nvmlDeviceGetProcessUtilization", device.handle, items, count, device.sampled_until_microseconds);
     });
@@ -187,7 +187,10 @@ Napi::Array ToArray(Napi::Env env, const std::vector<DeviceSample>& samples) {
     object["celsius"] = ToValue(env, sample.celsius);
     object["smPercent"] = ToValue(env, sample.sm_percent);
     object["dramPercent"] = ToValue(env, sample.dram_percent);
-    object["bytesByPid"] = ToPairs(env, sample.processes, &nvml::Process::used_bytes);
+    object["exclusiveMode"] = sample.compute_mode == nvml::kExclusiveProcessMode;
+    object["prohibitedMode"] = sample.compute_mode == nvml::kProhibitedMode;
+    object["computeBytesByPid"] = ToPairs(env, sample.compute_processes, &nvml::Process::used_bytes);
+    object["graphicsBytesByPid"] = ToPairs(env, sample.graphics_processes, &nvml::Process::used_bytes);
     object["percentByPid"] = ToPairs(env, sample.loads, &nvml::ProcessSample::sm_percent);
     array[array.Length()] = object;
   }

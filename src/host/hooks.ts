@@ -1,9 +1,12 @@
 import type { JobControl, UnitKind } from "../control/host.js";
-import type { GpuDevice, GpuStatus, JobGpuDetail } from "../model/gpu.js";
+import type { GpuDevice, GpuNames, GpuStatus, JobGpuDetail } from "../model/gpu.js";
 import type { PerResource } from "../model/resources.js";
 
 /** Reads a variable that the job already has. */
 export type VariableReader = (name: string) => string | undefined;
+
+/** "optional" is a job with no GPU flags, which is shown a GPU but does not hold it until it uses it. */
+export type GpuClaim = "optional" | "shared" | "exclusive";
 
 export interface HookRequest {
   id: string;
@@ -12,6 +15,10 @@ export interface HookRequest {
   owner: { uid: number; gid: number } | null;
   /** The GPUs that the job may see, in the order that it sees them. */
   gpuUuids: string[];
+  /** "shared" by default. */
+  gpuClaim?: GpuClaim;
+  /** "uuid" by default. */
+  gpuNames?: GpuNames;
   /** The cap on each of those GPUs. */
   gpuMemoryBytes: number | null;
   frames: boolean;
@@ -31,7 +38,7 @@ export interface HookCounters {
 }
 
 export interface HookEvents {
-  /** The watchdog saw the job over its GPU memory cap: first as a warning, and then `fatal` if it stayed there. */
+  /** The watchdog saw the job over its GPU memory cap: first as a warning, and then `fatal` if it stayed too far over. */
   overGpuMemory(id: string, usedBytes: number, fatal: boolean): void;
 }
 

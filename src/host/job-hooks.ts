@@ -72,6 +72,8 @@ class JobHooks implements Hooks {
 
   enforce(controls: ReadonlyMap<string, JobControl>): void {
     for (const [id, job] of this.jobs) job.channel.control(controls.get(id));
+    // The control loop leaves frozen jobs out.
+    this.backend.enforceTenancy((id) => !controls.has(id));
   }
 
   gpuStatus(): GpuStatus[] {

@@ -22,12 +22,27 @@ export interface GpuStatus extends GpuDevice {
   /** Held by processes that are not jobs. */
   outsideMemoryBytes: number;
   outsidePids: number[];
+  /** Held by jobs with a cap, beyond what admission set aside for them. Absent where it is 0. */
+  overrunMemoryBytes?: number;
+  /** Present where the card's compute mode lets one process use it at a time: "taken" if that one is not a job. */
+  exclusiveMode?: "open" | "taken";
   utilization: number | null;
   powerWatts: number | null;
   temperatureCelsius: number | null;
   /** Hardware counters, as fractions, where the card and permissions allow. */
   smActivity: number | null;
   memoryActivity: number | null;
+}
+
+/** How `CUDA_VISIBLE_DEVICES` names a job's GPUs. */
+export const GPU_NAMES = ["uuid", "index"] as const;
+export type GpuNames = (typeof GPU_NAMES)[number];
+
+/** A GPU, by index, that a job may not use for now. */
+export interface GpuWait {
+  gpu: number;
+  /** The job that has it to itself, or null if no job does. */
+  heldBy: string | null;
 }
 
 export interface KernelCost {
@@ -46,4 +61,6 @@ export interface JobGpuDetail {
   kernelSeconds: number;
   copiedBytes: number;
   costliestKernels: KernelCost[];
+  /** Present while the job is stopped at a GPU that is not its to use yet. */
+  waitingFor?: GpuWait;
 }

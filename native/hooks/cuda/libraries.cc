@@ -2,9 +2,7 @@
 
 #include <dlfcn.h>
 
-#include <algorithm>
-#include <cstdlib>
-#include <cstring>
+#include "hooks/cuda/cupti_search.h"
 
 namespace fairwarp {
 namespace {
@@ -13,21 +11,6 @@ template <typename Function>
 bool Find(void* library, const char* name, Function& function) {
   function = reinterpret_cast<Function>(dlsym(library, name));
   return function != nullptr;
-}
-
-// Opening a path when the job already has a copy would load a second one beside it.
-void* OpenCupti() {
-  for (const char* name : {"libcupti.so.13", "libcupti.so.12"}) {
-    if (void* library = dlopen(name, RTLD_LAZY | RTLD_NOLOAD)) return library;
-  }
-  const char* configured = std::getenv("FAIRWARP_CUPTI");
-  const std::string list = configured ? configured : "";
-  for (size_t start = 0, end; start < list.size(); start = end + 1) {
-    end = std::min(list.find(':', start), list.size());
-    void* library = end > start ? dlopen(list.substr(start, end - start).c_str(), RTLD_LAZY | RTLD_LOCAL) : nullptr;
-    if (library) return library;
-  }
-  return nullptr;
 }
 
 // CUpti_SubscriberParams, which CUDA 12's headers lack.

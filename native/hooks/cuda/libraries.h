@@ -9,7 +9,6 @@
 namespace fairwarp {
 
 struct Cupti {
-  // The copy that the job has loaded, or else the first that loads from the list in FAIRWARP_CUPTI.
   static std::optional<Cupti> Load();
 
   // On refusal, `holder` names the tool that has CUPTI, where this version can say.

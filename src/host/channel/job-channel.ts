@@ -57,6 +57,7 @@ export class JobChannel {
   /** The latest reading, or null while the job has reported nothing. */
   reading: ChannelReading | null = null;
   private controlled = false;
+  private barredGpuBits = 0;
 
   private constructor(
     private readonly channels: Channels,
@@ -124,6 +125,19 @@ export class JobChannel {
       .sort((a, b) => b.seconds - a.seconds)
       .slice(0, COSTLIEST_KERNELS)
       .map((kernel) => ({ ...kernel, name: printable(kernel.name) }));
+  }
+
+  /** The GPUs, by index, that the job has tried to use while barred from them. */
+  get askedGpus(): number[] {
+    const { usedSeconds = [], askedGpuBits = 0 } = this.reading ?? {};
+    return [...usedSeconds.keys()].filter((gpu) => (askedGpuBits >> gpu) & 1);
+  }
+
+  /** Keeps the job off these GPUs, by index. Like its other controls, this lapses unless it is repeated. */
+  bar(gpus: readonly number[]): void {
+    const bits = sumOf(gpus, (gpu) => 1 << gpu);
+    if (this.handle !== null && (bits !== 0 || this.barredGpuBits !== 0)) this.channels.bar(this.handle, bits);
+    this.barredGpuBits = bits;
   }
 
   control(control: JobControl | undefined): void {

@@ -30,6 +30,8 @@ export interface GpuBackend {
   /** Follows the job's processes and memory until `forget`. */
   watch(job: HookedJob): void;
   forget(id: string): void;
+  /** Keeps jobs off the GPUs that others have to themselves. It must be repeated, as a heartbeat. */
+  enforceTenancy(isFrozen: (id: string) => boolean): void;
   /** The time that no job was charged for, since the back end was opened. */
   outsideSeconds(pidsOf: (id: string) => number[]): PerResource;
   memoryBytesOf(job: HookedJob): number;
@@ -56,6 +58,7 @@ export function noGpus(problem: string | null): GpuBackend {
     environment: () => ({}),
     watch: () => {},
     forget: () => {},
+    enforceTenancy: () => {},
     outsideSeconds: () => ({}),
     memoryBytesOf: () => 0,
     detail: ({ request }) => ({ ...NO_DETAIL, memoryLayer: request.gpuMemoryBytes === null ? null : "advisory" }),

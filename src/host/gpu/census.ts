@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { CONTEXT_HEADROOM_BYTES, type GpuDevice, type GpuStatus } from "../../model/gpu.js";
 import { sumOf } from "../../model/statistics.js";
 import type { DeviceSample } from "./nvml.js";
@@ -9,11 +10,24 @@ export interface CensusJob {
   /** Live processes that have launched work through the hook, so the driver must know them. */
   cudaProcesses: number;
   allocatedBytes(gpu: number): number;
+  /** What admission set aside for it there, or null if nothing. */
+  promisedBytes(gpu: number): number | null;
 }
 
 export interface Holding {
+  /** By index. */
+  gpu: number;
   bytes: number;
   processes: number;
+}
+
+/** Under MPS the server is the card's one process, and any number of clients share the card through it. */
+function isMpsServer(pid: number): boolean {
+  try {
+    return readFileSync(`/proc/${pid}/comm`, "utf8").startsWith("nvidia-cuda-mps");
+  } catch {
+    return false;
+  }
 }
 
 /** Whose the processes on each GPU are, by the driver's latest sample. */
@@ -24,6 +38,7 @@ export class Census {
   /** False while the driver's process ids seem to be another namespace's, as in a container. */
   pidsMatch = true;
   private pidsHaveMatched = false;
+  private shortGpus = new Set<number>();
   private holdings = new Map<string, Holding[]>();
   private owners = new Map<number, string>();
 
@@ -34,6 +49,11 @@ export class Census {
     return this.holdings.get(id) ?? [];
   }
 
+  /** Whether the GPU has less memory free than its jobs have been promised and not yet taken. */
+  isShort(gpu: number): boolean {
+    return this.shortGpus.has(gpu);
+  }
+
   take(samples: readonly DeviceSample[], jobs: readonly CensusJob[], pidsOf: (id: string) => number[]): void {
     const pids = this.gpus.flatMap((gpu) => [...(samples[gpu.index]!.bytesByPid?.keys() ?? [])]);
     this.findOwners(pids, jobs, pidsOf);
@@ -41,6 +61,7 @@ export class Census {
     const listed = this.gpus.every((gpu) => samples[gpu.index]!.bytesByPid);
     this.pidsMatch = listed && (this.pidsHaveMatched || !jobs.some((job) => job.cudaProcesses > 0));
     this.holdings = new Map();
+    this.shortGpus = new Set();
     this.status = this.gpus.map((gpu) => this.statusOf(gpu, samples[gpu.index]!, jobs));
     this.outsideLoads = this.gpus.map((gpu) => this.outsideLoadOf(samples[gpu.index]!, jobs));
   }
@@ -57,6 +78,10 @@ export class Census {
 
   private statusOf(gpu: GpuDevice, sample: DeviceSample, jobs: readonly CensusJob[]): GpuStatus {
     const status: GpuStatus = { ...gpu, ...sample.sensors, outsideMemoryBytes: 0, outsidePids: [] };
+    if (sample.exclusiveMode && !sample.computePids.some(isMpsServer)) {
+      const isTaken = this.pidsMatch && sample.computePids.some((pid) => !this.owners.has(pid));
+      status.exclusiveMode = isTaken ? "taken" : "open";
+    }
     if (!this.pidsMatch) {
       const ours = sumOf(jobs, (job) => job.allocatedBytes(gpu.index) + job.cudaProcesses * CONTEXT_HEADROOM_BYTES);
       return { ...status, outsideMemoryBytes: Math.max(0, (status.usedMemoryBytes ?? 0) - ours) };
@@ -69,11 +94,19 @@ export class Census {
         status.outsideMemoryBytes += bytes ?? 0;
       } else {
         const before = held.get(id) ?? { bytes: 0, processes: 0 };
-        held.set(id, { bytes: before.bytes + (bytes ?? 0), processes: before.processes + 1 });
+        held.set(id, { gpu: gpu.index, bytes: before.bytes + (bytes ?? 0), processes: before.processes + 1 });
       }
     }
     for (const [id, holding] of held) this.holdings.set(id, [...this.holdingsOf(id), holding]);
-    return status;
+
+    const untaken = jobs.flatMap((job) => {
+      const promisedBytes = job.promisedBytes(gpu.index);
+      return promisedBytes === null ? [] : [promisedBytes - (held.get(job.id)?.bytes ?? 0)];
+    });
+    const overrunMemoryBytes = sumOf(untaken, (bytes) => Math.max(0, -bytes));
+    const freeBytes = gpu.memoryBytes - (status.usedMemoryBytes ?? 0);
+    if (sumOf(untaken, (bytes) => Math.max(0, bytes)) > Math.max(0, freeBytes)) this.shortGpus.add(gpu.index);
+    return overrunMemoryBytes > 0 ? { ...status, overrunMemoryBytes } : status;
   }
 
   private outsideLoadOf(sample: DeviceSample, jobs: readonly CensusJob[]): number {

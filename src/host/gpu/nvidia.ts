@@ -1,4 +1,10 @@
-import type { GpuDevice, GpuStatus, JobGpuDetail } from "../../model/gpu.js";
+import {
+  CONTEXT_HEADROOM_BYTES,
+  type GpuDevice,
+  type GpuStatus,
+  type GpuWait,
+  type JobGpuDetail,
+} from "../../model/gpu.js";
 import type { PerResource } from "../../model/resources.js";
 import { sumOf } from "../../model/statistics.js";
 import type { JobChannel } from "../channel/job-channel.js";
@@ -8,10 +14,13 @@ import { type GpuBackend, type GpuOptions, type HookedJob, NO_DETAIL, noGpus } f
 import { Census, type CensusJob } from "./census.js";
 import { type CudaHook, cudaEnvironment, findCudaHook, HOOK_NOT_BUILT } from "./environment.js";
 import { type DeviceSample, type Driver, openDriver } from "./nvml.js";
+import { Tenancy } from "./tenancy.js";
 import { MemoryWatchdog } from "./watchdog.js";
 
 interface WatchedJob extends HookedJob {
   watchdog: MemoryWatchdog | null;
+  givenGpus: number[];
+  frozen: boolean;
 }
 
 /** NVIDIA's GPUs: the CUDA hook meters each job from inside, and NVML shows what the hook cannot. */
@@ -22,6 +31,8 @@ class NvidiaBackend implements GpuBackend {
   private readonly cudaHook: CudaHook;
   private readonly census: Census;
   private readonly jobs = new Map<string, WatchedJob>();
+  private readonly tenancy = new Tenancy();
+  private bars = new Map<string, GpuWait[]>();
   private readonly outsideGpuSeconds: PerResource = {};
   private outsideCountedAtMs = performance.now();
   private pidsOf: (id: string) => number[] = () => [];
@@ -41,13 +52,43 @@ class NvidiaBackend implements GpuBackend {
   }
 
   environment(request: HookRequest, variable: VariableReader): Record<string, string> {
-    return cudaEnvironment(request, this.cudaHook, variable);
+    return cudaEnvironment(request, this.givenTo(request), this.cudaHook, variable);
+  }
+
+  private givenTo({ gpuUuids }: HookRequest): GpuDevice[] {
+    return gpuUuids.flatMap((uuid) => this.gpus.filter((gpu) => gpu.uuid === uuid));
   }
 
   watch(job: HookedJob): void {
     const { id, gpuMemoryBytes } = job.request;
     const watchdog = gpuMemoryBytes === null ? null : new MemoryWatchdog(id, gpuMemoryBytes, this.options.events);
-    this.jobs.set(id, { ...job, watchdog });
+    const givenGpus = this.givenTo(job.request).map(({ index }) => index);
+    this.jobs.set(id, { ...job, watchdog, givenGpus, frozen: false });
+    // The bars go up before the job's first instruction, and not a control period later.
+    this.setBars();
+  }
+
+  enforceTenancy(isFrozen: (id: string) => boolean): void {
+    for (const [id, job] of this.jobs) job.frozen = isFrozen(id);
+    this.setBars();
+  }
+
+  private setBars(): void {
+    const cards = this.census.status.map(({ index, exclusiveMode }) => ({
+      index,
+      exclusiveMode: exclusiveMode !== undefined,
+      hasOutsideContext: exclusiveMode === "taken",
+    }));
+    const tenants = [...this.jobs].map(([id, { request, channel, givenGpus, frozen }]) => ({
+      id,
+      claim: request.gpuClaim ?? "shared",
+      frozen,
+      givenGpus,
+      occupiedGpus: this.census.holdingsOf(id).map(({ gpu }) => gpu),
+      askedGpus: channel.askedGpus,
+    }));
+    this.bars = this.tenancy.bars(cards, tenants);
+    for (const [id, { channel }] of this.jobs) channel.bar(this.bars.get(id)!.map(({ gpu }) => gpu));
   }
 
   forget(id: string): void {
@@ -69,7 +110,12 @@ class NvidiaBackend implements GpuBackend {
     const { kernelCount, kernelSeconds, copiedBytes } = job.channel.reading ?? NO_DETAIL;
     const costliestKernels = job.channel.costliestKernels();
     const memoryLayer = this.memoryLayerOf(job, meter);
-    return { ...meter, memoryLayer, kernelCount, kernelSeconds, copiedBytes, costliestKernels };
+    return { ...meter, memoryLayer, kernelCount, kernelSeconds, copiedBytes, costliestKernels, ...this.waitOf(job) };
+  }
+
+  private waitOf({ request, channel }: HookedJob): Pick<JobGpuDetail, "waitingFor"> {
+    const waitingFor = this.bars.get(request.id)?.find(({ gpu }) => channel.askedGpus.includes(gpu));
+    return waitingFor && channel.liveProcesses.length > 0 ? { waitingFor } : {};
   }
 
   close(): void {
@@ -121,6 +167,7 @@ class NvidiaBackend implements GpuBackend {
       metered: this.meterOf(job).meter !== "unmetered",
       cudaProcesses: earlier.get(id) ?? 0,
       allocatedBytes: (gpu: number) => job.channel.allocatedBytes(gpu),
+      promisedBytes: (gpu: number) => promisedBytesOf(job, gpu),
     }));
     this.takeCensus(samples, jobs);
   }
@@ -129,8 +176,14 @@ class NvidiaBackend implements GpuBackend {
     this.sampler = setTimeout(() => this.sampleDriver(), (this.options.sampleSeconds ?? 1) * 1000).unref();
     this.countOutsideTime();
     this.census.take(samples, jobs, this.pidsOf);
-    for (const { id } of jobs) this.jobs.get(id)?.watchdog?.check(this.census.holdingsOf(id));
+    for (const { id } of jobs) {
+      this.jobs.get(id)?.watchdog?.check(this.census.holdingsOf(id), (gpu) => this.census.isShort(gpu));
+    }
   }
+}
+
+function promisedBytesOf({ request: { gpuMemoryBytes }, givenGpus }: WatchedJob, gpu: number): number | null {
+  return gpuMemoryBytes !== null && givenGpus.includes(gpu) ? gpuMemoryBytes + CONTEXT_HEADROOM_BYTES : null;
 }
 
 function cudaProcessesOf(channel: JobChannel): number {

@@ -18,7 +18,10 @@ export interface RawSample {
   celsius: number | null;
   smPercent: number | null;
   dramPercent: number | null;
-  bytesByPid: PidAmounts | null;
+  exclusiveMode: boolean;
+  prohibitedMode: boolean;
+  computeBytesByPid: PidAmounts | null;
+  graphicsBytesByPid: PidAmounts | null;
   percentByPid: PidAmounts | null;
 }
 
@@ -33,7 +36,13 @@ interface NativeNvml {
 }
 
 export interface DeviceSample {
-  sensors: Omit<GpuStatus, keyof GpuDevice | "outsideMemoryBytes" | "outsidePids">;
+  sensors: Pick<
+    GpuStatus,
+    "usedMemoryBytes" | "utilization" | "powerWatts" | "temperatureCelsius" | "smActivity" | "memoryActivity"
+  >;
+  /** The driver lets one process at a time compute on it. Any number may draw. */
+  exclusiveMode: boolean;
+  computePids: number[];
   /** Every process with a context. Its memory is null where the figure is missing or absurd. */
   bytesByPid: Map<number, number | null> | null;
   /** The fraction of the time that each busy process had a kernel running. */
@@ -69,7 +78,10 @@ function checkSample(raw: RawSample): DeviceSample {
   for (const [pid, samples] of groupBy(loads ?? [], ([pid]) => pid)) {
     loadByPid.set(pid, mean(samples.map(([, percent]) => percent / 100)));
   }
+  const processes = raw.computeBytesByPid?.concat(raw.graphicsBytesByPid ?? []);
   return {
+    exclusiveMode: raw.exclusiveMode,
+    computePids: raw.computeBytesByPid?.map(([pid]) => pid) ?? [],
     sensors: {
       usedMemoryBytes: within(raw.usedBytes, totalBytes),
       utilization: within(raw.percent, 100, 100),
@@ -78,7 +90,7 @@ function checkSample(raw: RawSample): DeviceSample {
       smActivity: within(raw.smPercent, 100, 100),
       memoryActivity: within(raw.dramPercent, 100, 100),
     },
-    bytesByPid: raw.bytesByPid && new Map(raw.bytesByPid.map(([pid, bytes]) => [pid, within(bytes, totalBytes)])),
+    bytesByPid: processes ? new Map(processes.map(([pid, bytes]) => [pid, within(bytes, totalBytes)])) : null,
     loadByPid: loads ? loadByPid : null,
   };
 }
@@ -114,6 +126,7 @@ export function openDriver(library: string, visibleDevices: string | undefined):
     if (!isVisible(gpu, visibleDevices)) continue;
     if (index >= MAX_GPUS) problems.push(`GPU ${index} is left out: the limit is ${MAX_GPUS} on one machine.`);
     else if (partitioned) problems.push(`GPU ${index} is left out because it is in MIG mode.`);
+    else if (samples[index]!.prohibitedMode) problems.push(`GPU ${index} is left out: its compute mode is PROHIBITED.`);
     else if (!uuid || memoryBytes === 0) problems.push(`GPU ${index} is left out: the driver would not describe it.`);
     else gpus.push(gpu);
   }

@@ -38,7 +38,6 @@ test("the cap is the size of the card, and what is not ours passes through", asy
   const job = rig.run({ units: 1, memorySteps: [`alloc=${GIB}`, `mappedHost=${8 * GIB}`, "freeUnknown"] }, CAPPED);
   const shown = { freeBytes: 3 * GIB, totalBytes: 4 * GIB };
   expect((await job.output()).slice(0, 3)).toEqual([OK, OK, INVALID_VALUE].map((result) => ({ result, ...shown })));
-  expect(job.environment.XLA_PYTHON_CLIENT_PREALLOCATE).toBe("false");
 });
 
 test("a job's processes share one cap, and a killed one gives its part back", async (context) => {
@@ -59,6 +58,26 @@ test("memory that the driver gives despite a refusal is freed", async (context) 
   await reaches(rig, job, GIB);
   expect(await results(job)).toEqual([OUT_OF_MEMORY, OK]);
   expect(rig.overCap.filter(({ fatal }) => fatal)).toEqual([]);
+});
+
+test("a job that is refused again and again can still have its cap, on a driver that grants each try", async (context) => {
+  const rig = await Rig.start(context, { faults: { sizeChangeIgnored: true } });
+  // As XLA does: it asks for a little less each time, until it is granted.
+  const job = rig.run({ units: 1, memorySteps: [7, 6, 4].map((gib) => `alloc=${gib * GIB}`) }, CAPPED);
+  expect(await results(job)).toEqual([OUT_OF_MEMORY, OUT_OF_MEMORY, OK]);
+});
+
+test("a large context is warned of and counted, and is stopped only when another job's memory is at stake", async (context) => {
+  const rig = await Rig.start(context);
+  const large = rig.run({ memorySteps: [`alloc=${4 * GIB}`] }, { ...CAPPED, faults: { extraContextBytes: 2 * GIB } });
+  await until(() => rig.hooks.gpuStatus()[0]!.overrunMemoryBytes === GIB + CONTEXT_BYTES);
+  await rig.double.watch(0.6);
+  expect(rig.overCap).toEqual([{ id: large.id, fatal: false }]);
+
+  // Their two promises fit the card, and the overrun does not.
+  rig.run({}, { gpuMemoryBytes: 9.5 * GIB });
+  await until(() => rig.overCap.length === 2);
+  expect(rig.overCap[1]).toEqual({ id: large.id, fatal: true });
 });
 
 test.for<[string, Faults, string[], string]>([
