@@ -4,7 +4,7 @@ import { defineConfig } from "vitest/config";
 // Tests named *.live.test.ts start real processes. Those of whole daemons mostly wait, so two files run at once. The
 // others judge shares and rates by a real clock, so each has the machine to itself.
 const LIVE = "test/**/*.live.test.ts";
-const WHOLE_DAEMONS = "test/{advise,chaos,cluster,end-to-end,monitor}/**/*.live.test.ts";
+const WHOLE_DAEMONS = "test/{advise,chaos,pool,end-to-end,monitor}/**/*.live.test.ts";
 // These drive other people's programs, and only `npm run test:clients` runs them.
 const CLIENTS = "test/clients/*.client.test.ts";
 const patient = { testTimeout: 120_000, hookTimeout: 120_000 };

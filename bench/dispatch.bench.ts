@@ -1,10 +1,10 @@
 import { execFileSync, spawnSync } from "node:child_process";
 import { join } from "node:path";
 import { Home } from "../src/host/home.js";
+import { newJobs } from "../src/jobs/record.js";
 import { DEFAULT_SETTINGS } from "../src/model/job.js";
 import { openDatabase } from "../src/store/database.js";
 import { JobStore } from "../src/store/jobs.js";
-import { newJobs } from "../src/store/records.js";
 import { CLI, Lab, until } from "../test/support/lab.js";
 import { findProgram } from "../test/support/tools.js";
 import type { Benchmark, Figure } from "./support/benchmark.js";
@@ -83,11 +83,13 @@ async function labWithHistory(count: number): Promise<Lab> {
     array: null,
     batchScript: false,
     attached: false,
+    held: false,
+    kind: "job" as const,
   };
   const jobs = Array.from({ length: count }, (_, at) => {
     const submission = { ...common, id: `${store.idPrefix}-${at + 1}`, number: at + 1, submittedAtMs: nowMs };
     const [job] = newJobs(submission, [null], { ...DEFAULT_SETTINGS, name: "true" });
-    return { ...job!, state: "completed" as const, exitCode: 0, startedAtMs: nowMs, endedAtMs: nowMs };
+    return { ...job!, phase: { kind: "ended", state: "completed", exitCode: 0, atMs: nowMs } as const };
   });
   database.transaction(() => store.write(jobs))();
   store.nextNumber = count + 1;

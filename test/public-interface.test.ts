@@ -2,7 +2,8 @@
 import { readdirSync } from "node:fs";
 import { Command } from "commander";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { openApiDocument } from "../src/daemon/monitor/openapi.js";
+import { openApiDocument } from "../src/api/openapi.js";
+import { ROUTES } from "../src/monitor/routes.js";
 
 const NAMES = readdirSync(new URL("../src/cli/commands", import.meta.url)).flatMap(
   (file) => /^(.*)\.ts$/.exec(file)?.[1] ?? [],
@@ -64,7 +65,7 @@ test("commands and flags", async () => {
 });
 
 test("routes, with the fields of their requests and answers", () => {
-  const { paths, components } = openApiDocument();
+  const { paths, components } = openApiDocument(ROUTES);
   const schemaIn = (part) => part?.content?.["application/json"]?.schema;
   const routes = Object.entries(paths).flatMap(([path, operations]) =>
     Object.entries(operations).flatMap(([method, { parameters, requestBody, responses }]) => [

@@ -5,6 +5,7 @@ import { GAUSSIAN_REACH_80, mean, median, standardDeviation } from "../model/sta
 import { plural } from "../model/text.js";
 import { formatSize, GIB } from "../model/units.js";
 import { type Advice, limitWarnings } from "./advice.js";
+import type { LabRecord } from "./lab-record.js";
 import { aimsAtSpeed, type Limits, type Option, optionOf, ranked, type Timing } from "./options.js";
 import { transferred, USUAL_EFFECTS } from "./predict/augmentation.js";
 import type { PriceList } from "./prices.js";
@@ -17,15 +18,6 @@ const USUAL_DEVIATION = 0.25;
 const LEAST_DEVIATION = 0.03;
 /** Room for the operating system and for a peak that sampling missed. */
 const MEMORY_MARGIN = 1.2;
-
-export interface LabRecord extends Timing {
-  runCount: number;
-  failureRisk: number;
-  cpuSeconds: number;
-  memoryBytes: number;
-  gpus: number;
-  deviation: number;
-}
 
 function timingAround(seconds: number, deviation: number): Timing {
   const factor = Math.exp(GAUSSIAN_REACH_80 * deviation);

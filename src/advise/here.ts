@@ -1,7 +1,7 @@
 // The option of running in the lab: the wait in the queue, and then the command's usual time.
 import type { DryRun, Job } from "../model/job.js";
 import { ExpectedRuntimes } from "./expected-runtimes.js";
-import type { LabRecord } from "./from-lab.js";
+import type { LabRecord } from "./lab-record.js";
 import type { Limits, Timing } from "./options.js";
 
 /** The timing is of the run alone. */

@@ -17,9 +17,9 @@ export function claimHome(home: Home, { multiUser, shared }: { multiUser: boolea
         `A daemon is already running in ${home.path}. End it with \`fairwarp stop\`, or set another FAIRWARP_HOME.`,
       );
     }
-    for (const folder of [home.runs, home.logs]) mkdirSync(folder, { recursive: true, mode: 0o700 });
-    // Other users must reach the socket, and their jobs their own run's folder, but list and read nothing.
-    if (multiUser) for (const folder of [home.path, home.runs]) chmodSync(folder, 0o711);
+    home.makeFolders(multiUser);
+    // Other users must reach the socket, but list and read nothing.
+    if (multiUser) chmodSync(home.path, 0o711);
     if (shared) writeFileSync(home.sharedMarker, "");
     else rmSync(home.sharedMarker, { force: true });
     return unlock;

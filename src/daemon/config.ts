@@ -2,21 +2,20 @@ import { existsSync } from "node:fs";
 import { hostname } from "node:os";
 import { dirname, resolve } from "node:path";
 import { z } from "zod";
-import { DEFAULT_BETA, MAX_BETA, MAX_EFFICIENCY, MIN_BETA } from "../allocate/problem.js";
-import { type PoolSettings, REBALANCING_MODES } from "../cluster/settings.js";
+import { DEFAULT_BETA } from "../allocate/problem.js";
+import { beta, efficiency } from "../api/requests.js";
 import { isPolicyModule } from "../compare/policy-module.js";
 import { durationField, parsedField, sizeField } from "../input/fields.js";
 import { readText, sourceNameOf } from "../input/text.js";
 import { validate } from "../input/validate.js";
 import { DAY_SECONDS, KIB, MIB } from "../model/units.js";
+import { type PoolSettings, REBALANCING_MODES } from "../pool/settings.js";
 import { DEFAULT_HALF_LIFE_SECONDS } from "../schedule/fair-share.js";
 import { DEFAULT_QUEUE_SETTINGS, type QueueSettings } from "../schedule/settings.js";
 import { parseRanking } from "../schedule/victims/objectives.js";
 
 const DEFAULT_PORT: number = 7470;
 const ETCD_PORT = 2379;
-export const beta: z.ZodNumber = z.number().min(MIN_BETA).max(MAX_BETA);
-export const efficiency: z.ZodNumber = z.number().min(0).max(MAX_EFFICIENCY);
 
 const positiveDuration = durationField().refine((seconds) => seconds > 0, "must be longer than 0");
 const path = z.string().min(1).optional();

@@ -1,17 +1,21 @@
 import { once } from "node:events";
 import type { Server } from "node:http";
-import { destination, pino } from "pino";
+import { destination, type Logger, pino } from "pino";
+import { listenOnSocket } from "../api/socket.js";
+import type { Executor } from "../executor/executor.js";
+import { type HostOpener, LocalExecutor } from "../executor/local.js";
+import { loadPolicyMenu } from "../executor/policy-menu.js";
+import { openThreadExecutor } from "../executor/thread.js";
 import type { Home } from "../host/home.js";
-import { LinuxHost } from "../host/linux.js";
 import { isNetworkFilesystem } from "../host/system.js";
 import { HOUR_SECONDS } from "../model/units.js";
+import { ROUTES } from "../monitor/routes.js";
+import { listenOnPort } from "../monitor/server.js";
+import { expireHistory } from "../queue/retention.js";
+import { cannotOpen, isStorageError } from "../store/database.js";
 import { claimHome } from "./claim-home.js";
 import type { Config } from "./config.js";
-import { listenOnPort } from "./monitor/server.js";
-import { loadPolicyMenu } from "./policy-menu.js";
-import { expireHistory } from "./retention.js";
-import { createServices, type HostOpener, type Services } from "./services.js";
-import { listenOnSocket } from "./socket.js";
+import { createServices, type Services } from "./services.js";
 
 /** How much of the running jobs' accounts a crash can delay. Nothing is lost: the next daemon reads the totals. */
 const SAVE_EVERY_SECONDS = 15;
@@ -23,7 +27,7 @@ export interface Daemon {
 }
 
 export interface DaemonOptions {
-  /** By default, this machine. */
+  /** A simulated machine, in place of this one. */
   openHost?: HostOpener;
   logLevel?: "info" | "error";
   /** Runs once the daemon has been told to stop, while all its parts still work. */
@@ -48,57 +52,70 @@ export async function startDaemon(
   };
 
   try {
-    // A module that the home's configuration names is run only once the home has been found safe.
-    const policies = await loadPolicyMenu(config, log);
     if (isNetworkFilesystem(home.path)) {
       log.warn(
         `${home.database} is on a network filesystem, where SQLite is not safe. Set FAIRWARP_HOME to a local folder.`,
       );
     }
-    const openLinux: HostOpener = (events) =>
-      new LinuxHost({ cpuControl: config.cpuControl, stateDirectory: home.path, events });
-    const services = createServices(config, home, openHost ?? openLinux, policies, log);
+    // A module that the home's configuration names is run only once the home has been found safe.
+    const executor = await openExecutor(config, home, openHost, log);
+    undo.push(() => executor.close());
+    const services = createServices(config, home, executor, log);
     undo.push(() => closeServices(services));
+    executor.on("failed", (error) => {
+      log.fatal({ err: error }, "the control loop has failed, so the daemon ends. Its jobs run on.");
+      process.exitCode = 1;
+      services.stopping.abort();
+    });
+    const pool = config.pool && new (await import("../pool/pool.js")).Pool(services, config.pool);
+    if (pool) Object.assign(services, { pool, lab: pool.lab });
+    undo.push(() => pool?.close());
     const monitor = await listenOnPort(services);
     undo.push(() => monitor.close());
-    services.url = monitor.url;
+    services.machine.url = monitor.url;
 
-    services.runner.recover();
-    services.sharing.start();
-    if (config.pool) {
-      const pool = new (await import("./pool/pool.js")).Pool(services, config.pool);
-      services.pool = pool;
-      undo.push(() => pool.close());
-      await pool.start();
-    }
-    services.dispatcher.pass();
-    undo.push(every(SAVE_EVERY_SECONDS, services, () => save(services)));
+    await services.runWatch.recover();
+    await pool?.start();
+    services.dispatcher.open();
+    undo.push(every(SAVE_EVERY_SECONDS, services, () => services.jobs.flushAll()));
     undo.push(
       every(Math.min(HOUR_SECONDS, config.keepLogsSeconds), services, () => expireHistory(services, Date.now())),
     );
 
-    const socket = await listenOnSocket(services);
+    const socket = await listenOnSocket(services, ROUTES);
     undo.push(() => closeServer(socket));
     undo.push(() => beforeStop?.(services));
     return { services, stopped: once(services.stopping.signal, "abort").then(close) };
   } catch (error) {
     await close();
-    throw error;
+    throw isStorageError(error) ? cannotOpen(home.database, error) : error;
   }
 }
 
-function save({ jobs, runner }: Services): void {
-  jobs.flush(runner.placed.values());
+async function openExecutor(
+  config: Config,
+  home: Home,
+  openHost: HostOpener | undefined,
+  log: Logger,
+): Promise<Executor> {
+  const onFault = (message: string): void => log.error(message);
+  if (openHost) return new LocalExecutor(openHost, await loadPolicyMenu(config, onFault));
+  return (await openThreadExecutor({ ...config, stateDirectory: home.path })).on("policyFault", onFault);
 }
 
-function closeServices(services: Services): void {
-  services.dispatcher.close();
-  services.sharing.close();
-  services.host.close();
-  save(services);
-  services.runner.close();
-  services.recorder.flush();
-  services.database.close();
+async function closeServices({
+  dispatcher,
+  executor,
+  jobs,
+  spentFolders,
+  recorder,
+  database,
+}: Services): Promise<void> {
+  dispatcher.close();
+  await executor.close();
+  if (jobs.flushAll()) await spentFolders.sweep();
+  recorder.flush();
+  database.close();
 }
 
 async function closeServer(server: Server): Promise<void> {

@@ -1,137 +1,106 @@
 import type { Logger } from "pino";
+import { Ledger } from "../accounts/ledger.js";
+import { Reservations } from "../accounts/reservations.js";
+import { Tokens } from "../accounts/tokens.js";
+import { Users } from "../accounts/users.js";
+import type { Executor } from "../executor/executor.js";
 import type { Home } from "../host/home.js";
 import { cannotLoadNative } from "../host/install.js";
-import type { JobHost, JobHostEvents } from "../host/job-host.js";
 import { plural } from "../model/text.js";
-import { formatSize } from "../model/units.js";
+import { Recorder } from "../monitor/recorder.js";
+import type { MonitorParts } from "../monitor/server.js";
+import type { PoolParts } from "../pool/parts.js";
+import type { Pool } from "../pool/pool.js";
+import { Attachments } from "../queue/attachments.js";
+import { Dispatcher } from "../queue/dispatcher.js";
+import { EventLog } from "../queue/event-log.js";
+import { JobTable } from "../queue/job-table.js";
+import { LocalMachine } from "../queue/machine.js";
+import { MachineLab } from "../queue/machine-lab.js";
+import { Obstacles } from "../queue/obstacles.js";
+import { RunWatch } from "../queue/run-watch.js";
+import { Runner } from "../queue/runner.js";
+import { learnRuntimes } from "../queue/runtimes.js";
+import { SpentFolders } from "../queue/spent-folders.js";
+import { Terms } from "../queue/terms.js";
+import { Views } from "../queue/views.js";
 import { type Database, loadSqlite, openDatabase } from "../store/database.js";
 import { JobStore } from "../store/jobs.js";
 import type { Config } from "./config.js";
-import { Dispatcher } from "./dispatcher.js";
-import { EventLog } from "./event-log.js";
-import { JobTable } from "./job-table.js";
-import { Ledger } from "./ledger.js";
-import { LocalMachine } from "./machine.js";
-import { Recorder } from "./monitor/recorder.js";
-import type { PolicyMenu } from "./policy-menu.js";
-import type { Pool } from "./pool/pool.js";
-import type { Wait } from "./proposal.js";
-import { Reservations } from "./reservations.js";
-import { Runner } from "./runner.js";
-import { learnRuntimes } from "./runtimes.js";
-import { Sharing } from "./sharing.js";
-import { Tokens } from "./tokens.js";
-import { Users } from "./users.js";
-import { Views } from "./views.js";
 
-/** The daemon's parts, as its routes see them. */
-export interface Services {
-  config: Config;
-  home: Home;
-  log: Logger;
-  startedAtMs: number;
-  /** The monitor's address, once it listens. */
-  url: string;
-  /** Aborted to end the daemon. */
-  stopping: AbortController;
-  database: Database;
-  store: JobStore;
-  events: EventLog;
-  users: Users;
-  ledger: Ledger;
-  tokens: Tokens;
-  reservations: Reservations;
-  jobs: JobTable;
-  host: JobHost;
-  machine: LocalMachine;
-  runner: Runner;
-  dispatcher: Dispatcher;
-  policies: PolicyMenu;
-  sharing: Sharing;
-  views: Views;
-  recorder: Recorder;
-  /** Null on a machine that runs alone. */
-  pool: Pool | null;
+/** All of the daemon's parts. Only the wiring knows this type: each part names the few others that it uses. */
+export type Services = MonitorParts &
+  PoolParts & {
+    config: Config;
+    runWatch: RunWatch;
+    spentFolders: SpentFolders;
+    /** Null on a machine that runs alone. */
+    pool: Pool | null;
+  };
+
+/** Builds the parts and joins them. No job starts until the caller has recovered the runs and opened the dispatcher. */
+export function createServices(config: Config, home: Home, executor: Executor, log: Logger): Services {
+  const database = openHomeDatabase(home);
+  const base = { config, home, log, executor, database, stopping: new AbortController() };
+  const { cores, gpus } = executor.facts;
+
+  const store = new JobStore(database);
+  const users = new Users(database, config.halfLifeSeconds, { cores, gpus: gpus.length });
+  const ledger = new Ledger(database, users);
+  const accounts = {
+    users,
+    ledger,
+    reservations: new Reservations(database, store.idPrefix),
+    tokens: new Tokens(database),
+  };
+
+  if (!config.pool) forgetOthersJobs(store, log);
+  const jobs = new JobTable(store, ledger, log, config.pool !== null);
+  const forRuns = {
+    ...base,
+    ...accounts,
+    store,
+    jobs,
+    events: new EventLog(database, log),
+    obstacles: new Obstacles(home, log),
+    spentFolders: new SpentFolders(log),
+    terms: new Terms({ executor, ...accounts }),
+  };
+  const runner = new Runner(forRuns);
+  const runWatch = new RunWatch({ ...forRuns, runner });
+  const attachments = new Attachments({ ...forRuns, runner });
+  const forQueue = { ...forRuns, runner, attachments, machine: new LocalMachine(forRuns) };
+  const dispatcher = new Dispatcher(forQueue);
+  const views = new Views({
+    node: config.node,
+    jobs,
+    executor,
+    users,
+    waitOf: (job) => dispatcher.waitOf(job) ?? services.pool?.waitOf(job.id) ?? null,
+    expectedSeconds: learnRuntimes(jobs),
+  });
+  const machineLab = new MachineLab({ ...forQueue, dispatcher, views });
+  const recorder = new Recorder(forQueue);
+  const services: Services = {
+    ...forQueue,
+    runWatch,
+    dispatcher,
+    views,
+    machineLab,
+    recorder,
+    lab: machineLab,
+    pool: null,
+  };
+  return services;
 }
 
-export type HostOpener = (events: JobHostEvents) => JobHost;
-
-/** Builds the parts and joins them. Nothing runs until the caller recovers the jobs and starts the loop. */
-export function createServices(
-  config: Config,
-  home: Home,
-  openHost: HostOpener,
-  policies: PolicyMenu,
-  log: Logger,
-): Services {
+function openHomeDatabase(home: Home): Database {
   try {
     loadSqlite();
   } catch (error) {
     throw cannotLoadNative("SQLite", error);
   }
-  const database = openDatabase(home.database);
-  const host: JobHost = openHost({
-    started: (id, pid) => runner.onStarted(id, pid),
-    ended: (id, outcome) => runner.onEnded(id, outcome),
-    overGpuMemory: (id, usedBytes, fatal) => onOverGpuMemory(runner, jobs, id, usedBytes, fatal),
-  });
-
-  const store = new JobStore(database);
-  const events = new EventLog(database, log);
-  const users = new Users(database, config.halfLifeSeconds, {
-    cores: host.processes.cores,
-    gpus: host.hooks.gpus.length,
-  });
-  const ledger = new Ledger(database, users);
-  const reservations = new Reservations(database, store.idPrefix);
-  if (!config.pool) forgetOthersJobs(store, log);
-  const jobs: JobTable = new JobTable(store, ledger, log);
-  const runner: Runner = new Runner({ config, home, host, jobs, store, ledger, log });
-  const sharing = new Sharing(
-    { host, policies, users, reservations, placed: () => runner.placed.values() },
-    policies.initial,
-  );
-  const machine = new LocalMachine(config, database, host, () => sharing.latest);
-  const dispatcher = new Dispatcher({ settings: config.queue, jobs, runner, machine, users, reservations, events });
-  const expectedSeconds = learnRuntimes(jobs);
-  const waitOf = (id: string): Wait | null => dispatcher.waitOf(id) ?? services.pool?.waitOf(id) ?? null;
-  const views = new Views({ node: config.node, host, runner, waitOf, sharing, users, expectedSeconds });
-
-  jobs.on("changed", (job) => {
-    dispatcher.request();
-    if (job.startedAtMs !== null && jobs.isHere(job)) sharing.request();
-  });
-  sharing.on("step", (_report, elapsedSeconds) => {
-    runner.advance();
-    reservations.charge(ledger, elapsedSeconds, Date.now());
-  });
-
-  const tokens = new Tokens(database, config);
-  const lifecycle = { startedAtMs: Date.now(), url: "", stopping: new AbortController() };
-  const services: Services = {
-    ...lifecycle,
-    pool: null,
-    config,
-    home,
-    log,
-    database,
-    store,
-    events,
-    users,
-    ledger,
-    tokens,
-    reservations,
-    jobs,
-    host,
-    machine,
-    runner,
-    dispatcher,
-    policies,
-    sharing,
-    views,
-    recorder: new Recorder({ config, log, database, events, jobs, host, sharing }),
-  };
-  return services;
+  return openDatabase(home.database);
 }
 
 /** Outside its pool, a machine would never hear how the jobs of the other machines go on. */
@@ -140,12 +109,4 @@ function forgetOthersJobs(store: JobStore, log: Logger): void {
   if (others.length === 0) return;
   store.delete(others);
   log.warn(`Started without --etcd, so ${plural(others.length, "job")} of the pool's can no longer be seen from here.`);
-}
-
-function onOverGpuMemory(runner: Runner, jobs: JobTable, id: string, usedBytes: number, fatal: boolean): void {
-  const job = runner.placed.get(id);
-  if (!job || job.run.ending) return;
-  const reason = `It held ${formatSize(usedBytes)} of GPU memory, over its limit of ${formatSize(job.settings.gpuMemoryBytes ?? 0)} (--gpu-memory).`;
-  if (fatal) runner.end(job, { outcome: "failed", reason });
-  else jobs.save(Object.assign(job, { reason }));
 }

@@ -2,9 +2,9 @@ import type { EventEmitter } from "node:events";
 import type { ControlReport, JobTerms } from "../control/report.js";
 import type { HookRequest } from "../host/hooks.js";
 import type { RunAdoption, RunOutcome } from "../host/job-host.js";
-import type { AttachedStreams, ProcessLaunch, SignalScope } from "../host/processes.js";
+import type { AttachedStreams, ProcessLaunch } from "../host/processes.js";
 import type { GpuDevice, GpuStatus, JobGpuDetail } from "../model/gpu.js";
-import type { JobUsage } from "../model/job.js";
+import type { JobUsage, SignalScope } from "../model/job.js";
 import type { PolicySettings } from "../model/lab.js";
 import type { PerResource } from "../model/resources.js";
 

@@ -1,4 +1,4 @@
-import { constants, existsSync, openSync } from "node:fs";
+import { chmodSync, constants, existsSync, mkdirSync, openSync } from "node:fs";
 import { homedir, hostname } from "node:os";
 import { isAbsolute, join, resolve } from "node:path";
 
@@ -77,8 +77,15 @@ export class Home {
     return join(this.path, "logs");
   }
 
-  runDirectory(job: { id: string; attempts: number }): string {
-    return join(this.runs, `${job.id}.${job.attempts}`);
+  /** Makes the folders of runs and logs where they are missing, as they may be after somebody has tidied up. */
+  makeFolders(multiUser: boolean): void {
+    for (const folder of [this.runs, this.logs]) if (!existsSync(folder)) mkdirSync(folder, 0o700);
+    // Other users' jobs must reach their own run's folder, but list and read nothing.
+    if (multiUser) chmodSync(this.runs, 0o711);
+  }
+
+  runDirectory(jobId: string, attempt: number): string {
+    return join(this.runs, `${jobId}.${attempt}`);
   }
 
   logDirectory(job: { id: string }): string {

@@ -1,10 +1,8 @@
 import type { Readable, Writable } from "node:stream";
+import type { SignalScope } from "../model/job.js";
 
 export type CpuControlChoice = "auto" | "cgroup" | "signals";
 export type CpuMechanism = "cgroup-v2" | "cgroup-v1" | "signals";
-
-/** The job's first process, its process group as a terminal would, every process, or every process but the first. */
-export type SignalScope = "leader" | "group" | "tree" | "descendants";
 
 export interface ProcessLaunch {
   id: string;

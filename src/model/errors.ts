@@ -11,6 +11,9 @@ export class RefusedError extends FairwarpError {
 
 /** The machine could not do it just now, through no fault of the request. */
 export class MachineError extends RefusedError {}
+export class UnauthenticatedError extends RefusedError {}
+export class ForbiddenError extends RefusedError {}
+export class NotFoundError extends RefusedError {}
 
 /** Bad usage or input, including anything past a stated limit. */
 export class InputError extends FairwarpError {

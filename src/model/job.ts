@@ -9,6 +9,16 @@ export const ACTIVE_STATES = ["queued", "running", "paused"] as const;
 export const JOB_STATES = [...ACTIVE_STATES, "completed", "failed", "cancelled", "timeout", "lost"] as const;
 export type JobState = (typeof JOB_STATES)[number];
 
+/** A run that was ended so that its job could start again is "requeued". */
+export type RunState = Exclude<JobState, "queued"> | "requeued";
+
+export const JOB_KINDS = ["job", "adopted", "login"] as const;
+export type JobKind = (typeof JOB_KINDS)[number];
+
+/** The job's first process, its process group as a terminal would, every process, or every process but the first. */
+export const SIGNAL_SCOPES = ["leader", "group", "tree", "descendants"] as const;
+export type SignalScope = (typeof SIGNAL_SCOPES)[number];
+
 export const PREEMPT_MODES = ["suspend", "requeue", "cancel", "never"] as const;
 export type PreemptMode = (typeof PREEMPT_MODES)[number];
 
@@ -79,11 +89,22 @@ export const DEFAULT_SETTINGS: Omit<JobSettings, "name"> = {
   error: null,
 };
 
+/** The settings that can change only while a job is queued, since its place was chosen by them. */
+export const QUEUED_CHANGES = ["memoryBytes", "gpus", "gpuMemoryBytes", "beginAt"] as const;
+
 /** The settings that can change after submission. */
 export type JobChanges = Partial<
   Pick<
     JobSettings,
-    "name" | "weight" | "priority" | "preempt" | "maxCpus" | "targetRate" | "maxRate" | "timeLimitSeconds"
+    | "name"
+    | "weight"
+    | "priority"
+    | "preempt"
+    | "maxCpus"
+    | "targetRate"
+    | "maxRate"
+    | "timeLimitSeconds"
+    | (typeof QUEUED_CHANGES)[number]
   >
 >;
 
@@ -108,6 +129,8 @@ export interface JobRequest extends Partial<JobSettings> {
   dependency?: string;
   /** The job waits until a client reads its streams, and is cancelled when that client goes. */
   attached?: boolean;
+  /** The job waits until it is resumed. */
+  hold?: boolean;
 }
 
 export interface JobUsage {
@@ -128,11 +151,29 @@ export interface JobShare {
   explanation: string;
 }
 
+/** One execution of a job. Retries and requeues make several. */
+export interface JobRun {
+  node: string;
+  state: RunState;
+  /** Why it ended, as a short code. */
+  cause: string | null;
+  exitCode: number | null;
+  startedAt: string;
+  endedAt: string | null;
+  /** Not counting pauses. */
+  runSeconds: number;
+  /** The latest hundred, oldest first. */
+  pauses: Array<{ from: string; until: string | null }>;
+  /** The memory figures are peaks. */
+  usage: JobUsage;
+}
+
 /** A job as commands and the API show it. What only an owner or administrator may see is null for others. */
 export interface Job extends JobSettings {
   id: string;
   /** SLURM_JOB_ID. */
   number: number;
+  kind: JobKind;
   arrayId: string | null;
   arrayIndex: number | null;
   user: string;
@@ -143,6 +184,8 @@ export interface Job extends JobSettings {
   pid: number | null;
   state: JobState;
   reason: string | null;
+  /** A short code beside the sentence in `reason`, such as "out-of-memory". For a queued job, what it waits for. */
+  cause: string | null;
   exitCode: number | null;
   restarts: number;
   preemptions: number;
@@ -151,6 +194,8 @@ export interface Job extends JobSettings {
   endedAt: string | null;
   /** Of the latest run, not counting pauses. */
   runSeconds: number;
+  /** Oldest first. */
+  runs: JobRun[];
   expectedStartAt: string | null;
   expectedEndAt: string | null;
   gpuUuids: string[];

@@ -22,6 +22,8 @@ export interface DaemonStatus {
   cpuControlReason: string;
   /** Why there is no GPU sharing, or null. */
   gpuProblem: string | null;
+  /** The fault of the machine that keeps jobs from starting, or null. */
+  problem: string | null;
 }
 
 export interface NodeStatus {

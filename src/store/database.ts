@@ -1,7 +1,7 @@
 import { closeSync, openSync } from "node:fs";
 import Sqlite from "better-sqlite3";
-import { messageOf, RefusedError } from "../model/errors.js";
-import { MIGRATIONS } from "./migrations.js";
+import { codeOf, messageOf, RefusedError } from "../model/errors.js";
+import { defineMigrationFunctions, MIGRATIONS } from "./migrations.js";
 
 export type Database = Sqlite.Database;
 export type Statement<Parameters extends unknown[], Row = unknown> = Sqlite.Statement<Parameters, Row>;
@@ -26,8 +26,14 @@ export function openDatabase(path: string): Database {
     return database;
   } catch (error) {
     database.close();
-    throw new RefusedError(`Cannot open the database ${path}: ${messageOf(error)}`);
+    throw cannotOpen(path, error);
   }
+}
+
+export function cannotOpen(path: string, error: unknown): RefusedError {
+  return new RefusedError(
+    `Cannot open the database ${path}: ${isDamage(error) ? describeDamage(error) : messageOf(error)}`,
+  );
 }
 
 function migrate(database: Database): void {
@@ -36,6 +42,7 @@ function migrate(database: Database): void {
     throw new Error(`its format is ${format}, and this Fairwarp reads up to ${MIGRATIONS.length}. Upgrade Fairwarp.`);
   }
   if (format === MIGRATIONS.length) return;
+  defineMigrationFunctions(database);
   database.transaction(() => {
     for (const step of MIGRATIONS.slice(format)) database.exec(step);
     database.pragma(`user_version = ${MIGRATIONS.length}`);
@@ -54,4 +61,12 @@ export function commitDurably<T>(database: Database, change: () => T): T {
 
 export function isStorageError(error: unknown): boolean {
   return error instanceof Sqlite.SqliteError;
+}
+
+export function isDamage(error: unknown): boolean {
+  return /^SQLITE_(CORRUPT|NOTADB)/.test(codeOf(error) ?? "");
+}
+
+export function describeDamage(error: unknown): string {
+  return `it is damaged (${messageOf(error)}). Restore a backup, or salvage it with the .recover command of sqlite3.`;
 }

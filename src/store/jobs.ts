@@ -1,8 +1,8 @@
 import { randomInt } from "node:crypto";
+import { endedAtMsOf, type JobRecord, type Launch, type Submission, stateOf } from "../jobs/record.js";
 import type { JobState } from "../model/job.js";
 import { commitDurably, type Database, type Statement } from "./database.js";
 import { Documents } from "./documents.js";
-import type { JobRecord, Launch, Submission } from "./records.js";
 
 export interface NewSubmission {
   submission: Submission;
@@ -12,11 +12,27 @@ export interface NewSubmission {
 
 export interface JobFilter {
   user?: string;
-  state?: JobState;
-  /** Only the jobs that came before the one with this id, for paging. */
+  name?: string;
+  states?: readonly JobState[];
+  /** Text that the id, the name or the user must contain, in either letter case. */
+  search?: string;
+  /** Only the jobs that had not ended by then. */
+  sinceMs?: number;
+  /** Only the jobs that came before, or after, the one with this id, for paging. */
   before?: string;
+  after?: string;
   limit: number;
 }
+
+const TESTS: Record<Exclude<keyof JobFilter, "limit">, string> = {
+  user: "user = @user",
+  name: "name = @name",
+  states: "state IN (SELECT value FROM json_each(@states))",
+  search: "(id LIKE @search ESCAPE '!' OR name LIKE @search ESCAPE '!' OR user LIKE @search ESCAPE '!')",
+  sinceMs: "(ended_at_ms IS NULL OR ended_at_ms >= @sinceMs)",
+  before: "position < (SELECT position FROM jobs WHERE id = @before)",
+  after: "position > (SELECT position FROM jobs WHERE id = @after)",
+};
 
 interface Row {
   submission_id: string;
@@ -65,14 +81,19 @@ export class JobStore {
   /** Adds the jobs, or brings them up to date. Call it inside a transaction. */
   write(jobs: Iterable<JobRecord>): void {
     for (const job of jobs) {
-      const { id, number, submission, state, endedAtMs } = job;
-      const row = { id, state, endedAtMs, body: JSON.stringify({ ...job, submission: undefined }) };
-      const update = "UPDATE jobs SET state = @state, ended_at_ms = @endedAtMs, body = @body WHERE id = @id";
+      const { id, number, submission } = job;
+      const endedAtMs = endedAtMsOf(job);
+      const body = JSON.stringify({ ...job, submission: undefined });
+      const row = { id, name: job.settings.name, state: stateOf(job), endedAtMs, body };
+      const update =
+        "UPDATE jobs SET name = @name, state = @state, ended_at_ms = @endedAtMs, body = @body WHERE id = @id";
       if (this.sql(update).run(row).changes === 0) {
         if (!this.has(submission.id)) {
           this.sql("INSERT INTO submissions VALUES (?, ?, NULL)").run(submission.id, JSON.stringify(submission));
         }
-        this.sql("INSERT INTO jobs VALUES (NULL, @id, @number, @submissionId, @user, @state, @endedAtMs, @body)").run({
+        this.sql(
+          "INSERT INTO jobs VALUES (NULL, @id, @number, @submissionId, @user, @state, @endedAtMs, @body, @name)",
+        ).run({
           ...row,
           number,
           submissionId: submission.id,
@@ -120,29 +141,27 @@ export class JobStore {
       | undefined;
   }
 
-  /** The newest jobs that match, oldest first. */
-  list({ user, state, before, limit }: JobFilter): JobRecord[] {
-    const tests = [
-      before ? "position < (SELECT position FROM jobs WHERE id = @before)" : "1",
-      ...(user ? ["user = @user"] : []),
-      ...(state ? ["state = @state"] : []),
-    ];
-    const parameters = { user, state, before, limit };
-    return this.select(`WHERE ${tests.join(" AND ")} ORDER BY position DESC LIMIT @limit`, parameters).reverse();
+  /** The newest jobs that match or, with `after`, the oldest. They are listed oldest first. */
+  list(filter: JobFilter): JobRecord[] {
+    const { states, search, after } = filter;
+    const tests = Object.entries(TESTS).flatMap(([key, test]) =>
+      filter[key as keyof JobFilter] === undefined ? [] : test,
+    );
+    // With one state, its index gives the order too.
+    if (states?.length === 1) tests.push("state = @state");
+    const parameters = {
+      ...filter,
+      state: states?.[0],
+      states: JSON.stringify(states ?? []),
+      search: `%${search?.replace(/[%_!]/g, "!$&")}%`,
+    };
+    const positions = `SELECT position FROM jobs ${search === undefined ? "" : "INDEXED BY jobs_for_search"}
+      WHERE ${tests.join(" AND ") || "1"} ORDER BY position ${after === undefined ? "DESC" : "ASC"} LIMIT @limit`;
+    return this.select(`WHERE position IN (${positions}) ORDER BY position`, parameters);
   }
 
-  /** The ids of the unfinished jobs that came before this one, oldest first. */
-  activeIdsBefore(id: string): string[] {
-    return this.sql(
-      `SELECT id FROM jobs INDEXED BY jobs_by_end
-       WHERE ended_at_ms IS NULL AND position < (SELECT position FROM jobs WHERE id = ?) ORDER BY position`,
-    )
-      .pluck()
-      .all(id) as string[];
-  }
-
-  endedBefore(timeMs: number, limit: number): JobRecord[] {
-    return this.select("WHERE ended_at_ms < ? ORDER BY ended_at_ms LIMIT ?", timeMs, limit);
+  endedBefore(timeMs: number, limit: number, offset: number): JobRecord[] {
+    return this.select("WHERE ended_at_ms < ? ORDER BY ended_at_ms LIMIT ? OFFSET ?", timeMs, limit, offset);
   }
 
   delete(jobs: readonly JobRecord[]): void {

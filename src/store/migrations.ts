@@ -1,3 +1,12 @@
+import type Sqlite from "better-sqlite3";
+import { jobFromFormat1, submissionFromFormat1 } from "../jobs/format-1.js";
+
+/** The SQL functions that the steps call. */
+export function defineMigrationFunctions(database: Sqlite.Database): void {
+  database.function("job_from_format_1", (body) => JSON.stringify(jobFromFormat1(JSON.parse(body))));
+  database.function("submission_from_format_1", (body) => JSON.stringify(submissionFromFormat1(JSON.parse(body))));
+}
+
 /** Step N takes a database from format N to N + 1. A released step never changes: add another. */
 export const MIGRATIONS: readonly string[] = [
   `
@@ -46,5 +55,13 @@ export const MIGRATIONS: readonly string[] = [
 
   CREATE TABLE events (at_ms INTEGER NOT NULL, kind TEXT NOT NULL, job_id TEXT, text TEXT NOT NULL);
   CREATE INDEX events_by_time ON events (at_ms);
+  `,
+  `
+  ALTER TABLE jobs ADD COLUMN name TEXT NOT NULL DEFAULT '';
+  UPDATE jobs SET name = body ->> '$.settings.name', body = job_from_format_1(body);
+  UPDATE submissions SET body = submission_from_format_1(body);
+  CREATE INDEX jobs_by_name ON jobs (name, position);
+  -- A search has to look at every job, and here it can without reading their bodies.
+  CREATE INDEX jobs_for_search ON jobs (position, id, name, user, state);
   `,
 ];

@@ -3,7 +3,7 @@ import { chownSync, existsSync, mkdirSync, statSync, symlinkSync, writeFileSync 
 import { connect } from "node:net";
 import { join } from "node:path";
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
-import { RATIONS } from "../../src/daemon/api/rationing.js";
+import { RATIONS } from "../../src/api/rationing.js";
 import { cliForOtherUsers } from "../support/installed-copy.js";
 import { Lab, until } from "../support/lab.js";
 import { need } from "../support/tools.js";

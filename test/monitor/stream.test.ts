@@ -1,10 +1,10 @@
 import { EventEmitter } from "node:events";
 import { describe, expect, it, vi } from "vitest";
-import { streamMessage } from "../../src/daemon/monitor/answers.js";
-import { Audience, FRAMES_PER_PING } from "../../src/daemon/monitor/audience.js";
-import { overviewOf } from "../../src/daemon/monitor/overview.js";
-import { Recorder } from "../../src/daemon/monitor/recorder.js";
+import { streamMessage } from "../../src/api/answers.js";
 import { applyMessage } from "../../src/model/overview.js";
+import { Audience, FRAMES_PER_PING } from "../../src/monitor/audience.js";
+import { overviewOf } from "../../src/monitor/overview.js";
+import { Recorder } from "../../src/monitor/recorder.js";
 import { member, virtualLab } from "../support/virtual-lab.js";
 
 class Viewer extends EventEmitter {
@@ -52,8 +52,8 @@ describe("the stream", () => {
     submit("trainer", {}, member("ada"));
     submit("failing", { array: "1-60" });
     pass(3);
-    call("pauseJob", { id: hog });
-    call("changePolicy", { body: { name: "drf" } });
+    await call("pauseJob", { id: hog });
+    await call("changePolicy", { body: { name: "drf" } });
     pass(90);
 
     const { messages } = early;
@@ -113,7 +113,7 @@ describe("the stream", () => {
     submit("idle", { array: "1-500" }, member("ada"));
     pass(1);
     const last = submit("idle", {}, member("grace"));
-    const { jobs, node } = call("getOverview");
+    const { jobs, node } = await call("getOverview");
     expect(node.queued).toBe(500);
     expect(jobs).toHaveLength(52);
     expect(jobs.at(-1).id).toBe(last);

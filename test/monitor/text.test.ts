@@ -15,12 +15,13 @@ describe("top", () => {
     submit("hog", { name: "\x1b]0;title\x07\x1b[2J" }, member("ada"));
     submit("hog", { name: "訓練する長い名前の仕事", array: "1-30" }, member("grace"));
     pass(10);
-    return call("getOverview");
+    return await call("getOverview");
   }
 
   it("draws each user's part of a bar, and says why jobs are slow or waiting", async () => {
     const text = topLines(await overview(), { by: "user", width: 113, height: Infinity, hasColour: false }).join("\n");
-    expect(text).toMatch(/^CPU {4}\[a{39,41}b{39,41}\] 100% busy$/m);
+    // The simulated machine measures with noise.
+    expect(text).toMatch(/^CPU {4}\[a{38,41}b{38,41} {0,3}\] ( 9[7-9]|100)% busy$/m);
     expect(text).toMatch(/^GPU 0 {2}\[ {80}\] {3}0% busy$/m);
     expect(text).toMatch(/a ada {2}b grace/);
     expect(text).toMatch(/ada +50% of 100% +- +Competes for the CPU/);

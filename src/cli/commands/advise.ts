@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { type Advice, advise } from "../../advise/advice.js";
-import { adviceFromLab, type LabRecord } from "../../advise/from-lab.js";
+import { adviceFromLab } from "../../advise/from-lab.js";
+import type { LabRecord } from "../../advise/lab-record.js";
 import type { Limits } from "../../advise/options.js";
 import { Predictor } from "../../advise/predict/predictor.js";
 import { adviceReport, costAgainstTime } from "../../advise/present/advice-report.js";

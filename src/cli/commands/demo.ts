@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import type { Command } from "commander";
-import type { TeamShare } from "../../daemon/demo/real-mix.js";
 import type { Services } from "../../daemon/services.js";
+import type { TeamShare } from "../../demo/real-mix.js";
 import { INTERRUPTED } from "../../host/interruption.js";
 import { sumOf } from "../../model/statistics.js";
 import { plural } from "../../model/text.js";
@@ -41,10 +41,10 @@ export function define(command: Command): void {
 }
 
 async function runSimulated(options: Options): Promise<void> {
-  const { pass, withScratchDaemon } = await import("../../daemon/demo/scratch-daemon.js");
-  const { openSimulatedMachine, runSimulatedLab, SIMULATED_FLAGS } = await import("../../daemon/demo/simulated-lab.js");
+  const { pass, withScratchDaemon } = await import("../../demo/scratch-daemon.js");
+  const { openSimulatedMachine, runSimulatedLab, SIMULATED_FLAGS } = await import("../../demo/simulated-lab.js");
   await withScratchDaemon({ ...SIMULATED_FLAGS, port: options.port }, openSimulatedMachine, async (services) => {
-    const { url, home } = services;
+    const [{ url }, { home }] = [services.machine, services];
     const lines = [
       `A simulated machine with ${machineOf(services)} runs a made-up lab. No real program is started.`,
       `Monitor:  ${url}`,
@@ -59,15 +59,15 @@ async function runSimulated(options: Options): Promise<void> {
 }
 
 async function runReal(options: Options): Promise<void> {
-  const { withScratchDaemon } = await import("../../daemon/demo/scratch-daemon.js");
-  const { RealMix } = await import("../../daemon/demo/real-mix.js");
+  const { withScratchDaemon } = await import("../../demo/scratch-daemon.js");
+  const { RealMix } = await import("../../demo/real-mix.js");
   const say = (line: string): void => void (options.json ? process.stderr : process.stdout).write(`${line}\n`);
   // With one GPU to choose from, the GPU jobs compete.
   process.env.CUDA_VISIBLE_DEVICES = process.env.CUDA_VISIBLE_DEVICES?.split(",")[0] ?? "0";
 
   await withScratchDaemon({ port: options.port, policy: "none", maxRunning: 20 }, undefined, async (services) => {
-    const { url, host, stopping } = services;
-    say(`Sharing ${machineOf(services)}. CPU shares are enforced through ${host.processes.mechanism}.`);
+    const [{ url }, { facts }] = [services.machine, services.executor];
+    say(`Sharing ${machineOf(services)}. CPU shares are enforced through ${facts.mechanism}.`);
     say(`Monitor: ${url}`);
     const mix = new RealMix(services);
     const seconds = Math.max(1, options.duration ?? MEASURED_SECONDS);
@@ -80,18 +80,18 @@ async function runReal(options: Options): Promise<void> {
       return;
     }
 
-    const machine = { url, cores: host.processes.cores, cpuControl: host.processes.mechanism };
+    const machine = { url, cores: facts.cores, cpuControl: facts.mechanism };
     printResult(options, { ...machine, shares: { none, fea } }, ({ shares }) => `\n${describe(shares)}\n`);
     if (!options.keep)
       return say("Done. To watch the monitor for longer, run `fairwarp demo --keep` or `--simulated`.");
     say(`The programs run on at ${url} until Ctrl-C.`);
-    await once(stopping.signal, "abort");
+    await once(services.stopping.signal, "abort");
   });
 }
 
-function machineOf({ host: { processes, hooks } }: Services): string {
-  const gpus = hooks.gpus.length > 0 ? plural(hooks.gpus.length, "GPU") : "no GPU (CPU only)";
-  return `${plural(processes.cores, "core")} and ${gpus}`;
+function machineOf({ executor: { facts } }: Services): string {
+  const gpus = facts.gpus.length > 0 ? plural(facts.gpus.length, "GPU") : "no GPU (CPU only)";
+  return `${plural(facts.cores, "core")} and ${gpus}`;
 }
 
 function describe(shares: Shares): string {

@@ -1,9 +1,9 @@
 import type { Command } from "commander";
-import { examineMachine, type Finding } from "../../daemon/doctor.js";
 import { NoDaemonError, RefusedError } from "../../model/errors.js";
 import type { DaemonStatus } from "../../model/lab.js";
 import { formatTable } from "../../report/table.js";
 import { Client } from "../client.js";
+import { examineMachine, type Finding } from "../examine.js";
 import { printResult } from "../output.js";
 
 export function define(command: Command): void {

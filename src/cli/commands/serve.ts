@@ -92,9 +92,9 @@ async function serve({
 
   const { services, stopped } = await startDaemon(config, home);
   for (const signal of ENDING_SIGNALS) process.on(signal, () => services.stopping.abort());
-  const { url, host, sharing } = services;
-  const gpus = host.hooks.gpus.length > 0 ? plural(host.hooks.gpus.length, "GPU") : "no GPU (CPU only)";
-  const summary = `Fairwarp shares ${plural(host.processes.cores, "core")} through ${host.processes.mechanism} and ${gpus} under ${sharing.policy.name}.`;
+  const [{ url }, { facts, policy }] = [services.machine, services.executor];
+  const gpus = facts.gpus.length > 0 ? plural(facts.gpus.length, "GPU") : "no GPU (CPU only)";
+  const summary = `Fairwarp shares ${plural(facts.cores, "core")} through ${facts.mechanism} and ${gpus} under ${policy.name}.`;
   console.log(
     json
       ? JSON.stringify({ url, socket: home.socket, pid: process.pid })

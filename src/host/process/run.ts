@@ -1,7 +1,8 @@
 import { constants } from "node:os";
+import type { SignalScope } from "../../model/job.js";
 import { printable } from "../../model/text.js";
 import type { ControlledJob } from "../cpu/enforcer.js";
-import type { ProcessCounters, SignalScope } from "../processes.js";
+import type { ProcessCounters } from "../processes.js";
 import type { SupervisorLink } from "./supervisor-link.js";
 
 /** A job that is told to end gets this long unthrottled, so that it can act on the signal however low its weight. */

@@ -1,4 +1,5 @@
 import { closeSync } from "node:fs";
+import type { SignalScope } from "../../model/job.js";
 import type { OutsideLoad } from "../cpu/capacity.js";
 import { type Enforcer, LEASE_SECONDS } from "../cpu/enforcer.js";
 import { type JobTrees, MEASURED_COLUMNS } from "../cpu/native.js";
@@ -13,7 +14,6 @@ import type {
   ProcessExit,
   Processes,
   ProcessLaunch,
-  SignalScope,
 } from "../processes.js";
 import { encodeLaunch, watchedMemoryBytes } from "./launch.js";
 import { endLeftovers } from "./leftovers.js";

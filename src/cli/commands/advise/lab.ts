@@ -1,6 +1,7 @@
 import { userInfo } from "node:os";
-import { type LabRecord, labRecordOf, runsOf } from "../../../advise/from-lab.js";
+import { labRecordOf, runsOf } from "../../../advise/from-lab.js";
 import { type Here, hereOf } from "../../../advise/here.js";
+import type { LabRecord } from "../../../advise/lab-record.js";
 import type { Limits } from "../../../advise/options.js";
 import { RefusedError } from "../../../model/errors.js";
 import type { DryRun, Job, JobRequest } from "../../../model/job.js";

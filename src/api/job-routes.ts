@@ -1,0 +1,166 @@
+import type { z } from "zod";
+import type { Caller } from "../accounts/identity.js";
+import type { JobAction } from "../jobs/events.js";
+import { hasEnded, isQueued, type JobRecord, stateOf } from "../jobs/record.js";
+import { ACTIVE_STATES, isActive, type Job } from "../model/job.js";
+import type { JobTable } from "../queue/job-table.js";
+import { closingOf } from "./closing.js";
+import { type JobCall, namedJob, namedJobs } from "./named-jobs.js";
+import { cancellation, jobChanges, jobQuery, MAX_PAGE_SIZE, signalRequest, submission } from "./requests.js";
+import { type Route, routesOn } from "./route.js";
+
+export type JobRouteParts = JobCall["parts"];
+
+const route = routesOn<JobRouteParts>();
+
+function listed(jobs: JobTable, { all, since, state, limit, ...query }: z.output<typeof jobQuery>): JobRecord[] {
+  const { user, name, search, before, after } = query;
+  const filter = { user, name, search, before, after, states: state && [state] };
+  const wantsHistory = all || since !== undefined || search !== undefined || (state && !isActive({ state }));
+  if (wantsHistory) {
+    const sinceMs = since === undefined ? undefined : Date.parse(since);
+    return jobs.history({ ...filter, sinceMs, limit: limit ?? MAX_PAGE_SIZE });
+  }
+  if (before !== undefined || after !== undefined) {
+    const page = jobs.history({ ...filter, states: filter.states ?? ACTIVE_STATES, limit: limit ?? jobs.active.size });
+    return page.filter((job) => !hasEnded(job));
+  }
+  const unfinished = [...(user === undefined ? jobs.active : jobs.unfinishedOf(user)).values()];
+  return unfinished
+    .filter(
+      (job) => (state === undefined || stateOf(job) === state) && (name ?? job.settings.name) === job.settings.name,
+    )
+    .slice(-(limit ?? Infinity));
+}
+
+/** Does something to a job or a whole array, and answers with the jobs as they then stand. */
+async function act(call: JobCall & { caller: Caller }, action: JobAction): Promise<Iterable<Job>> {
+  const targets = action.kind === "interrupt" ? [await namedJob(call)] : await namedJobs(call);
+  return call.parts.lab.act(targets, call.caller, action);
+}
+
+export const JOB_ROUTES: Array<Route<JobRouteParts>> = [
+  route({
+    name: "listJobs",
+    method: "get",
+    path: "/jobs",
+    summary: "List the jobs that have not ended, oldest first",
+    access: "viewer",
+    query: jobQuery,
+    handle: async ({ parts, caller, query }) => {
+      const { id } = query;
+      return parts.lab.describe(
+        id === undefined ? listed(parts.jobs, query) : await namedJobs({ parts, caller, id }),
+        caller,
+      );
+    },
+  }),
+  route({
+    name: "submitJobs",
+    method: "post",
+    path: "/jobs",
+    summary: "Queue jobs: all of them, or none",
+    access: "user",
+    socketOnly: true,
+    body: submission,
+    handle: async ({ parts: { lab }, caller, body }) => lab.describe(await lab.submit(body.jobs, caller), caller),
+  }),
+  route({
+    name: "dryRun",
+    method: "post",
+    path: "/jobs/dry-run",
+    summary: "Say what would become of jobs, and queue nothing",
+    access: "user",
+    body: submission,
+    handle: ({ parts, caller, body }) => parts.lab.dryRun(body.jobs, caller),
+  }),
+  route({
+    name: "getJob",
+    method: "get",
+    path: "/jobs/:id",
+    summary: "Show one job",
+    access: "viewer",
+    handle: async (call) => {
+      const [job] = await call.parts.lab.describe([await namedJob(call)], call.caller);
+      return job;
+    },
+  }),
+  route({
+    name: "explainJob",
+    method: "get",
+    path: "/jobs/:id/why",
+    summary: "Explain a job's wait or its share; for an array, those of its first waiting task",
+    access: "viewer",
+    handle: async (call) => {
+      const jobs = await namedJobs(call);
+      return call.parts.lab.explain(jobs.find(isQueued) ?? jobs.find((job) => !hasEnded(job)) ?? jobs[0]!, call.caller);
+    },
+  }),
+  route({
+    name: "waitForJob",
+    method: "get",
+    path: "/jobs/:id/wait",
+    summary: "Answer when a job, or every task of an array, has ended",
+    access: "user",
+    handle: async ({ parts: { lab, jobs }, caller, id: reference, response }) => {
+      const id = await lab.resolve(reference, caller);
+      await jobs.until(id, closingOf(response));
+      return lab.describe(jobs.named(id), caller);
+    },
+  }),
+  route({
+    name: "changeJob",
+    method: "patch",
+    path: "/jobs/:id",
+    summary: "Change the settings of a job or an array",
+    access: "user",
+    body: jobChanges,
+    handle: (call) => act(call, { kind: "change", changes: call.body }),
+  }),
+  route({
+    name: "cancelJob",
+    method: "post",
+    path: "/jobs/:id/cancel",
+    summary: "End a job or an array: TERM, then KILL after the grace, or at once with force",
+    access: "user",
+    body: cancellation,
+    handle: (call) => act(call, { kind: "cancel", by: call.caller.user, force: call.body.force }),
+  }),
+  route({
+    name: "pauseJob",
+    method: "post",
+    path: "/jobs/:id/pause",
+    summary: "Stop a job or an array, or hold it in the queue",
+    access: "user",
+    handle: (call) => act(call, { kind: "pause", by: call.caller.user }),
+  }),
+  route({
+    name: "resumeJob",
+    method: "post",
+    path: "/jobs/:id/resume",
+    summary: "Undo a pause",
+    access: "user",
+    handle: (call) => act(call, { kind: "resume" }),
+  }),
+  route({
+    name: "requeueJob",
+    method: "post",
+    path: "/jobs/:id/requeue",
+    summary: "End the run of a job, or those of an array, and send it back to the queue",
+    access: "user",
+    handle: (call) => act(call, { kind: "requeue", by: call.caller.user }),
+  }),
+  route({
+    name: "interruptJob",
+    method: "post",
+    path: "/jobs/:id/signal",
+    summary: "Send a job a signal, or pass one on from the terminal of a foreground job",
+    access: "user",
+    socketOnly: true,
+    body: signalRequest,
+    handle: (call) => {
+      const [signal, scope] = [`SIG${call.body.signal}` as NodeJS.Signals, call.body.scope];
+      return act(call, scope ? { kind: "signal", signal, scope } : { kind: "interrupt", signal });
+    },
+  }),
+];

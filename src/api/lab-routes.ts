@@ -1,0 +1,123 @@
+// The routes about machines, users and reservations.
+import { accountName, mayControl, requireAdmin } from "../accounts/identity.js";
+import type { Reservations } from "../accounts/reservations.js";
+import { requireGuarantees } from "../accounts/standing.js";
+import type { Users } from "../accounts/users.js";
+import { ForbiddenError } from "../model/errors.js";
+import type { JobTable } from "../queue/job-table.js";
+import type { Lab } from "../queue/lab.js";
+import { listUsers } from "../queue/user-list.js";
+import { drainRequest, reservationRequest, usageQuery, userChanges } from "./requests.js";
+import { type Route, routesOn } from "./route.js";
+
+export interface LabRouteParts {
+  lab: Lab;
+  jobs: JobTable;
+  users: Users;
+  reservations: Reservations;
+}
+
+const route = routesOn<LabRouteParts>();
+
+export const LAB_ROUTES: Array<Route<LabRouteParts>> = [
+  route({
+    name: "listNodes",
+    method: "get",
+    path: "/nodes",
+    summary: "List the machines",
+    access: "viewer",
+    handle: ({ parts }) => parts.lab.nodes(),
+  }),
+  route({
+    name: "drainNode",
+    method: "patch",
+    path: "/nodes/:id",
+    summary: "Stop or resume starting jobs on a machine",
+    access: "admin",
+    body: drainRequest,
+    handle: ({ parts, caller, id, body }) => parts.lab.drain(id, body, caller),
+  }),
+  route({
+    name: "forgetNode",
+    method: "delete",
+    path: "/nodes/:id",
+    summary: "Take a machine that is down out of its pool",
+    access: "admin",
+    handle: async ({ parts, id }) => {
+      await parts.lab.forget(id);
+      return { name: id };
+    },
+  }),
+  route({
+    name: "listUsers",
+    method: "get",
+    path: "/users",
+    summary: "List users' weights, limits and recent use",
+    access: "viewer",
+    handle: ({ parts }) => listUsers(parts),
+  }),
+  route({
+    name: "changeUser",
+    method: "patch",
+    path: "/users/:id",
+    summary: "Set a user's weight and limits",
+    access: "admin",
+    body: userChanges,
+    handle: async ({ parts, id, body }) => {
+      const name = await accountName(id);
+      await parts.lab.changeUser(name, body);
+      return listUsers(parts).find((user) => user.name === name);
+    },
+  }),
+  route({
+    name: "getUsage",
+    method: "get",
+    path: "/usage",
+    summary: "Report CPU and GPU time by user and period",
+    access: "viewer",
+    query: usageQuery,
+    handle: ({ parts, query: { since, until, by, user } }) =>
+      parts.lab.usage({
+        sinceMs: since ? Date.parse(since) : 0,
+        untilMs: until ? Date.parse(until) : Number.MAX_SAFE_INTEGER,
+        period: by,
+        user,
+      }),
+  }),
+  route({
+    name: "listReservations",
+    method: "get",
+    path: "/reservations",
+    summary: "List the reservations that have not ended",
+    access: "viewer",
+    handle: ({ parts }) => parts.reservations.all,
+  }),
+  route({
+    name: "reserve",
+    method: "post",
+    path: "/reservations",
+    summary: "Book cores, memory and GPUs for a period",
+    access: "user",
+    body: reservationRequest,
+    handle: async ({ parts: { lab, users }, caller, body }) => {
+      requireGuarantees(caller, users.settingsOf(caller.user), "A reservation");
+      const user = body.user === undefined ? caller.user : await accountName(body.user);
+      if (user !== caller.user) requireAdmin(caller, "book for another user");
+      return lab.reserve({ ...body, user }, caller);
+    },
+  }),
+  route({
+    name: "cancelReservation",
+    method: "delete",
+    path: "/reservations/:id",
+    summary: "Give a reservation up",
+    access: "user",
+    handle: async ({ parts: { lab, reservations }, caller, id }) => {
+      const reservation = reservations.find(id);
+      if (!mayControl(caller, reservation))
+        throw new ForbiddenError(`Reservation ${reservation.id} is for ${reservation.user}.`);
+      await lab.cancelReservation(reservation, caller);
+      return reservation;
+    },
+  }),
+];

@@ -1,0 +1,42 @@
+// A list of 20,000 jobs takes most of a second to write out, so lists are sent in slices, and other requests come between.
+import { pipeline } from "node:stream/promises";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
+import type { Response } from "express";
+
+const SLICE_MS = 3;
+
+/** All long lists share one line, so that however many there are, a turn of the event loop holds only one slice. */
+let lastTurn: Promise<void> = Promise.resolve();
+let waitingCount = 0;
+
+function awaitTurn(): Promise<void> {
+  waitingCount++;
+  lastTurn = lastTurn.then(async () => {
+    // Several readers together get only half of a core, which leaves the rest to the jobs.
+    await (waitingCount > 1 ? sleep(SLICE_MS) : nextTurn());
+    waitingCount--;
+  });
+  return lastTurn;
+}
+
+export function isLazyList(answer: unknown): answer is Iterable<unknown> {
+  return typeof answer === "object" && answer !== null && !Array.isArray(answer) && Symbol.iterator in answer;
+}
+
+async function* slicesOf(items: Iterable<unknown>): AsyncIterable<string> {
+  let [text, separator, untilMs] = ["[", "", performance.now() + SLICE_MS];
+  for (const item of items) {
+    text += separator + JSON.stringify(item);
+    separator = ",";
+    if (performance.now() < untilMs) continue;
+    yield text;
+    await awaitTurn();
+    [text, untilMs] = ["", performance.now() + SLICE_MS];
+  }
+  yield `${text}]`;
+}
+
+/** Answers with a JSON array. A slow reader is waited for, so the whole of it is never in memory. */
+export function sendList(items: Iterable<unknown>, response: Response): Promise<void> {
+  return pipeline(slicesOf(items), response.type("json"));
+}

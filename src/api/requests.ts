@@ -1,0 +1,155 @@
+import { constants } from "node:os";
+import { z } from "zod";
+import { MAX_BETA, MAX_EFFICIENCY, MIN_BETA } from "../allocate/problem.js";
+import {
+  JOB_STATES,
+  type JobChanges,
+  type JobRequest,
+  MAX_JOBS_PER_REQUEST,
+  OPEN_MODES,
+  PREEMPT_MODES,
+  SIGNAL_SCOPES,
+} from "../model/job.js";
+import { type PolicySettings, type ReservationRequest, USAGE_PERIODS, type UserSettings } from "../model/lab.js";
+import { WARNING_SIGNALS } from "../model/slurm-syntax.js";
+import { DAY_SECONDS } from "../model/units.js";
+
+export const MAX_PAGE_SIZE: number = 1000;
+const LONGEST_SECONDS = 3650 * DAY_SECONDS;
+
+const withoutNul = z.string().refine((text) => !text.includes("\0"), "must not hold a NUL character");
+const label = withoutNul.min(1).max(200);
+const path = withoutNul.min(1).max(4096);
+const time = z.iso.datetime({ offset: true });
+const bytes = z.int().min(1);
+const rate = z.number().min(0.001).max(1e9).nullable();
+const priority = z.int().min(-1e6).max(1e6);
+const weight = z.number().min(0.001).max(1e6);
+// z.base64() tests by a regular expression that overflows the stack on megabytes.
+const base64 = z.string().regex(/^[A-Za-z0-9+/=]*$/, "must be base64");
+
+export const beta: z.ZodNumber = z.number().min(MIN_BETA).max(MAX_BETA);
+export const efficiency: z.ZodNumber = z.number().min(0).max(MAX_EFFICIENCY);
+
+const changeable = {
+  name: label,
+  weight,
+  priority,
+  preempt: z.enum(PREEMPT_MODES),
+  maxCpus: z.number().min(0.01).max(1e5).nullable(),
+  targetRate: rate,
+  maxRate: rate,
+  timeLimitSeconds: z.number().positive().max(LONGEST_SECONDS).nullable(),
+  gpus: z.int().min(0).max(64).nullable(),
+  gpuMemoryBytes: bytes.nullable(),
+  memoryBytes: bytes.nullable(),
+  beginAt: time.nullable(),
+};
+
+export const jobChanges: z.ZodType<JobChanges> = z.strictObject(changeable).partial();
+
+const jobRequest: z.ZodType<JobRequest> = z
+  .strictObject({
+    ...changeable,
+    exclusive: z.boolean(),
+    frames: z.boolean(),
+    profiling: z.boolean(),
+    graceSeconds: z.number().min(0).max(DAY_SECONDS),
+    signal: z
+      .strictObject({ name: z.enum(WARNING_SIGNALS), beforeSeconds: z.number().min(0), toShell: z.boolean() })
+      .nullable(),
+    retries: z.int().min(0).max(100),
+    reservation: label.nullable(),
+    requestedNode: label.nullable(),
+    output: path.nullable(),
+    error: path.nullable(),
+    openMode: z.enum(OPEN_MODES),
+    environment: z.record(withoutNul, withoutNul),
+    umask: z.int().min(0).max(0o777),
+    bytes: z.strictObject({ command: base64, environment: base64, cwd: base64 }).partial(),
+    script: base64,
+    array: z.string().max(100_000),
+    dependency: z.string().max(250_000),
+    attached: z.boolean(),
+    hold: z.boolean(),
+  })
+  .partial()
+  .extend({ command: z.array(withoutNul).min(1), cwd: path });
+
+export const submission: z.ZodType<{ jobs: JobRequest[] }> = z.strictObject({
+  jobs: z.array(jobRequest).min(1).max(MAX_JOBS_PER_REQUEST),
+});
+
+export const jobQuery = z.strictObject({
+  id: z.string().optional().describe("Only this job, or the tasks of this array."),
+  all: z.stringbool().default(false).describe("Ended jobs too, a page at a time."),
+  user: z.string().optional(),
+  name: z.string().optional(),
+  state: z.enum(JOB_STATES).optional(),
+  since: time.optional().describe("Also the jobs that have ended since then, a page at a time."),
+  search: z.string().max(200).optional().describe("Text in the id, name or user, over the whole history."),
+  limit: z.coerce
+    .number()
+    .int()
+    .min(1)
+    .max(MAX_PAGE_SIZE)
+    .optional()
+    .describe("Only the newest so many or, with `after`, the oldest."),
+  before: z.string().optional().describe("Only the jobs that came before the one with this full id."),
+  after: z.string().optional().describe("Only the jobs that came after the one with this full id."),
+});
+
+export const logQuery = z.strictObject({
+  offset: z.coerce.number().int().default(0).describe("The first byte. A negative one counts from the end."),
+  follow: z.stringbool().default(false).describe("Keep sending until the job ends."),
+});
+
+export const cancellation = z.strictObject({ force: z.boolean().default(false) });
+export const signalRequest = z.strictObject({
+  signal: z.enum(Object.keys(constants.signals).map((name) => name.slice("SIG".length))),
+  scope: z.enum(SIGNAL_SCOPES).optional().describe("Without it, the signal counts as one from the job's terminal."),
+});
+
+export const policyChanges: z.ZodType<Partial<PolicySettings>> = z
+  .strictObject({ name: label, beta, efficiency })
+  .partial();
+
+export const userChanges: z.ZodType<Partial<UserSettings>> = z
+  .strictObject({
+    weight,
+    maxRunning: z.int().min(0).nullable(),
+    maxGpus: z.int().min(0).nullable(),
+    maxMemoryBytes: z.int().min(0).nullable(),
+    maxPriority: priority,
+    guarantees: z.boolean(),
+  })
+  .partial();
+
+export const reservationRequest: z.ZodType<ReservationRequest> = z
+  .strictObject({
+    name: label,
+    user: label,
+    node: label,
+    cores: z.number().min(0),
+    memoryBytes: z.int().min(0),
+    gpus: z.int().min(0),
+  })
+  .partial()
+  .extend({ startAt: time, endAt: time });
+
+export const usageQuery = z.strictObject({
+  since: time.optional(),
+  until: time.optional(),
+  by: z.enum(USAGE_PERIODS).default("total"),
+  user: z.string().optional(),
+});
+
+export const drainRequest = z.strictObject({ draining: z.boolean(), reason: label.nullable().default(null) });
+export const tokenRequest = z.strictObject({
+  lifeSeconds: z
+    .number()
+    .min(1)
+    .max(366 * DAY_SECONDS)
+    .default(7 * DAY_SECONDS),
+});
+export const stopRequest = z.strictObject({ cancel: z.boolean().default(false) });

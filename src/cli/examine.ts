@@ -1,0 +1,111 @@
+import { once } from "node:events";
+import { existsSync } from "node:fs";
+import { checkGpuQuickly } from "../check/check.js";
+import type { Services } from "../daemon/services.js";
+import { submitFor, withScratchDaemon } from "../demo/scratch-daemon.js";
+import { findFramesHook } from "../host/frames.js";
+import { HOOK_NOT_BUILT } from "../host/gpu/environment.js";
+import type { Home } from "../host/home.js";
+import { packagePath, packageVersion } from "../host/install.js";
+import { describeCpu } from "../host/inventory.js";
+import { isNetworkFilesystem } from "../host/system.js";
+import { FairwarpError } from "../model/errors.js";
+import { plural } from "../model/text.js";
+import { formatSize } from "../model/units.js";
+
+export interface Finding {
+  name: string;
+  /** "off" is something that this machine does without, and "limited" works less well than it could. */
+  state: "ok" | "limited" | "off" | "broken";
+  detail: string;
+}
+
+const TEST_STATUS = 7;
+const TEST_LIMIT_SECONDS = 20;
+
+/** Starts a daemon of its own, as the caller, and sees what that can do. */
+export async function examineMachine(home: Home): Promise<Finding[]> {
+  const install: Finding = {
+    name: "install",
+    state: "ok",
+    detail: `Fairwarp ${packageVersion()} on Node ${process.version}.`,
+  };
+  try {
+    return await withScratchDaemon({ port: 0 }, undefined, async (services) => [
+      install,
+      await examineJobs(services),
+      await examineCpu(services),
+      examineGpus(services),
+      ...(await examineCudaHook(services)),
+      examineFrames(),
+      built("monitor", "dist/web/index.html", `Run "npm run build" in ${packagePath("")}`),
+      examineHome(home),
+    ]);
+  } catch (error) {
+    if (!(error instanceof FairwarpError)) throw error;
+    return [{ ...install, state: "broken", detail: error.message }];
+  }
+}
+
+async function examineJobs(services: Services): Promise<Finding> {
+  const command = ["/bin/sh", "-c", `exit ${TEST_STATUS}`];
+  const ended = once(services.jobs, "ended", { signal: AbortSignal.timeout(1500 * TEST_LIMIT_SECONDS) }).catch(
+    () => [],
+  );
+  submitFor(services, "doctor", { command, gpus: 0, timeLimitSeconds: TEST_LIMIT_SECONDS });
+  const [record] = await ended;
+  const job = record ? services.views.job(record, null) : null;
+  if (job?.exitCode === TEST_STATUS)
+    return { name: "jobs", state: "ok", detail: "A test job ran under its supervisor and returned its exit status." };
+  const detail = job
+    ? `A test job ended as ${job.state}. ${job.reason ?? ""}`
+    : services.machine.daemonStatus().problem;
+  return { name: "jobs", state: "broken", detail: detail ?? "A test job did not end." };
+}
+
+async function examineCpu({ executor, machine }: Services): Promise<Finding> {
+  const { cores, mechanism, mechanismReason } = executor.facts;
+  const size = `${plural(cores, "core")} (${await describeCpu()}) and ${formatSize(machine.memoryBytes)}`;
+  return {
+    name: "cpu",
+    state: mechanism === "signals" ? "limited" : "ok",
+    detail: `${size}, shared through ${mechanism}. ${mechanismReason}`,
+  };
+}
+
+function examineGpus({ executor: { facts } }: Services): Finding {
+  const { gpus, gpuProblem } = facts;
+  if (gpus.length === 0) return { name: "gpu", state: "off", detail: `Fairwarp runs CPU-only. ${gpuProblem ?? ""}` };
+  const found = `${gpus.map(({ name, memoryBytes }) => `${name} (${formatSize(memoryBytes)})`).join(", ")}.`;
+  return { name: "gpu", state: gpuProblem ? "limited" : "ok", detail: `${found} ${gpuProblem ?? ""}`.trim() };
+}
+
+/** A fault here leaves jobs running, only with less control. */
+async function examineCudaHook({ executor: { facts } }: Services): Promise<Finding[]> {
+  if (facts.gpus.length === 0 || facts.gpuProblem === HOOK_NOT_BUILT) return [];
+  const outcomes = Object.entries(await checkGpuQuickly());
+  return outcomes.map(([name, { verdict, detail }]) => ({
+    name: `gpu-${name}`,
+    state: verdict === "passed" ? "ok" : "limited",
+    detail: verdict === "failed" ? `${detail} "fairwarp gpu-check" says more.` : detail,
+  }));
+}
+
+function examineFrames(): Finding {
+  const { problem, vulkanProblem } = findFramesHook();
+  if (problem) return { name: "frames", state: "off", detail: problem };
+  if (vulkanProblem) return { name: "frames", state: "limited", detail: vulkanProblem };
+  return { name: "frames", state: "ok", detail: "The hook is built for GLX, EGL and Vulkan." };
+}
+
+function built(name: string, path: string, remedy: string): Finding {
+  return existsSync(packagePath(path))
+    ? { name, state: "ok", detail: "Built." }
+    : { name, state: "off", detail: `Not built. ${remedy}` };
+}
+
+function examineHome({ path }: Home): Finding {
+  if (!isNetworkFilesystem(path)) return { name: "home", state: "ok", detail: path };
+  const detail = `${path} is on a network filesystem, where SQLite is not safe. Set FAIRWARP_HOME to a local folder.`;
+  return { name: "home", state: "limited", detail };
+}

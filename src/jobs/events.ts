@@ -1,0 +1,90 @@
+// What can happen to a job, and what `transition` can ask to be done about it.
+import type { JobGpuDetail } from "../model/gpu.js";
+import type { JobChanges, JobUsage, SignalScope } from "../model/job.js";
+import type { Preemption } from "../schedule/plan.js";
+import type { Reason } from "./reasons.js";
+import type { Fate, JobRecord, PoolPlace } from "./record.js";
+
+/** A time on both clocks. The monotonic one means the same to the next daemon, but nothing on another machine. */
+export interface Moment {
+  wallMs: number;
+  uptimeMs: number;
+}
+
+/** How a run's processes ended. */
+export interface Exit {
+  /** Null if nobody saw it. */
+  exitCode: number | null;
+  signal: string | null;
+  /** Why the program could not be started, or why its status is unknown. */
+  failure: string | null;
+  memoryKill: "own-limit" | "machine" | null;
+  endedAtMs: number;
+}
+
+/** What people do to jobs. It is plain data, so that it can be sent to the machine that has the job. */
+export type JobAction =
+  | { kind: "cancel"; by: string; force: boolean }
+  /** A job that has not started is held in the queue instead. */
+  | { kind: "pause"; by: string }
+  | { kind: "resume" }
+  | { kind: "requeue"; by: string }
+  | { kind: "change"; changes: JobChanges }
+  | { kind: "signal"; signal: NodeJS.Signals; scope: SignalScope }
+  /** A signal from the terminal of `run`. It cancels a job that has not started. */
+  | { kind: "interrupt"; signal: NodeJS.Signals };
+
+/** What the daemon decides. */
+export type QueueEvent =
+  | { kind: "start"; node: string; gpuUuids: string[] }
+  | { kind: "preempt"; preemption: Preemption }
+  | { kind: "unsuspend" }
+  /** Ends a queued job at once, and tells a placed one to go. */
+  | { kind: "end"; fate: Fate; reason: Reason };
+
+/** What the host reports of a run. */
+export type RunEvent =
+  | { kind: "executed"; pid: number }
+  /** A new daemon has found the run still going. */
+  | { kind: "taken-over"; pid: number }
+  /** The run's totals so far. */
+  | { kind: "measured"; usage: JobUsage }
+  | { kind: "over-gpu-memory"; usedBytes: number; fatal: boolean }
+  | { kind: "exited"; exit: Exit; usage: JobUsage; gpu: JobGpuDetail | null }
+  /** Nothing of the job's was touched, so this attempt does not count as a run. */
+  | { kind: "never-began" };
+
+/** What a pool's machines decide about a job. */
+export type PoolEvent =
+  /** A job that this machine had before it joined has been shown to the pool. */
+  | { kind: "shared"; place: PoolPlace }
+  | { kind: "passed-on"; group: number }
+  | { kind: "offered"; machine: string; gpuUuids: string[] }
+  | { kind: "declined" }
+  | { kind: "claimed"; home: string }
+  | { kind: "handed-back"; group: number; offeredTo: string | null }
+  | { kind: "owner-silent"; machine: string }
+  /** Its owner finds that the pool gives it a job of which its own database knows nothing newer. */
+  | { kind: "reclaimed"; canStart: boolean }
+  /** It is gone from etcd, and no machine knows how it ended. */
+  | { kind: "vanished" }
+  /** Something is done to a job that no machine answers for, by whichever machine was asked. */
+  | { kind: "unowned"; event: JobAction | Extract<QueueEvent, { kind: "end" }> };
+
+export type JobEvent = JobAction | QueueEvent | RunEvent | PoolEvent;
+
+export type Effect =
+  /** The new record must be on disk first. A crash then finds a run that never began, and not a job to run twice. */
+  | { kind: "launch" }
+  | { kind: "freeze"; frozen: boolean }
+  | { kind: "signal"; signal: NodeJS.Signals; scope: SignalScope }
+  /** Sends the signal, and KILL after the grace. */
+  | { kind: "terminate"; signal: NodeJS.Signals; graceSeconds: number }
+  | { kind: "charge"; cpuSeconds: number; gpuSeconds: number; runSeconds: number }
+  | { kind: "discard-folder"; attempt: number };
+
+export interface Transition<Next extends JobRecord = JobRecord> {
+  /** The very same object if the event changed nothing. */
+  job: Next;
+  effects: Effect[];
+}

@@ -1,0 +1,50 @@
+import { CONTEXT_HEADROOM_BYTES } from "../model/gpu.js";
+import type { Start } from "../schedule/plan.js";
+import type { PlacedJob, QueueJob } from "../schedule/snapshot.js";
+import { isPlaced, isSuspended, type JobRecord, type PlacedRecord } from "./record.js";
+
+/** A job as the planner sees it. */
+export function queueJobOf(job: JobRecord): QueueJob {
+  const { id, submission, settings, usage, preemptions, lastPreemptedAtMs } = job;
+  const hasUsedGpu = isPlaced(job) && (job.phase.run.usage.gpuSeconds > 0 || usage.gpuMemoryBytes > 0);
+  return {
+    id,
+    user: submission.user,
+    priority: settings.priority,
+    submittedAtSeconds: submission.submittedAtMs / 1000,
+    needs: {
+      cores: 0,
+      memoryBytes: settings.memoryBytes ?? 0,
+      gpus: settings.gpus ?? 0,
+      gpuMemoryBytes: settings.gpuMemoryBytes === null ? 0 : settings.gpuMemoryBytes + CONTEXT_HEADROOM_BYTES,
+      exclusive: settings.exclusive,
+      gpuOptional: settings.gpus === null && !hasUsedGpu,
+      machine: settings.requestedNode,
+    },
+    timeLimitSeconds: settings.timeLimitSeconds,
+    preempt: settings.preempt,
+    graceSeconds: settings.graceSeconds,
+    preemptions,
+    lastPreemptedAtSeconds: lastPreemptedAtMs === null ? null : lastPreemptedAtMs / 1000,
+    reservation: settings.reservation,
+  };
+}
+
+export function placedJobOf(job: PlacedRecord, machine: string): PlacedJob {
+  const { kind, run } = job.phase;
+  const resumedAtMs = run.pauses.findLast(({ untilMs }) => untilMs !== null)?.untilMs ?? run.startedAtMs;
+  const sinceResumeSeconds = kind === "paused" ? 0 : (run.accountedAtMs - resumedAtMs) / 1000;
+  return {
+    ...queueJobOf(job),
+    state: isSuspended(job) ? "suspended" : kind,
+    machine,
+    gpuUuids: run.gpuUuids,
+    startedAtSeconds: resumedAtMs / 1000,
+    ranSeconds: Math.max(0, run.runSeconds - sinceResumeSeconds),
+  };
+}
+
+/** A job that is about to start counts as running, so that its room is not given away twice. */
+export function startingJobOf(job: QueueJob, { machine, gpuUuids }: Omit<Start, "job">, nowSeconds: number): PlacedJob {
+  return { ...job, state: "running", machine, gpuUuids, startedAtSeconds: nowSeconds, ranSeconds: 0 };
+}

@@ -1,0 +1,157 @@
+import type { Preemption } from "../../schedule/plan.js";
+import type { Effect, JobEvent, Moment, RunEvent, Transition } from "../events.js";
+import { asksToStop, outcomeOf } from "../outcome.js";
+import type { Reason } from "../reasons.js";
+import { type Fate, isSuspended, type JobRecord, type Phase, type PlacedRecord } from "../record.js";
+import { accounted, afterRun, pausesAfter, withRun } from "./runs.js";
+
+/** A job needs a moment to set up its handler, or the warning would kill it. */
+const EARLIEST_WARNING_SECONDS = 0.5;
+
+/** For a job that is running, paused or ending. */
+export function whilePlaced(job: PlacedRecord, event: JobEvent, now: Moment): Transition {
+  if (event.kind === "exited") return exited(job, event, now);
+  if (event.kind === "never-began") return withdrawn(job, now);
+  // The time since the last event belongs to the phase that the job was in, so it is counted first.
+  const counted = accounted(job, now, event.kind === "measured" ? event.usage : undefined);
+  const next = afterEvent(counted.job, event, now);
+  return next ? { job: next.job, effects: [...counted.effects, ...next.effects] } : { job, effects: [] };
+}
+
+/** Null for an event that does not fit the phase. */
+function afterEvent(job: PlacedRecord, event: JobEvent, now: Moment): Transition | null {
+  const { phase, settings } = job;
+  const byUser = phase.kind === "paused" && phase.by !== "planner";
+  const byPlanner = isSuspended(job);
+  switch (event.kind) {
+    case "executed":
+      return { job: withRun(job, { pid: event.pid }), effects: [] };
+    case "taken-over":
+      return { job: withRun(job, { pid: event.pid }), effects: standingOrders(job) };
+    case "measured":
+      return heldToTimeLimit(job, now);
+    case "over-gpu-memory": {
+      if (phase.kind === "ending") return null;
+      const { usedBytes } = event;
+      const reason: Reason = { kind: "out-of-gpu-memory", usedBytes, limitBytes: settings.gpuMemoryBytes ?? 0 };
+      return event.fatal ? toldToGo(job, "failed", reason, now) : { job: { ...job, reason }, effects: [] };
+    }
+    case "cancel":
+      return toldToGo(job, "cancelled", { kind: "cancelled", by: event.by }, now, event.force ? 0 : undefined);
+    case "requeue":
+      return phase.kind === "ending" ? null : toldToGo(job, "requeued", { kind: "requeued", by: event.by }, now);
+    case "end":
+      return toldToGo(job, event.fate, event.reason, now);
+    case "preempt":
+      return phase.kind === "ending" ? null : preempted(job, event.preemption, byUser, now);
+    case "unsuspend":
+      return byPlanner ? frozen(job, byUser, false, byUser ? { kind: "paused", by: null } : null, now) : null;
+    case "pause":
+      if (phase.kind === "ending" || byUser) return null;
+      return frozen(job, true, byPlanner, byPlanner ? job.reason : { kind: "paused", by: event.by }, now);
+    case "resume":
+      return byUser ? frozen(job, false, byPlanner, byPlanner ? job.reason : null, now) : null;
+    case "change": {
+      const warned = phase.run.warned && event.changes.timeLimitSeconds === undefined;
+      return { job: withRun({ ...job, settings: { ...settings, ...event.changes } }, { warned }), effects: [] };
+    }
+    case "signal":
+      return { job, effects: [{ kind: "signal", signal: event.signal, scope: event.scope }] };
+    case "interrupt": {
+      const { signal } = event;
+      // A paused program could not act on Ctrl-C.
+      if (phase.kind === "paused" && asksToStop(signal))
+        return toldToGo(job, "cancelled", { kind: "interrupted", signal }, now);
+      const interruption = { signal, atMs: now.wallMs };
+      return { job: withRun(job, { interruption }), effects: [{ kind: "signal", signal, scope: "group" }] };
+    }
+    default:
+      return null;
+  }
+}
+
+/** A job's processes are stopped while its user, the planner or both want them to be. */
+function frozen(
+  job: PlacedRecord,
+  byUser: boolean,
+  byPlanner: boolean,
+  reason: Reason | null,
+  now: Moment,
+): Transition {
+  const isFrozen = byUser || byPlanner;
+  const run = { ...job.phase.run, pauses: pausesAfter(job.phase.run, isFrozen, now.wallMs) };
+  const by = byUser && byPlanner ? "both" : byUser ? "user" : "planner";
+  const phase: Phase = isFrozen ? { kind: "paused", run, by } : { kind: "running", run };
+  return { job: { ...job, phase, reason }, effects: [{ kind: "freeze", frozen: isFrozen }] };
+}
+
+function preempted(job: PlacedRecord, preemption: Preemption, byUser: boolean, now: Moment): Transition {
+  const victim = { ...job, preemptions: job.preemptions + 1, lastPreemptedAtMs: now.wallMs };
+  const reason: Reason = { kind: "preempted", preemption };
+  if (preemption.mode === "suspend") return frozen(victim, byUser, true, reason, now);
+  return toldToGo(victim, preemption.mode === "cancel" ? "cancelled" : "requeued", reason, now);
+}
+
+/** The job gets TERM, or its own warning signal before a requeue, and KILL after the grace. */
+function toldToGo(
+  job: PlacedRecord,
+  fate: Fate,
+  reason: Reason,
+  now: Moment,
+  graceSeconds: number = job.settings.graceSeconds,
+): Transition {
+  // A requeue can still become final, but not the other way round.
+  const isDecided = job.phase.kind === "ending" && job.phase.fate !== "requeued";
+  const run = { ...job.phase.run, pauses: pausesAfter(job.phase.run, false, now.wallMs) };
+  const next: JobRecord = isDecided ? job : { ...job, phase: { kind: "ending", run, fate }, reason };
+  if (fate !== "requeued" || job.settings.signal === null) {
+    return { job: next, effects: [{ kind: "terminate", signal: "SIGTERM", graceSeconds }] };
+  }
+  return { job: next, effects: [{ kind: "terminate", signal: "SIGCONT", graceSeconds }, warning(job)] };
+}
+
+function heldToTimeLimit(job: PlacedRecord, now: Moment): Transition {
+  const { timeLimitSeconds: limitSeconds, signal } = job.settings;
+  const { runSeconds, warned } = job.phase.run;
+  if (limitSeconds === null || job.phase.kind !== "running") return { job, effects: [] };
+  if (runSeconds >= limitSeconds) return toldToGo(job, "timeout", { kind: "time-limit", limitSeconds }, now);
+  const isDue = signal && runSeconds >= Math.max(limitSeconds - signal.beforeSeconds, EARLIEST_WARNING_SECONDS);
+  return isDue && !warned ? { job: withRun(job, { warned: true }), effects: [warning(job)] } : { job, effects: [] };
+}
+
+function warning({ settings: { signal }, submission }: PlacedRecord): Effect {
+  const scope = submission.batchScript && !signal!.toShell ? "descendants" : "leader";
+  return { kind: "signal", signal: `SIG${signal!.name}` as NodeJS.Signals, scope };
+}
+
+/** A pause lifts when a daemon dies, and that daemon may have died between recording an end and sending its signal. */
+function standingOrders({ phase, settings }: PlacedRecord): Effect[] {
+  if (phase.kind === "paused") return [{ kind: "freeze", frozen: true }];
+  return phase.kind === "ending" ? [{ kind: "terminate", signal: "SIGCONT", graceSeconds: settings.graceSeconds }] : [];
+}
+
+function exited(
+  job: PlacedRecord,
+  { exit, usage, gpu }: Extract<RunEvent, { kind: "exited" }>,
+  now: Moment,
+): Transition {
+  const { endedAtMs, exitCode } = exit;
+  const endedAt = { wallMs: endedAtMs, uptimeMs: now.uptimeMs - Math.max(0, now.wallMs - endedAtMs) };
+  const counted = accounted(job, endedAt, usage);
+  const { state, reason, isRetried } = outcomeOf(job, exit);
+  const spent = { ...counted.job, gpu, retriesUsed: job.retriesUsed + Number(isRetried) };
+  return {
+    job: afterRun(spent, { endedAtMs, exitCode, state, reason }, isRetried),
+    effects: [...counted.effects, { kind: "discard-folder", attempt: job.phase.run.attempt }],
+  };
+}
+
+/** What its user asked for meanwhile still holds: a pause becomes a hold, and a cancellation stands. */
+function withdrawn(job: PlacedRecord, now: Moment): Transition {
+  const { phase } = job;
+  const next: JobRecord =
+    phase.kind === "ending" && phase.fate === "cancelled"
+      ? { ...job, phase: { kind: "ended", state: "cancelled", atMs: now.wallMs, exitCode: null } }
+      : { ...job, phase: { kind: "queued", held: phase.kind === "paused" && phase.by !== "planner" }, reason: null };
+  return { job: next, effects: [{ kind: "discard-folder", attempt: phase.run.attempt }] };
+}

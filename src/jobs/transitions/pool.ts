@@ -1,0 +1,87 @@
+// These are made by machines that do not run the job, so they have no effects and read no monotonic clock.
+import type { JobEvent, Moment, PoolEvent } from "../events.js";
+import type { Reason } from "../reasons.js";
+import { hasEnded, isPlaced, isQueued, type JobRecord, latestRunOf, type PoolPlace } from "../record.js";
+import { whileQueued } from "./queued.js";
+import { afterRun } from "./runs.js";
+
+const POOL_EVENTS: Record<PoolEvent["kind"], true> = {
+  shared: true,
+  "passed-on": true,
+  offered: true,
+  declined: true,
+  claimed: true,
+  "handed-back": true,
+  "owner-silent": true,
+  reclaimed: true,
+  vanished: true,
+  unowned: true,
+};
+
+const NO_OFFER = { offeredTo: null, offeredGpuUuids: [] };
+
+export function isPoolEvent(event: JobEvent): event is PoolEvent {
+  return event.kind in POOL_EVENTS;
+}
+
+export function inPool(job: JobRecord, event: PoolEvent, now: Moment): JobRecord {
+  switch (event.kind) {
+    case "shared":
+      return { ...job, pool: { ...event.place, ...NO_OFFER, lapsed: false } };
+    case "passed-on":
+      return withPlace(job, { group: event.group, hops: job.pool!.hops + 1, movedAtMs: now.wallMs });
+    case "offered":
+      return withPlace(job, { offeredTo: event.machine, offeredGpuUuids: event.gpuUuids });
+    case "declined":
+      return withPlace(job, NO_OFFER);
+    case "claimed": {
+      const claim = { owner: event.home, claims: job.pool!.claims + 1, attemptsAtClaim: job.attempts };
+      return withPlace(job, { ...claim, offeredTo: null, lapsed: false, hops: 0 });
+    }
+    case "handed-back":
+      return withPlace(job, { ...NO_OFFER, owner: null, group: event.group, offeredTo: event.offeredTo });
+    case "owner-silent":
+      return withPlace(presumed(job, event.machine, now), { ...NO_OFFER, lapsed: true });
+    case "reclaimed":
+      return reclaimed(job, event.canStart, now);
+    case "vanished":
+      return lost(job, { kind: "left-pool" }, now);
+    case "unowned": {
+      // A job that is presumed lost can still be cancelled, which ends it should its machine return.
+      const next = whileQueued(job, event.event, now).job;
+      return withPlace(next, hasEnded(next) ? { ...NO_OFFER, owner: null, lapsed: false } : NO_OFFER);
+    }
+  }
+}
+
+function withPlace(job: JobRecord, changes: Partial<PoolPlace>): JobRecord {
+  return { ...job, pool: { ...job.pool!, ...changes } };
+}
+
+/** A lapsed lease does not prove a job dead, so only one that declared itself restartable may run again. */
+function presumed(job: JobRecord, machine: string, now: Moment): JobRecord {
+  const wasToEnd = job.phase.kind === "ending" && job.phase.fate !== "requeued";
+  const requeued = job.settings.preempt === "requeue" && !job.submission.attached && !wasToEnd;
+  const reason: Reason = { kind: "machine-silent", machine, requeued };
+  return requeued ? queuedAgain(job, reason, now) : lost(job, reason, now);
+}
+
+function reclaimed(job: JobRecord, canStart: boolean, now: Moment): JobRecord {
+  const { lapsed, attemptsAtClaim, owner } = job.pool!;
+  if (hasEnded(job) && !lapsed) return job;
+  const present = { offeredTo: null, lapsed: false };
+  const mayHaveRun = (latestRunOf(job)?.attempt ?? 0) > attemptsAtClaim;
+  if (mayHaveRun && job.settings.preempt !== "requeue")
+    return withPlace(lost(job, { kind: "run-forgotten" }, now), present);
+  return withPlace(isQueued(job) ? job : queuedAgain(job, null, now), { ...present, owner: canStart ? owner : null });
+}
+
+function lost(job: JobRecord, reason: Reason, { wallMs }: Moment): JobRecord {
+  if (isPlaced(job)) return afterRun(job, { endedAtMs: wallMs, state: "lost", exitCode: null, reason }, false);
+  return { ...job, phase: { kind: "ended", state: "lost", atMs: wallMs, exitCode: null }, reason };
+}
+
+function queuedAgain(job: JobRecord, reason: Reason | null, { wallMs }: Moment): JobRecord {
+  if (isPlaced(job)) return afterRun(job, { endedAtMs: wallMs, state: "lost", exitCode: null, reason }, true);
+  return { ...job, phase: isQueued(job) ? job.phase : { kind: "queued", held: false }, reason };
+}

@@ -1,0 +1,60 @@
+// The bookkeeping of a job's runs.
+import type { JobUsage } from "../../model/job.js";
+import type { Moment, Transition } from "../events.js";
+import type { JobRecord, LiveRun, PastRun, PlacedRecord, Run } from "../record.js";
+
+/** A job can be suspended any number of times, and its record must stay small. */
+const PAUSES_KEPT = 100;
+
+export function withRun(job: PlacedRecord, changes: Partial<LiveRun>): PlacedRecord {
+  return { ...job, phase: { ...job.phase, run: { ...job.phase.run, ...changes } } };
+}
+
+/** Brings the run's accounts up to the moment and to the totals given, and charges the difference. */
+export function accounted(
+  job: PlacedRecord,
+  until: Moment,
+  totals: JobUsage = job.phase.run.usage,
+): Transition<PlacedRecord> {
+  const { run, kind } = job.phase;
+  const cpuSeconds = Math.max(0, totals.cpuSeconds - run.usage.cpuSeconds);
+  const gpuSeconds = Math.max(0, totals.gpuSeconds - run.usage.gpuSeconds);
+  const runSeconds = kind === "paused" ? 0 : Math.max(0, until.uptimeMs - run.accountedAtUptimeMs) / 1000;
+  const grown = (usage: JobUsage): JobUsage => ({
+    cpuSeconds: usage.cpuSeconds + cpuSeconds,
+    gpuSeconds: usage.gpuSeconds + gpuSeconds,
+    memoryBytes: Math.max(usage.memoryBytes, totals.memoryBytes),
+    gpuMemoryBytes: Math.max(usage.gpuMemoryBytes, totals.gpuMemoryBytes),
+  });
+  const next = withRun(
+    { ...job, usage: grown(job.usage) },
+    {
+      runSeconds: run.runSeconds + runSeconds,
+      usage: grown(run.usage),
+      accountedAtMs: until.wallMs,
+      accountedAtUptimeMs: until.uptimeMs,
+    },
+  );
+  return { job: next, effects: [{ kind: "charge", cpuSeconds, gpuSeconds, runSeconds }] };
+}
+
+/** The run's pauses once it is frozen, or thawed, at this time. */
+export function pausesAfter({ pauses }: Run, frozen: boolean, atMs: number): Run["pauses"] {
+  const last = pauses.at(-1);
+  if (frozen === (last?.untilMs === null)) return pauses;
+  if (frozen) return [...pauses.slice(1 - PAUSES_KEPT), { fromMs: atMs, untilMs: null }];
+  return [...pauses.slice(0, -1), { fromMs: last!.fromMs, untilMs: atMs }];
+}
+
+/** Moves the run into the job's past. The job ends as the run did, or goes back to the queue. */
+export function afterRun(job: PlacedRecord, end: Omit<PastRun, keyof Run>, runsAgain: boolean): JobRecord {
+  const { accountedAtMs, accountedAtUptimeMs, warned, interruption, ...run } = job.phase.run;
+  const { state, exitCode, reason } = end;
+  // The clock may have been set back meanwhile.
+  const atMs = Math.max(end.endedAtMs, run.startedAtMs);
+  const pastRuns = [...job.pastRuns, { ...run, ...end, endedAtMs: atMs, pauses: pausesAfter(run, false, atMs) }];
+  if (state === "requeued" || runsAgain) {
+    return { ...job, pastRuns, reason, phase: { kind: "queued", held: false }, restarts: job.restarts + 1 };
+  }
+  return { ...job, pastRuns, reason, phase: { kind: "ended", state, atMs, exitCode } };
+}

@@ -1,0 +1,128 @@
+import type { Caller } from "../accounts/identity.js";
+import { tryBooking } from "../accounts/reservations.js";
+import { RefusedError } from "../model/errors.js";
+import type {
+  NodeStatus,
+  Reservation,
+  ReservationRequest,
+  UsageAmounts,
+  UsageRow,
+  UserSettings,
+} from "../model/lab.js";
+import { groupBy, sumOf } from "../model/statistics.js";
+import type { Booked, Drain } from "../queue/lab.js";
+import { noSuchMachine } from "../queue/machine-lab.js";
+import type { UsageQuery } from "../store/usage.js";
+import type { Announcer } from "./announcer.js";
+import type { Membership } from "./membership.js";
+import type { PoolParts } from "./parts.js";
+import type { Peers } from "./peers.js";
+import { type MachineRecord, PATHS } from "./records.js";
+import { poolSnapshotOf, queueOf } from "./snapshot.js";
+import { explained } from "./submissions.js";
+
+const UNCHANGED = "Nothing was changed.";
+
+/** Lists and changes what a pool's machines keep: their state, their reservations, and users' settings and usage. */
+export class Machines {
+  constructor(
+    private readonly parts: Pick<PoolParts, "config" | "machine" | "machineLab" | "users" | "reservations">,
+    private readonly membership: Membership,
+    private readonly peers: Peers,
+    private readonly announcer: Announcer,
+  ) {}
+
+  async list(): Promise<NodeStatus[]> {
+    const { session, state } = this.membership;
+    const own = { ...this.parts.machine.status(), ...(session ? {} : { reason: "It cannot reach etcd." }) };
+    const statuses = await Promise.all([...state.machines.values()].map((record) => this.statusOf(record, own)));
+    return (statuses.length > 0 ? statuses : [own])
+      .map((status) => this.withRole(status))
+      .sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
+  }
+
+  async drain(node: string, drain: Drain, caller: Caller): Promise<NodeStatus> {
+    const machine = this.called(node);
+    return this.withRole(await this.visibly(() => this.peers.ask(machine, "drain", drain, caller)));
+  }
+
+  async forget(node: string): Promise<void> {
+    const { membership } = this;
+    this.called(node);
+    const step = { guards: [{ path: PATHS.alive(node), revision: 0 }], writes: [{ remove: PATHS.machine(node) }] };
+    const [removed] = await membership.patiently(() => membership.commit([step])).catch(explained(UNCHANGED));
+    if (!removed) throw new RefusedError(`${node} is up. Drain it and stop its daemon first.`);
+  }
+
+  reserve(request: ReservationRequest & { user: string }, caller: Caller): Promise<Booked> {
+    const { state } = this.membership;
+    const snapshot = poolSnapshotOf(this.parts, state, state.liveMachines(), queueOf(state).taken);
+    const node = request.node ?? tryBooking("", request, snapshot, Date.now()).reservation.machine;
+    const machine = this.called(node);
+    return this.visibly(() => this.peers.ask(machine, "reserve", { ...request, node }, caller));
+  }
+
+  cancelReservation(reservation: Reservation, caller: Caller): Promise<void> {
+    const machine = this.membership.state.machines.get(reservation.node) ?? this.called(this.parts.machine.name);
+    return this.visibly(() => this.peers.ask(machine, "cancelReservation", reservation, caller));
+  }
+
+  async changeUser(name: string, changes: Partial<UserSettings>): Promise<void> {
+    const change = async (): Promise<void> => {
+      const settings = { ...this.parts.users.settingsOf(name), ...changes };
+      if (!(await this.announcer.setUser(name, settings))) throw new Error("the user was changed meanwhile");
+    };
+    await this.membership.patiently(change).catch(explained(UNCHANGED));
+  }
+
+  async usage(query: UsageQuery): Promise<UsageRow[]> {
+    const answers = await Promise.all(this.peers.others.map((machine) => this.peers.ask(machine, "usage", query)));
+    const rows = [this.parts.machineLab.usage(query), ...answers].flat();
+    const sorted = [...groupBy(rows, ({ period, user }) => `${period} ${user}`)].sort(([a], [b]) => (a < b ? -1 : 1));
+    return sorted.map(([, same]): UsageRow => {
+      const total = (key: keyof UsageAmounts): number => sumOf(same, (row) => row[key]);
+      return {
+        ...same[0]!,
+        cpuSeconds: total("cpuSeconds"),
+        gpuSeconds: total("gpuSeconds"),
+        reservedCpuSeconds: total("reservedCpuSeconds"),
+        reservedGpuSeconds: total("reservedGpuSeconds"),
+      };
+    });
+  }
+
+  private called(name: string): MachineRecord {
+    return this.membership.state.machines.get(name) ?? noSuchMachine(name);
+  }
+
+  /** Makes a change only while etcd answers, and returns once the whole pool can see it. */
+  private async visibly<T>(change: () => Promise<T>): Promise<T> {
+    await this.membership.patiently(({ etcd }) => etcd.read(PATHS.charter)).catch(explained(UNCHANGED));
+    const answer = await change();
+    await this.membership.catchUp().catch(() => {});
+    return answer;
+  }
+
+  private withRole(status: NodeStatus): NodeStatus {
+    const { state } = this.membership;
+    const record = state.machines.get(status.name);
+    if (!record) return status;
+    const advice = state.advice.get(String(record.group)) ?? {};
+    return {
+      ...status,
+      group: record.group,
+      lead: state.leadOf(record.group) === record,
+      advice: Object.hasOwn(advice, status.name) ? advice[status.name]! : null,
+    };
+  }
+
+  private async statusOf(record: MachineRecord, own: NodeStatus): Promise<NodeStatus> {
+    const answer = this.peers.isSelf(record) ? own : await this.peers.survey(record, "status");
+    if (answer) return answer;
+    const { name, cores, memoryBytes, slots } = record.machine;
+    const isAlive = this.membership.state.alive.has(name);
+    const reason = isAlive ? `No answer at ${record.peer.host} port ${record.peer.port}.` : null;
+    const unknown = { committedMemoryBytes: 0, usedMemoryBytes: 0, running: 0, cpuUtilization: 0, gpus: [] };
+    return { ...own, ...unknown, name, state: "down", reason, cores, memoryBytes, maxRunning: slots, url: record.url };
+  }
+}

@@ -1,0 +1,206 @@
+import type { PoolEvent } from "../jobs/events.js";
+import { describeReason, type Reason } from "../jobs/reasons.js";
+import { isQueued, type JobRecord, type Launch, latestRunOf } from "../jobs/record.js";
+import { isStorageError } from "../store/database.js";
+import { Chore } from "./chore.js";
+import type { Step } from "./etcd.js";
+import type { Membership } from "./membership.js";
+import type { PoolParts } from "./parts.js";
+import { afterEvent, isUnclaimed, PATHS, type SharedJob } from "./records.js";
+
+/** After losing a race for a job, the watch needs a moment to show who won. */
+const AFTER_CONFLICT_MS = 50;
+const LAUNCH_MISSING: Reason = {
+  kind: "start-failed",
+  failure: "its command and environment are missing from etcd, or damaged.",
+};
+
+type Parts = Pick<PoolParts, "jobs" | "store" | "runner" | "dispatcher" | "machine" | "events" | "log" | "stopping">;
+
+/** What the rest of the pool needs to know of a job. Its usage changes all the time, and is sent along with these. */
+function gistOf(job: JobRecord): string {
+  const { phase, reason, settings, attempts, preemptions, pool } = job;
+  return JSON.stringify([
+    { ...phase, run: undefined },
+    reason,
+    latestRunOf(job)?.pid,
+    settings,
+    attempts,
+    preemptions,
+    pool,
+  ]);
+}
+
+/**
+ * Keeps this machine's table and etcd in step. For a job that this machine has claimed, the table is the truth and is
+ * published. For any other, etcd is the truth and is copied. Each decision compares the two, so none depends on an event.
+ */
+export class Ownership {
+  private readonly home: string;
+  private readonly chore: Chore;
+  private readonly unsettled: Set<string> = new Set();
+
+  constructor(
+    private readonly parts: Parts,
+    private readonly membership: Membership,
+  ) {
+    this.home = parts.store.idPrefix;
+    this.chore = new Chore(() => this.write(), parts.log);
+    parts.jobs.on("changed", (changes) => {
+      const own = changes.filter(({ before, after }) => parts.jobs.isHere(before ?? after) || parts.jobs.isHere(after));
+      // The runner has yet to carry out the effects of these changes, which must come before those of any reply.
+      if (own.length > 0) queueMicrotask(() => this.onLocalChanges(own.map(({ after }) => after.id)));
+    });
+    parts.dispatcher.on("applied", (blockedIds) => this.handBackBlocked([...blockedIds]));
+  }
+
+  /** Call it for the jobs that have changed in etcd. */
+  absorb(ids: Iterable<string>): void {
+    const { jobs, runner, store, machine } = this.parts;
+    const copies: JobRecord[] = [];
+    for (const id of new Set(ids)) {
+      const [shared, local] = [this.membership.state.jobs.get(id), jobs.get(id)];
+      if (!shared) continue;
+      const isOurs = shared.pool.owner === this.home;
+      if (isOurs && local && this.stillHolds(local, shared)) {
+        if (!local.pool) copies.push(afterEvent(local, { kind: "shared", place: shared.pool }));
+      } else if (local && jobs.placed.has(id)) {
+        if (local.phase.kind !== "ending")
+          runner.apply([id], { kind: "end", fate: "requeued", reason: { kind: "given-up" } });
+      } else {
+        // Where etcd gives the job to this home and the table does not, it was just claimed, or forgotten in a crash.
+        const canStart = isOurs && store.launchOf(shared.submission) !== null;
+        const copy = isOurs ? afterEvent(shared, { kind: "reclaimed", canStart }) : shared;
+        if (!local || gistOf(local) !== gistOf(copy)) copies.push(copy);
+      }
+      if (isOurs || shared.pool.offeredTo === machine.name) this.markUnsettled(id);
+    }
+    jobs.overwrite(copies);
+  }
+
+  /** Warns a restartable job, and offers it to another machine once it has left. */
+  move(id: string, machine: string): void {
+    const { jobs, runner, events } = this.parts;
+    const job = jobs.placed.get(id);
+    if (!job || job.phase.kind === "ending" || job.settings.preempt !== "requeue") return;
+    const reason: Reason = { kind: "moved", machine };
+    runner.apply([id], { kind: "end", fate: "requeued", reason });
+    events.record("preemption", describeReason(reason, false)!, id);
+  }
+
+  /** Publishes what is still unpublished, as far as etcd lets it at once. */
+  async close(): Promise<void> {
+    this.chore.close();
+    await this.write().catch(() => {});
+  }
+
+  private stillHolds(local: JobRecord, shared: SharedJob): boolean {
+    return local.pool === null || (local.pool.claims === shared.pool.claims && local.attempts >= shared.attempts);
+  }
+
+  private onLocalChanges(ids: readonly string[]): void {
+    const { jobs } = this.parts;
+    for (const id of ids) {
+      const [shared, job] = [this.membership.state.jobs.get(id), jobs.get(id)];
+      if (!shared || !job) continue;
+      const isOurs = shared.pool.owner === this.home;
+      if (isOurs) this.markUnsettled(id);
+      if (!jobs.isHere(job) || job.phase.kind === "ending") continue;
+      if (!isOurs) this.absorb([id]);
+      else if (this.hasJustLeftToMove(job, shared) && job.reason?.kind === "moved")
+        this.handBack([job], job.reason.machine);
+    }
+  }
+
+  /** The reason stays with the job after its move, so only a run of this claim's counts. */
+  private hasJustLeftToMove(job: JobRecord, { pool }: SharedJob): boolean {
+    return isQueued(job) && (latestRunOf(job)?.attempt ?? 0) > pool.attemptsAtClaim;
+  }
+
+  /** A job that cannot start here goes back to the pool. Without etcd it waits here instead, and so it still runs. */
+  private handBackBlocked(ids: readonly string[]): void {
+    const { session, state } = this.membership;
+    const { jobs, dispatcher } = this.parts;
+    if (!session) return;
+    const blocked = ids
+      .map((id) => jobs.active.get(id)!)
+      // A foreground job's client is connected to this machine.
+      .filter((job) => job.pool && state.jobs.has(job.id) && !job.submission.attached)
+      // A job with no wait at all is among those that the next pass will start.
+      .filter((job) => (dispatcher.waitOf(job)?.kind ?? "clearing") !== "clearing");
+    this.handBack(blocked, null);
+  }
+
+  private handBack(leaving: readonly JobRecord[], offeredTo: string | null): void {
+    // The pool may have forgotten this machine while it was cut off.
+    const ownGroup = this.membership.state.machineOfHome(this.home)?.group;
+    const eventFor = ({ pool }: JobRecord): PoolEvent => ({
+      kind: "handed-back",
+      group: ownGroup ?? pool!.group,
+      offeredTo,
+    });
+    this.parts.runner.applyEach(leaving.map((job) => [job.id, eventFor(job)]));
+  }
+
+  private markUnsettled(id: string, afterMs: number = 0): void {
+    this.unsettled.add(id);
+    this.chore.request(afterMs);
+  }
+
+  private async write(): Promise<void> {
+    if (!this.membership.session) return;
+    const ids = [...this.unsettled];
+    this.unsettled.clear();
+    try {
+      const unstartable = await this.fetchLaunches(ids);
+      const steps = ids.flatMap((id): Array<[string, Step]> => {
+        const next = this.nextVersionOf(id, unstartable);
+        return next ? [[id, this.membership.jobStep(next)]] : [];
+      });
+      const written = await this.membership.commit(steps.map(([, step]) => step));
+      for (const [at, [id]] of steps.entries()) if (!written[at]) this.markUnsettled(id, AFTER_CONFLICT_MS);
+    } catch (error) {
+      for (const id of ids) this.unsettled.add(id);
+      throw error;
+    }
+  }
+
+  /** What etcd should say of the job instead of what it does, if this machine has anything to say. */
+  private nextVersionOf(id: string, unstartable: ReadonlySet<string>): SharedJob | null {
+    const { jobs, store, stopping } = this.parts;
+    const [shared, local] = [this.membership.state.jobs.get(id), jobs.get(id)];
+    if (!shared || !local) return null;
+    if (shared.pool.owner === this.home) return gistOf(local) === gistOf(shared) ? null : (local as SharedJob);
+    if (!this.isOffered(shared)) return null;
+    if (unstartable.has(shared.submission.id))
+      return afterEvent(shared, { kind: "unowned", event: { kind: "end", fate: "failed", reason: LAUNCH_MISSING } });
+
+    const isAble =
+      !jobs.placed.has(id) && !stopping.signal.aborted && jobs.isWritable && store.launchOf(shared.submission);
+    return afterEvent(shared, isAble ? { kind: "claimed", home: this.home } : { kind: "declined" });
+  }
+
+  private isOffered(job: SharedJob | undefined): job is SharedJob {
+    return job !== undefined && isUnclaimed(job) && job.pool.offeredTo === this.parts.machine.name;
+  }
+
+  /** Environments reach only the machines that run their jobs. Returns the submissions that no machine can start. */
+  private async fetchLaunches(ids: readonly string[]): Promise<Set<string>> {
+    const { store, log } = this.parts;
+    const unstartable = new Set<string>();
+    const offered = ids.map((id) => this.membership.state.jobs.get(id)).filter((job) => this.isOffered(job));
+    for (const { submission, pool } of offered) {
+      if (unstartable.has(submission.id) || store.launchOf(submission)) continue;
+      const { etcd, secret } = await this.membership.connected();
+      const { entry } = await etcd.read(PATHS.launches(pool.batch));
+      // One job's trouble must not keep the others from being claimed and published.
+      try {
+        store.keepLaunch(submission, secret.open<Record<string, Launch>>(entry!.path, entry!.value!)[submission.id]!);
+      } catch (error) {
+        if (isStorageError(error)) log.warn({ err: error }, "cannot store an offered job, so it is turned down");
+        else unstartable.add(submission.id);
+      }
+    }
+    return unstartable;
+  }
+}

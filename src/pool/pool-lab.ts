@@ -1,0 +1,131 @@
+import type { Caller } from "../accounts/identity.js";
+import { closingOf } from "../api/closing.js";
+import type { JobAction } from "../jobs/events.js";
+import { hasEnded, type JobRecord } from "../jobs/record.js";
+import type { DryRun, Explanation, Job, JobRequest } from "../model/job.js";
+import type { NodeStatus, Reservation, ReservationRequest, UsageRow, UserSettings } from "../model/lab.js";
+import { parseDependency } from "../model/slurm-syntax.js";
+import { checkAction } from "../queue/actions.js";
+import type { Booked, Drain, Lab, StreamCall } from "../queue/lab.js";
+import type { LogChunks, LogQuery } from "../queue/log-chunks.js";
+import type { UsageQuery } from "../store/usage.js";
+import { poolLogChunks } from "./logs.js";
+import type { Machines } from "./machines.js";
+import type { PoolParts } from "./parts.js";
+import type { Peers } from "./peers.js";
+import type { RemoteJobs } from "./remote-jobs.js";
+import { poolSnapshotOf } from "./snapshot.js";
+import type { PoolState } from "./state.js";
+import type { Submissions } from "./submissions.js";
+
+export interface PoolRoles {
+  state: PoolState;
+  peers: Peers;
+  remote: RemoteJobs;
+  submissions: Submissions;
+  machines: Machines;
+}
+
+/** A lab of several machines, as one of them answers for it. */
+export class PoolLab implements Lab {
+  constructor(
+    private readonly parts: Pick<PoolParts, "config" | "home" | "jobs" | "users" | "reservations" | "machineLab">,
+    private readonly roles: PoolRoles,
+  ) {}
+
+  async resolve(reference: string, caller: Caller | null): Promise<string> {
+    await this.roles.remote.learnOf(reference, caller);
+    return this.parts.machineLab.resolve(reference, caller);
+  }
+
+  async submit(requests: readonly JobRequest[], caller: Caller): Promise<JobRecord[]> {
+    await this.learnOfDependencies(requests, caller);
+    return this.roles.submissions.submit(requests, caller);
+  }
+
+  async dryRun(requests: readonly JobRequest[], caller: Caller): Promise<DryRun[]> {
+    await this.learnOfDependencies(requests, caller);
+    return this.roles.submissions.dryRun(requests, caller);
+  }
+
+  describe(jobs: readonly JobRecord[], caller: Caller | null): Promise<Iterable<Job>> {
+    return this.roles.remote.describe(jobs, caller);
+  }
+
+  async explain(job: JobRecord, caller: Caller | null): Promise<Explanation> {
+    const { remote, peers } = this.roles;
+    const machine = remote.authorityOn(job.id);
+    return (
+      (machine && (await peers.survey(machine, "explain", job.id, caller))) ??
+      this.parts.machineLab.explain(job, caller)
+    );
+  }
+
+  act(jobs: readonly JobRecord[], caller: Caller, action: JobAction): Promise<Job[]> {
+    const { state, remote } = this.roles;
+    const { users } = this.parts;
+    checkAction(jobs, caller, action, {
+      users,
+      snapshot: () => poolSnapshotOf(this.parts, state, state.machines.values(), []),
+    });
+    return remote.act(jobs, caller, action);
+  }
+
+  readLog({ id }: JobRecord, query: LogQuery, caller: Caller, closed: AbortSignal): Promise<LogChunks> {
+    return poolLogChunks({ ...this.parts, ...this.roles }, id, query, caller, closed);
+  }
+
+  async relay({ id, submission }: JobRecord, call: StreamCall): Promise<boolean> {
+    const { jobs } = this.parts;
+    const { state, peers, remote } = this.roles;
+    const closed = closingOf(call.response);
+    if (submission.attached) await jobs.until(id, closed, (job) => job.pool?.owner !== null);
+    const job = jobs.get(id)!;
+    if (closed.aborted) {
+      const cancel: JobAction = { kind: "cancel", by: call.caller.user, force: false };
+      if (call.path.endsWith("/stdout")) await remote.act([job], call.caller, cancel);
+      return true;
+    }
+    const machine = hasEnded(job) ? undefined : state.machineOfHome(job.pool?.owner ?? null);
+    if (!machine || peers.isSelf(machine)) return false;
+    await peers.relay(machine, call);
+    return true;
+  }
+
+  nodes(): Promise<NodeStatus[]> {
+    return this.roles.machines.list();
+  }
+
+  drain(node: string, drain: Drain, caller: Caller): Promise<NodeStatus> {
+    return this.roles.machines.drain(node, drain, caller);
+  }
+
+  forget(node: string): Promise<void> {
+    return this.roles.machines.forget(node);
+  }
+
+  changeUser(name: string, changes: Partial<UserSettings>): Promise<void> {
+    return this.roles.machines.changeUser(name, changes);
+  }
+
+  usage(query: UsageQuery): Promise<UsageRow[]> {
+    return this.roles.machines.usage(query);
+  }
+
+  reserve(request: ReservationRequest & { user: string }, caller: Caller): Promise<Booked> {
+    return this.roles.machines.reserve(request, caller);
+  }
+
+  cancelReservation(reservation: Reservation, caller: Caller): Promise<void> {
+    return this.roles.machines.cancelReservation(reservation, caller);
+  }
+
+  /** One unknown job refuses the request, so the rest need not be looked for. */
+  private async learnOfDependencies(requests: readonly JobRequest[], caller: Caller): Promise<void> {
+    for (const { dependency } of requests) {
+      for (const { target } of dependency ? parseDependency(dependency).clauses.flat() : []) {
+        if (!target.startsWith("#")) await this.resolve(target, caller);
+      }
+    }
+  }
+}

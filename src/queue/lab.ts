@@ -1,0 +1,52 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
+import type { Caller } from "../accounts/identity.js";
+import type { JobAction } from "../jobs/events.js";
+import type { JobRecord } from "../jobs/record.js";
+import type { DryRun, Explanation, Job, JobRequest } from "../model/job.js";
+import type { NodeStatus, Reservation, ReservationRequest, UsageRow, UserSettings } from "../model/lab.js";
+import type { UsageQuery } from "../store/usage.js";
+import type { LogChunks, LogQuery } from "./log-chunks.js";
+
+/** One machine answers at once, and a pool may have to ask others. */
+export type Answer<T> = T | Promise<T>;
+
+export interface Drain {
+  draining: boolean;
+  reason: string | null;
+}
+
+export type Booked = Reservation & { warning: string | null };
+
+/** A request for a job's raw streams, with its path below /api/v1. */
+export interface StreamCall {
+  caller: Caller;
+  path: string;
+  request: IncomingMessage;
+  response: ServerResponse;
+}
+
+/**
+ * All that can be asked of the machines behind a daemon, be they one or a pool. The routes know nothing else, so the
+ * compiler makes sure that a pool has an answer to whatever a machine has.
+ */
+export interface Lab {
+  /** The full id of the job or array that a person has named. */
+  resolve(reference: string, caller: Caller | null): Answer<string>;
+  /** Queues all the jobs, or none. */
+  submit(requests: readonly JobRequest[], caller: Caller): Answer<JobRecord[]>;
+  dryRun(requests: readonly JobRequest[], caller: Caller): Answer<DryRun[]>;
+  describe(jobs: readonly JobRecord[], caller: Caller | null): Answer<Iterable<Job>>;
+  explain(job: JobRecord, caller: Caller | null): Answer<Explanation>;
+  /** Acts on one submission's jobs, and describes them as they then stand. */
+  act(jobs: readonly JobRecord[], caller: Caller, action: JobAction): Answer<Iterable<Job>>;
+  readLog(job: JobRecord, query: LogQuery, caller: Caller, closed: AbortSignal): Answer<LogChunks>;
+  /** Passes the request on to the machine that has the job's streams. Returns false if that is this one. */
+  relay(job: JobRecord, call: StreamCall): Answer<boolean>;
+  nodes(): Answer<NodeStatus[]>;
+  drain(node: string, drain: Drain, caller: Caller): Answer<NodeStatus>;
+  forget(node: string): Answer<void>;
+  changeUser(name: string, changes: Partial<UserSettings>): Answer<void>;
+  usage(query: UsageQuery): Answer<UsageRow[]>;
+  reserve(request: ReservationRequest & { user: string }, caller: Caller): Answer<Booked>;
+  cancelReservation(reservation: Reservation, caller: Caller): Answer<void>;
+}

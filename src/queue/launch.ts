@@ -1,0 +1,98 @@
+import { chmodSync, chownSync, mkdirSync, writeFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+import type { Home } from "../host/home.js";
+import type { HookRequest } from "../host/hooks.js";
+import { withVariables } from "../host/linux.js";
+import type { ProcessLaunch } from "../host/processes.js";
+import type { JobRecord, Launch, PlacedRecord } from "../jobs/record.js";
+import { expandFilePattern } from "../model/slurm-syntax.js";
+import { slurmVariables } from "../slurm/variables.js";
+
+export interface LaunchSettings {
+  multiUser: boolean;
+  logLimitBytes: number;
+}
+
+function bytes(byteString: string): Buffer {
+  return Buffer.from(byteString, "latin1");
+}
+
+function ownerOf({ submission: { uid, gid } }: JobRecord, config: LaunchSettings): ProcessLaunch["owner"] {
+  // A job that another user queued must never run as root, even if the daemon comes back without --multi-user.
+  return config.multiUser || uid !== process.getuid!() ? { uid, gid } : null;
+}
+
+/** Where a stream goes, by the job's pattern for it. */
+export function outputPath(job: JobRecord, pattern: string | null, node: string): string | null {
+  if (pattern === null) return null;
+  const { number, arrayIndex, submission, settings } = job;
+  const values = {
+    number,
+    arrayNumber: submission.number,
+    arrayIndex,
+    name: settings.name,
+    user: submission.user,
+    node,
+  };
+  return resolve(submission.cwd, expandFilePattern(pattern, values));
+}
+
+export function hookRequest(job: PlacedRecord, home: Home, config: LaunchSettings): HookRequest {
+  const { gpuMemoryBytes, frames, profiling } = job.settings;
+  const runDirectory = home.runDirectory(job.id, job.phase.run.attempt);
+  return {
+    id: job.id,
+    runDirectory,
+    owner: ownerOf(job, config),
+    gpuUuids: job.phase.run.gpuUuids,
+    gpuMemoryBytes,
+    frames,
+    profiling,
+  };
+}
+
+/** Makes the run's folders, and says how its process is to be started. */
+export function prepareLaunch(job: PlacedRecord, launch: Launch, home: Home, config: LaunchSettings): ProcessLaunch {
+  const { settings, submission } = job;
+  const { node } = job.phase.run;
+  const owner = ownerOf(job, config);
+  const runDirectory = home.runDirectory(job.id, job.phase.run.attempt);
+  home.makeFolders(config.multiUser);
+  mkdirSync(runDirectory);
+  chmodSync(runDirectory, 0o711);
+  mkdirSync(home.logDirectory(job), { recursive: true, mode: 0o700 });
+
+  const words = launch.command.map(bytes);
+  const command =
+    launch.script === null ? words : [...spoolScript(launch.script, runDirectory, owner), ...words.slice(1)];
+  return {
+    id: job.id,
+    runDirectory,
+    command,
+    environment: withVariables(launch.environment.map(bytes), {
+      FAIRWARP_JOB_ID: job.id,
+      FAIRWARP_ARRAY_INDEX: job.arrayIndex?.toString() ?? null,
+      FAIRWARP_RESTART_COUNT: String(job.restarts),
+      ...(submission.batchScript ? slurmVariables(job) : {}),
+    }),
+    cwd: bytes(launch.cwd),
+    umask: launch.umask,
+    owner,
+    logDirectory: home.logDirectory(job),
+    logLimitBytes: config.logLimitBytes,
+    stdoutPath: outputPath(job, settings.output, node),
+    stderrPath: outputPath(job, settings.error ?? settings.output, node),
+    appendOutput: launch.openMode ? launch.openMode === "append" : job.restarts > 0,
+    attached: submission.attached,
+    memoryLimitBytes: settings.memoryBytes,
+  };
+}
+
+/** Runs the copy taken at submission, as Slurm does. Naming the interpreter lets the home be mounted noexec. */
+function spoolScript(script: string, runDirectory: string, owner: ProcessLaunch["owner"]): Buffer[] {
+  const path = join(runDirectory, "script");
+  writeFileSync(path, bytes(script), { mode: 0o500 });
+  if (owner) chownSync(path, owner.uid, owner.gid);
+  const [, interpreter = "/bin/sh", argument] = /^#![ \t]*(\S+)[ \t]*(\S(?:.*\S)?)?/.exec(script) ?? [];
+  return [bytes(interpreter), ...(argument ? [bytes(argument)] : []), Buffer.from(path)];
+}

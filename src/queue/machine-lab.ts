@@ -1,0 +1,134 @@
+import type { Caller } from "../accounts/identity.js";
+import type { Ledger } from "../accounts/ledger.js";
+import type { Home } from "../host/home.js";
+import type { JobAction } from "../jobs/events.js";
+import type { JobRecord } from "../jobs/record.js";
+import { NotFoundError, RefusedError } from "../model/errors.js";
+import type { DryRun, Explanation, Job, JobRequest } from "../model/job.js";
+import type { NodeStatus, Reservation, ReservationRequest, UsageRow, UserSettings } from "../model/lab.js";
+import { quoted } from "../model/text.js";
+import type { UsageQuery } from "../store/usage.js";
+import { checkAction } from "./actions.js";
+import type { Dispatcher } from "./dispatcher.js";
+import type { EventLog } from "./event-log.js";
+import { type IntakeParts, prepareSubmissions } from "./intake.js";
+import type { Booked, Drain, Lab } from "./lab.js";
+import { type LogChunks, type LogQuery, logChunks } from "./log-chunks.js";
+import type { LocalMachine } from "./machine.js";
+import type { Runner } from "./runner.js";
+import type { Views } from "./views.js";
+
+export interface MachineLabParts extends IntakeParts {
+  home: Home;
+  ledger: Ledger;
+  events: EventLog;
+  machine: LocalMachine;
+  runner: Runner;
+  dispatcher: Dispatcher;
+  views: Views;
+}
+
+export function noSuchMachine(name: string): never {
+  throw new NotFoundError(`There is no machine ${quoted(name)}. \`fairwarp nodes\` lists them.`);
+}
+
+/** A lab of one machine. In a pool, it is also how each machine does its own part. */
+export class MachineLab implements Lab {
+  constructor(private readonly parts: MachineLabParts) {}
+
+  resolve(reference: string, caller: Caller | null): string {
+    return this.parts.jobs.resolve(reference, caller?.user ?? null);
+  }
+
+  submit(requests: readonly JobRequest[], caller: Caller): JobRecord[] {
+    const { jobs, dispatcher } = this.parts;
+    const prepared = prepareSubmissions(requests, caller, dispatcher.snapshot(), this.parts);
+    jobs.add(prepared);
+    dispatcher.pass();
+    return this.freshest(prepared.flatMap((submission) => submission.jobs));
+  }
+
+  dryRun(requests: readonly JobRequest[], caller: Caller): DryRun[] {
+    const { dispatcher } = this.parts;
+    const prepared = prepareSubmissions(requests, caller, dispatcher.snapshot(), this.parts);
+    return dispatcher.dryRun(prepared.flatMap(({ jobs }) => jobs));
+  }
+
+  describe(jobs: readonly JobRecord[], caller: Caller | null): Iterable<Job> {
+    return this.parts.views.list(jobs, caller);
+  }
+
+  explain(job: JobRecord, caller: Caller | null): Explanation {
+    return this.parts.views.explain(job, caller);
+  }
+
+  act(jobs: readonly JobRecord[], caller: Caller, action: JobAction): Iterable<Job> {
+    const { users, dispatcher } = this.parts;
+    checkAction(jobs, caller, action, { users, snapshot: () => dispatcher.snapshot() });
+    return this.describe(this.perform(jobs, action), caller);
+  }
+
+  /** Carries a checked action out on those of the jobs that are this machine's, and returns all as they then stand. */
+  perform(jobs: readonly JobRecord[], action: JobAction): JobRecord[] {
+    this.parts.runner.apply(
+      jobs.map(({ id }) => id),
+      action,
+    );
+    this.parts.dispatcher.pass();
+    return this.freshest(jobs);
+  }
+
+  readLog(job: JobRecord, query: LogQuery, _caller: Caller, closed: AbortSignal): LogChunks {
+    return logChunks(this.parts, job, query, closed);
+  }
+
+  relay(): boolean {
+    return false;
+  }
+
+  nodes(): NodeStatus[] {
+    return [this.parts.machine.status()];
+  }
+
+  drain(node: string, { draining, reason }: Drain, caller: Caller): NodeStatus {
+    const { machine, events, dispatcher } = this.parts;
+    if (node !== machine.name) noSuchMachine(node);
+    machine.setDraining(draining, reason);
+    events.record("drain", `${caller.user} ${draining ? "drained" : "reopened"} ${node}.`);
+    dispatcher.pass();
+    return machine.status();
+  }
+
+  forget(): void {
+    throw new RefusedError("This machine is not in a pool.");
+  }
+
+  changeUser(name: string, changes: Partial<UserSettings>): void {
+    this.parts.users.change(name, changes);
+    this.parts.dispatcher.pass();
+  }
+
+  usage(query: UsageQuery): UsageRow[] {
+    this.parts.jobs.flushAll();
+    return this.parts.ledger.report(query);
+  }
+
+  reserve(request: ReservationRequest & { user: string }, caller: Caller): Booked {
+    const { reservations, dispatcher, events } = this.parts;
+    const booked = reservations.book(request, dispatcher.snapshot(), Date.now());
+    events.record("reservation", `${caller.user} booked ${booked.id}.`);
+    dispatcher.pass();
+    return booked;
+  }
+
+  cancelReservation({ id }: Reservation, caller: Caller): void {
+    const { reservations, dispatcher, events } = this.parts;
+    reservations.remove(id);
+    events.record("reservation", `${caller.user} gave up ${id}.`);
+    dispatcher.pass();
+  }
+
+  private freshest(jobs: readonly JobRecord[]): JobRecord[] {
+    return jobs.map((job) => this.parts.jobs.get(job.id) ?? job);
+  }
+}

@@ -1,0 +1,121 @@
+import type { Executor } from "../executor/executor.js";
+import { packageVersion } from "../host/install.js";
+import { memoryCapacityBytes } from "../host/system.js";
+import { describeObstacle } from "../jobs/reasons.js";
+import type { DaemonStatus, NodeStatus } from "../model/lab.js";
+import { CPU } from "../model/resources.js";
+import { sumOf } from "../model/statistics.js";
+import type { Machine } from "../schedule/snapshot.js";
+import type { Database } from "../store/database.js";
+import { Documents } from "../store/documents.js";
+import type { JobTable } from "./job-table.js";
+import type { Obstacles } from "./obstacles.js";
+
+const SLOTS_PER_CORE = 4;
+
+export interface MachineParts {
+  config: { node: string; multiUser: boolean; maxRunning: number | null; memoryBytes: number | null };
+  database: Database;
+  executor: Executor;
+  jobs: JobTable;
+  obstacles: Obstacles;
+}
+
+/** This machine as the queue sees it: its room, its load and whether it takes new jobs. */
+export class LocalMachine {
+  readonly name: string;
+  readonly slots: number;
+  readonly memoryBytes: number;
+  readonly startedAtMs: number = Date.now();
+  /** The monitor's address, once it listens. */
+  url: string = "";
+  private readonly properties: Documents<{ reason: string | null } | null>;
+  private drain: { reason: string | null } | null;
+
+  constructor(private readonly parts: MachineParts) {
+    const { config, database, executor } = parts;
+    this.name = config.node;
+    this.slots = config.maxRunning ?? Math.ceil(SLOTS_PER_CORE * executor.facts.cores);
+    this.memoryBytes = config.memoryBytes ?? memoryCapacityBytes();
+    this.properties = new Documents(database, "properties");
+    this.drain = this.properties.get("drain") ?? null;
+  }
+
+  /** Stored, so that the reboot which it was drained for does not start the queue. */
+  setDraining(draining: boolean, reason: string | null): void {
+    const drain = draining ? { reason } : null;
+    this.properties.set("drain", drain);
+    this.drain = drain;
+  }
+
+  forPlanner(): Machine {
+    return {
+      name: this.name,
+      draining: this.drain !== null,
+      slots: this.slots,
+      cores: this.parts.executor.facts.cores,
+      memoryBytes: this.memoryBytes,
+      cpuLoad: this.loadOn(CPU),
+      gpus: this.parts.executor.latest!.gpus.map(({ uuid, name, memoryBytes, outsideMemoryBytes, resource }) => ({
+        uuid,
+        model: name,
+        memoryBytes,
+        outsideMemoryBytes,
+        load: this.loadOn(resource),
+      })),
+    };
+  }
+
+  status(): NodeStatus {
+    const { jobs, executor } = this.parts;
+    const placed = [...jobs.placed.values()];
+    const drainState = placed.length > 0 ? "draining" : "drained";
+    return {
+      name: this.name,
+      state: this.drain ? drainState : "up",
+      reason: this.drain?.reason ?? this.problem,
+      cores: this.parts.executor.facts.cores,
+      memoryBytes: this.memoryBytes,
+      committedMemoryBytes: sumOf(placed, (job) => job.settings.memoryBytes ?? 0),
+      usedMemoryBytes: sumOf(placed, (job) => executor.latest!.usage.get(job.id)?.memoryBytes ?? 0),
+      maxRunning: this.slots,
+      running: placed.length,
+      queued: sumOf(jobs.users, (user) => jobs.queuedCountOf(user)),
+      cpuUtilization: this.loadOn(CPU),
+      gpus: this.parts.executor.latest!.gpus,
+      url: this.url,
+      group: null,
+      lead: false,
+      advice: null,
+    };
+  }
+
+  daemonStatus(): DaemonStatus {
+    const { facts, policy } = this.parts.executor;
+    return {
+      version: packageVersion(),
+      node: this.name,
+      pid: process.pid,
+      url: this.url,
+      startedAt: new Date(this.startedAtMs).toISOString(),
+      multiUser: this.parts.config.multiUser,
+      simulated: facts.simulated,
+      policy,
+      policies: facts.policyNames,
+      cpuControl: facts.mechanism,
+      cpuControlReason: facts.mechanismReason,
+      gpuProblem: facts.gpuProblem,
+      problem: this.problem,
+    };
+  }
+
+  private get problem(): string | null {
+    const { current } = this.parts.obstacles;
+    return current && describeObstacle(current);
+  }
+
+  private loadOn(resource: string): number {
+    const load = this.parts.executor.latest!.control.resources[resource];
+    return load ? Math.min(1, load.used + load.outside) : 0;
+  }
+}

@@ -1,0 +1,225 @@
+import { type Caller, mayControl } from "../accounts/identity.js";
+import type { Users } from "../accounts/users.js";
+import type { ControlReport, JobReport } from "../control/report.js";
+import type { Executor } from "../executor/executor.js";
+import { codeOfReason, describeJobWait, describeReason, expectedStartMsOf, type Wait } from "../jobs/reasons.js";
+import {
+  endedAtMsOf,
+  isPlaced,
+  isQueued,
+  isSuspended,
+  type JobRecord,
+  latestRunOf,
+  type Run,
+  stateOf,
+} from "../jobs/record.js";
+import type { Explanation, Job, JobRun } from "../model/job.js";
+import type { JobRow } from "../model/overview.js";
+import { formatDuration, formatPercent, isoTimeOrNull } from "../model/units.js";
+import type { JobTable } from "./job-table.js";
+import { outputPath } from "./launch.js";
+import { resourceName, shareOf } from "./share-words.js";
+
+export interface ViewParts {
+  node: string;
+  jobs: JobTable;
+  executor: Executor;
+  users: Users;
+  waitOf(job: JobRecord): Wait | null;
+  /** How long the job's run is likely to take in all, where the history tells. */
+  expectedSeconds(job: JobRecord): number | null;
+}
+
+function runsOf(job: JobRecord): JobRun[] {
+  const viewOf = (run: Run, end: Pick<JobRun, "state" | "cause" | "exitCode" | "endedAt">): JobRun => ({
+    node: run.node,
+    ...end,
+    startedAt: isoTimeOrNull(run.startedAtMs)!,
+    runSeconds: run.runSeconds,
+    pauses: run.pauses.map(({ fromMs, untilMs }) => ({ from: isoTimeOrNull(fromMs)!, until: isoTimeOrNull(untilMs) })),
+    usage: run.usage,
+  });
+  const past = job.pastRuns.map((run) => {
+    const { state, reason, exitCode, endedAtMs } = run;
+    return viewOf(run, { state, cause: reason && codeOfReason(reason), exitCode, endedAt: isoTimeOrNull(endedAtMs) });
+  });
+  if (!isPlaced(job)) return past;
+  const state = job.phase.kind === "paused" ? "paused" : "running";
+  return [...past, viewOf(job.phase.run, { state, cause: null, exitCode: null, endedAt: null })];
+}
+
+/** Jobs as a caller may see them. */
+export class Views {
+  private reports: { of: ControlReport | undefined; byId: Map<string, JobReport> } | null = null;
+
+  constructor(private readonly parts: ViewParts) {}
+
+  /** Each view is made when it is read, so that a long list can be sent a little at a time. */
+  *list(jobs: readonly JobRecord[], caller: Caller | null): Iterable<Job> {
+    for (const job of jobs) yield this.job(job, caller);
+  }
+
+  job(job: JobRecord, caller: Caller | null): Job {
+    const { executor, jobs } = this.parts;
+    const { submission, settings, phase } = job;
+    const run = isQueued(job) ? undefined : latestRunOf(job);
+    const node = run?.node ?? this.parts.node;
+    const isOwn = mayControl(caller, submission);
+    const wait = this.waitOf(job);
+    const report = stateOf(job) === "running" ? this.reportOn(job.id) : undefined;
+    const latest = jobs.placed.has(job.id) ? executor.latest : null;
+    const now = latest?.usage.get(job.id);
+    const gpu = latest ? (latest.gpuDetails.get(job.id) ?? null) : job.gpu;
+    const { name, output, error, ...openSettings } = settings;
+    return {
+      id: job.id,
+      name,
+      user: submission.user,
+      node: run?.node ?? null,
+      state: stateOf(job),
+      reason: this.reasonOf(job, wait, isOwn),
+      cause: job.reason && !(wait && isQueued(job)) ? codeOfReason(job.reason) : (wait?.kind ?? null),
+      exitCode: phase.kind === "ended" ? phase.exitCode : null,
+      command: isOwn ? submission.command : null,
+      cwd: isOwn ? submission.cwd : null,
+      output: isOwn ? outputPath(job, output, node) : null,
+      error: isOwn ? outputPath(job, error, node) : null,
+      pid: run?.pid ?? null,
+      number: job.number,
+      kind: submission.kind,
+      arrayId: submission.array ? submission.id : null,
+      arrayIndex: job.arrayIndex,
+      dependency: submission.dependency,
+      restarts: job.restarts,
+      preemptions: job.preemptions,
+      ...this.timesOf(job, wait),
+      runSeconds: latestRunOf(job)?.runSeconds ?? 0,
+      runs: runsOf(job),
+      ...openSettings,
+      gpuUuids: run?.gpuUuids ?? [],
+      rate: report?.rate ?? null,
+      rateUnit: report?.unitKind ?? null,
+      usage: now ? { ...job.usage, memoryBytes: now.memoryBytes, gpuMemoryBytes: now.gpuMemoryBytes } : job.usage,
+      share: report ? shareOf(report, settings, executor.policy.name) : null,
+      gpu: gpu?.meter === "unused" && gpu.memoryLayer === null ? null : gpu,
+    };
+  }
+
+  /** What the monitor lists for every viewer each second, without the cost of a whole job. */
+  row(job: JobRecord): JobRow {
+    const { id, number, phase, submission } = job;
+    const { name, targetRate, timeLimitSeconds } = job.settings;
+    const wait = this.waitOf(job);
+    return {
+      id,
+      number,
+      name,
+      user: submission.user,
+      state: stateOf(job),
+      reason: this.reasonOf(job, wait, false),
+      exitCode: phase.kind === "ended" ? phase.exitCode : null,
+      targetRate,
+      timeLimitSeconds,
+      ...this.timesOf(job, wait),
+    };
+  }
+
+  explain(job: JobRecord, caller: Caller | null): Explanation {
+    const view = this.job(job, caller);
+    const { id, state, share, reason, exitCode } = view;
+    const wait = this.waitOf(job);
+    const isEnding = job.phase.kind === "ending";
+    if (wait) return { id, state, kind: wait.kind, reason: reason!, details: this.waitDetails(view) };
+    if (share && !isEnding) {
+      return {
+        id,
+        state,
+        kind: this.reportOn(id)!.limit.kind,
+        reason: share.explanation,
+        details: this.shareDetails(view),
+      };
+    }
+    const plain = exitCode === null ? `It is ${state}.` : `It exited with ${exitCode}.`;
+    return { id, state, kind: isEnding ? "ending" : state, reason: reason ?? plain, details: [] };
+  }
+
+  private reportOn(id: string): JobReport | undefined {
+    const control = this.parts.executor.latest?.control;
+    if (!this.reports || this.reports.of !== control) {
+      this.reports = { of: control, byId: new Map(control?.jobs.map((job) => [job.id, job])) };
+    }
+    return this.reports.byId.get(id);
+  }
+
+  /** A start that is being tried while the machine has a fault will most likely fail too, so it still counts as a wait. */
+  private waitOf(job: JobRecord): Wait | null {
+    if (isQueued(job) || isSuspended(job)) return this.parts.waitOf(job);
+    const wait = isPlaced(job) && job.phase.run.pid === null ? this.parts.waitOf(job) : null;
+    return wait?.kind === "machine-fault" ? wait : null;
+  }
+
+  private timesOf(
+    job: JobRecord,
+    wait: Wait | null,
+  ): Pick<Job, "submittedAt" | "startedAt" | "endedAt" | "expectedStartAt" | "expectedEndAt"> {
+    return {
+      submittedAt: isoTimeOrNull(job.submission.submittedAtMs)!,
+      startedAt: isoTimeOrNull(latestRunOf(job)?.startedAtMs),
+      endedAt: isoTimeOrNull(endedAtMsOf(job)),
+      expectedStartAt: wait && isQueued(job) ? isoTimeOrNull(expectedStartMsOf(wait)) : null,
+      expectedEndAt: stateOf(job) === "running" ? this.expectedEndOf(job) : null,
+    };
+  }
+
+  private reasonOf({ reason }: JobRecord, wait: Wait | null, isOwn: boolean): string | null {
+    return [reason && describeReason(reason, isOwn), wait && describeJobWait(wait)].filter(Boolean).join(" ") || null;
+  }
+
+  private expectedEndOf(job: JobRecord): string | null {
+    const seconds = this.parts.expectedSeconds(job);
+    const { runSeconds } = latestRunOf(job)!;
+    if (seconds === null || seconds < runSeconds) return null;
+    return isoTimeOrNull(
+      Date.now() + 1000 * (Math.min(seconds, job.settings.timeLimitSeconds ?? seconds) - runSeconds),
+    );
+  }
+
+  private waitDetails({ user, priority, expectedStartAt }: Job): string[] {
+    const { users } = this.parts;
+    const recentUse = formatDuration(users.recentUseSeconds(user, Date.now()));
+    return [
+      `The queue is ordered by priority (this job: ${priority}), then by each user's recent use over their weight ` +
+        `(${user}: ${recentUse} of the whole machine, weight ${users.settingsOf(user).weight}), then by age.`,
+      ...(expectedStartAt ? [`It is expected to start by ${expectedStartAt}.`] : []),
+    ];
+  }
+
+  private shareDetails({ user, weight, share, rate, rateUnit, targetRate, gpu }: Job): string[] {
+    const { jobs, executor, users } = this.parts;
+    const { wanted, allocated, measured } = share!;
+    const running = [...jobs.placed.values()].filter((job) => stateOf(job) === "running");
+    const userCount = new Set(running.map((job) => job.submission.user)).size;
+    const ownCount = running.filter((job) => job.submission.user === user).length;
+    const standing = userCount === 1 ? "is the only user running" : `is one of ${userCount} users running`;
+    const resources = Object.keys({ ...wanted, ...measured }).map((resource) => {
+      const outside = executor.latest?.control.resources[resource]?.outside ?? 0;
+      const figures = [
+        `wants ${formatPercent(wanted[resource] ?? 0)}`,
+        ...(resource in allocated ? [`is allocated ${formatPercent(allocated[resource]!)}`] : []),
+        `gets ${formatPercent(measured[resource] ?? 0)}`,
+      ];
+      return `Of ${resourceName(resource)} it ${figures.join(", ")}.${outside >= 0.05 ? ` Programs outside Fairwarp take ${formatPercent(outside)}.` : ""}`;
+    });
+    return [
+      ...resources,
+      `Under ${executor.policy.name}, ${user} (weight ${users.settingsOf(user).weight}) ${standing}, ` +
+        `and this job (weight ${weight}) ${ownCount === 1 ? "is their only one" : `is one of their ${ownCount}`}.`,
+      ...(rate === null
+        ? []
+        : [
+            `Its rate is ${rate.toFixed(1)} a second (${rateUnit})${targetRate ? `, against a target of ${targetRate}` : ""}.`,
+          ]),
+      ...(gpu?.meterReason ? [`Its GPU time is ${gpu.meter}: ${gpu.meterReason}`] : []),
+    ];
+  }
+}
