@@ -2,8 +2,8 @@
 import { execFileSync, spawn } from "node:child_process";
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
-import type { CheckReport } from "../src/check/check.js";
 import { PACK_FOLDER, type Pack } from "../src/check/pack.js";
+import type { CheckReport } from "../src/check/report.js";
 import { MIB } from "../src/model/units.js";
 import { GpuDouble } from "../test/gpu-double/double.js";
 import { finish, Lab } from "../test/support/lab.js";

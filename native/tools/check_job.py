@@ -1,9 +1,13 @@
 """What the hardware check's Python jobs share. src/check/programs.ts describes their modes and what they print."""
 
 import json
+import os
 import sys
 import time
 from typing import Callable
+
+# Set to "cpu", the scripts' own logic can be tried on a machine with no GPU.
+DEVICE = os.environ.get("FAIRWARP_CHECK_DEVICE", "cuda")
 
 
 def say(**fields: object) -> None:

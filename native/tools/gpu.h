@@ -5,18 +5,11 @@
 #include <dlfcn.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cstdint>
-#include <cstdio>
-#include <cstdlib>
-#include <string>
+
+#include "tools/tool.h"
 
 namespace fairwarp {
-
-[[noreturn]] inline void Fail(const std::string& message) {
-  std::fprintf(stderr, "%s\n", message.c_str());
-  std::_Exit(1);
-}
 
 inline void* FindInDriver(const char* name) {
   static void* const driver = dlopen("libcuda.so.1", RTLD_NOW);
@@ -42,10 +35,6 @@ inline std::string NameOf(CUresult result) {
 
 inline void Must(const char* call, CUresult result) {
   if (result != CUDA_SUCCESS) Fail(std::string(call) + " failed with " + NameOf(result));
-}
-
-inline double NowSeconds() {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
 // The kernel does a fixed amount of arithmetic. One that watched the clock would finish on time however little of

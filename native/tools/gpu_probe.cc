@@ -12,23 +12,16 @@
 namespace fairwarp {
 namespace {
 
-constexpr double kTickSeconds = 0.02;
 constexpr double kStallSeconds = 0.02;
 
 void Sleep(double seconds) { std::this_thread::sleep_for(std::chrono::duration<double>(seconds)); }
 
-// Repeats a unit of work, and returns how many were done.
 long Repeat(const Gpu& gpu, double seconds, double pause_seconds, const std::function<void()>& launch_unit) {
-  long units = 0;
-  for (double until = NowSeconds() + seconds, told_at = 0; NowSeconds() < until; Sleep(pause_seconds)) {
+  return RepeatUnits(seconds, [&](long unit) {
+    if (unit > 0) Sleep(pause_seconds);
     launch_unit();
     gpu.Wait();
-    ++units;
-    if (NowSeconds() - told_at < kTickSeconds) continue;
-    told_at = NowSeconds();
-    std::printf("{\"units\":%ld,\"atSeconds\":%.6f}\n", units, told_at);
-  }
-  return units;
+  });
 }
 
 struct Shape {

@@ -10,10 +10,10 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 import jax
 import jax.numpy as jnp
-from check_job import main, repeat, say, try_allocator
+from check_job import DEVICE, main, repeat, say, try_allocator
 
 STEPS_PER_UNIT = 10
-WIDTH = 2048
+WIDTH = 2048 if DEVICE == "cuda" else 64
 
 
 def loss_of(weights: list[jax.Array], inputs: jax.Array) -> jax.Array:
@@ -41,7 +41,7 @@ def trainer() -> Callable[[], None]:
 
 
 def hello() -> None:
-    if jax.default_backend() == "cpu":
+    if DEVICE == "cuda" and jax.default_backend() == "cpu":
         raise SystemExit(f"JAX {jax.__version__} cannot use the GPU.")
     jnp.ones(1).block_until_ready()
     say(version=jax.__version__)

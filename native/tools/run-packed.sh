@@ -12,9 +12,9 @@ rebuild() (
   $compile native/addon/*.cc -shared -fPIC -fvisibility=hidden -Inode_modules/node-addon-api -ldl \
     -DNAPI_VERSION=8 -DNAPI_CPP_EXCEPTIONS -DNODE_ADDON_API_CPP_EXCEPTIONS_ALL -o build/Release/fairwarp.node &
   addon=$!
-  rm -f build-hooks/bin/fairwarp-runtime-job
+  rm -f build-hooks/bin/fairwarp-*-job
   cmake -S . -B build-hooks >&2
-  cmake --build build-hooks --parallel "$(nproc)" --target fairwarp-cuda fairwarp-gpu-probe >&2
+  cmake --build build-hooks --parallel "$(nproc)" >&2
   wait $supervisor
   wait $addon
 )
@@ -22,7 +22,7 @@ rebuild() (
 if [ "${1:-}" = --rebuild ]; then
   shift
   rebuild
-elif ldd "$here"/build/Release/* "$here"/build-hooks/lib/*.so "$here"/build-hooks/bin/* 2>&1 | grep 'not found' >&2; then
+elif ldd "$here"/build/Release/* "$here"/build-hooks/lib/*.so "$here"/build-hooks/bin/* 2>&1 | grep "version .* not found" >&2; then
   # This host's C or C++ library is older than that of the host which made the pack.
   rebuild
 fi

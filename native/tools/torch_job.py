@@ -1,26 +1,30 @@
-"""The hardware check's PyTorch job: it trains a small transformer on random data."""
+"""The hardware check's PyTorch job: it trains a small transformer in bf16 on random data."""
 
 import os
 from typing import Callable
 
 import torch
-from check_job import main, repeat, say, try_allocator
+from check_job import DEVICE, main, repeat, say, try_allocator
 
-DEVICE = "cuda"
 STEPS_PER_UNIT = 2
+# Enough work in each kernel to keep a large GPU busy from Python.
+BATCH, TOKENS, WIDTH = (32, 512, 1024) if DEVICE == "cuda" else (2, 16, 64)
 
 
-def trainer() -> Callable[[], None]:
+def trainer(wrap: Callable[[torch.nn.Module], torch.nn.Module] = lambda model: model) -> Callable[[], None]:
     torch.manual_seed(0)
-    layer = torch.nn.TransformerEncoderLayer(512, 8, 2048, batch_first=True)
-    model = torch.nn.TransformerEncoder(layer, 4).to(DEVICE)
+    layer = torch.nn.TransformerEncoderLayer(WIDTH, 8, 4 * WIDTH, batch_first=True)
+    model = wrap(torch.nn.TransformerEncoder(layer, 2).to(DEVICE))
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4)
-    inputs, targets = torch.randn(2, 32, 128, 512, device=DEVICE)
+    inputs, targets = torch.randn(2, BATCH, TOKENS, WIDTH, device=DEVICE)
+    # Cards from before Ampere have no bf16.
+    precision = torch.float16 if DEVICE == "cuda" and torch.cuda.get_device_capability()[0] < 8 else torch.bfloat16
 
     def run_unit() -> None:
         for _ in range(STEPS_PER_UNIT):
             optimizer.zero_grad()
-            loss = torch.nn.functional.mse_loss(model(inputs), targets)
+            with torch.autocast(DEVICE, precision):
+                loss = torch.nn.functional.mse_loss(model(inputs), targets)
             loss.backward()
             optimizer.step()
         if not torch.isfinite(loss).item():
@@ -30,7 +34,7 @@ def trainer() -> Callable[[], None]:
 
 
 def hello() -> None:
-    if not torch.cuda.is_available():
+    if DEVICE == "cuda" and not torch.cuda.is_available():
         raise SystemExit(f"PyTorch {torch.__version__} cannot use the GPU.")
     trainer()()
     say(version=str(torch.__version__))
@@ -88,4 +92,5 @@ def profile() -> None:
     repeat(4, run_unit)
 
 
-main(hello, work, graph, memory, profile)
+if __name__ == "__main__":
+    main(hello, work, graph, memory, profile)

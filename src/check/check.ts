@@ -8,12 +8,13 @@ import { sumOf } from "../model/statistics.js";
 import { plural } from "../model/text.js";
 import { archiveResults } from "./archive.js";
 import { type Candidate, candidates, DRIVER_JOB, type Program, requireDriverJob } from "./programs.js";
+import type { CheckReport, Result } from "./report.js";
 import { Rig } from "./rig.js";
 import { nowSeconds } from "./run.js";
 import { refusal } from "./steps/memory.js";
 import { injection } from "./steps/records.js";
 import { STEP_NAMES, STEPS, type StepName } from "./steps.js";
-import type { Outcome, Plan, Trial } from "./trial.js";
+import { Absent, type Outcome, type Plan, type Trial } from "./trial.js";
 
 /** Finding the programs takes this part of the time limit at most: a first import from a cold disk is slow. */
 const SEARCH_FRACTION = 0.2;
@@ -33,28 +34,6 @@ export interface CheckOptions {
   output: string;
   signal: AbortSignal;
   onResult(result: Result): void;
-}
-
-export interface Result extends Outcome {
-  step: StepName | "programs";
-  name: string;
-  seconds: number;
-}
-
-/** results.json in the archive. */
-export interface CheckReport {
-  format: 1;
-  /** The driver is the stand-in that the tests use, so no figure says anything about hardware. */
-  simulated: boolean;
-  /** No trial failed. */
-  ok: boolean;
-  fairwarp: string;
-  kernel: string;
-  cpu: string;
-  gpu: string;
-  startedAt: string;
-  seconds: number;
-  results: Result[];
 }
 
 async function withRig<T>(gpu: number | undefined, use: (rig: Rig) => Promise<T>): Promise<T> {
@@ -82,6 +61,7 @@ async function attempt(rig: Rig, trial: Trial, seconds: number, interruption?: A
     return await trial.run(rig);
   } catch (error) {
     if (interruption?.aborted) return { verdict: "skipped", detail: "The check was interrupted." };
+    if (error instanceof Absent && !timeout.aborted) return { verdict: "skipped", detail: error.message };
     const late = `It did not finish in the ${plural(Math.round(seconds), "second")} that it had.`;
     if (!(error instanceof RefusedError)) rig.trace({ error: error instanceof Error ? error.stack : error });
     return { verdict: "failed", detail: timeout.aborted ? late : messageOf(error) };
@@ -133,7 +113,7 @@ export function checkGpuHost(options: CheckOptions): Promise<CheckReport> {
       return verdict === "passed";
     };
 
-    const plan: Plan = { windowSeconds: options.windowSeconds };
+    const plan: Plan = { python: options.python, windowSeconds: options.windowSeconds };
     const searchEndSeconds = startSeconds + options.limitSeconds * SEARCH_FRACTION;
     await perform("programs", { name: gpu, run: async () => idleness(rig) }, searchEndSeconds);
     await perform("programs", greeting(DRIVER_JOB), searchEndSeconds);
@@ -149,8 +129,8 @@ export function checkGpuHost(options: CheckOptions): Promise<CheckReport> {
     }
 
     const report: CheckReport = {
-      format: 1,
-      simulated: isSimulated(rig),
+      format: 2,
+      simulated: rig.simulated,
       ok: !options.signal.aborted && results.every(({ verdict }) => verdict !== "failed"),
       fairwarp: packageVersion(),
       kernel: release(),
@@ -158,15 +138,12 @@ export function checkGpuHost(options: CheckOptions): Promise<CheckReport> {
       gpu,
       startedAt,
       seconds: nowSeconds() - startSeconds,
+      windowSeconds: options.windowSeconds,
       results,
     };
     archiveResults(report, rig.traceFolder, options.output);
     return report;
   });
-}
-
-function isSimulated(rig: Rig): boolean {
-  return rig.gpu.name.startsWith("Simulated");
 }
 
 /** The short form: whether a job is metered, and whether it is refused memory over its cap. */

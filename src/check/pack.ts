@@ -23,6 +23,13 @@ const PARTS = [
   "build-hooks/lib/libfairwarp-cuda.so",
   "build-hooks/bin/fairwarp-gpu-probe",
 ];
+/** Each is there only where its headers were. */
+const GRAPHICS_PARTS = [
+  "build-hooks/lib/libfairwarp-frames.so",
+  "build-hooks/share",
+  "build-hooks/bin/fairwarp-egl-job",
+  "build-hooks/bin/fairwarp-vulkan-job",
+];
 /** The check loads the first two. The last is for building the addon again on the other host. */
 const LIBRARIES = ["commander", "systeminformation", "node-addon-api"];
 const NODE_API_HEADERS = ["js_native_api.h", "js_native_api_types.h", "node_api.h", "node_api_types.h"];
@@ -50,6 +57,7 @@ export function packCheck(output: string): Pack {
   try {
     chmodSync(folder, 0o755);
     for (const part of PARTS) copy(packagePath(part), part);
+    for (const part of GRAPHICS_PARTS) if (existsSync(packagePath(part))) copy(packagePath(part), part);
     for (const library of LIBRARIES) copy(folderOf(library), `node_modules/${library}`);
     copy(process.execPath, "node");
     for (const header of NODE_API_HEADERS) {

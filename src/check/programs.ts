@@ -1,15 +1,17 @@
 // The check's jobs, whose sources are in native/tools. Each takes a mode and numbers, and prints lines of JSON:
 //
-//   hello                    {version}, if it can use the GPU at all
+//   hello                    {version}, if it can use the GPU at all, and for a renderer the {passes} of a 4 ms frame
 //   work SECONDS             {units, atSeconds} as it goes, and last {launches} if it knows them
 //   graph SECONDS            the same through CUDA graphs, which it captures again and again (not JAX)
 //   memory UNDER OVER        {allocator, answers}: "granted", "refused" or an error, for UNDER, OVER and UNDER bytes
 //   profile                  {profiledKernels} from torch.profiler (PyTorch)
+//   tune TIMES               {chosen, milliseconds}: the autotuner's tile, and its time for each (Triton)
 //   threads SECONDS          as work, and {stalledSeconds} of a thread that launches nothing (driver)
 //   soak SECONDS             as work, with as many graph launches as it can make (driver)
 //   hoard SECONDS BYTES      holds memory (driver)
 //
-// After SECONDS the driver job also takes a kernel's length, the kernels in a unit and a pause between units.
+// After SECONDS the driver job also takes a kernel's length, the kernels in a unit and a pause between units. A renderer
+// takes the passes in a frame.
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { packagePath, REBUILD } from "../host/install.js";
@@ -21,6 +23,15 @@ export interface Program {
 }
 
 export const DRIVER_JOB: Program = { name: "driver API", command: [packagePath("build-hooks/bin/fairwarp-gpu-probe")] };
+
+export const RENDERERS: Program[] = [
+  { name: "EGL", command: [packagePath("build-hooks/bin/fairwarp-egl-job")] },
+  { name: "Vulkan", command: [packagePath("build-hooks/bin/fairwarp-vulkan-job")] },
+];
+
+export function pythonJob(python: string, script: string, name: string): Program {
+  return { name, command: [python, "-B", packagePath(`native/tools/${script}_job.py`)] };
+}
 
 /** Those that this machine can run. */
 export interface Programs {
@@ -58,10 +69,9 @@ export function candidates(python: string, scratchFolder: string): Candidate[] {
   const runtime = existsSync(packed)
     ? { command: [packed] }
     : { command: [built], build: compileRuntimeJob(built, "native") };
-  const script = (name: string): string[] => [python, "-B", packagePath(`native/tools/${name}_job.py`)];
   return [
     { key: "runtime", name: "CUDA C++", ...runtime },
-    { key: "torch", name: "PyTorch", command: script("torch") },
-    { key: "jax", name: "JAX", command: script("jax") },
+    { key: "torch", ...pythonJob(python, "torch", "PyTorch") },
+    { key: "jax", ...pythonJob(python, "jax", "JAX") },
   ];
 }

@@ -1,25 +1,41 @@
 import { appendFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { HostSample, JobControl } from "../control/host.js";
+import type { HostSample, JobControl, JobCounters } from "../control/host.js";
 import { ControlLoop, PERIOD_SECONDS } from "../control/loop.js";
 import { createPolicy, type PolicyName } from "../control/policies.js";
+import type { JobTerms } from "../control/report.js";
+import type { HookRequest } from "../host/hooks.js";
 import type { JobHost, JobHostEvents } from "../host/job-host.js";
 import { ScratchHost } from "../host/scratch-host.js";
 import { RefusedError } from "../model/errors.js";
 import type { GpuDevice, GpuStatus } from "../model/gpu.js";
+import type { JobUsage } from "../model/job.js";
+import { CPU, type ResourceId } from "../model/resources.js";
 import { MIB } from "../model/units.js";
 import { Run } from "./run.js";
 
 const POLL_SECONDS = 0.02;
 /** A process that is stuck in the driver cannot be killed, and must not cost the rest of the results. */
 const LONGEST_DEATH_SECONDS = 5;
-const NO_TERMS = { group: null, groupWeight: 1, targetRate: null, maxRate: null, maxCpus: null, reserved: {} };
+/** The driver's figures for memory are up to a second old. */
+const SAMPLE_AGE_SECONDS = 1.5;
+const NO_TERMS = {
+  group: null,
+  groupWeight: 1,
+  weight: 1,
+  targetRate: null,
+  maxRate: null,
+  maxCpus: null,
+  reserved: {},
+};
 
-export interface RunOptions {
+export interface RunOptions extends Partial<Pick<HookRequest, "frames" | "gpuClaim" | "gpuNames">> {
   /** Runs without the CUDA hook, as it would without Fairwarp. */
   bare?: boolean;
-  weight?: number;
+  /** By default, the one that is being checked. */
+  gpus?: GpuDevice[];
+  terms?: Partial<Pick<JobTerms, "weight" | "targetRate" | "maxRate">>;
   /** The most of the GPU's time that it may have. */
   ceiling?: number;
   capBytes?: number;
@@ -32,6 +48,8 @@ export class Rig {
   /** Waiting throws once this is aborted. */
   signal: AbortSignal = new AbortController().signal;
   readonly scratch: ScratchHost;
+  /** Units a second with no hook and no rival, by command. Starting Python again for each trial would take too long. */
+  readonly ratesAlone: Map<string, number> = new Map();
   private readonly running: Map<string, { run: Run; options: RunOptions }> = new Map();
   private readonly loop: ControlLoop;
   private readonly timer: NodeJS.Timeout;
@@ -73,8 +91,31 @@ export class Rig {
     );
   }
 
+  get simulated(): boolean {
+    return this.gpu.name.startsWith("Simulated");
+  }
+
   gpuStatus(): GpuStatus {
     return this.host.hooks.gpuStatus().find(({ uuid }) => uuid === this.gpu.uuid)!;
+  }
+
+  /** As of the last control period. */
+  countersOf(run: Run): JobCounters | undefined {
+    return this.sample?.jobs.get(run.id);
+  }
+
+  chargedGpus(run: Run): ResourceId[] {
+    return Object.keys(this.countersOf(run)?.usedSeconds ?? {}).filter((resource) => resource !== CPU);
+  }
+
+  /** For a job that is still running. */
+  usageNow(run: Run): JobUsage {
+    this.step();
+    return this.host.usageOf(run.id)!;
+  }
+
+  waitForFreshSample(): Promise<void> {
+    return this.wait(SAMPLE_AGE_SECONDS);
   }
 
   setPolicy(name: PolicyName): void {
@@ -88,7 +129,14 @@ export class Rig {
       id,
       {
         command: command.map(String),
-        environment: { ...process.env, FAIRWARP_JOB_ID: id, ...options.environment },
+        environment: {
+          ...process.env,
+          FAIRWARP_JOB_ID: id,
+          TRITON_CACHE_DIR: join(this.scratch.folder, "triton"),
+          CUPY_CACHE_DIR: join(this.scratch.folder, "cupy"),
+          ...(this.simulated ? { FAIRWARP_CHECK_REHEARSAL: "1" } : {}),
+          ...options.environment,
+        },
         cwd: this.scratch.folder,
         umask: 0o022,
         logLimitBytes: MIB,
@@ -96,9 +144,11 @@ export class Rig {
         stderrPath: run.errorPath,
       },
       {
-        gpuUuids: [this.gpu.uuid],
+        gpuUuids: (options.gpus ?? [this.gpu]).map(({ uuid }) => uuid),
+        gpuClaim: options.gpuClaim,
+        gpuNames: options.gpuNames,
         gpuMemoryBytes: options.capBytes ?? null,
-        frames: false,
+        frames: options.frames ?? false,
         profiling: options.bare ?? false,
       },
     );
@@ -133,8 +183,12 @@ export class Rig {
     return (await this.until(run, () => run.outcome))!;
   }
 
+  kill(run: Run): void {
+    this.host.processes.terminate(run.id, "SIGKILL", 0);
+  }
+
   async stopAll(): Promise<void> {
-    for (const id of this.running.keys()) this.host.processes.terminate(id, "SIGKILL", 0);
+    for (const { run } of this.running.values()) this.kill(run);
     for (let waited = 0; this.running.size > 0 && waited < LONGEST_DEATH_SECONDS; waited += POLL_SECONDS) {
       await sleep(POLL_SECONDS * 1000);
     }
@@ -151,7 +205,7 @@ export class Rig {
   }
 
   private step(): void {
-    this.loop.step([...this.running].map(([id, { options }]) => ({ ...NO_TERMS, id, weight: options.weight ?? 1 })));
+    this.loop.step([...this.running].map(([id, { options }]) => ({ ...NO_TERMS, ...options.terms, id })));
   }
 
   private enforce(planned: ReadonlyMap<string, JobControl>): void {

@@ -12,6 +12,9 @@ export interface Message {
   answers?: string[];
   stalledSeconds?: number;
   profiledKernels?: number;
+  passes?: number;
+  chosen?: string;
+  milliseconds?: Record<string, number>;
 }
 
 type Tick = Required<Pick<Message, "units" | "atSeconds">>;

@@ -1,15 +1,32 @@
-import { DRIVER_JOB } from "./programs.js";
-import { profiler, soak } from "./steps/endurance.js";
+import { DRIVER_JOB, pythonJob, RENDERERS } from "./programs.js";
+import { exclusion } from "./steps/exclusion.js";
+import { framesBesideCompute } from "./steps/frames.js";
+import { autotuning, indexNames, lateImport } from "./steps/frameworks.js";
+import { growth } from "./steps/growth.js";
 import { capture, threads } from "./steps/holding.js";
 import { refusal, watchdog } from "./steps/memory.js";
-import { overhead } from "./steps/overhead.js";
+import { contendedOverhead, overhead, tracingCost } from "./steps/overhead.js";
+import { profiler } from "./steps/profiler.js";
 import { injection, recordDelay } from "./steps/records.js";
-import { shares, timeSlicing } from "./steps/sharing.js";
+import { rankShares, shares, timeSlicing } from "./steps/sharing.js";
 import { kernelsOf, type Load, type Plan, present, type Trial } from "./trial.js";
 
 const MOST_TORCH_OVERHEAD = 0.02;
+const TORCH_ALLOCATORS = ["expandable_segments:True", "backend:cudaMallocAsync"];
 
-export const STEP_NAMES = ["records", "memory", "overhead", "threads", "graphs", "shares", "hazards"] as const;
+export const STEP_NAMES = [
+  "records",
+  "memory",
+  "overhead",
+  "threads",
+  "graphs",
+  "shares",
+  "ranks",
+  "frames",
+  "frameworks",
+  "growth",
+  "hazards",
+] as const;
 export type StepName = (typeof STEP_NAMES)[number];
 
 export interface Step {
@@ -20,51 +37,77 @@ export interface Step {
 }
 
 export const STEPS: Record<StepName, Step> = {
-  records: { part: 4, trials: ({ runtime, torch, jax }) => present(DRIVER_JOB, runtime, torch, jax).map(injection) },
+  records: { part: 3, trials: ({ runtime, torch, jax }) => present(DRIVER_JOB, runtime, torch, jax).map(injection) },
   memory: {
     part: 5,
     trials: ({ runtime, torch, jax }) => [
       ...present(DRIVER_JOB, runtime, torch).map((program) => refusal(program)),
-      ...(torch ? [refusal(torch, "expandable_segments:True"), refusal(torch, "backend:cudaMallocAsync")] : []),
-      ...(jax ? [refusal(jax)] : []),
+      ...present(torch).flatMap((program) =>
+        TORCH_ALLOCATORS.map((allocatorSettings) => refusal(program, { allocatorSettings })),
+      ),
+      ...(jax ? [refusal(jax, { fillsCap: true })] : []),
     ],
   },
   overhead: {
-    part: 13,
+    part: 12,
     trials: ({ torch, jax, windowSeconds }) => [
       recordDelay,
       ...(torch ? [overhead(torch, windowSeconds, MOST_TORCH_OVERHEAD)] : []),
-      // The hook sizes CUPTI's buffers by the length of kernels, so these also try large buffers and small.
-      ...[0.01, 1].map((milliseconds) => overhead(kernelsOf(milliseconds), windowSeconds / 2)),
-      ...(jax ? [overhead(jax, windowSeconds / 2)] : []),
+      // Short kernels pay the most for each callback and record.
+      overhead(kernelsOf(0.01), windowSeconds / 2),
+      ...present(kernelsOf(0.01), torch, jax).map((load) => tracingCost(load, windowSeconds / 2)),
+      contendedOverhead(kernelsOf(0.1), windowSeconds / 2),
     ],
   },
   threads: { part: 1, trials: ({ windowSeconds }) => [threads(windowSeconds)] },
   graphs: {
-    part: 3,
+    part: 2,
     trials: ({ runtime, torch, windowSeconds }) =>
       present(DRIVER_JOB, runtime, torch).map((program) => capture(program, windowSeconds / 2)),
   },
   shares: {
-    part: 12,
+    part: 10,
     trials: ({ torch, windowSeconds }) => {
       const [long, short] = [kernelsOf(20), kernelsOf(0.1)];
       const graphs: Load = { ...kernelsOf(1), name: "graphs", mode: "graph", shape: [0.001, 20] };
       return [
         timeSlicing(windowSeconds),
         shares(long, long, windowSeconds),
-        ...(torch ? [shares(torch, torch, windowSeconds)] : []),
+        ...(torch ? [shares(long, torch, windowSeconds), shares(torch, torch, windowSeconds)] : []),
         shares(short, long, windowSeconds),
         shares(long, graphs, windowSeconds),
       ];
     },
   },
+  ranks: {
+    part: 4,
+    trials: ({ python, windowSeconds }) => [rankShares(pythonJob(python, "ranks", "two NCCL ranks"), windowSeconds)],
+  },
+  frames: {
+    part: 3,
+    trials: ({ windowSeconds }) => RENDERERS.map((renderer) => framesBesideCompute(renderer, windowSeconds)),
+  },
+  frameworks: {
+    part: 5,
+    trials: ({ python }) => [
+      indexNames,
+      lateImport(pythonJob(python, "cupy", "CuPy, then PyTorch")),
+      autotuning(pythonJob(python, "triton", "Triton")),
+    ],
+  },
+  growth: {
+    part: 3,
+    trials: ({ windowSeconds }) => [
+      growth({ ...DRIVER_JOB, name: "a flood of graphs", mode: "soak", shape: [1e-6, 4] }, 3 * windowSeconds),
+      growth({ ...kernelsOf(0.01), name: "a flood of kernels" }, 3 * windowSeconds),
+    ],
+  },
   hazards: {
-    part: 6,
-    trials: ({ torch, windowSeconds }) => [
+    part: 4,
+    trials: ({ runtime, torch }) => [
       watchdog,
+      exclusion(runtime ?? torch ?? DRIVER_JOB),
       ...(torch ? [profiler(torch, false), profiler(torch, true)] : []),
-      soak(4 * windowSeconds),
     ],
   },
 };

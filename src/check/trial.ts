@@ -1,6 +1,8 @@
-import type { JobGpuDetail } from "../model/gpu.js";
+import { messageOf } from "../model/errors.js";
+import type { GpuDevice, JobGpuDetail } from "../model/gpu.js";
 import { DRIVER_JOB, type Program, type Programs } from "./programs.js";
 import type { Rig, RunOptions } from "./rig.js";
+import type { Run } from "./run.js";
 
 export interface Outcome {
   /** "measured" is a figure that has no target. */
@@ -16,17 +18,34 @@ export interface Trial {
 }
 
 export interface Plan extends Programs {
+  python: string;
   /** How long each rate is measured for. */
   windowSeconds: number;
 }
 
 /** A program with the numbers that follow a mode's seconds. */
 export interface Load extends Program {
-  mode?: "graph";
+  mode?: "graph" | "soak";
   shape?: number[];
 }
 
 const WARM_UP_FRACTION = 0.2;
+/** The rig kills the jobs long before. This ends them if the check itself is killed. */
+export const ORPHAN_SECONDS: number = 120;
+/** A job that has its GPU to itself is otherwise traced only in brief samples. */
+export const ALWAYS_TRACED: Record<string, string> = { FAIRWARP_TRACING: "always" };
+
+/** This machine lacks what the trial needs, so it is skipped. */
+export class Absent extends Error {}
+
+/** Runs a command to its end with no hook, so that a fault of ours cannot pass for a program that is missing. */
+export async function unlessAbsent(rig: Rig, command: (string | number)[], options: RunOptions = {}): Promise<Run> {
+  const run = rig.start(command, { ...options, bare: true });
+  await rig.finished(run).catch((error: unknown) => {
+    throw new Absent(`It cannot run here, even with no hook. ${messageOf(error)}`);
+  });
+  return run;
+}
 
 export function verdictOf(passed: boolean): Outcome["verdict"] {
   return passed ? "passed" : "failed";
@@ -57,8 +76,22 @@ export interface Solo {
   gpu: JobGpuDetail;
 }
 
+function warmRateOf(run: Run, seconds: number): number {
+  return run.rateBetween((run.ticks()[0]?.atSeconds ?? 0) + seconds * WARM_UP_FRACTION, Infinity);
+}
+
 export async function runSolo(rig: Rig, load: Load, seconds: number, options: RunOptions = {}): Promise<Solo> {
   const run = rig.start(commandOf(load, seconds * (1 + WARM_UP_FRACTION)), options);
   const { gpu } = await rig.finished(run);
-  return { rate: run.rateBetween((await rig.working(run)) + seconds * WARM_UP_FRACTION, Infinity), gpu };
+  return { rate: warmRateOf(run, seconds), gpu };
+}
+
+/** Units a second with no hook and no rival. It is measured once for each load and set of GPUs. */
+export async function rateAlone(rig: Rig, load: Load, seconds: number, gpus: GpuDevice[] = [rig.gpu]): Promise<number> {
+  const key = JSON.stringify([commandOf(load, 0), gpus.map(({ index }) => index)]);
+  if (!rig.ratesAlone.has(key)) {
+    const run = await unlessAbsent(rig, commandOf(load, seconds * (1 + WARM_UP_FRACTION)), { gpus });
+    rig.ratesAlone.set(key, warmRateOf(run, seconds));
+  }
+  return rig.ratesAlone.get(key)!;
 }

@@ -2,7 +2,7 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { chmodSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, beforeEach, expect, it } from "vitest";
-import type { CheckReport } from "../../src/check/check.js";
+import type { CheckReport } from "../../src/check/report.js";
 import { packagePath } from "../../src/host/install.js";
 import { DOUBLE_BUILT, DOUBLE_NEEDS, type Faults, faultsEnvironment, GpuDouble } from "../gpu-double/double.js";
 import { Lab } from "../support/lab.js";

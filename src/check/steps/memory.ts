@@ -7,9 +7,19 @@ import { type Outcome, type Trial, verdictOf } from "../trial.js";
 const CAP_BYTES = GIB;
 const UNDER_BYTES = 128 * MIB;
 const OVER_BYTES = CAP_BYTES + 512 * MIB;
+/** More than the three quarters to which JAX keeps by itself. */
+const MOST_OF_CAP_BYTES = 0.875 * CAP_BYTES;
 const HOARD_SECONDS = 6;
 
-export function refusal(program: Program, allocatorSettings?: string): Trial {
+export interface RefusalOptions {
+  /** For PYTORCH_CUDA_ALLOC_CONF. */
+  allocatorSettings?: string;
+  /** What must be granted is most of the cap, and not a small part of it. */
+  fillsCap?: boolean;
+}
+
+export function refusal(program: Program, { allocatorSettings, fillsCap }: RefusalOptions = {}): Trial {
+  const underBytes = fillsCap ? MOST_OF_CAP_BYTES : UNDER_BYTES;
   return {
     name: allocatorSettings ? `${program.name}, ${allocatorSettings}` : program.name,
     async run(rig): Promise<Outcome> {
@@ -18,14 +28,14 @@ export function refusal(program: Program, allocatorSettings?: string): Trial {
         return { verdict: "skipped", detail: "The GPU is too full to tell our refusal from the driver's." };
       }
       const environment = allocatorSettings ? { PYTORCH_CUDA_ALLOC_CONF: allocatorSettings } : undefined;
-      const run = rig.start([...program.command, "memory", UNDER_BYTES, OVER_BYTES], {
+      const run = rig.start([...program.command, "memory", underBytes, OVER_BYTES], {
         capBytes: CAP_BYTES,
         environment,
       });
       const { gpu } = await rig.finished(run);
       const tried = run.messages().filter(({ answers }) => answers);
       const wrong = tried.filter(({ answers }) => answers!.join() !== "granted,refused,granted");
-      const [cap, under, over] = [CAP_BYTES, UNDER_BYTES, OVER_BYTES].map(formatSize);
+      const [cap, under, over] = [CAP_BYTES, underBytes, OVER_BYTES].map(formatSize);
       const faults = wrong.map(({ allocator, answers }) => `${allocator}: ${answers!.join(", ")}`).join("; ");
       const detail =
         wrong.length === 0

@@ -1,6 +1,16 @@
-import { mean } from "../../model/statistics.js";
+import { mean, sumOf } from "../../model/statistics.js";
 import { formatPercent } from "../../model/units.js";
-import { type Load, meterProblem, type Outcome, runSolo, type Trial, verdictOf } from "../trial.js";
+import {
+  ALWAYS_TRACED,
+  type Load,
+  meterProblem,
+  type Outcome,
+  rateAlone,
+  runSolo,
+  type Trial,
+  verdictOf,
+} from "../trial.js";
+import { runTogether } from "./sharing.js";
 
 /** Bare runs come first and last, so that a card which is warming up favours neither. */
 export function overhead(load: Load, seconds: number, mostOverhead?: number): Trial {
@@ -25,4 +35,42 @@ export function overhead(load: Load, seconds: number, mostOverhead?: number): Tr
       };
     },
   };
+}
+
+/** What a job pays for being traced all the time, as it is while it has a rival, with no rival to blur the figure. */
+export function tracingCost(load: Load, seconds: number): Trial {
+  return {
+    name: `${load.name}, traced throughout`,
+    async run(rig): Promise<Outcome> {
+      const bareRate = await rateAlone(rig, load, seconds);
+      const { rate, gpu } = await runSolo(rig, load, seconds, { environment: ALWAYS_TRACED });
+      return measuredOverhead(bareRate, rate, meterProblem(gpu));
+    },
+  };
+}
+
+/** Two jobs of equal weight, against the same two with no hook, between which the driver takes turns. */
+export function contendedOverhead(load: Load, seconds: number): Trial {
+  return {
+    name: `two of ${load.name}`,
+    async run(rig): Promise<Outcome> {
+      const bare = await runTogether(
+        rig,
+        [
+          { load, bare: true },
+          { load, bare: true },
+        ],
+        seconds,
+      );
+      const hooked = await runTogether(rig, [{ load }, { load }], seconds);
+      const [bareRate, hookedRate] = [bare, hooked].map((pair) => sumOf(pair, ({ rate }) => rate));
+      return measuredOverhead(bareRate!, hookedRate!, meterProblem(hooked[0]!.gpu));
+    },
+  };
+}
+
+function measuredOverhead(bareRate: number, hookedRate: number, problem: string): Outcome {
+  const figures = { overhead: 1 - hookedRate / bareRate, bareRate, hookedRate };
+  const detail = `Overhead ${formatPercent(figures.overhead, 1)}.${problem}`;
+  return { verdict: problem ? "failed" : "measured", detail, figures };
 }

@@ -4,7 +4,7 @@ import { median } from "../../model/statistics.js";
 import { plural } from "../../model/text.js";
 import { DRIVER_JOB, type Program } from "../programs.js";
 import { nowSeconds } from "../run.js";
-import { commandOf, meterProblem, type Outcome, type Trial, verdictOf } from "../trial.js";
+import { ALWAYS_TRACED, commandOf, meterProblem, type Outcome, type Trial, verdictOf } from "../trial.js";
 
 const DELAY_SAMPLES = 10;
 const DELAY_POLL_SECONDS = 0.001;
@@ -22,7 +22,7 @@ export function injection(program: Program): Trial {
   return {
     name: program.name,
     async run(rig): Promise<Outcome> {
-      const run = rig.start(commandOf(program, 1));
+      const run = rig.start(commandOf(program, 1), { environment: ALWAYS_TRACED });
       await rig.working(run);
       const libraries = cuptiLibrariesOf(run.pid!);
       const { gpu } = await rig.finished(run);
@@ -42,7 +42,7 @@ export function injection(program: Program): Trial {
 export const recordDelay: Trial = {
   name: "delay of a record",
   async run(rig): Promise<Outcome> {
-    const run = rig.start(commandOf({ ...DRIVER_JOB, shape: [0.001, 1, 0.1] }, 2));
+    const run = rig.start(commandOf({ ...DRIVER_JOB, shape: [0.001, 1, 0.1] }, 2), { environment: ALWAYS_TRACED });
     const seenAt = new Map<number, number>();
     const recordsSeen = (): boolean => {
       const count = rig.host.hooks.detail(run.id).kernelCount;

@@ -1,40 +1,52 @@
-// Two jobs of fixed work on one GPU.
+// Jobs of fixed work that share GPUs.
+import type { UnitKind } from "../../control/host.js";
 import type { JobGpuDetail } from "../../model/gpu.js";
+import { mean } from "../../model/statistics.js";
 import { formatPercent } from "../../model/units.js";
 import { DRIVER_JOB } from "../programs.js";
-import type { Rig } from "../rig.js";
+import type { Rig, RunOptions } from "../rig.js";
 import { nowSeconds } from "../run.js";
 import {
+  ALWAYS_TRACED,
   commandOf,
   kernelsOf,
   type Load,
   meterProblem,
+  ORPHAN_SECONDS,
   type Outcome,
+  rateAlone,
   runSolo,
   type Solo,
   type Trial,
   verdictOf,
 } from "../trial.js";
 
-const WEIGHTS = [3, 1] as const;
-const WANTED_SHARE = WEIGHTS[0] / (WEIGHTS[0] + WEIGHTS[1]);
+const [HEAVY, LIGHT] = [{ weight: 3 }, { weight: 1 }];
+const WANTED_SHARE = HEAVY.weight / (HEAVY.weight + LIGHT.weight);
 const MOST_ERROR = 0.03;
+const MOST_RANKS_ERROR = 0.04;
+const LEAST_RANKS_THROUGHPUT = 0.9;
 /** The control loop needs a few periods to learn what the jobs want. */
 const SETTLE_SECONDS = 1.5;
-/** The rig kills the jobs long before. This ends them if the check itself is killed. */
-const ORPHAN_SECONDS = 120;
 
-async function runPair(rig: Rig, loads: [Load, Load], seconds: number): Promise<[Solo, Solo]> {
-  const runs = loads.map((load, at) => rig.start(commandOf(load, ORPHAN_SECONDS + seconds), { weight: WEIGHTS[at] }));
+export interface Sharer extends Solo {
+  unitKind: UnitKind | null;
+}
+
+/** Measures the jobs' rates once they are all at work, and then ends them. */
+export async function runTogether(rig: Rig, jobs: (RunOptions & { load: Load })[], seconds: number): Promise<Sharer[]> {
+  const runs = jobs.map(({ load, ...options }) => rig.start(commandOf(load, ORPHAN_SECONDS + seconds), options));
   for (const run of runs) await rig.working(run);
   await rig.wait(SETTLE_SECONDS);
   const fromSeconds = nowSeconds();
   await rig.wait(seconds);
-  const [first, second] = runs.map((run) => {
+  const sharers = runs.map((run) => {
     run.throwIfFailed();
-    return { rate: run.rateBetween(fromSeconds, Infinity), gpu: rig.host.hooks.detail(run.id) };
+    const unitKind = rig.countersOf(run)?.unitKind ?? null;
+    return { rate: run.rateBetween(fromSeconds, Infinity), gpu: rig.host.hooks.detail(run.id), unitKind };
   });
-  return [first!, second!];
+  await rig.stopAll();
+  return sharers;
 }
 
 function spanOf({ kernelSeconds, kernelCount }: JobGpuDetail): number {
@@ -49,10 +61,21 @@ export function timeSlicing(seconds: number): Trial {
       const long = kernelsOf(20);
       const tiny = { ...DRIVER_JOB, shape: [20e-6, 1] };
       rig.setPolicy("none");
-      const [longAlone, tinyAlone] = [await runSolo(rig, long, seconds / 3), await runSolo(rig, tiny, seconds / 3)];
-      const [, stretched] = await runPair(rig, [long, long], seconds / 2);
-      await rig.stopAll();
-      const [, waiting] = await runPair(rig, [long, tiny], seconds / 2);
+      const environment = ALWAYS_TRACED;
+      const besideLong = async (load: Load): Promise<Solo> =>
+        (
+          await runTogether(
+            rig,
+            [
+              { load: long, environment },
+              { load, environment },
+            ],
+            seconds / 2,
+          )
+        )[1]!;
+      const longAlone = await runSolo(rig, long, seconds / 3, { environment });
+      const tinyAlone = await runSolo(rig, tiny, seconds / 3, { environment });
+      const [stretched, waiting] = [await besideLong(long), await besideLong(tiny)];
       const problem = meterProblem(stretched.gpu);
       if (problem) return { verdict: "failed", detail: problem.trim() };
       const stretch = spanOf(stretched.gpu) / spanOf(longAlone.gpu);
@@ -63,26 +86,65 @@ export function timeSlicing(seconds: number): Trial {
   };
 }
 
-/** A job's part of the GPU is its rate over its rate alone, which no error of the meter can flatter. */
+/** A job's part of a GPU is its rate over its rate alone, which no error of the meter can flatter. */
+function judgeParts(
+  heavyPart: number,
+  lightPart: number,
+  mostError: number,
+  leastThroughput: number,
+  sharers: Sharer[],
+): Outcome {
+  const throughput = heavyPart + lightPart;
+  const share = heavyPart / throughput;
+  const error = Math.abs(share - WANTED_SHARE);
+  const problem = sharers.map(({ gpu }) => meterProblem(gpu)).find(Boolean) ?? "";
+  return {
+    verdict: verdictOf(error <= mostError && throughput >= leastThroughput && !problem),
+    detail:
+      `Share error ${(100 * error).toFixed(1)} points (target: ${100 * mostError}): ${formatPercent(share, 1)} ` +
+      `for ${formatPercent(WANTED_SHARE)}. Together they did ${formatPercent(throughput)} of the work of one alone.${problem}`,
+    figures: { share, error, throughput },
+  };
+}
+
 export function shares(heavy: Load, light: Load, seconds: number): Trial {
   return {
     name: `${heavy.name} : ${light.name}`,
     async run(rig): Promise<Outcome> {
-      const heavyAlone = await runSolo(rig, heavy, seconds / 2, { bare: true });
-      const lightAlone = light === heavy ? heavyAlone : await runSolo(rig, light, seconds / 2, { bare: true });
-      const pair = await runPair(rig, [heavy, light], seconds * 1.5);
-      const [heavyPart, lightPart] = [pair[0].rate / heavyAlone.rate, pair[1].rate / lightAlone.rate];
-      const throughput = heavyPart + lightPart;
-      const share = heavyPart / throughput;
-      const error = Math.abs(share - WANTED_SHARE);
-      const problem = meterProblem(pair[0].gpu) || meterProblem(pair[1].gpu);
-      return {
-        verdict: verdictOf(error <= MOST_ERROR && !problem),
-        detail:
-          `Share error ${(100 * error).toFixed(1)} points (target: ${100 * MOST_ERROR}): ${formatPercent(share, 1)} ` +
-          `for ${formatPercent(WANTED_SHARE)}. Together they did ${formatPercent(throughput)} of the work of one alone.${problem}`,
-        figures: { share, error, throughput },
-      };
+      const [heavyAlone, lightAlone] = [
+        await rateAlone(rig, heavy, seconds / 2),
+        await rateAlone(rig, light, seconds / 2),
+      ];
+      const pair = await runTogether(
+        rig,
+        [
+          { load: heavy, terms: HEAVY },
+          { load: light, terms: LIGHT },
+        ],
+        seconds * 1.5,
+      );
+      return judgeParts(pair[0]!.rate / heavyAlone, pair[1]!.rate / lightAlone, MOST_ERROR, 0, pair);
+    },
+  };
+}
+
+/** A job of two ranks that wait for each other, with a heavier rival on each of its GPUs. */
+export function rankShares(ranks: Load, seconds: number): Trial {
+  const rival = kernelsOf(1);
+  return {
+    name: `${rival.name} : ${ranks.name}`,
+    async run(rig): Promise<Outcome> {
+      const other = rig.host.hooks.gpus.find(({ uuid }) => uuid !== rig.gpu.uuid);
+      if (!other) return { verdict: "skipped", detail: "It needs two GPUs." };
+      const gpus = [rig.gpu, other];
+      const ranksAlone = await rateAlone(rig, ranks, seconds / 2, gpus);
+      const rivalsAlone: number[] = [];
+      for (const gpu of gpus) rivalsAlone.push(await rateAlone(rig, rival, seconds / 2, [gpu]));
+      const rivals = gpus.map((gpu) => ({ load: rival, gpus: [gpu], terms: HEAVY }));
+      const sharers = await runTogether(rig, [...rivals, { load: ranks, gpus, terms: LIGHT }], seconds * 1.5);
+      const rivalsPart = mean(rivalsAlone.map((alone, at) => sharers[at]!.rate / alone));
+      const ranksPart = sharers.at(-1)!.rate / ranksAlone;
+      return judgeParts(rivalsPart, ranksPart, MOST_RANKS_ERROR, LEAST_RANKS_THROUGHPUT, sharers);
     },
   };
 }

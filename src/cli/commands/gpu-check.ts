@@ -1,7 +1,8 @@
 import { resolve } from "node:path";
 import type { Command } from "commander";
-import { type CheckReport, checkGpuHost, type Result } from "../../check/check.js";
+import { checkGpuHost } from "../../check/check.js";
 import { PACK_FOLDER, packCheck } from "../../check/pack.js";
+import type { CheckReport, Result } from "../../check/report.js";
 import { STEP_NAMES, type StepName } from "../../check/steps.js";
 import { ENDING_SIGNALS, INTERRUPTED } from "../../host/interruption.js";
 import { printable } from "../../model/text.js";
@@ -25,7 +26,7 @@ export function define(command: Command): void {
   command
     .description("Check that metering, sharing and memory caps work on this host's GPU. It exits with 1 if any fails.")
     .option("--gpu <index>", "the GPU to check (default: the first)", integerFlag(0))
-    .option("--python <program>", "the Python that has PyTorch or JAX", "python3")
+    .option("--python <program>", "the Python that has PyTorch, JAX, Triton or CuPy", "python3")
     .option("--steps <names>", `only some of: ${STEP_NAMES.join(", ")}`, choicesFlag(STEP_NAMES))
     .option("--window <seconds>", "how long each rate is measured for", numberFlag(1, 600), 4)
     .option("--time-limit <duration>", "for the whole check (default: 8m)", durationFlag(MINUTE_SECONDS))
@@ -45,6 +46,17 @@ export function define(command: Command): void {
       printResult(options, pack, ({ path, bytes }) => {
         return `Wrote ${path} (${formatSize(bytes)}). On the GPU host, unpack it and run ${PACK_FOLDER}/run`;
       });
+    });
+
+  command
+    .command("show <file>")
+    .description("Print the results of an earlier check, from its archive or its results.json.")
+    .option("--json", "print the results as JSON, in the current format")
+    .action(async (file: string, options: Pick<Options, "json">) => {
+      // The packed check lacks the libraries that this needs.
+      const { readSavedReport } = await import("../../check/saved-report.js");
+      const report = readSavedReport(file);
+      printResult(options, report, () => describe(report, file));
     });
 }
 
@@ -83,5 +95,5 @@ function describe({ gpu, simulated, results, seconds }: CheckReport, archive: st
     (wanted) => `${results.filter(({ verdict }) => verdict === wanted).length} ${wanted}`,
   );
   const label = simulated ? "\nSIMULATED: the driver was a stand-in, so these figures say nothing about hardware." : "";
-  return `\n${table}\n\n${gpu}: ${counts.join(", ")}, in ${formatDuration(seconds)}. Results and traces: ${archive}${label}`;
+  return `\n${table}\n\n${printable(gpu)}: ${counts.join(", ")}, in ${formatDuration(seconds)}. Results and traces: ${archive}${label}`;
 }

@@ -1,0 +1,21 @@
+import { plural } from "../../model/text.js";
+import type { Program } from "../programs.js";
+import { ALWAYS_TRACED, meterProblem, type Outcome, type Trial, verdictOf } from "../trial.js";
+
+/** Beside the hook it only has to survive. In a profiling run it has to work. */
+export function profiler(torch: Program, profiling: boolean): Trial {
+  return {
+    name: profiling ? "torch.profiler in a profiling run" : "torch.profiler beside the hook",
+    async run(rig): Promise<Outcome> {
+      const run = rig.start([...torch.command, "profile"], { bare: profiling, environment: ALWAYS_TRACED });
+      const { gpu } = await rig.finished(run);
+      const profiledKernels = run.last("profiledKernels") ?? 0;
+      const meter = profiling ? "" : meterProblem(gpu) || " The job stayed metered.";
+      return {
+        verdict: verdictOf(!profiling || profiledKernels > 0),
+        detail: `The job ran on, and the profiler saw ${plural(profiledKernels, "kernel")}.${meter}`,
+        figures: { profiledKernels },
+      };
+    },
+  };
+}
