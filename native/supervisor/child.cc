@@ -3,6 +3,7 @@
 #include <grp.h>
 #include <pwd.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -56,13 +57,12 @@ class ChildSetup {
  public:
   ChildSetup(const Launch& launch, const Notes& notes, int report) : launch_(launch), notes_(notes), report_(report) {}
 
-  [[noreturn]] void Run(const JobCgroup& cgroup, pid_t supervisor, int stdout_pipe, int stderr_pipe) const {
-    setpgid(0, 0);
+  [[noreturn]] void Run(const JobCgroup& cgroup, pid_t supervisor, const StandardStreams& streams) const {
+    launch_.terminal ? setsid() : setpgid(0, 0);
     if (!ClaimRun(launch_)) FailWithErrno("Cannot record the start of the job in Fairwarp's state folder");
     if (!cgroup.Enter()) FailWithErrno("Cannot enter the cgroup " + Named(launch_.cgroup_path));
-    dup2(kAttachedStdinFd, STDIN_FILENO);
-    dup2(stdout_pipe, STDOUT_FILENO);
-    dup2(stderr_pipe, STDERR_FILENO);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) dup2(streams[fd].get(), fd);
+    if (launch_.terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) != 0) FailWithErrno("Cannot take the job's terminal");
     // An output path such as /dev/fd/4/x must find nothing of the supervisor's.
     for (int fd = kLaunchFd; fd < kFirstUnusedFd; ++fd) close(fd);
     if (launch_.owner) DropPrivileges(*launch_.owner);
@@ -132,17 +132,17 @@ class ChildSetup {
 
 }  // namespace
 
-Child StartChild(const Launch& launch, JobCgroup& cgroup, const Notes& notes, int stdout_pipe, int stderr_pipe) {
+Child StartChild(const Launch& launch, JobCgroup& cgroup, const Notes& notes, const StandardStreams& streams) {
   int ends[2];
   if (pipe2(ends, O_CLOEXEC) != 0) return {};
   Fd report(ends[0]);
   const Fd child_end(ends[1]);
   const pid_t supervisor = getpid();
   const pid_t pid = cgroup.Fork();
-  if (pid == 0) ChildSetup(launch, notes, child_end.get()).Run(cgroup, supervisor, stdout_pipe, stderr_pipe);
+  if (pid == 0) ChildSetup(launch, notes, child_end.get()).Run(cgroup, supervisor, streams);
   if (pid < 0) return {};
-  // Here too, so that the group exists whichever of the two runs first.
-  setpgid(pid, pid);
+  // Here too, so that the group exists whichever of the two runs first. A group's leader cannot begin a session.
+  if (!launch.terminal) setpgid(pid, pid);
   return {pid, std::move(report)};
 }
 

@@ -4,6 +4,7 @@
 
 #include "common/fd.h"
 #include "supervisor/job_cgroup.h"
+#include "supervisor/job_io.h"
 #include "supervisor/launch.h"
 #include "supervisor/notes.h"
 
@@ -20,6 +21,6 @@ struct Child {
 };
 
 // Starts the job's first process. It does not wait, because the owner's paths may block for ever (a FIFO, lost NFS).
-Child StartChild(const Launch& launch, JobCgroup& cgroup, const Notes& notes, int stdout_pipe, int stderr_pipe);
+Child StartChild(const Launch& launch, JobCgroup& cgroup, const Notes& notes, const StandardStreams& streams);
 
 }  // namespace fairwarp

@@ -20,10 +20,16 @@ void SetField(Launch& launch, std::string_view key, const std::string& value) {
   if (key == "stderr") launch.stderr_path = value;
   if (key == "append") launch.append_output = number;
   if (key == "attached") launch.attached = number;
+  if (key == "stream") launch.stream_path = value;
+  if (key == "awaitsClient") launch.awaits_client = number;
   if (key == "watchedMemory") launch.watched_memory_bytes = number;
   if (key == "cgroup") launch.cgroup_path = value;
   if (key == "cgroupVersion") launch.cgroup_version = number;
   if (key == "boot") launch.boot_id = value;
+  if (key == "terminal") {
+    const std::vector<int64_t> size = ParseNumbers(value);
+    launch.terminal = WindowSize{static_cast<uint16_t>(size.at(0)), static_cast<uint16_t>(size.at(1))};
+  }
   if (key == "owner") {
     const std::vector<int64_t> ids = ParseNumbers(value);
     launch.owner = Owner{static_cast<uid_t>(ids.at(0)), static_cast<gid_t>(ids.at(1))};

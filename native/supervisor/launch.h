@@ -14,6 +14,11 @@ struct Owner {
   gid_t gid = 0;
 };
 
+struct WindowSize {
+  uint16_t rows = 0;
+  uint16_t columns = 0;
+};
+
 // What to run and how. src/host/process/launch.ts writes it.
 struct Launch {
   std::vector<std::string> command;
@@ -27,6 +32,11 @@ struct Launch {
   std::optional<std::string> stderr_path;
   bool append_output = false;
   bool attached = false;
+  // Where the run's stream listens. Empty for a job that takes no input, and writes only to its log.
+  std::string stream_path;
+  // A client is on its way, so output is kept for it from the first byte.
+  bool awaits_client = false;
+  std::optional<WindowSize> terminal;
   // Zero when there is no limit, or the kernel holds it.
   int64_t watched_memory_bytes = 0;
   std::string cgroup_path;

@@ -1,51 +1,37 @@
 #include "supervisor/output.h"
 
 #include <fcntl.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <cerrno>
 
 namespace fairwarp {
 
-Fd Output::OpenPipe() {
-  int ends[2];
-  if (pipe2(ends, O_CLOEXEC) != 0) return {};
-  pipe_.Reset(ends[0]);
-  fcntl(pipe_.get(), F_SETFL, O_NONBLOCK);
-  return Fd(ends[1]);
+size_t Output::Receive() {
+  char buffer[65536];
+  const ssize_t count = read(source_.get(), buffer, sizeof buffer);
+  if (count == 0 || (count < 0 && errno != EAGAIN)) source_.Reset();
+  if (count <= 0) return 0;
+  // The client comes first, so that the echo of a key does not wait for the disk.
+  stream_.Write(kind_, {buffer, static_cast<size_t>(count)});
+  log_.Append({buffer, static_cast<size_t>(count)});
+  if (reader_) unsent_.append(buffer, count);
+  return count;
 }
 
-pollfd Output::Awaited() const {
-  return HasUnsent() ? pollfd{reader_.get(), POLLOUT, 0} : pollfd{pipe_.get(), POLLIN, 0};
+void Output::Drain() {
+  // No more than can be there now: a process outside the job may have been handed the pipe, and could write for ever.
+  constexpr int kMoreThanATerminalHolds = 256 * 1024;
+  int64_t left_bytes = std::max(fcntl(source_.get(), F_GETPIPE_SZ), kMoreThanATerminalHolds);
+  for (size_t count; left_bytes > 0 && (count = Receive()) > 0;) left_bytes -= count;
+  source_.Reset();
+  Send();
 }
 
 void Output::OnReady() {
   if (!HasUnsent()) Receive();
   Send();
-}
-
-void Output::Drain() {
-  // Only what is there now: a process outside the job may have been handed the pipe, and could write for ever.
-  int left_bytes = 0;
-  ioctl(pipe_.get(), FIONREAD, &left_bytes);
-  while (left_bytes > 0) {
-    const size_t count = Receive();
-    if (count == 0) break;
-    left_bytes -= count;
-  }
-  pipe_.Reset();
-  Send();
-}
-
-size_t Output::Receive() {
-  char buffer[65536];
-  const ssize_t count = read(pipe_.get(), buffer, sizeof buffer);
-  if (count == 0) pipe_.Reset();
-  if (count <= 0) return 0;
-  log_.Append({buffer, static_cast<size_t>(count)});
-  if (reader_) unsent_.append(buffer, count);
-  return count;
 }
 
 void Output::Send() {
@@ -58,7 +44,7 @@ void Output::Send() {
       reader_.Reset();
     }
   }
-  if (!pipe_ && !HasUnsent()) reader_.Reset();
+  if (!source_ && !HasUnsent()) reader_.Reset();
 }
 
 }  // namespace fairwarp

@@ -2,24 +2,25 @@
 
 #include <poll.h>
 
-#include <string>
-
 #include "common/fd.h"
 #include "supervisor/log.h"
+#include "supervisor/stream.h"
 
 namespace fairwarp {
 
-// A pipe from the job into its log, and on to an attached reader if there is one. A slow reader holds the job back,
-// as in a shell; when the reader goes away, the job runs on into the log.
+// One of the job's pipes, or its terminal, on the way into its log and its stream.
 class Output {
  public:
-  Output(Log& log, Fd reader) : log_(log), reader_(std::move(reader)) {}
+  Output(Log& log, Stream& stream, FrameKind kind, Fd reader)
+      : log_(log), stream_(stream), kind_(kind), reader_(std::move(reader)) {}
 
-  // Returns the end that the job writes to.
-  Fd OpenPipe();
-  pollfd Awaited() const;
+  // `source` must not block.
+  void Open(Fd source) { source_ = std::move(source); }
+  pollfd Awaited() const {
+    if (HasUnsent()) return {reader_.get(), POLLOUT, 0};
+    return {stream_.IsFull() ? -1 : source_.get(), POLLIN, 0};
+  }
   void OnReady();
-  // Logs what is left in the pipe once the job has gone, whether or not the reader is keeping up.
   void Drain();
   bool HasUnsent() const { return !unsent_.empty(); }
 
@@ -28,7 +29,9 @@ class Output {
   void Send();
 
   Log& log_;
-  Fd pipe_;
+  Stream& stream_;
+  const FrameKind kind_;
+  Fd source_;
   Fd reader_;
   std::string unsent_;
 };

@@ -26,11 +26,6 @@ Fd WatchChildren() {
   return Fd(signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC));
 }
 
-int MillisecondsUntil(double deadline) {
-  if (!std::isfinite(deadline)) return -1;
-  return std::clamp(std::ceil((deadline - ClockSeconds()) * 1000), 0.0, 1e9);
-}
-
 int64_t Microseconds(const timeval& time) { return time.tv_sec * int64_t{1000000} + time.tv_usec; }
 
 }  // namespace
@@ -38,9 +33,7 @@ int64_t Microseconds(const timeval& time) { return time.tv_sec * int64_t{1000000
 Supervisor::Supervisor(const Launch& launch)
     : launch_(launch),
       cgroup_(launch),
-      log_(launch.log_directory, launch.log_limit_bytes),
-      stdout_(log_, Fd(launch.attached ? kAttachedStdoutFd : -1)),
-      stderr_(log_, Fd(launch.attached ? kAttachedStderrFd : -1)),
+      io_(launch),
       notes_(launch),
       memory_(launch.watched_memory_bytes, ClockSeconds()),
       progress_("/proc/self/fd/" + std::to_string(kRunDirectoryFd)),
@@ -55,12 +48,11 @@ void Supervisor::Run() {
   }
   CompleteExit();
   notes_.Close();
-  stdout_.Drain();
-  stderr_.Drain();
+  io_.Drain();
   cgroup_.Remove();
   DeliverExit();
   if (!daemon_.connected()) cgroup_.RemoveParent();
-  FlushOutput();
+  io_.Finish(exit_.code);
 }
 
 bool Supervisor::Start() {
@@ -68,32 +60,27 @@ bool Supervisor::Start() {
     exit_.failure = std::string("Cannot write to Fairwarp's state folder: ") + strerror(errno) + ".";
     return false;
   }
-  // With nobody to tell the streams apart for, one pipe keeps their order.
-  const Fd stdout_pipe = stdout_.OpenPipe();
-  const Fd stderr_pipe = launch_.attached ? stderr_.OpenPipe() : Fd(fcntl(stdout_pipe.get(), F_DUPFD_CLOEXEC, 0));
+  const std::optional<StandardStreams> streams = io_.Open();
   Child child;
-  if (child_signals_ && stdout_pipe && stderr_pipe) {
-    child = StartChild(launch_, cgroup_, notes_, stdout_pipe.get(), stderr_pipe.get());
-  }
+  if (child_signals_ && streams) child = StartChild(launch_, cgroup_, notes_, *streams);
   if (child.pid < 0) {
     exit_.failure = std::string("Cannot create the job's process: ") + strerror(errno) + ".";
     return false;
   }
   close(kAttachedStdinFd);
-  tree_.emplace(child.pid);
+  io_.set_tree(&tree_.emplace(child.pid));
   start_report_ = std::move(child.report);
   return true;
 }
 
 void Supervisor::HandleNextEvents() {
-  enum { kReport, kChildren, kHeartbeat, kDaemon, kStdout, kStderr, kCount };
+  enum { kReport, kChildren, kHeartbeat, kDaemon, kIo, kCount = kIo + JobIo::kEventCount };
   pollfd events[kCount] = {{start_report_.get(), POLLIN, 0},
                            {child_signals_.get(), POLLIN, 0},
                            daemon_.AwaitedHeartbeat(),
-                           daemon_.Awaited(),
-                           stdout_.Awaited(),
-                           stderr_.Awaited()};
-  poll(events, kCount, MillisecondsUntil(std::min(tree_->DueAt(), memory_.DueAt(daemon_.trusted()))));
+                           daemon_.Awaited()};
+  io_.Await(events + kIo);
+  poll(events, kCount, MillisecondsUntil(std::min({tree_->DueAt(), io_.DueAt(), memory_.DueAt(daemon_.trusted())})));
   const double now = ClockSeconds();
 
   if (events[kReport].revents) ReadStartReport();
@@ -103,8 +90,7 @@ void Supervisor::HandleNextEvents() {
   }
   if (events[kHeartbeat].revents) FailOpen();
   if (events[kDaemon].revents) ReadDaemon();
-  if (events[kStdout].revents) stdout_.OnReady();
-  if (events[kStderr].revents) stderr_.OnReady();
+  io_.OnReady(events + kIo, now);
   if (now >= memory_.DueAt(daemon_.trusted()) && memory_.Exceeded(now)) {
     exit_.memory_kill = MemoryKill::kOwnLimit;
     tree_->Terminate(SIGKILL, now);
@@ -146,6 +132,7 @@ void Supervisor::Obey(const std::string& line) {
   if (verb == "signal-tree") tree_->SignalAll(values[0]);
   if (verb == "note") notes_.Add(line.substr(line.find(' ') + 1));
   if (verb == "terminate") tree_->Terminate(values[0], ClockSeconds() + values[1] / 1000.0);
+  if (verb == "terminate") io_.OnTerminating();
   if (verb == "pause") tree_->Pause();
   if (verb == "resume" && tree_->paused()) tree_->Continue();
   if (verb == "check-memory") memory_.RequestCheck();
@@ -185,15 +172,6 @@ void Supervisor::DeliverExit() {
     if (stored || told || !RunIsClaimed()) return;
     pollfd daemon = daemon_.Awaited();
     poll(&daemon, 1, kRetryExitFileMs);
-  }
-}
-
-void Supervisor::FlushOutput() {
-  while (stdout_.HasUnsent() || stderr_.HasUnsent()) {
-    pollfd readers[] = {stdout_.Awaited(), stderr_.Awaited()};
-    poll(readers, 2, -1);
-    if (readers[0].revents) stdout_.OnReady();
-    if (readers[1].revents) stderr_.OnReady();
   }
 }
 

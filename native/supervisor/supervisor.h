@@ -6,12 +6,11 @@
 #include "channel/progress_pipe.h"
 #include "supervisor/daemon_link.h"
 #include "supervisor/job_cgroup.h"
+#include "supervisor/job_io.h"
 #include "supervisor/job_tree.h"
 #include "supervisor/launch.h"
-#include "supervisor/log.h"
 #include "supervisor/memory_watch.h"
 #include "supervisor/notes.h"
-#include "supervisor/output.h"
 #include "supervisor/run_files.h"
 
 namespace fairwarp {
@@ -31,13 +30,10 @@ class Supervisor {
   void FailOpen();
   void CompleteExit();
   void DeliverExit();
-  void FlushOutput();
 
   const Launch& launch_;
   JobCgroup cgroup_;
-  Log log_;
-  Output stdout_;
-  Output stderr_;
+  JobIo io_;
   Notes notes_;
   DaemonLink daemon_;
   MemoryWatch memory_;

@@ -1,5 +1,6 @@
 import type { Readable, Writable } from "node:stream";
 import type { SignalScope } from "../model/job.js";
+import type { WindowSize } from "../model/window.js";
 
 export type CpuControlChoice = "auto" | "cgroup" | "signals";
 export type CpuMechanism = "cgroup-v2" | "cgroup-v1" | "signals";
@@ -24,7 +25,18 @@ export interface ProcessLaunch {
   appendOutput: boolean;
   /** Also connects the job's three streams to the caller, without loss for as long as the caller reads. */
   attached: boolean;
+  stream?: StreamLaunch;
   memoryLimitBytes: number | null;
+}
+
+/** Offers a run's input and output to clients (src/host/stream), beside its log. */
+export interface StreamLaunch {
+  /** Where its socket is made. The supervisor removes it, and may stay after the run until its client has caught up. */
+  path: string;
+  /** Null for pipes. */
+  terminal: WindowSize | null;
+  /** A client is on its way, so output is kept for it from the first byte. */
+  awaitsClient: boolean;
 }
 
 export interface AttachedStreams {
