@@ -17,7 +17,7 @@ const RUN_SECONDS: number = 20;
 const FIRST_SEED: number = 100_000;
 const PROPORTIONAL: number[] = [0, 0.2, 0.4, 0.6];
 const INTEGRAL: number[] = [0.1, 0.2, 0.3, 0.5, 0.7, 0.9];
-const REFERENCE: number[] = [0.2, 0.4, 0.6, 0.8];
+const REFERENCE: number[] = [0.1, 0.2, 0.4, 0.6, 0.8];
 
 interface Second {
   /** Of each workload with a target, its rate over that target. */

@@ -29,7 +29,8 @@ export const benchmark: Benchmark = {
       const pods = readPods(pathOf(`openb_pod_list_${list}.csv`));
       const policies = ["best-fit", "fgd", "fairwarp"] as const;
       const results = studyPacking({ nodes, pods, policies, load: 1.3, seed: 1, repeat: Number(seeds) });
-      for (const { policy, gpuAllocation } of results) {
+      for (const [at, policy] of policies.entries()) {
+        const { gpuAllocation } = results[at]!;
         record({ name: `${list}, ${policy}`, value: 100 * gpuAllocation, unit: "%", ...targetOf(list, policy) });
       }
     }

@@ -1,31 +1,50 @@
+import { basename } from "node:path";
+import { formatPercent } from "../src/model/units.js";
 import { DEFAULT_QUEUE_SETTINGS } from "../src/schedule/settings.js";
-import { replay } from "../src/sim/queue/replay.js";
 import { scenarioOf } from "../src/sim/queue/scenario.js";
+import { type QueueRun, studyQueue, summarizeSeeds } from "../src/sim/queue/study.js";
 import { readTrace } from "../src/sim/queue/traces/read.js";
 import type { Benchmark } from "./support/benchmark.js";
 
+const SEEDS: number[] = [1, 2, 3, 4, 5];
+const RESERVED: number = 0.2;
+/** Taken from the end of a log, since Best-KFF's weights were chosen on the start of KTH's. */
+const JOBS: number = 8000;
+const METHODS = ["best-kff", "fewest-victims", "easy-backfill", "first-fit"] as const;
+const MEASURES = [
+  "preemptions",
+  "preemptionSeconds",
+  "utilization",
+  "meanWaitSeconds",
+  "reservationWaitSeconds",
+] as const;
+
 export const benchmark: Benchmark = {
-  about: "Best-KFF against first fit on a batch log with reservations added (simulated)",
-  data: "KTH_SWF_FILE [FRACTION…]",
-  run(record, [path, ...fractions]): void {
-    const workload = readTrace(path!);
-    for (const reservations of fractions.length > 0 ? fractions.map(Number) : [0.1, 0.2, 0.3]) {
-      const scenario = scenarioOf(workload, { seed: 1, reservations });
-      const firstFit = replay(scenario, { ...DEFAULT_QUEUE_SETTINGS.preemption, method: "first-fit" });
-      const bestKff = replay(scenario, DEFAULT_QUEUE_SETTINGS.preemption);
-      const targets = [
-        ["preemptions", { atMost: 0.999 }],
-        ["preemptionSeconds", { atMost: 0.999 }],
-        ["utilization", { atLeast: 1 }],
-        ["reservationWaitSeconds", null],
-        ["energyKwh", null],
-        ["meanWaitSeconds", null],
-      ] as const;
-      for (const [key, target] of targets) {
-        const name = `${100 * reservations}% reserved, ${key}`;
-        record({ name: `${name}, first fit`, value: firstFit[key], unit: "" });
-        record({ name: `${name}, Best-KFF`, value: bestKff[key], unit: "" });
-        if (target) record({ name, value: bestKff[key] / firstFit[key], unit: "of first fit's", ...target });
+  about: `Best-KFF, EASY backfill and first fit on the last ${JOBS} jobs of each log, with reservations added (simulated)`,
+  data: "LOG…",
+  run(record, paths): void {
+    const { k, ranking } = DEFAULT_QUEUE_SETTINGS.preemption;
+    for (const path of paths) {
+      const whole = readTrace(path);
+      const jobs = whole.jobs.toSorted((first, second) => first.submitSeconds - second.submitSeconds).slice(-JOBS);
+      const bySeed = SEEDS.map((seed): QueueRun[] =>
+        studyQueue(scenarioOf({ ...whole, jobs }, { seed, reservations: RESERVED }), {
+          methods: METHODS,
+          ks: [k],
+          ranking,
+        }),
+      );
+      for (const { preemption, intervals, changes } of summarizeSeeds(bySeed)) {
+        for (const key of MEASURES) {
+          const [low, change, high] = [changes[key].low, changes[key].mean, changes[key].high].map((part) =>
+            formatPercent(part, 1),
+          );
+          record({
+            name: `${basename(path)}, ${preemption}, ${key}`,
+            value: intervals[key].mean,
+            unit: `± ${intervals[key].margin.toPrecision(2)}; change from first fit ${change} (${low} to ${high})`,
+          });
+        }
       }
     }
   },

@@ -1,3 +1,4 @@
+import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
 import * as fairwarp from "../src/index.js";
 
@@ -11,9 +12,11 @@ test("exports only what is documented", () => {
     "Allocator",
     "FairwarpError",
     "InputError",
+    "compare",
     "fds",
     "jainIndex",
     "score",
+    "simulate",
     "solve",
   ]);
 });
@@ -81,4 +84,47 @@ test.each([
 test("refuses an unknown policy and the wrong number of rates", () => {
   expect(() => solve(PAIR, { policy: "best" as never })).toThrow(/policy cannot be "best"/);
   expect(() => score(PAIR, [1])).toThrow(/rates must have at least 2 items/);
+});
+
+test("compares a scenario given as an object, under a policy given as a function", async () => {
+  const scenario = { host: { cores: 1 }, duration: 4, workloads: ["a", "b"].map((name) => ({ name, cpu: "10ms" })) };
+  const slow = () => ({ name: "slow", decide: () => new Map([["a", { intervalSeconds: 0.1 }]]) });
+  const { policies } = await fairwarp.compare(scenario, { policies: ["none", slow], repeat: 1 });
+  expect(policies.map(({ policy, worstSlowdown }) => [policy, worstSlowdown])).toEqual([
+    ["none", expect.closeTo(2, 2)],
+    ["slow", expect.closeTo(10, 2)],
+  ]);
+});
+
+test("simulates each kind, with policy modules for queues and packing", async () => {
+  const { simulate } = fairwarp;
+  const example = (name) => fileURLToPath(new URL(`../examples/policies/${name}.mjs`, import.meta.url));
+  const queue = await simulate("queue", { jobs: 40, preemption: [example("shortest-first"), "none"], repeat: 2 });
+  expect(queue).toMatchObject({
+    completedJobs: 40,
+    summary: [{ preemption: "shortest-first" }, { preemption: "none" }],
+  });
+
+  const [own, firstFit] = (
+    await simulate("packing", { hosts: 8, policy: [() => ({ name: "flat", cost: () => 0 }), "first-fit"] })
+  ).runs;
+  expect(own).toEqual({ ...firstFit, policy: "flat" });
+  expect((await simulate("packing", { hosts: 8, policy: [example("least-idle-gpu")] })).gpuAllocation).toBeGreaterThan(
+    0.5,
+  );
+  expect((await simulate("sharing", { hosts: 2, duration: 4 })).fractionOfOptimum).toBeGreaterThan(0.9);
+  expect(await simulate("consolidation", { hosts: 4, duration: 3600, policy: "none" })).toMatchObject({
+    migrations: 0,
+  });
+});
+
+test.each([
+  ["queues", {}, /kind cannot be "queues"/],
+  ["queue", { job: 5 }, /Did you mean "jobs"/],
+  ["queue", { reservations: 2 }, /reservations must be at most 1/],
+  ["queue", { preemption: [() => ({ name: "none", order: (jobs) => jobs })] }, /a name of its own/],
+  ["packing", { hosts: 2, policy: [() => ({ name: "bad", cost: () => ({ cost: 0, gpus: [99] }) })] }, /each with room/],
+  ["packing", { hosts: 2, policy: [() => ({ name: "bad", cost: () => JSON.parse("x") })] }, /"bad" failed in cost/],
+])("refuses to simulate %s with %j", async (kind, options, message) => {
+  await expect(fairwarp.simulate(kind, options)).rejects.toThrow(message);
 });

@@ -34,9 +34,9 @@ export interface VgasaGains {
 
 /** For each variant, the best by its own aim of the grid that `npm run bench -- compare-tuning` searches. */
 export const TUNED_GAINS: Record<"sa" | "fsa" | "esa", VgasaGains> = {
-  sa: { proportional: 0.4, integral: 0.7, reference: 0.6 },
+  sa: { proportional: 0.6, integral: 0.5, reference: 0.1 },
   fsa: { proportional: 0.4, integral: 0.5, reference: 0.6 },
-  esa: { proportional: 0.2, integral: 0.3, reference: 0.6 },
+  esa: { proportional: 0.4, integral: 0.7, reference: 0.6 },
 };
 
 /** A sample with fewer units than this tells little, so it is integrated in proportion. */

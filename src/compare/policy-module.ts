@@ -1,36 +1,32 @@
-import { existsSync } from "node:fs";
-import { resolve } from "node:path";
-import { pathToFileURL } from "node:url";
 import { createContext, Script } from "node:vm";
 import { guarded } from "../control/guard.js";
-import { createPolicy, isPolicyName } from "../control/policies.js";
-import type { CustomPolicy, CustomPolicyFactory, PolicyFactory, PolicyOptions, PolicyPlan } from "../control/policy.js";
-import { codeOf, InputError, messageOf } from "../model/errors.js";
+import { createPolicy, POLICY_NAMES } from "../control/policies.js";
+import type { CustomPolicy, CustomPolicyFactory, PolicyFactory, PolicyPlan } from "../control/policy.js";
+import { codeOf } from "../model/errors.js";
 import { quoted } from "../model/text.js";
+import { defaultExportOf, instanceOf, type PolicyShape } from "../sim/policy-module.js";
 
-const NAME_PATTERN = /^[\w][\w.+-]{0,39}$/;
+const SHAPE: PolicyShape = { methods: ["decide"], builtInNames: POLICY_NAMES };
 /** Well inside the two seconds after which every control lapses. */
 const LONGEST_DECISION_MS = 1000;
 /** A policy that hangs is not asked again for this long, or the daemon would do little else than wait for it. */
 const REST_SECONDS = 60;
 
-/** Whether a policy is given as a module's path, and not as a built-in name. */
-export function isPolicyModule(nameOrPath: string): boolean {
-  return /\/|\.[cm]?js$/i.test(nameOrPath);
-}
+export { isPolicyModule } from "../sim/policy-module.js";
 
 /**
  * Loads a researcher's policy. Whenever it later throws, overruns or answers nonsense, `onFault` gets a sentence that
  * says so, and FEA decides that step.
  */
 export async function loadPolicyModule(
-  path: string,
+  given: string | CustomPolicyFactory,
   onFault: (message: string) => void,
   limitMs: number = LONGEST_DECISION_MS,
 ): Promise<PolicyFactory> {
-  const create = await defaultExportOf(path);
+  const path = typeof given === "string" ? given : "the policy function";
+  const create = typeof given === "string" ? await defaultExportOf<CustomPolicyFactory>(given, SHAPE) : given;
   return (options) => {
-    const policy = instanceOf(create, options, path);
+    const policy = instanceOf(() => create({ ...options }), path, SHAPE);
     const fault = (message: string): void => onFault(`The policy in ${quoted(path)} failed: ${message}`);
     return {
       name: policy.name,
@@ -65,32 +61,4 @@ function timeLimited(policy: CustomPolicy, limitMs: number): CustomPolicy {
       }
     },
   };
-}
-
-async function defaultExportOf(path: string): Promise<CustomPolicyFactory> {
-  if (!existsSync(path)) throw new InputError(`There is no policy module at ${quoted(path)}. Check the path.`);
-  const module = await import(pathToFileURL(resolve(path)).href).catch((error: unknown) => {
-    throw new InputError(`The policy module ${quoted(path)} could not be loaded: ${messageOf(error)}`);
-  });
-  if (typeof module.default === "function") return module.default;
-  throw new InputError(`${quoted(path)} must have a default export that is a function returning { name, decide }.`);
-}
-
-function instanceOf(create: CustomPolicyFactory, options: PolicyOptions, path: string): CustomPolicy {
-  let policy: Partial<CustomPolicy> | null | undefined;
-  try {
-    policy = create({ ...options });
-  } catch (error) {
-    throw new InputError(`The default export of ${quoted(path)} failed: ${messageOf(error)}`);
-  }
-  if (policy instanceof Promise) policy.catch(() => {});
-  if (typeof policy?.decide !== "function" || typeof policy.name !== "string") {
-    throw new InputError(`The default export of ${quoted(path)} must return { name, decide }, and not a promise.`);
-  }
-  if (!NAME_PATTERN.test(policy.name) || isPolicyName(policy.name)) {
-    throw new InputError(
-      `The policy in ${quoted(path)} is named ${quoted(policy.name)}. Give it a name of its own, of up to 40 letters, digits and dashes.`,
-    );
-  }
-  return policy as CustomPolicy;
 }

@@ -1,11 +1,9 @@
 import { statSync } from "node:fs";
 import { constants } from "node:os";
 import { type Command, Option } from "commander";
-import { convergenceOf } from "../../allocate/convergence.js";
 import { DEFAULT_BETA, MAX_BETA, MAX_EFFICIENCY, MIN_BETA } from "../../allocate/problem.js";
-import { type Experiment, type Runner, simulateComparison } from "../../compare/comparison.js";
-import { gridOf, SWEPT_BETAS, SWEPT_EFFICIENCIES, traceFrontier } from "../../compare/frontier.js";
-import { Judge } from "../../compare/judge.js";
+import type { Experiment } from "../../compare/comparison.js";
+import { SWEPT_BETAS, SWEPT_EFFICIENCIES } from "../../compare/frontier.js";
 import { csvOf } from "../../compare/output/csv.js";
 import { htmlOf } from "../../compare/output/html.js";
 import { jsonOf, type Outcome } from "../../compare/output/outcome.js";
@@ -13,16 +11,15 @@ import { surveyCsv, surveyHtml, surveyOutcomeOf, surveyText } from "../../compar
 import { textOf } from "../../compare/output/text.js";
 import { choosePolicies } from "../../compare/policy-choice.js";
 import { PAPER_GAMES, paperMix, randomMix } from "../../compare/random-mix.js";
-import { epochsOf, type Scenario } from "../../compare/scenario.js";
+import { compareSimulated, type Extras, lasting, SIMULATED_REPEATS } from "../../compare/run.js";
+import type { Scenario } from "../../compare/scenario.js";
 import { exampleNames, loadScenario } from "../../compare/scenario-file.js";
-import { LONGEST_RUN_SECONDS, MOST_WORKLOADS, SHORTEST_RUN_SECONDS } from "../../compare/scenario-schema.js";
-import { simulate } from "../../compare/simulate.js";
+import { MOST_WORKLOADS } from "../../compare/scenario-schema.js";
 import { type MixResult, surveyMixes } from "../../compare/survey.js";
 import { COMPARED_POLICIES } from "../../control/policies.js";
 import { ENDING_SIGNALS } from "../../host/interruption.js";
 import type { CpuControlChoice } from "../../host/processes.js";
 import { InputError } from "../../model/errors.js";
-import { formatDuration } from "../../model/units.js";
 import { checkWritable, writeOutput } from "../../report/files.js";
 import { Progress } from "../../report/progress.js";
 import { durationFlag, type FlagParser, integerFlag, listFlag, numberFlag } from "../flags.js";
@@ -32,10 +29,9 @@ const RANDOM = "random";
 const PAPER = "paper";
 const PAPER_MIXES = 10;
 const PAPER_WORKLOADS = PAPER_GAMES + 6;
-const SIMULATED_REPEATS = 5;
 const MOST_SWEPT_VALUES = 30;
 
-interface CompareOptions {
+interface CompareOptions extends Extras {
   policies?: string[];
   live?: boolean;
   seed: number;
@@ -43,10 +39,6 @@ interface CompareOptions {
   duration?: number;
   beta: number;
   efficiency: number;
-  sweep?: boolean;
-  sweepBeta?: number[];
-  sweepEfficiency?: number[];
-  convergence?: boolean;
   workloads?: number;
   weighted?: boolean;
   mixes?: number;
@@ -163,39 +155,9 @@ function checkPaperFlags(flags: CompareOptions): void {
     throw new InputError(`${PAPER} has ${PAPER_GAMES} games. Give at least that many --workloads.`);
 }
 
-function lasting(scenario: Scenario, durationSeconds: number = scenario.durationSeconds): Scenario {
-  if (durationSeconds < SHORTEST_RUN_SECONDS || durationSeconds > LONGEST_RUN_SECONDS) {
-    throw new InputError(
-      `--duration must be from ${formatDuration(SHORTEST_RUN_SECONDS)} to ${formatDuration(LONGEST_RUN_SECONDS)}.`,
-    );
-  }
-  const isJudged = scenario.workloads.some(
-    ({ startSeconds, stopSeconds }) => startSeconds < durationSeconds && stopSeconds > durationSeconds / 2,
-  );
-  if (isJudged) return { ...scenario, durationSeconds };
-  throw new InputError(
-    "No workload runs in the second half of the run, which is what is measured. Change the duration.",
-  );
-}
-
-async function simulated(experiment: Experiment, flags: CompareOptions): Promise<Outcome> {
-  const { scenario, policies, repeats } = experiment;
-  const sweeps = flags.sweep || flags.sweepBeta || flags.sweepEfficiency;
-  const grid = sweeps ? gridOf(flags.sweepBeta ?? SWEPT_BETAS, flags.sweepEfficiency ?? SWEPT_EFFICIENCIES) : [];
-  const progress = new Progress("Simulating", (policies.length + grid.length) * repeats * scenario.durationSeconds);
-  const onAdvance = (seconds: number): void => progress.advance(seconds);
-  const run: Runner = (policy, seed) => simulate(scenario, policy, seed, onAdvance);
-  const lastMix = epochsOf(scenario).findLast(({ running }) => running.length > 0)!;
-  const convergence = flags.convergence
-    ? convergenceOf(new Judge(scenario, lastMix, experiment.options).problem)
-    : undefined;
-  try {
-    const comparison = await simulateComparison(experiment, onAdvance);
-    const frontier = sweeps ? await traceFrontier(experiment, grid, run) : null;
-    return { experiment, comparison, prediction: null, frontier, convergence, notes: [] };
-  } finally {
-    progress.finish();
-  }
+function simulated(experiment: Experiment, flags: CompareOptions): Promise<Outcome> {
+  const progress = new Progress("Simulating", 1);
+  return compareSimulated(experiment, flags, (fraction) => progress.update(fraction)).finally(() => progress.finish());
 }
 
 /** Null when a signal cut it short. */

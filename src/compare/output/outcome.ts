@@ -1,4 +1,5 @@
 import type { Convergence } from "../../allocate/convergence.js";
+import type { PolicyOptions } from "../../control/policy.js";
 import { plural } from "../../model/text.js";
 import { formatDuration } from "../../model/units.js";
 import type { Comparison, Experiment, PolicyResult } from "../comparison.js";
@@ -24,7 +25,21 @@ export function headingOf({ experiment: { scenario, repeats, seed }, prediction 
 }
 
 /** What `--json` prints. JSON writes each NaN as null. */
-export function jsonOf({ experiment, comparison, prediction, frontier, convergence, notes }: Outcome): object {
+export interface CompareJson extends PolicyOptions, Pick<Comparison, "optimum" | "policies"> {
+  scenario: string;
+  simulated: boolean;
+  host: { cores: number; gpus: number };
+  durationSeconds: number;
+  seed: number;
+  repeats: number;
+  /** For a live run, the simulator's prediction. */
+  simulation?: PolicyResult[];
+  frontier?: FrontierPoint[];
+  convergence?: Convergence;
+  notes: string[];
+}
+
+export function jsonOf({ experiment, comparison, prediction, frontier, convergence, notes }: Outcome): CompareJson {
   const { scenario, options, seed, repeats } = experiment;
   return {
     scenario: scenario.name,

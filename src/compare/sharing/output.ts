@@ -1,3 +1,4 @@
+import type { PolicyOptions } from "../../control/policy.js";
 import { groupBy, mean, quantile } from "../../model/statistics.js";
 import { formatDuration, formatPercent } from "../../model/units.js";
 import { formatRecords } from "../../report/csv.js";
@@ -40,12 +41,21 @@ function figuresOf({ policies }: SharingResult): FleetFigures[] {
   return policies.map(({ figures }) => figures);
 }
 
-export function sharingJson(settings: SharingSettings, result: SharingResult): object {
+export interface SharingJson
+  extends FleetFigures,
+    PolicyOptions,
+    Pick<SharingSettings, "hosts" | "load" | "lifetimeSeconds" | "durationSeconds" | "seed"> {
+  optimum: { score: number };
+  workloads: number;
+  against: FleetFigures[];
+}
+
+export function sharingJson(settings: SharingSettings, result: SharingResult): SharingJson {
   const { hosts, load, lifetimeSeconds, durationSeconds, options, seed } = settings;
   const [first, ...against] = figuresOf(result);
   const { workloads, optimumScore } = result;
   const run = { hosts, load, lifetimeSeconds, durationSeconds, ...options, seed, workloads };
-  return { ...first, optimum: { score: optimumScore }, ...run, against };
+  return { ...first!, optimum: { score: optimumScore }, ...run, against };
 }
 
 export function sharingText(settings: SharingSettings, result: SharingResult): string {

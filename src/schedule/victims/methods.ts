@@ -1,4 +1,5 @@
 import type { PreemptionSettings } from "../settings.js";
+import type { PlacedJob } from "../snapshot.js";
 import { exhaustiveChoice, type GreedyKey, greedyChoice } from "./baselines.js";
 import { bestOfFirstK } from "./best-kff.js";
 import { rankerOf } from "./objectives.js";
@@ -14,17 +15,35 @@ export interface VictimMethod {
   compare(first: Choice, second: Choice): number;
 }
 
+/** Given the jobs that could be taken and how much of each resource is missing, says each one's turn: lowest first. */
+export type VictimOrder = (candidates: readonly PlacedJob[], missing: readonly number[]) => (job: PlacedJob) => number;
+
+export interface VictimSettings extends PreemptionSettings {
+  /** From a simulation's policy module, which then chooses in the method's place. */
+  victimOrder?: VictimOrder;
+}
+
 function oldestStart({ victims }: Choice): number {
   return Math.min(...victims.map(({ job }) => job.startedAtSeconds));
 }
 
-export function victimMethod({ method, k, ranking }: PreemptionSettings): VictimMethod {
+export function victimMethod({ method, k, ranking, victimOrder }: VictimSettings): VictimMethod {
   const ranker = rankerOf(ranking);
   const byRanking = (first: Choice, second: Choice): number => ranker.compare(first.cost, second.cost);
   const greedy = (keyOf: GreedyKey, totalOf: (choice: Choice) => number): VictimMethod => ({
     choose: (shortfall, candidates) => greedyChoice(shortfall, candidates, ranker, keyOf),
     compare: (first, second) => totalOf(first) - totalOf(second),
   });
+  if (victimOrder) {
+    const choose: VictimMethod["choose"] = (shortfall, candidates) => {
+      const turnOf = victimOrder(
+        candidates.map(({ job }) => job),
+        shortfall.missing,
+      );
+      return greedyChoice(shortfall, candidates, ranker, ({ job }) => turnOf(job));
+    };
+    return { choose, compare: byRanking };
+  }
   switch (method) {
     case "best-kff":
       return { choose: (shortfall, candidates) => bestOfFirstK(shortfall, candidates, ranker, k), compare: byRanking };

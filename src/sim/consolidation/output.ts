@@ -70,11 +70,21 @@ function measureTable({ results }: Outcome): [Column<Measure>[], Measure[]] {
   ];
 }
 
-export function consolidationJson({ settings, results }: Outcome): object {
+type PolicyFigures = Omit<ConsolidationResult, "periods" | "table">;
+
+export interface ConsolidationJson
+  extends PolicyFigures,
+    Pick<ConsolidationSettings, "framework" | "hosts" | "cloudsim" | "seed"> {
+  vms: number;
+  durationSeconds: number;
+  against: PolicyFigures[];
+}
+
+export function consolidationJson({ settings, results }: Outcome): ConsolidationJson {
   const { framework, hosts, load, cloudsim, seed } = settings;
   const [first, ...against] = results.map(({ periods: _periods, table: _table, ...figures }) => figures);
   const durationSeconds = load.sampleCount * PERIOD_SECONDS;
-  return { ...first, framework, hosts, vms: load.vmCount, durationSeconds, cloudsim, seed, against };
+  return { ...first!, framework, hosts, vms: load.vmCount, durationSeconds, cloudsim, seed, against };
 }
 
 export function consolidationText(outcome: Outcome): string {

@@ -32,7 +32,7 @@ function idleGpuMilli(machine: Machine, room: Room): number {
   return idle;
 }
 
-function tightestGpus(ask: Ask, room: Room): number[] {
+export function tightestGpus(ask: Ask, room: Room): number[] {
   return fittingGpus(ask, room)
     .sort((first, second) => room[gpuMemoryAt(first)]! - room[gpuMemoryAt(second)]!)
     .slice(0, ask.gpus);

@@ -7,6 +7,7 @@ import { addTo, askOf, CORES, capacityOf, demandOf, fits, MEMORY, type Room } fr
 import type { Machine, Needs } from "../../schedule/snapshot.js";
 import { Engine } from "../engine.js";
 import { gpuMilliOf, machineOf, type NodeSpec, needsOf, type Pod, WHOLE_GPU } from "./cluster.js";
+import { type CustomPackingPolicy, customRule } from "./custom-policy.js";
 import { type NodeRule, nodeRules, type PackingPolicy } from "./policies.js";
 
 const MOST_ARRIVALS = 250_000;
@@ -16,7 +17,7 @@ const MOST_REMEMBERED_COSTS = 8_000_000;
 export interface PackingSetup {
   nodes: readonly NodeSpec[];
   pods: readonly Pod[];
-  policy: PackingPolicy;
+  policy: PackingPolicy | CustomPackingPolicy;
   /** GPU demand to offer, over capacity. */
   load: number;
   seed: number;
@@ -119,7 +120,8 @@ export function simulatePacking(setup: PackingSetup, observe?: PackingObserver):
   const random = new Random(setup.seed);
   const capacityMilli = sumOf(setup.nodes, (node) => node.gpus * WHOLE_GPU);
   const arrivals = arrivalsOf(setup.pods, setup.load * capacityMilli, random.fork());
-  const ruleFor = nodeRules(setup.policy, setup.pods.map(needsOf));
+  const ruleFor =
+    typeof setup.policy === "string" ? nodeRules(setup.policy, setup.pods.map(needsOf)) : customRule(setup.policy);
   // Shuffled, so that the order of the node list does not break ties.
   const nodes = random
     .shuffled(setup.nodes.map(machineOf))

@@ -7,33 +7,37 @@ import { figure, type Report, table } from "../../report/html.js";
 import { meanInterval } from "../../report/interval.js";
 import { linePlot } from "../../report/plot.js";
 import { type Column, type Field, formatFields, formatTable, inCapitals } from "../../report/table.js";
+import type { PackingPolicyFactory } from "./custom-policy.js";
 import type { PackingPolicy } from "./policies.js";
 import { type PackingResult, type PackingSetup, simulatePacking } from "./simulation.js";
 
 export interface PackingPlan extends Omit<PackingSetup, "policy"> {
-  policies: readonly PackingPolicy[];
+  policies: ReadonlyArray<PackingPolicy | PackingPolicyFactory>;
   /** How many seeds, counting up from `seed`. */
   repeat: number;
 }
 
 /** Means over the seeds, except for the curve, which is the first seed's. */
 export interface PolicyResult extends PackingResult {
-  policy: PackingPolicy;
+  policy: string;
   gpuAllocationBySeed: number[];
 }
 
 const CLOSE_UP_FROM = 0.75;
 
 export function studyPacking(plan: PackingPlan, onProgress?: (fraction: number) => void): PolicyResult[] {
-  return plan.policies.map((policy, at) => {
-    const runs = Array.from({ length: plan.repeat }, (_, run) =>
+  return plan.policies.map((choice, at) => {
+    const made = Array.from({ length: plan.repeat }, () =>
+      typeof choice === "string" ? choice : choice(plan.pods.map(({ models: _, ...pod }) => pod)),
+    );
+    const runs = made.map((policy, run) =>
       simulatePacking({ ...plan, policy, seed: plan.seed + run }, (done) =>
         onProgress?.((at + (run + done) / plan.repeat) / plan.policies.length),
       ),
     );
     const meanOf = (key: Exclude<keyof PackingResult, "curve">): number => mean(runs.map((run) => run[key]));
     return {
-      policy,
+      policy: typeof made[0] === "string" ? made[0] : made[0]!.name,
       gpuAllocation: meanOf("gpuAllocation"),
       cpuAllocation: meanOf("cpuAllocation"),
       memoryAllocation: meanOf("memoryAllocation"),

@@ -4,18 +4,38 @@ import { plural } from "../../model/text.js";
 import { formatDuration, formatPercent, formatSize, HOUR_SECONDS, MINUTE_SECONDS } from "../../model/units.js";
 import { formatCsv } from "../../report/csv.js";
 import { type Block, figure, type Report, table } from "../../report/html.js";
+import { formatInterval } from "../../report/interval.js";
 import { type Axis, barPlot, linePlot } from "../../report/plot.js";
 import { type Column, type Field, formatFields, formatTable, inCapitals } from "../../report/table.js";
 import type { UserResult } from "./ledger.js";
 import type { Scenario } from "./scenario.js";
-import type { QueueRun } from "./study.js";
+import { type QueueRun, type QueueSummary, type Summarised, summarizeSeeds } from "./study.js";
 import type { Workload } from "./workload.js";
 
 export interface QueueStudy {
   seed: number;
   workload: Workload;
   scenario: Scenario;
+  /** Those of the first seed, and those of every seed if there are more. */
   runs: readonly QueueRun[];
+  bySeed?: ReadonlyArray<readonly QueueRun[]>;
+}
+
+/** The first run's figures stand at the top level, so a script that asks for one method need not look in `runs`. */
+export interface QueueJson extends QueueRun {
+  seed: number;
+  format: Workload["format"];
+  jobs: number;
+  skippedJobs: number;
+  unfitJobs: number;
+  machines: { count: number; cores: number; memoryBytes: number; gpus: number };
+  loggedMeanWaitSeconds: number | null;
+  estimatedLimits: boolean;
+  /** Of the first seed. */
+  runs: readonly QueueRun[];
+  repeats: number;
+  /** Over all the seeds, where there are several. */
+  summary?: QueueSummary[];
 }
 
 interface PlottedObjective extends Axis {
@@ -63,7 +83,7 @@ const OBJECTIVES: PlottedObjective[] = [
   { title: "Energy (kWh)", of: (run) => run.energyKwh, caption: "Energy at nominal power draws. Lower is better." },
 ];
 
-function nameOf({ preemption, k }: QueueRun): string {
+function nameOf({ preemption, k }: Pick<QueueRun, "preemption" | "k">): string {
   return k === null ? preemption : `${preemption} k=${k}`;
 }
 
@@ -82,13 +102,47 @@ const RUN_COLUMNS: Column<QueueRun>[] = [
   { title: "Slowdown", value: (run) => run.meanSlowdown },
 ];
 
+const SUMMARY_FIGURES: Array<[key: Summarised, title: string, format: (value: number) => string]> = [
+  ["utilization", "Utilisation", (value) => formatPercent(value, 2)],
+  ["reservationWaitSeconds", "Reservation wait", (value) => `${value.toFixed(1)}s`],
+  ["preemptions", "Preemptions", (value) => value.toFixed(0)],
+  ["preemptionSeconds", "Preemption time", (value) => `${(value / HOUR_SECONDS).toFixed(1)}h`],
+  ["energyKwh", "Energy (kWh)", (value) => value.toFixed(0)],
+  ["meanWaitSeconds", "Job wait", (value) => `${(value / HOUR_SECONDS).toFixed(2)}h`],
+];
+
+/** For several seeds: each method's means, and its paired changes from the last method. */
+function summariesOf({ bySeed = [] }: QueueStudy): Array<[caption: string, Column<QueueSummary>[], QueueSummary[]]> {
+  if (bySeed.length < 2) return [];
+  const rows = summarizeSeeds(bySeed);
+  const columnsOf = (
+    cellOf: (row: QueueSummary, figure: (typeof SUMMARY_FIGURES)[number]) => string | null,
+  ): Column<QueueSummary>[] => [
+    { title: "Method", value: nameOf },
+    ...SUMMARY_FIGURES.map(
+      (shown): Column<QueueSummary> => ({ title: shown[1], align: "right", value: (row) => cellOf(row, shown) }),
+    ),
+  ];
+  const percent = (value: number): string => formatPercent(value, 1);
+  const signed = (value: number): string => `${value < 0 ? "-" : "+"}${percent(Math.abs(value))}`;
+  const means = columnsOf((row, [key, , format]) => formatInterval(row.intervals[key], format, { min: 0 }));
+  const changes = columnsOf((row, [key]) =>
+    formatInterval(row.changes[key], percent, { min: -1, formatValue: signed }),
+  );
+  const all: ReturnType<typeof summariesOf> = [
+    [`Means of ${bySeed.length} seeds, with 95% intervals`, means, rows],
+    [`Change from ${nameOf(rows.at(-1)!)}, paired by seed`, changes, rows.slice(0, -1)],
+  ];
+  return all.filter(([, , shown]) => shown.length > 0);
+}
+
 /** How long the jobs waited in reality, where the log says. */
 function loggedWaitSeconds({ jobs }: Scenario): number | null {
   const waits = jobs.flatMap((entry) => entry.loggedWaitSeconds ?? []);
   return waits.length === 0 ? null : mean(waits);
 }
 
-function settingsOf({ seed, workload, scenario, runs }: QueueStudy): Field[] {
+function settingsOf({ seed, workload, scenario, runs, bySeed = [runs] }: QueueStudy): Field[] {
   const { cores, memoryBytes, gpus } = scenario.machines[0]!;
   const size = [plural(cores, "core"), formatSize(memoryBytes), ...(gpus.length ? [plural(gpus.length, "GPU")] : [])];
   const loggedSeconds = loggedWaitSeconds(scenario);
@@ -102,12 +156,12 @@ function settingsOf({ seed, workload, scenario, runs }: QueueStudy): Field[] {
     ["Reservations", reservations + refusedReservations > 0 ? `${reservations}${refused}` : "none"],
     ["Suspension", scenario.settings.swap ? "writes memory out" : "stops the job, which keeps its memory"],
     ["Job wait in the log", loggedSeconds === null ? undefined : duration(loggedSeconds)],
-    ["Seed", seed],
+    ["Time limits", scenario.hasEstimatedLimits ? "estimated from each user's earlier jobs" : undefined],
+    bySeed.length > 1 ? ["Seeds", `${seed} to ${seed + bySeed.length - 1}`] : ["Seed", seed],
   ];
 }
 
-/** The first run's figures stand at the top level, so a script that asks for one method need not look in `runs`. */
-export function queueJson({ seed, workload, scenario, runs }: QueueStudy): object {
+export function queueJson({ seed, workload, scenario, runs, bySeed = [runs] }: QueueStudy): QueueJson {
   const { cores, memoryBytes, gpus } = scenario.machines[0]!;
   return {
     seed,
@@ -117,18 +171,24 @@ export function queueJson({ seed, workload, scenario, runs }: QueueStudy): objec
     unfitJobs: scenario.unfit.length,
     machines: { count: scenario.machines.length, cores, memoryBytes, gpus: gpus.length },
     loggedMeanWaitSeconds: loggedWaitSeconds(scenario),
-    ...runs[0],
+    estimatedLimits: scenario.hasEstimatedLimits,
+    ...runs[0]!,
     runs,
+    repeats: bySeed.length,
+    ...(bySeed.length > 1 && { summary: summarizeSeeds(bySeed) }),
   };
 }
 
 export function queueText(study: QueueStudy): string {
-  const columns = inCapitals(RUN_COLUMNS);
-  return `${formatFields(settingsOf(study))}\n\n${formatTable(columns, study.runs)}`;
+  const summaries = summariesOf(study).map(
+    ([caption, columns, rows]) => `${caption}:\n${formatTable(inCapitals(columns), rows)}`,
+  );
+  const tables = summaries.length > 0 ? summaries : [formatTable(inCapitals(RUN_COLUMNS), study.runs)];
+  return [formatFields(settingsOf(study)), ...tables].join("\n\n");
 }
 
-export function queueCsv({ runs }: QueueStudy): string {
-  const rows = runs.map(({ users: _, ...figures }) => figures);
+export function queueCsv({ seed, runs, bySeed = [runs] }: QueueStudy): string {
+  const rows = bySeed.flatMap((own, at) => own.map(({ users: _, ...figures }) => ({ ...figures, seed: seed + at })));
   const keys = Object.keys(rows[0]!) as Array<keyof (typeof rows)[number]>;
   return formatCsv(
     keys.map((key) => ({ title: key, value: (row: (typeof rows)[number]) => row[key] })),
@@ -165,7 +225,10 @@ function usersPlot(runs: readonly QueueRun[]): Block {
     bars: categories.map((user) => ({ y: waitOf(run, user) / MINUTE_SECONDS })),
   }));
   const plot = barPlot({ y: { title: "Mean wait (min)", min: 0 }, categories, series });
-  return figure(plot, "How long the heaviest users' jobs waited for a first start.");
+  const leftOut = runs.slice(MOST_RUNS_PLOTTED).map(nameOf);
+  const note = leftOut.length > 0 ? ` Left out for want of room, and in the table: ${leftOut.join(", ")}.` : "";
+  const who = `the ${categories.length} heaviest of ${plural(runs[0]!.users.length, "user")}`;
+  return figure(plot, `How long the jobs of ${who} waited for a first start.${note}`);
 }
 
 function usersTable(runs: readonly QueueRun[]): Block {
@@ -189,6 +252,7 @@ function usersTable(runs: readonly QueueRun[]): Block {
 
 export function queueReport(study: QueueStudy): Report {
   const { runs } = study;
+  const summaries = summariesOf(study).map(([caption, columns, rows]) => table(columns, rows, `${caption}.`));
   const compares = runs.length > 1;
   const hint = compares ? undefined : "Give --preemption or --k a list to plot the five objectives side by side.";
   const objectives = compares ? OBJECTIVES.map((objective) => objectivePlot(objective, runs)) : [];
@@ -197,7 +261,11 @@ export function queueReport(study: QueueStudy): Report {
     notes: ["Simulated. Jobs run as long as the log says, whatever else is running, and energy is nominal."],
     settings: settingsOf(study),
     sections: [
-      { title: "Results", blocks: [table(RUN_COLUMNS, runs, hint)] },
+      ...(summaries.length > 0 ? [{ title: "Over all seeds", blocks: summaries }] : []),
+      {
+        title: summaries.length > 0 ? `Results with seed ${study.seed}` : "Results",
+        blocks: [table(RUN_COLUMNS, runs, hint)],
+      },
       ...(compares ? [{ title: "The five objectives", blocks: objectives }] : []),
       { title: "Users", blocks: [usersPlot(runs), usersTable(runs)] },
     ],

@@ -6,8 +6,10 @@ import type { Preemption, Start } from "../../schedule/plan.js";
 import { planQueue } from "../../schedule/planner.js";
 import type { PreemptionSettings, QueueSettings } from "../../schedule/settings.js";
 import type { PlacedJob, QueueJob, QueueSnapshot, Reservation } from "../../schedule/snapshot.js";
+import type { VictimSettings } from "../../schedule/victims/methods.js";
 import { resumeSeconds, suspendSeconds } from "../../schedule/victims/objectives.js";
 import { Engine, type ScheduledEvent } from "../engine.js";
+import { inPolicysOrder, type QueuePolicy, victimOrderOf } from "./custom-policy.js";
 import { Ledger, type QueueResult, RecentUse } from "./ledger.js";
 import type { Scenario, ScenarioJob } from "./scenario.js";
 
@@ -33,8 +35,9 @@ export function replay(
   scenario: Scenario,
   preemption: PreemptionSettings,
   observe?: (view: ReplayView) => void,
+  custom?: QueuePolicy,
 ): QueueResult {
-  return new Replay(scenario, preemption, observe).run();
+  return new Replay(scenario, preemption, observe, custom).run();
 }
 
 class Replay implements ReplayView {
@@ -56,11 +59,13 @@ class Replay implements ReplayView {
     private readonly scenario: Scenario,
     preemption: PreemptionSettings,
     observe?: (view: ReplayView) => void,
+    private readonly custom?: QueuePolicy,
   ) {
     this.engine = new Engine(0, () => observe?.(this));
     this.ledger = new Ledger(scenario);
     this.recentUse = new RecentUse(scenario);
-    this.settings = { ...scenario.settings, preemption };
+    const victims: VictimSettings = { ...preemption, victimOrder: custom && victimOrderOf(custom, this) };
+    this.settings = { ...scenario.settings, preemption: victims };
   }
 
   get nowSeconds(): number {
@@ -108,7 +113,8 @@ class Replay implements ReplayView {
 
   private planAndApply(): void {
     this.nextPlan = null;
-    const plan = planQueue(this.snapshot(), this.nowSeconds);
+    const { custom, nowSeconds } = this;
+    const plan = planQueue(custom ? inPolicysOrder(custom, this.snapshot(), nowSeconds) : this.snapshot(), nowSeconds);
     for (const preemption of plan.preemptions) this.preempt(preemption);
     for (const id of plan.resumes) this.resume(this.runs.get(id)!);
     for (const start of plan.starts) this.start(start);

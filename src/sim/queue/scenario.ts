@@ -6,8 +6,10 @@ import { neverFits } from "../../schedule/admission.js";
 import type { ReservationRequest } from "../../schedule/booking.js";
 import { describeNeverFits } from "../../schedule/explain.js";
 import { DEFAULT_HALF_LIFE_SECONDS } from "../../schedule/fair-share.js";
+import { shapeKey } from "../../schedule/placement.js";
 import { DEFAULT_QUEUE_SETTINGS, type QueueSettings, type SwapSpeeds } from "../../schedule/settings.js";
 import type { Machine, Needs, PreemptMode, QueueJob } from "../../schedule/snapshot.js";
+import { withEstimatedLimits } from "./estimates.js";
 import { generateReservations } from "./generate.js";
 import { type LoggedJob, MOST_GPUS, peakOf, type Workload } from "./workload.js";
 
@@ -37,6 +39,8 @@ export interface ScenarioOptions {
   suspension?: "swap" | "freeze";
   order?: "fair-share" | "fifo";
   halfLife?: number;
+  /** False leaves a log that has no time limits without any. */
+  estimates?: boolean;
 }
 
 export interface ScenarioJob {
@@ -55,6 +59,7 @@ export interface Scenario {
   noticeSeconds: number;
   halfLifeSeconds: number;
   settings: QueueSettings;
+  hasEstimatedLimits: boolean;
   /** Why each job that was left out could never start. */
   unfit: string[];
 }
@@ -126,7 +131,13 @@ export function scenarioOf(workload: Workload, options: ScenarioOptions): Scenar
   const random = new Random(options.seed);
   const [urgency, booking] = [random.fork(), random.fork()];
   const bytesPerCore = options.memoryPerCore ?? GIB;
-  const logged = completed(workload.jobs, bytesPerCore).slice(0, options.jobs);
+  const given = completed(workload.jobs, bytesPerCore).slice(0, options.jobs);
+  // Fairwarp's own jobs really ran with no limits, so its history is replayed as it was.
+  const hasEstimatedLimits =
+    options.estimates !== false &&
+    workload.format !== "fairwarp" &&
+    given.every((job) => job.timeLimitSeconds === null);
+  const logged = hasEstimatedLimits ? withEstimatedLimits(given) : given;
   const machines = machinesFor(logged, workload, options);
   const swaps = (options.suspension ?? (workload.format === "fairwarp" ? "freeze" : "swap")) === "swap";
   const settings = { ...DEFAULT_QUEUE_SETTINGS, swap: swaps ? HAIZEA_SPEEDS : null };
@@ -135,9 +146,12 @@ export function scenarioOf(workload: Workload, options: ScenarioOptions): Scenar
   const jobs: ScenarioJob[] = [];
   const fitting: LoggedJob[] = [];
   const unfit: string[] = [];
+  const causesByShape = new Map<string, ReturnType<typeof neverFits>>();
   for (const [index, one] of logged.entries()) {
     const job = queueJobOf(one, String(index + 1), options, urgency.chance(options.urgent ?? 0));
-    const cause = neverFits(job, vacant, 0);
+    const shape = shapeKey(job.needs);
+    if (!causesByShape.has(shape)) causesByShape.set(shape, neverFits(job, vacant, 0));
+    const cause = causesByShape.get(shape);
     if (cause) {
       unfit.push(describeNeverFits(cause));
       continue;
@@ -157,6 +171,7 @@ export function scenarioOf(workload: Workload, options: ScenarioOptions): Scenar
     noticeSeconds: options.notice ?? DAY_SECONDS,
     halfLifeSeconds: options.halfLife ?? DEFAULT_HALF_LIFE_SECONDS,
     settings,
+    hasEstimatedLimits,
     unfit,
   };
 }

@@ -1,26 +1,10 @@
 import { type Command, Option } from "commander";
-import { Random } from "../../../model/random.js";
-import { plural } from "../../../model/text.js";
-import { describePod } from "../../../sim/packing/cluster.js";
-import { generateNodes, generatePods } from "../../../sim/packing/generate.js";
-import { PACKING_POLICIES, type PackingPolicy } from "../../../sim/packing/policies.js";
-import { homelessPods } from "../../../sim/packing/simulation.js";
-import { packingCsv, packingReport, packingText, studyPacking } from "../../../sim/packing/study.js";
-import { PACKING_COLUMNS, readNodes, readPods } from "../../../sim/packing/trace.js";
+import { PACKING_POLICIES } from "../../../sim/packing/policies.js";
+import { type PackingOptions, runPacking, USUAL_PACKING } from "../../../sim/packing/run.js";
 import { columnOption } from "../../column-flag.js";
-import { choicesFlag, integerFlag, numberFlag } from "../../flags.js";
-import { printWarning } from "../../output.js";
-import { addCommonFlags, type CommonFlags, runSimulation, withColumns } from "./common.js";
-
-interface Flags extends CommonFlags {
-  nodes?: string;
-  pods?: string;
-  column?: string[];
-  hosts: number;
-  policy: PackingPolicy[];
-  load: number;
-  repeat: number;
-}
+import { integerFlag, numberFlag } from "../../flags.js";
+import { addCommonFlags, type CommonFlags, runSimulation } from "./common.js";
+import { policiesFlag } from "./policies-flag.js";
 
 export function define(command: Command): void {
   command
@@ -30,43 +14,17 @@ export function define(command: Command): void {
     .addOption(
       new Option("--hosts <count>", "how many nodes to generate")
         .argParser(integerFlag(1, 10_000))
-        .default(200)
+        .default(USUAL_PACKING.hosts)
         .conflicts("nodes"),
     )
     .addOption(
-      new Option("--policy <names>", `one or more of ${PACKING_POLICIES.join(", ")}, or all`)
-        .argParser(choicesFlag(PACKING_POLICIES))
-        .default(["fairwarp"], "fairwarp"),
+      new Option("--policy <names>", `one or more of ${PACKING_POLICIES.join(", ")}, all, or a policy module's path`)
+        .argParser(policiesFlag(PACKING_POLICIES))
+        .default([USUAL_PACKING.policy], USUAL_PACKING.policy),
     )
-    .option("--load <number>", "the GPU demand to offer, over capacity", numberFlag(0.01, 10), 1.3)
+    .option("--load <number>", "the GPU demand to offer, over capacity", numberFlag(0.01, 10), USUAL_PACKING.load)
     .option("--repeat <count>", "how many seeds to average", integerFlag(1, 1000), 1);
-  addCommonFlags(command, "each policy's allocation against demand").action(run);
-}
-
-function run(flags: Flags): void {
-  const { seed, load, repeat, policy: policies } = flags;
-  runSimulation(flags, (onProgress) => {
-    const random = new Random(seed);
-    const [forNodes, forPods] = [random.fork(), random.fork()];
-    const { nodes, pods } = withColumns(flags.column, PACKING_COLUMNS, (names) => ({
-      nodes: flags.nodes === undefined ? generateNodes(flags.hosts, forNodes) : readNodes(flags.nodes, names),
-      pods: flags.pods === undefined ? generatePods(forPods) : readPods(flags.pods, names),
-    }));
-    const homeless = homelessPods(nodes, pods);
-    if (homeless.length > 0) {
-      printWarning(
-        `No node, even empty, suits ${plural(homeless.length, "pod")} of ${pods.length}. The first wants ` +
-          `${describePod(homeless[0]!)}. Check the units and GPU models in both lists.`,
-      );
-    }
-    const plan = { nodes, pods, policies, load, seed, repeat };
-    const results = studyPacking(plan, onProgress);
-    const runs = results.map(({ curve: _, ...figures }) => figures);
-    return {
-      json: { seed, load, nodes: nodes.length, ...runs[0], runs },
-      text: () => packingText(plan, results),
-      csv: () => packingCsv(results),
-      report: () => packingReport(plan, results),
-    };
-  });
+  addCommonFlags(command, "each policy's allocation against demand").action((flags: CommonFlags & PackingOptions) =>
+    runSimulation(flags, runPacking),
+  );
 }
