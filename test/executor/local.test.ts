@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { SimulatedMachine } from "../../src/daemon/demo/simulated-machine.js";
+import { SimulatedMachine } from "../../src/demo/simulated-machine.js";
 import { LocalExecutor } from "../../src/executor/local.js";
 import { builtInPolicies } from "../../src/executor/policy-menu.js";
 import { ReportOutbox } from "../../src/executor/reports.js";

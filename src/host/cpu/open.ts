@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { messageOf, RefusedError } from "../../model/errors.js";
-import { SupervisedProcesses } from "../process/supervised-processes.js";
+import { ProcessTable } from "../process/process-table.js";
+import { SupervisorDriver } from "../process/supervisor-driver.js";
 import type { CpuControlChoice, ProcessEvents, Processes } from "../processes.js";
 import { OutsideLoad, quotaCores } from "./capacity.js";
 import { CgroupEnforcer } from "./cgroup-enforcer.js";
@@ -36,9 +37,9 @@ export function openProcesses(options: ProcessOptions): Processes {
   const cpus = new Set(native.allowedCpus());
   const cores = Math.min(cpus.size, quotaCores(delegation?.cgroup ?? findOwnCgroup("cpu", roots)));
   const trees = new native.JobTrees(cores);
-  return new SupervisedProcesses({
+  return new ProcessTable({
     cores,
-    trees,
+    driver: new SupervisorDriver(trees, delegation === null),
     enforcer: delegation ? new CgroupEnforcer(delegation, options.stateDirectory, cores) : new SignalEnforcer(trees),
     mechanismReason: reason,
     outside: new OutsideLoad(roots.procRoot, cpus, cores),

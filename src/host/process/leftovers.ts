@@ -5,6 +5,7 @@ import { removeCgroup } from "../cpu/cpu-group.js";
 import { membersOf } from "../cpu/own-cgroup.js";
 import { nativeSupervisors } from "./native.js";
 import { bootId, type RunStart } from "./run-files.js";
+import { signalAll } from "./signals.js";
 
 const ROUNDS = 100;
 const ROUND_MS = 20;
@@ -21,14 +22,17 @@ export async function endLeftovers(runDirectory: string, start: RunStart, lastSe
   const remaining = (): number[] => (cgroup ? membersOf(cgroup.path) : carriersOf(runDirectory));
   // Session and group must both match, since either number may have been reused.
   const known = [...lastSeen, ...native.groupMembers(start.supervisorPid, start.pid), ...remaining()];
-  killAll(known.flatMap((pid) => [pid, ...native.descendants(pid)]));
+  signalAll(
+    known.flatMap((pid) => [pid, ...native.descendants(pid)]),
+    "SIGKILL",
+  );
 
   for (let round = 0; round < ROUNDS; round++) {
     await sleep(ROUND_MS);
     if (cgroup) removeCgroup(cgroup.path);
     const left = remaining();
     if (cgroup ? !existsSync(cgroup.path) : left.length === 0) break;
-    killAll(left);
+    signalAll(left, "SIGKILL");
   }
   if (cgroup) removeCgroup(dirname(cgroup.path));
 }
@@ -46,15 +50,4 @@ function carriersOf(runDirectory: string): number[] {
         return false;
       }
     });
-}
-
-function killAll(pids: number[]): void {
-  // A process outside our PID namespace is listed as 0, which kill takes to mean our own group.
-  for (const pid of pids.filter((pid) => pid > 0)) {
-    try {
-      process.kill(pid, "SIGKILL");
-    } catch {
-      // It has gone by itself.
-    }
-  }
 }

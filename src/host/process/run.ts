@@ -7,6 +7,8 @@ import type { SupervisorLink } from "./supervisor-link.js";
 
 /** A job that is told to end gets this long unthrottled, so that it can act on the signal however low its weight. */
 const FAREWELL_MS = 1000;
+/** A supervisor is woken this often, and has this long to carry out a pause or a kill before it is bypassed. */
+const CHECK_GAP_MS = 1000;
 const SMOOTHING_SECONDS = 0.25;
 
 export interface RunIdentity {
@@ -25,9 +27,12 @@ export class Run implements ControlledJob {
   counters: ProcessCounters = { cpuSeconds: 0, cpuWaitedSeconds: 0, memoryBytes: 0 };
   peakMemoryBytes = 0;
   runnableThreads = 1;
-  /** The supervisor has stopped trusting us, and waits to hear that we are back. */
-  lifted = false;
+  hasBegun: boolean;
   private paused = false;
+  private pausedAtMs = 0;
+  private defiesPause = false;
+  private killDueAtMs = Number.POSITIVE_INFINITY;
+  private checkDueAtMs: number = performance.now() + CHECK_GAP_MS;
   private terminatedAtMs: number | null = null;
   private sampled = false;
   private queuedSeconds = 0;
@@ -37,6 +42,7 @@ export class Run implements ControlledJob {
     readonly link: SupervisorLink,
   ) {
     this.id = identity.id;
+    this.hasBegun = identity.adopted;
     this.supervisorPid = identity.supervisorPid;
   }
 
@@ -56,7 +62,10 @@ export class Run implements ControlledJob {
     const { watchedMemoryBytes, adopted } = this.identity;
     if (watchedMemoryBytes > 0 && totals.memoryBytes > watchedMemoryBytes) this.link.send("check-memory");
     // Anyone with the owner's rights can continue a paused job.
-    if (this.paused && usedSeconds > 0) this.link.send("pause");
+    if (this.paused && usedSeconds > 0) {
+      this.link.send("pause");
+      this.defiesPause = performance.now() > this.pausedAtMs + CHECK_GAP_MS;
+    }
 
     const holdsItsPast = adopted && !this.sampled;
     this.sampled = true;
@@ -83,17 +92,37 @@ export class Run implements ControlledJob {
   terminate(signal: NodeJS.Signals, graceSeconds: number): void {
     this.paused = false;
     this.terminatedAtMs = performance.now();
+    this.killDueAtMs = Math.min(this.killDueAtMs, this.terminatedAtMs + graceSeconds * 1000);
     const graceMs = Math.min(Math.ceil(graceSeconds * 1000), Number.MAX_SAFE_INTEGER);
     this.link.send(`terminate ${constants.signals[signal]} ${graceMs}`);
   }
 
   setPaused(paused: boolean): void {
     this.paused = paused && this.terminatedAtMs === null;
+    this.pausedAtMs = performance.now();
+    this.defiesPause = false;
     this.link.send(this.paused ? "pause" : "resume");
   }
 
+  takeCheckIfDue(nowMs: number): boolean {
+    if (nowMs < this.checkDueAtMs) return false;
+    this.checkDueAtMs = nowMs + CHECK_GAP_MS;
+    return true;
+  }
+
+  /** Keeps a job from escaping its end or its pause by stopping its supervisor. */
+  checkSupervisor(): void {
+    if (performance.now() > this.killDueAtMs + CHECK_GAP_MS) this.link.bypass("SIGKILL");
+    if (this.paused && this.defiesPause) {
+      // The supervisor is told first, so that it will continue the job if the daemon dies.
+      this.link.send("pause");
+      this.link.bypass("SIGSTOP");
+    }
+    this.defiesPause = false;
+    this.link.wake();
+  }
+
   regainTrust(watchCommand: string): void {
-    this.lifted = false;
     this.link.send(watchCommand);
     if (this.paused) this.link.send("pause");
   }

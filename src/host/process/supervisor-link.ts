@@ -2,6 +2,7 @@ import { Socket } from "node:net";
 import type { AttachedStreams, ProcessExit } from "../processes.js";
 import { nativeSupervisors } from "./native.js";
 import { parseExit } from "./run-files.js";
+import { signalAll } from "./signals.js";
 
 export interface SupervisorEvents {
   started(pid: number): void;
@@ -19,6 +20,7 @@ export class SupervisorLink {
 
   constructor(
     fd: number,
+    private readonly supervisorPid: number,
     private readonly events: SupervisorEvents,
   ) {
     this.socket = new Socket({ fd }).setEncoding("utf8");
@@ -28,7 +30,19 @@ export class SupervisorLink {
   }
 
   send(line: string): void {
+    if (this.closed) return;
     this.socket.write(`${line}\n`);
+    this.wake();
+  }
+
+  /** A supervisor blocks every signal that can be blocked, but its job can still stop it. */
+  wake(): void {
+    if (!this.closed) signalAll([this.supervisorPid], "SIGCONT");
+  }
+
+  /** Signals the job's processes without the supervisor's help, for a job that stops it as fast as it is woken. */
+  bypass(signal: "SIGKILL" | "SIGSTOP"): void {
+    if (!this.closed) signalAll(nativeSupervisors().descendants(this.supervisorPid), signal);
   }
 
   close(): void {

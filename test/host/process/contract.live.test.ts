@@ -21,6 +21,20 @@ describe.each<RigKind>(["cgroup", "plain-v2", "signals"])("processes under %s", 
     expect(failed.log()).toBe("out\nerr\n");
   });
 
+  test.concurrent("a job that stops its supervisor is still seen to end, and told to", async ({ rig, expect }) => {
+    const [leaves, stays] = [rig.shell("kill -STOP $PPID; exit 5"), rig.shell("kill -STOP $PPID; echo $$; sleep 100")];
+    const steps = setInterval(() => rig.processes.measure(), 100);
+    try {
+      await printedPids(stays);
+      process.kill(startOf(stays).supervisorPid, "SIGSTOP");
+      rig.processes.terminate(stays.id, "SIGTERM", 60);
+      expect(await stays.ended).toMatchObject({ signal: "SIGTERM" });
+      expect(await leaves.ended).toMatchObject({ exitCode: 5 });
+    } finally {
+      clearInterval(steps);
+    }
+  });
+
   test.concurrent("counts children that came and went between samples", async ({ rig, expect }) => {
     const job = rig.shell("for i in {1..40}; do (for j in {1..4000}; do :; done); done; times; exec sleep 60");
     await vi.waitFor(() => expect(job.log().split("\n")).toHaveLength(3), PATIENCE);

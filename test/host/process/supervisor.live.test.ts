@@ -5,12 +5,34 @@ import { text } from "node:stream/consumers";
 import { describe, expect, vi } from "vitest";
 import { readLog } from "../../../src/host/job-log.js";
 import { need } from "../../support/tools.js";
-import { printedPids, stateOf } from "./rig.js";
+import { printedPids, startOf, stateOf } from "./rig.js";
 import { PATIENCE, testWith } from "./rig-test.js";
 
 const test = testWith("signals");
 const NOBODY = { uid: 65534, gid: 65534 };
 const isRoot = process.getuid!() === 0;
+
+test("a job that keeps its supervisor from running is paused and killed all the same", async ({ rig }) => {
+  const job = rig.shell("echo $$; while :; do sleep 0.01; done");
+  const [pid] = await printedPids(job);
+  await job.started;
+  // No job wins the race with CONT every time, so here the supervisor is never woken while the job lives.
+  const kill = process.kill.bind(process);
+  const wakes = vi.spyOn(process, "kill").mockImplementation((target, signal) => {
+    return signal === "SIGCONT" && stateOf(pid!) !== null ? true : kill(target, signal);
+  });
+  kill(startOf(job).supervisorPid, "SIGSTOP");
+  const steps = setInterval(() => rig.processes.measure(), 100);
+  try {
+    rig.processes.setPaused(job.id, true);
+    await vi.waitFor(() => expect(stateOf(pid!)).toBe("T"), PATIENCE);
+    rig.processes.terminate(job.id, "SIGTERM", 0);
+    expect(await job.ended).toMatchObject({ signal: "SIGKILL" });
+  } finally {
+    clearInterval(steps);
+    wakes.mockRestore();
+  }
+});
 
 describe("starting", () => {
   test("arguments, environment, folder and umask arrive byte for byte", async ({ rig }) => {
