@@ -3,13 +3,21 @@
 #include <signal.h>
 
 #include <algorithm>
+#include <cerrno>
 
 #include "common/affinity.h"
 #include "common/clock.h"
 #include "common/files.h"
+#include "common/hold_requests.h"
 
 namespace fairwarp {
 namespace {
+
+// Threads that were asleep when the job was stopped may use this much before it is stopped again.
+constexpr double kToleratedLeakSeconds = 0.0005;
+// A job that runs on through this many stops in a row has a process that cannot be stopped, such as one under gdb.
+constexpr int kUnstoppableSteps = 5;
+constexpr double kLongestLeakyStopSeconds = 0.5;
 
 cpu_set_t FirstCores(const cpu_set_t& all, int count) {
   cpu_set_t first{};
@@ -24,17 +32,14 @@ cpu_set_t FirstCores(const cpu_set_t& all, int count) {
 }  // namespace
 
 ThrottledJob::ThrottledJob(pid_t supervisor, pid_t leader, std::string run_directory)
-    : meter_(supervisor),
-      leader_(leader),
-      narrowed_path_(std::move(run_directory) + "/" + kNarrowedFile),
-      step_began_at_(ClockSeconds()) {}
+    : meter_(supervisor), leader_(leader), run_directory_(std::move(run_directory)), step_began_at_(ClockSeconds()) {}
 
 void ThrottledJob::EndStep(double now) {
   const double step_seconds = now - std::exchange(step_began_at_, now);
   const double used = meter_.used_seconds() - std::exchange(used_before_, meter_.used_seconds());
   const double queued = meter_.queued_seconds() - std::exchange(queued_before_, meter_.queued_seconds());
   if (step_seconds <= 0) return;
-  ran_in_step_ = used > 0;
+  leaked_seconds_ += used;
   if (stopped_) stopped_seconds_ += turn_.wanted_cores() * step_seconds;
   // An adopted job's first sample holds its whole past, which is no debt to the others.
   const bool first_sample = used == used_before_;
@@ -45,15 +50,37 @@ void ThrottledJob::EndStep(double now) {
 }
 
 void ThrottledJob::Apply(double now) {
-  if (turn_.width == kStopped) {
-    // Again if it ran, in case a process was missed or somebody continued it.
-    if (!stopped_ || ran_in_step_) meter_.Signal(SIGSTOP, leader_);
-    stopped_ = true;
-    return;
-  }
+  if (turn_.width == kStopped) return Stop(now);
   if (turn_.width == kUnrestricted || turn_.width != narrowed_width_) Widen(now);
   if (turn_.width != narrowed_width_) Narrow(turn_.width, now);
-  if (std::exchange(stopped_, false)) meter_.Signal(SIGCONT, leader_);
+  if (stopped_) stopped_ = !Request(kReleaseRequest);
+}
+
+void ThrottledJob::Stop(double now) {
+  if (!stopped_ || leaked_seconds_ <= kToleratedLeakSeconds) {
+    leaky_steps_ = 0;
+    leaky_since_ = now;
+    if (stopped_) return;
+  } else if (++leaky_steps_ >= kUnstoppableSteps) {
+    if (narrowed_width_ == kUnrestricted) Narrow(1, now);
+    // It can never repay its debt, and the processes that did stop must not wait for that.
+    if (now > leaky_since_ + kLongestLeakyStopSeconds) released_ = true;
+  }
+  leaked_seconds_ = 0;
+  stopped_ = Request(kHoldRequest) || stopped_;
+}
+
+// Returns false if the request must be made again.
+bool ThrottledJob::Request(char request) {
+  if (!hold_requests_) {
+    // Open for reading too, so that writing raises no SIGPIPE once the supervisor has gone.
+    const int fifo = open((run_directory_ + "/" + kHoldRequestsFile).c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC);
+    if (fifo < 0 && errno != ENOENT) return false;
+    hold_requests_.Reset(fifo);
+  }
+  if (hold_requests_) return write(hold_requests_.get(), &request, 1) == 1;
+  meter_.Signal(request == kHoldRequest ? SIGSTOP : SIGCONT, leader_);
+  return true;
 }
 
 void ThrottledJob::Release() {
@@ -90,7 +117,9 @@ void ThrottledJob::Widen(double now) {
 }
 
 bool ThrottledJob::StoreNarrowed(const cpu_set_t& cores) {
-  if (!narrowed_file_) narrowed_file_.Reset(open(narrowed_path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+  if (!narrowed_file_) {
+    narrowed_file_.Reset(open((run_directory_ + "/" + kNarrowedFile).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+  }
   return pwrite(narrowed_file_.get(), &cores, sizeof cores, 0) == sizeof cores;
 }
 

@@ -12,8 +12,8 @@ namespace fairwarp {
 
 // A running job as the daemon meters it and, without cgroups, holds it back.
 //
-// Stopping is all or nothing for a process. To leave one core to a single thread and the rest to a many-threaded
-// neighbour, the neighbour is narrowed instead: confined to fewer cores by its affinity.
+// Its supervisor does the stopping, which is all or nothing. To leave one core to a single thread and the rest to a
+// many-threaded neighbour, the neighbour is narrowed instead: confined to fewer cores by its affinity.
 class ThrottledJob {
  public:
   ThrottledJob(pid_t supervisor, pid_t leader, std::string run_directory);
@@ -31,6 +31,8 @@ class ThrottledJob {
   void Release();
 
  private:
+  void Stop(double now);
+  bool Request(char request);
   void Narrow(int width, double now);
   void Widen(double now);
   bool StoreNarrowed(const cpu_set_t& cores);
@@ -38,13 +40,18 @@ class ThrottledJob {
   TreeMeter meter_;
   Turn turn_;
   const pid_t leader_;
-  const std::string narrowed_path_;
+  const std::string run_directory_;
+  Fd hold_requests_;
   Fd narrowed_file_;
 
   double step_began_at_;
   double used_before_ = 0;
   double queued_before_ = 0;
-  bool ran_in_step_ = false;
+  // What it has used since it was last told to stop.
+  double leaked_seconds_ = 0;
+  // How many steps in a row it has had to be told again, and since when.
+  int leaky_steps_ = 0;
+  double leaky_since_ = 0;
   double stopped_seconds_ = 0;
 
   bool released_ = true;

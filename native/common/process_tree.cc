@@ -21,17 +21,27 @@ std::optional<ProcessStat> ParseStat(const std::string& text) {
   const size_t name_end = text.rfind(')');
   if (name_end == std::string::npos || name_end + 3 > text.size()) return std::nullopt;
   const std::vector<int64_t> numbers = ParseNumbers(text.substr(name_end + 3));
-  if (numbers.size() < 21) return std::nullopt;
+  if (numbers.size() < 25) return std::nullopt;
   const auto field = [&](size_t number_in_man_page) { return numbers[number_in_man_page - 4]; };
 
+  constexpr int64_t kExitingFlag = 4;
   ProcessStat stat;
+  stat.state = text[name_end + 2];
+  stat.exiting = field(9) & kExitingFlag;
   stat.parent = field(4);
   stat.group = field(5);
   stat.session = field(6);
   stat.reaped_cpu_seconds = (field(16) + field(17)) / ticks_per_second;
   stat.threads = field(20);
   stat.resident_bytes = field(24) * page_bytes;
+  stat.stack_address = field(28);
   return stat;
+}
+
+std::optional<ProcessStat> ReadStat(pid_t pid) { return ParseStat(ReadFile(ProcPath(pid, "stat"))); }
+
+std::optional<ProcessStat> ReadStat(pid_t pid, pid_t thread) {
+  return ParseStat(ReadFile(ThreadPath(pid, thread, "stat")));
 }
 
 std::vector<pid_t> ThreadsOf(pid_t pid) {

@@ -13,6 +13,7 @@
 
 #include "common/descriptors.h"
 #include "common/files.h"
+#include "supervisor/limits.h"
 #include "supervisor/run_files.h"
 
 namespace fairwarp {
@@ -65,6 +66,7 @@ class ChildSetup {
     if (launch_.terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) != 0) FailWithErrno("Cannot take the job's terminal");
     // An output path such as /dev/fd/4/x must find nothing of the supervisor's.
     for (int fd = kLaunchFd; fd < kFirstUnusedFd; ++fd) close(fd);
+    ClaimAllowances(launch_);
     if (launch_.owner) DropPrivileges(*launch_.owner);
     // After the change of user, which clears it.
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -78,6 +80,7 @@ class ChildSetup {
     // However the two paths are spelled, one file needs one offset.
     if (SameFile(STDOUT_FILENO, STDERR_FILENO)) dup2(STDOUT_FILENO, STDERR_FILENO);
     notes_.OfferStandardError();
+    ApplyLimits(launch_);
     Execute();
   }
 

@@ -57,6 +57,14 @@ MemoryKill JobCgroup::KernelMemoryKill() const {
   return NumberAfter(events, "\noom ") > 0 ? MemoryKill::kOwnLimit : MemoryKill::kMachine;
 }
 
+std::optional<int64_t> JobCgroup::KernelMemoryBytes() const {
+  const std::string stat = "\n" + (version_ == 2 ? ReadFile(path_ + "/memory.stat") : "");
+  const int64_t private_bytes = NumberAfter(stat, "\nanon ");
+  return private_bytes < 0 ? std::nullopt : std::optional(private_bytes + NumberAfter(stat, "\nshmem "));
+}
+
+int64_t JobCgroup::KernelMemoryLimitBytes() const { return atoll(ReadFile(path_ + "/memory.max").c_str()); }
+
 void JobCgroup::Remove() const {
   if (version_ != 0) rmdir(path_.c_str());
 }

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <optional>
 #include <string>
 
 #include "supervisor/launch.h"
@@ -21,6 +22,9 @@ class JobCgroup {
   bool Enter() const;
   void LiftCpuLimits() const;
   MemoryKill KernelMemoryKill() const;
+  // Private and shared memory, without the page cache. Nothing unless the group has the memory controller.
+  std::optional<int64_t> KernelMemoryBytes() const;
+  int64_t KernelMemoryLimitBytes() const;
   void Remove() const;
   // Succeeds only for the last job. A daemon does this itself, when there is one.
   void RemoveParent() const;

@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 #include <unordered_set>
 
@@ -15,26 +16,58 @@
 namespace fairwarp {
 namespace {
 
-// Time for a helper such as `tee` to finish by itself after the first process has exited, and then to obey TERM.
+// Time for a helper such as `tee` to finish by itself after the first process has exited. One that is still working,
+// or waiting for a core, gets up to the second figure. Then it has the third in which to obey TERM.
 constexpr double kStragglerSeconds = 0.2;
+constexpr double kBusyStragglerSeconds = 3;
 constexpr double kStragglerGraceSeconds = 1;
 constexpr double kKillAgainSeconds = 0.2;
-// A walk can miss a process that is forked or orphaned meanwhile. This many are enough for any but a fork bomb.
-constexpr int kMostWalks = 8;
+constexpr size_t kMostNamedStragglers = 5;
+
+bool IsBusy(pid_t pid) {
+  const std::vector<pid_t> threads = ThreadsOf(pid);
+  return std::any_of(threads.begin(), threads.end(), [&](pid_t thread) {
+    const std::optional<ProcessStat> stat = ReadStat(pid, thread);
+    return stat && strchr("RDt", stat->state);
+  });
+}
+
+std::string NameOf(pid_t pid) {
+  std::string name = ReadFile(ProcPath(pid, "comm"));
+  name.erase(std::remove_if(name.begin(), name.end(), [](unsigned char byte) { return iscntrl(byte); }), name.end());
+  return name;
+}
+
+std::string DescribeStragglers(const std::vector<pid_t>& stragglers) {
+  std::string names;
+  for (size_t i = 0; i < std::min(stragglers.size(), kMostNamedStragglers); ++i) {
+    names += (i > 0 ? ", " : "") + NameOf(stragglers[i]);
+  }
+  if (stragglers.size() > kMostNamedStragglers) {
+    names += " and " + std::to_string(stragglers.size() - kMostNamedStragglers) + " more";
+  }
+  return "The job's command has exited, so what it left running is being ended: " + names +
+         ". To let background work finish, end the script with `wait`.";
+}
+
+}  // namespace
+
+JobTree::JobTree(pid_t leader, const Launch& launch, Fd hold_requests, const Notes& notes)
+    : leader_(leader), notes_(notes), brake_(launch, std::move(hold_requests), [this] { return Processes(); }) {}
+
+std::vector<pid_t> JobTree::Processes() const { return DescendantsOf(getpid()); }
 
 template <typename Action>
-void ForEachProcess(Action action) {
+void JobTree::ForEachProcess(Action action) const {
   std::unordered_set<pid_t> done;
   for (int walk = 0; walk < kMostWalks; ++walk) {
     const size_t done_before = done.size();
-    for (pid_t pid : DescendantsOf(getpid())) {
+    for (pid_t pid : Processes()) {
       if (done.insert(pid).second) action(pid);
     }
     if (done.size() == done_before) return;
   }
 }
-
-}  // namespace
 
 // Until the leader is reaped, its number cannot name another process or group.
 void JobTree::SignalLeader(int signal) const {
@@ -53,24 +86,17 @@ void JobTree::SignalAll(int signal) const {
   };
   // A signal that can be caught gets one walk, so that it spares what its own handlers start.
   if (signal == SIGKILL || signal == SIGSTOP || signal == SIGCONT) return ForEachProcess(send);
-  for (pid_t pid : DescendantsOf(getpid())) send(pid);
+  for (pid_t pid : Processes()) send(pid);
 }
 
 void JobTree::SignalAllButLeader(int signal) const {
-  for (pid_t pid : DescendantsOf(getpid())) {
+  for (pid_t pid : Processes()) {
     if (pid != leader_) kill(pid, signal);
   }
 }
 
 void JobTree::Pause() {
-  if (std::isfinite(DueAt())) return;
-  paused_ = true;
-  SignalAll(SIGSTOP);
-}
-
-void JobTree::Continue() {
-  paused_ = false;
-  SignalAll(SIGCONT);
+  if (!ending()) brake_.Pause();
 }
 
 void JobTree::Widen() const {
@@ -86,7 +112,9 @@ void JobTree::Widen() const {
 
 void JobTree::Terminate(int signal, double kill_at) {
   SignalAll(signal);
-  Continue();
+  brake_.Lift();
+  // A process that its own shell has stopped could not act on the signal otherwise.
+  SignalAll(SIGCONT);
   kill_at_ = std::fmin(kill_at_, kill_at);
 }
 
@@ -94,18 +122,35 @@ void JobTree::Reap(double now) {
   int status;
   pid_t pid;
   while ((pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0) {
-    if (pid == leader_ && !leader_status_) leader_status_ = status;
+    // The stops of the threads that the brake traces are reported here too.
+    if (pid != leader_ || leader_status_ || WIFSTOPPED(status)) continue;
+    leader_status_ = status;
+    leader_exited_at_ = now;
   }
   gone_ = pid < 0;
   // A grace that is already running holds: a script often dies at TERM while the program under it checkpoints.
-  if (leader_status_ && !std::isfinite(DueAt())) term_at_ = now + kStragglerSeconds;
+  if (leader_status_ && !ending()) term_at_ = now + kStragglerSeconds;
+}
+
+void JobTree::EndStragglers(double now) {
+  std::vector<pid_t> stragglers = Processes();
+  if (now < leader_exited_at_ + kBusyStragglerSeconds && std::any_of(stragglers.begin(), stragglers.end(), IsBusy)) {
+    term_at_ = now + kStragglerSeconds;
+    return;
+  }
+  const auto has_exited = [](pid_t pid) {
+    const std::optional<ProcessStat> stat = ReadStat(pid);
+    return !stat || (stat->exiting && stat->threads <= 1);
+  };
+  stragglers.erase(std::remove_if(stragglers.begin(), stragglers.end(), has_exited), stragglers.end());
+  if (!stragglers.empty()) notes_.Add(DescribeStragglers(stragglers));
+  term_at_ = INFINITY;
+  Terminate(SIGTERM, now + kStragglerGraceSeconds);
 }
 
 void JobTree::OnDue(double now) {
-  if (now >= term_at_) {
-    term_at_ = INFINITY;
-    Terminate(SIGTERM, now + kStragglerGraceSeconds);
-  }
+  brake_.OnDue(now);
+  if (now >= term_at_) EndStragglers(now);
   if (now >= kill_at_) {
     SignalAll(SIGKILL);
     kill_at_ = now + kKillAgainSeconds;

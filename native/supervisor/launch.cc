@@ -25,10 +25,18 @@ void SetField(Launch& launch, std::string_view key, const std::string& value) {
   if (key == "watchedMemory") launch.watched_memory_bytes = number;
   if (key == "cgroup") launch.cgroup_path = value;
   if (key == "cgroupVersion") launch.cgroup_version = number;
+  if (key == "freezer") launch.freezer_paths.push_back(value);
+  if (key == "nice") launch.nice = number;
   if (key == "boot") launch.boot_id = value;
   if (key == "terminal") {
     const std::vector<int64_t> size = ParseNumbers(value);
     launch.terminal = WindowSize{static_cast<uint16_t>(size.at(0)), static_cast<uint16_t>(size.at(1))};
+  }
+  if (key == "limit") {
+    // Unlimited is written as -1.
+    const std::vector<int64_t> row = ParseNumbers(value);
+    launch.limits.push_back(
+        {static_cast<int>(row.at(0)), static_cast<uint64_t>(row.at(1)), static_cast<uint64_t>(row.at(2))});
   }
   if (key == "owner") {
     const std::vector<int64_t> ids = ParseNumbers(value);

@@ -19,12 +19,21 @@ struct WindowSize {
   uint16_t columns = 0;
 };
 
+// As setrlimit takes it.
+struct ResourceLimit {
+  int resource;
+  uint64_t soft;
+  uint64_t hard;
+};
+
 // What to run and how. src/host/process/launch.ts writes it.
 struct Launch {
   std::vector<std::string> command;
   std::vector<std::string> environment;
   std::string cwd;
   mode_t umask = 022;
+  std::vector<ResourceLimit> limits;
+  std::optional<int> nice;
   std::optional<Owner> owner;
   std::string log_directory;
   int64_t log_limit_bytes = 0;
@@ -42,6 +51,8 @@ struct Launch {
   std::string cgroup_path;
   // Zero when the job has no cgroup.
   int cgroup_version = 0;
+  // Where a group may be made in which to pause the job, in order of preference.
+  std::vector<std::string> freezer_paths;
   std::string boot_id;
 };
 

@@ -35,7 +35,7 @@ Supervisor::Supervisor(const Launch& launch)
       cgroup_(launch),
       io_(launch),
       notes_(launch),
-      memory_(launch.watched_memory_bytes, ClockSeconds()),
+      memory_(launch, cgroup_, ClockSeconds()),
       progress_("/proc/self/fd/" + std::to_string(kRunDirectoryFd)),
       child_signals_(WatchChildren()) {}
 
@@ -50,13 +50,15 @@ void Supervisor::Run() {
   notes_.Close();
   io_.Drain();
   cgroup_.Remove();
+  if (tree_) tree_->brake().RemoveFreezer();
   DeliverExit();
   if (!daemon_.connected()) cgroup_.RemoveParent();
   io_.Finish(exit_.code);
 }
 
 bool Supervisor::Start() {
-  if (!exit_file_.Reserve()) {
+  Fd hold_requests = Brake::OpenRequests();
+  if (!hold_requests || !exit_file_.Reserve()) {
     exit_.failure = std::string("Cannot write to Fairwarp's state folder: ") + strerror(errno) + ".";
     return false;
   }
@@ -68,16 +70,17 @@ bool Supervisor::Start() {
     return false;
   }
   close(kAttachedStdinFd);
-  io_.set_tree(&tree_.emplace(child.pid));
+  io_.set_tree(&tree_.emplace(child.pid, launch_, std::move(hold_requests), notes_));
   start_report_ = std::move(child.report);
   return true;
 }
 
 void Supervisor::HandleNextEvents() {
-  enum { kReport, kChildren, kHeartbeat, kDaemon, kIo, kCount = kIo + JobIo::kEventCount };
+  enum { kReport, kChildren, kHeartbeat, kHold, kDaemon, kIo, kCount = kIo + JobIo::kEventCount };
   pollfd events[kCount] = {{start_report_.get(), POLLIN, 0},
                            {child_signals_.get(), POLLIN, 0},
                            daemon_.AwaitedHeartbeat(),
+                           tree_->brake().Awaited(),
                            daemon_.Awaited()};
   io_.Await(events + kIo);
   poll(events, kCount, MillisecondsUntil(std::min({tree_->DueAt(), io_.DueAt(), memory_.DueAt(daemon_.trusted())})));
@@ -90,12 +93,20 @@ void Supervisor::HandleNextEvents() {
   }
   if (events[kHeartbeat].revents) FailOpen();
   if (events[kDaemon].revents) ReadDaemon();
+  if (events[kHold].revents) tree_->brake().ReadRequests(daemon_.trusted());
   io_.OnReady(events + kIo, now);
-  if (now >= memory_.DueAt(daemon_.trusted()) && memory_.Exceeded(now)) {
-    exit_.memory_kill = MemoryKill::kOwnLimit;
-    tree_->Terminate(SIGKILL, now);
-  }
+  if (now >= memory_.DueAt(daemon_.trusted())) CheckMemory(now);
   tree_->OnDue(now);
+}
+
+void Supervisor::CheckMemory(double now) {
+  const std::optional<MemoryWatch::Reading> reading = memory_.Check(tree_->Processes(), now);
+  if (!reading) return;
+  // A daemon that has hung reads nothing, and must not find its connection full when it is told of the exit.
+  if (daemon_.trusted()) daemon_.Send("memory " + std::to_string(reading->bytes) + "\n");
+  if (!reading->exceeds_limit) return;
+  exit_.memory_kill = MemoryKill::kOwnLimit;
+  tree_->Terminate(SIGKILL, now);
 }
 
 void Supervisor::ReadStartReport() {
@@ -105,6 +116,7 @@ void Supervisor::ReadStartReport() {
   notes_.TakeStandardError();
   if (count > 0) {
     exit_.failure.assign(reason, count);
+    if (launch_.stderr_path) notes_.Add(exit_.failure);
   } else {
     daemon_.Send("started " + std::to_string(tree_->leader()) + "\n");
   }
@@ -134,7 +146,8 @@ void Supervisor::Obey(const std::string& line) {
   if (verb == "terminate") tree_->Terminate(values[0], ClockSeconds() + values[1] / 1000.0);
   if (verb == "terminate") io_.OnTerminating();
   if (verb == "pause") tree_->Pause();
-  if (verb == "resume" && tree_->paused()) tree_->Continue();
+  if (verb == "bypassed") tree_->brake().NoteBypass();
+  if (verb == "resume") tree_->brake().Resume();
   if (verb == "check-memory") memory_.RequestCheck();
 }
 
@@ -142,7 +155,7 @@ void Supervisor::FailOpen() {
   daemon_.set_trusted(false);
   cgroup_.LiftCpuLimits();
   if (daemon_throttles_) tree_->Widen();
-  if (daemon_throttles_ || tree_->paused()) tree_->Continue();
+  tree_->brake().Lift();
   daemon_.Send("lifted\n");
 }
 
@@ -155,6 +168,7 @@ void Supervisor::CompleteExit() {
   } else if (exit_.memory_kill == MemoryKill::kNone) {
     exit_.memory_kill = cgroup_.KernelMemoryKill();
   }
+  if (exit_.memory_kill != MemoryKill::kNone) notes_.Add(memory_.Explain(exit_.memory_kill));
   exit_.ended_at_ms = ClockSeconds(CLOCK_REALTIME) * 1000;
   rusage usage{};
   getrusage(RUSAGE_CHILDREN, &usage);

@@ -27,6 +27,7 @@ class Supervisor {
   void ReadStartReport();
   void ReadDaemon();
   void Obey(const std::string& line);
+  void CheckMemory(double now);
   void FailOpen();
   void CompleteExit();
   void DeliverExit();

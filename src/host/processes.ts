@@ -1,11 +1,13 @@
 import type { Readable, Writable } from "node:stream";
 import type { SignalScope } from "../model/job.js";
+import type { Inheritance } from "../model/resource-limits.js";
 import type { WindowSize } from "../model/window.js";
 
 export type CpuControlChoice = "auto" | "cgroup" | "signals";
 export type CpuMechanism = "cgroup-v2" | "cgroup-v1" | "signals";
 
-export interface ProcessLaunch {
+/** Without limits or a nice value, the job has the daemon's. Root grants whatever they say. */
+export interface ProcessLaunch extends Inheritance {
   id: string;
   /** A new folder for this run, writable only by the daemon. It holds all that adoption needs. */
   runDirectory: string;
@@ -67,7 +69,7 @@ export interface ProcessCounters {
   cpuSeconds: number;
   /** As `JobCounters.waitedSeconds`. */
   cpuWaitedSeconds: number;
-  /** Resident memory of the whole tree. It may be up to a second old. */
+  /** What the memory limit counts. It may be a few seconds old. */
   memoryBytes: number;
 }
 

@@ -4,7 +4,8 @@ import { codeOf, NoDaemonError, RefusedError } from "../../src/model/errors.js";
 import { type Job, jobPath } from "../../src/model/job.js";
 import { Random } from "../../src/model/random.js";
 import { DAY_SECONDS } from "../../src/model/units.js";
-import { Lab, processState, until } from "../support/lab.js";
+import { isHeld } from "../support/held.js";
+import { Lab, until } from "../support/lab.js";
 import { Clock, Disk } from "./faults.js";
 import { jobProcessesOf, leaksOf, supervisorsOf } from "./traces.js";
 import { judge, LEDGER, type PlannedJob, planJob } from "./workload.js";
@@ -232,7 +233,7 @@ class Chaos {
   private stoppedProcesses(): string[] {
     // With the supervisor gone too, nobody is left to act until the next daemon ends the job.
     return jobProcessesOf(this.lab)
-      .filter(({ pid, jobId }) => processState(pid) === "T" && !this.unsupervised.has(jobId))
+      .filter(({ pid, jobId }) => isHeld(pid) && !this.unsupervised.has(jobId))
       .map(({ jobId }) => `${jobId} stays stopped with no daemon`);
   }
 

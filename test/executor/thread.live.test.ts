@@ -1,15 +1,15 @@
 import { once } from "node:events";
-import { readFileSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { openThreadExecutor } from "../../src/executor/thread.js";
 import { InputError } from "../../src/model/errors.js";
+import { isHeld } from "../support/held.js";
 import { scratchFolder } from "../support/scratch.js";
 import { hooksOf, startRun, termsOf } from "./support.js";
 
 const folder = scratchFolder();
-const stateOf = (pid: number) => readFileSync(`/proc/${pid}/stat`, "latin1").split(") ")[1]![0];
 
 async function open(policy = "fea") {
   const executor = await openThreadExecutor({
@@ -28,16 +28,16 @@ test("a pause holds while the caller's thread is stalled, and the next executor 
   startRun(first, folder, "sleeper", ["sleep", "60"]);
   const [, pid] = await once(first, "started");
   first.setPaused("sleeper", true);
-  await vi.waitFor(() => expect(stateOf(pid)).toBe("T"), 10_000);
+  await vi.waitFor(() => expect(isHeld(pid)).toBe(true), 10_000);
 
   const periods: number[] = [];
   first.on("report", ({ slipsSeconds }) => periods.push(slipsSeconds.length));
   Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2500);
-  expect(stateOf(pid)).toBe("T");
+  expect(isHeld(pid)).toBe(true);
   await vi.waitFor(() => expect(periods[1]).toBeGreaterThan(4), 10_000);
 
   await first.close();
-  await vi.waitFor(() => expect(stateOf(pid)).toBe("S"), 10_000);
+  await vi.waitFor(() => expect(isHeld(pid)).toBe(false), 10_000);
   const second = await open();
   expect(await second.recover(hooksOf(folder, "sleeper"), termsOf("sleeper"))).toEqual({ state: "running", pid });
   second.terminate("sleeper", "SIGTERM", 5);

@@ -22,6 +22,8 @@ export interface LabOptions extends SpawnOptions {
   input?: string;
   /** Another copy of the command, for users who cannot read this checkout. */
   cli?: string;
+  /** Words to put before the command, such as `nice -n 5`. */
+  through?: string[];
 }
 
 export async function finish(child: ChildProcess): Promise<Finished> {
@@ -67,8 +69,9 @@ export class Lab {
     for (const folder of [this.root, this.work]) chmodSync(folder, 0o1777);
   }
 
-  spawn(args: string[], { input = "", cli = CLI, env, ...options }: LabOptions = {}): ChildProcess {
-    const child = spawn(process.execPath, [cli, ...args], {
+  spawn(args: string[], { input = "", cli = CLI, through = [], env, ...options }: LabOptions = {}): ChildProcess {
+    const [program, ...words] = [...through, process.execPath, cli, ...args];
+    const child = spawn(program!, words, {
       cwd: this.work,
       env: { ...process.env, FAIRWARP_HOME: this.home, ...env },
       ...options,

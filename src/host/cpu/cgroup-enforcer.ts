@@ -5,6 +5,7 @@ import type { CpuControl, CpuMechanism } from "../processes.js";
 import { CpuGroup, DEFAULT_WEIGHT, MAX_WEIGHT, removeCgroup } from "./cpu-group.js";
 import type { Delegation } from "./delegation.js";
 import type { ControlledJob, Enforcer, Placement } from "./enforcer.js";
+import { freezerPaths } from "./freezer.js";
 import type { Cgroup } from "./own-cgroup.js";
 import { shortHash } from "./short-hash.js";
 
@@ -22,6 +23,7 @@ export class CgroupEnforcer implements Enforcer {
     private readonly delegation: Delegation,
     stateDirectory: string,
     private readonly cores: number,
+    private readonly freezerParents: readonly string[],
   ) {
     const { version, path } = delegation.cgroup;
     this.mechanism = `cgroup-v${version}`;
@@ -36,7 +38,7 @@ export class CgroupEnforcer implements Enforcer {
     group.setWeight(this.startingWeight);
     const kernelLimitsMemory = memoryLimitBytes !== null && this.delegation.controllers.includes("memory");
     if (kernelLimitsMemory) group.limitMemory(memoryLimitBytes);
-    return { cgroup: group.cgroup, kernelLimitsMemory };
+    return { cgroup: group.cgroup, kernelLimitsMemory, freezerPaths: freezerPaths(this.freezerParents, runDirectory) };
   }
 
   adopt(id: string, cgroup: Cgroup | null): void {

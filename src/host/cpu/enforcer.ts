@@ -7,6 +7,8 @@ export const LEASE_SECONDS = 1.75;
 export interface Placement {
   cgroup: Cgroup | null;
   kernelLimitsMemory: boolean;
+  /** Where the supervisor may make a group in which to pause the job, in order of preference. */
+  freezerPaths: string[];
 }
 
 export interface ControlledJob {

@@ -6,6 +6,7 @@ import type { CpuControlChoice, ProcessEvents, Processes } from "../processes.js
 import { OutsideLoad, quotaCores } from "./capacity.js";
 import { CgroupEnforcer } from "./cgroup-enforcer.js";
 import { type Delegation, findDelegation } from "./delegation.js";
+import { freezerParents } from "./freezer.js";
 import { nativeCpu } from "./native.js";
 import { findOwnCgroup, type KernelRoots, SYSTEM_ROOTS } from "./own-cgroup.js";
 import { SignalEnforcer } from "./signal-enforcer.js";
@@ -36,11 +37,14 @@ export function openProcesses(options: ProcessOptions): Processes {
   const { delegation, reason } = chooseMechanism(options, roots);
   const cpus = new Set(native.allowedCpus());
   const cores = Math.min(cpus.size, quotaCores(delegation?.cgroup ?? findOwnCgroup("cpu", roots)));
+  const freezers = options.cpuControl === "signals" ? [] : freezerParents(roots);
   const trees = new native.JobTrees(cores);
   return new ProcessTable({
     cores,
     driver: new SupervisorDriver(trees, delegation === null),
-    enforcer: delegation ? new CgroupEnforcer(delegation, options.stateDirectory, cores) : new SignalEnforcer(trees),
+    enforcer: delegation
+      ? new CgroupEnforcer(delegation, options.stateDirectory, cores, freezers)
+      : new SignalEnforcer(trees, freezers),
     mechanismReason: reason,
     outside: new OutsideLoad(roots.procRoot, cpus, cores),
     events: options.events,

@@ -31,15 +31,21 @@ export function membersOf(cgroupPath: string): number[] {
   return readSetting(cgroupPath, "cgroup.procs").split("\n").filter(Boolean).map(Number);
 }
 
-/** The group that this process is in, in whichever hierarchy has the controller. Null if that is not mounted. */
-export function findOwnCgroup(controller: "cpu" | "memory", roots: KernelRoots): MountedCgroup | null {
+/**
+ * The group that this process is in, in whichever hierarchy has the controller, or with none given in that of v2.
+ * Null if that is not mounted.
+ */
+export function findOwnCgroup(
+  controller: "cpu" | "memory" | "freezer" | null,
+  roots: KernelRoots,
+): MountedCgroup | null {
   const memberships = readSetting(roots.procRoot, "self/cgroup")
     .split("\n")
     .map((line) => /^\d+:([^:]*):(.*)$/.exec(line) ?? []);
-  const v1Path = memberships.find(([, controllers]) => controllers?.split(",").includes(controller))?.[2];
+  const v1Path = memberships.find(([, controllers]) => controller && controllers?.split(",").includes(controller))?.[2];
   const path = v1Path ?? memberships.find(([, controllers]) => controllers === "")?.[2];
   if (path === undefined || path.startsWith("/..")) return null;
-  const mount = v1Path === undefined ? roots.cgroupRoot : join(roots.cgroupRoot, controller);
+  const mount = v1Path === undefined ? roots.cgroupRoot : join(roots.cgroupRoot, controller!);
 
   // A container may have only its own branch mounted, while the path still starts at the host's root.
   const names = path.split("/").filter(Boolean);

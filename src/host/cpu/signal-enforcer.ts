@@ -1,18 +1,22 @@
 import type { CpuControl, CpuMechanism } from "../processes.js";
 import { type ControlledJob, type Enforcer, LEASE_SECONDS, type Placement } from "./enforcer.js";
+import { freezerPaths } from "./freezer.js";
 import type { JobTrees } from "./native.js";
 
 /** A ceiling of zero must still be a ceiling, and a weight of zero the lowest. */
 const SMALLEST = 1e-6;
 
-/** Hands the controls to the addon, which stops and continues jobs many times a second: see native/addon/turns.cc. */
+/** Hands the controls to the addon, which has jobs held and released many times a second: see native/addon/turns.cc. */
 export class SignalEnforcer implements Enforcer {
   readonly mechanism: CpuMechanism = "signals";
 
-  constructor(private readonly trees: JobTrees) {}
+  constructor(
+    private readonly trees: JobTrees,
+    private readonly freezerParents: readonly string[],
+  ) {}
 
-  place(): Placement {
-    return { cgroup: null, kernelLimitsMemory: false };
+  place(_id: string, runDirectory: string): Placement {
+    return { cgroup: null, kernelLimitsMemory: false, freezerPaths: freezerPaths(this.freezerParents, runDirectory) };
   }
 
   apply(jobs: readonly ControlledJob[], controls: ReadonlyMap<string, CpuControl>): void {

@@ -1,5 +1,7 @@
 import { resolve } from "node:path";
+import { bytesOf } from "../../model/bytes.js";
 import { InputError } from "../../model/errors.js";
+import { RESOURCE_LIMITS } from "../../model/resource-limits.js";
 import type { Placement } from "../cpu/enforcer.js";
 import type { ProcessLaunch } from "../processes.js";
 import { bootId } from "./run-files.js";
@@ -30,6 +32,12 @@ export function encodeLaunch(launch: ProcessLaunch, placement: Placement): Buffe
     ["watchedMemory", watchedMemoryBytes(launch, placement)],
     ["cgroup", placement.cgroup?.path ?? null],
     ["cgroupVersion", placement.cgroup?.version ?? null],
+    ...placement.freezerPaths.map((path): Entry => ["freezer", path]),
+    ["nice", launch.nice ?? null],
+    ...RESOURCE_LIMITS.map((name, number): Entry => {
+      const limit = launch.limits?.[name];
+      return ["limit", limit ? `${number} ${limit.soft ?? -1} ${limit.hard ?? -1}` : null];
+    }),
     ["boot", bootId()],
     ...launch.command.map((argument): Entry => ["argument", argument]),
     ...launch.environment.map((variable): Entry => ["variable", variable]),
@@ -39,7 +47,7 @@ export function encodeLaunch(launch: ProcessLaunch, placement: Placement): Buffe
   for (const [key, value] of entries) {
     if (value === null) continue;
     // As latin1, one character is one byte.
-    const bytes = (Buffer.isBuffer(value) ? value : Buffer.from(String(value))).toString("latin1");
+    const bytes = (Buffer.isBuffer(value) ? value : bytesOf(String(value))).toString("latin1");
     // The system cannot pass one on, and here it would begin an entry of the submitter's choosing.
     if (bytes.includes("\0")) throw new InputError(`its ${key} contains a NUL byte`);
     text += `${key}=${bytes}\0`;

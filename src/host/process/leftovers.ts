@@ -2,7 +2,8 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { removeCgroup } from "../cpu/cpu-group.js";
-import { membersOf } from "../cpu/own-cgroup.js";
+import { freezerParents, freezerPaths, thawAndRemove } from "../cpu/freezer.js";
+import { membersOf, SYSTEM_ROOTS } from "../cpu/own-cgroup.js";
 import { nativeSupervisors } from "./native.js";
 import { bootId, type RunStart } from "./run-files.js";
 import { signalAll } from "./signals.js";
@@ -27,11 +28,16 @@ export async function endLeftovers(runDirectory: string, start: RunStart, lastSe
     "SIGKILL",
   );
 
+  const freezers = freezerPaths(freezerParents(SYSTEM_ROOTS), runDirectory);
+  freezers.forEach(thawAndRemove);
+
   for (let round = 0; round < ROUNDS; round++) {
     await sleep(ROUND_MS);
     if (cgroup) removeCgroup(cgroup.path);
-    const left = remaining();
-    if (cgroup ? !existsSync(cgroup.path) : left.length === 0) break;
+    freezers.forEach(removeCgroup);
+    const left = [...remaining(), ...freezers.flatMap(membersOf)];
+    const groups = cgroup ? [cgroup.path, ...freezers] : freezers;
+    if (left.length === 0 && !groups.some((path) => existsSync(path))) break;
     signalAll(left, "SIGKILL");
   }
   if (cgroup) removeCgroup(dirname(cgroup.path));

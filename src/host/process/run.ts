@@ -3,6 +3,7 @@ import type { SignalScope } from "../../model/job.js";
 import { printable } from "../../model/text.js";
 import type { ControlledJob } from "../cpu/enforcer.js";
 import type { ProcessCounters } from "../processes.js";
+import { MemoryGauge } from "./memory-gauge.js";
 import type { SupervisorLink } from "./supervisor-link.js";
 
 /** A job that is told to end gets this long unthrottled, so that it can act on the signal however low its weight. */
@@ -25,7 +26,7 @@ export class Run implements ControlledJob {
   readonly id: string;
   readonly supervisorPid: number;
   counters: ProcessCounters = { cpuSeconds: 0, cpuWaitedSeconds: 0, memoryBytes: 0 };
-  peakMemoryBytes = 0;
+  readonly memory: MemoryGauge;
   runnableThreads = 1;
   hasBegun: boolean;
   private paused = false;
@@ -42,6 +43,7 @@ export class Run implements ControlledJob {
     readonly link: SupervisorLink,
   ) {
     this.id = identity.id;
+    this.memory = new MemoryGauge(identity.watchedMemoryBytes, identity.adopted);
     this.hasBegun = identity.adopted;
     this.supervisorPid = identity.supervisorPid;
   }
@@ -56,18 +58,20 @@ export class Run implements ControlledJob {
     // Older kernels count throttled time as time in the run queue, and newer ones do not.
     const waitedSeconds = Math.max(totals.cpuWaitedSeconds - this.queuedSeconds, throttledSeconds);
     this.queuedSeconds = totals.cpuWaitedSeconds;
-    this.counters = { ...totals, cpuWaitedSeconds: this.counters.cpuWaitedSeconds + waitedSeconds };
-    this.peakMemoryBytes = Math.max(this.peakMemoryBytes, totals.memoryBytes);
+    if (this.memory.sample(totals.memoryBytes, usedSeconds > 0, performance.now())) this.link.send("check-memory");
+    this.counters = {
+      cpuSeconds: totals.cpuSeconds,
+      cpuWaitedSeconds: this.counters.cpuWaitedSeconds + waitedSeconds,
+      memoryBytes: this.memory.bytes,
+    };
 
-    const { watchedMemoryBytes, adopted } = this.identity;
-    if (watchedMemoryBytes > 0 && totals.memoryBytes > watchedMemoryBytes) this.link.send("check-memory");
-    // Anyone with the owner's rights can continue a paused job.
+    // Without a freezer, a pause can miss a process, such as one that its shell continues later.
     if (this.paused && usedSeconds > 0) {
       this.link.send("pause");
       this.defiesPause = performance.now() > this.pausedAtMs + CHECK_GAP_MS;
     }
 
-    const holdsItsPast = adopted && !this.sampled;
+    const holdsItsPast = this.identity.adopted && !this.sampled;
     this.sampled = true;
     if (holdsItsPast) return 0;
     this.runnableThreads =
@@ -113,9 +117,11 @@ export class Run implements ControlledJob {
   /** Keeps a job from escaping its end or its pause by stopping its supervisor. */
   checkSupervisor(): void {
     if (performance.now() > this.killDueAtMs + CHECK_GAP_MS) this.link.bypass("SIGKILL");
-    if (this.paused && this.defiesPause) {
+    // A program under a debugger may defy a pause too, but SIGSTOP would derail the debugger.
+    if (this.paused && this.defiesPause && this.link.isStopped()) {
       // The supervisor is told first, so that it will continue the job if the daemon dies.
       this.link.send("pause");
+      this.link.send("bypassed");
       this.link.bypass("SIGSTOP");
     }
     this.defiesPause = false;

@@ -148,6 +148,7 @@ export class SupervisorDriver implements Driver<Run> {
           this.trees.add(supervisorPid, pid, runDirectory);
           events.started(pid);
         }),
+      measured: (memoryBytes) => run.memory.report(memoryBytes),
       lifted: () => this.lifted.set(run, events),
       ended: (exit) => this.news.add(() => events.ended(this.finish(run, exit ?? readExit(runDirectory)))),
     });
@@ -175,7 +176,7 @@ export class SupervisorDriver implements Driver<Run> {
     const exit = { ...(recorded ?? unrecordedExit(null, unstarted ? SUPERVISOR_DIED : SUPERVISOR_KILLED)), unstarted };
     this.totalCpuSeconds += run.unsampledSeconds(exit.cpuSeconds);
     exit.cpuSeconds = Math.max(exit.cpuSeconds, run.counters.cpuSeconds);
-    exit.peakMemoryBytes = Math.max(exit.peakMemoryBytes, run.peakMemoryBytes);
+    exit.peakMemoryBytes = Math.max(exit.peakMemoryBytes, run.memory.peakBytes);
     return cleanup ? cleanup.then(() => exit) : exit;
   }
 }

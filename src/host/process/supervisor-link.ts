@@ -1,4 +1,5 @@
 import { Socket } from "node:net";
+import { readSetting } from "../cpu/own-cgroup.js";
 import type { AttachedStreams, ProcessExit } from "../processes.js";
 import { nativeSupervisors } from "./native.js";
 import { parseExit } from "./run-files.js";
@@ -6,6 +7,8 @@ import { signalAll } from "./signals.js";
 
 export interface SupervisorEvents {
   started(pid: number): void;
+  /** A new figure for the job's memory. */
+  measured(memoryBytes: number): void;
   /** The heartbeat ran out, and the supervisor has lifted the job's limits and pause. */
   lifted(): void;
   /** With null, the supervisor went away without a word. */
@@ -40,6 +43,10 @@ export class SupervisorLink {
     if (!this.closed) signalAll([this.supervisorPid], "SIGCONT");
   }
 
+  isStopped(): boolean {
+    return /^State:\sT/m.test(readSetting(`/proc/${this.supervisorPid}`, "status"));
+  }
+
   /** Signals the job's processes without the supervisor's help, for a job that stops it as fast as it is woken. */
   bypass(signal: "SIGKILL" | "SIGSTOP"): void {
     if (!this.closed) signalAll(nativeSupervisors().descendants(this.supervisorPid), signal);
@@ -57,6 +64,7 @@ export class SupervisorLink {
       if (this.closed) return;
       const verb = line.split(" ", 1)[0]!;
       if (verb === "started") this.events.started(Number(line.slice(verb.length)));
+      if (verb === "memory") this.events.measured(Number(line.slice(verb.length)));
       if (verb === "lifted") this.events.lifted();
       if (verb === "ended") this.end(parseExit(line.slice(verb.length)));
     }

@@ -4,6 +4,7 @@ import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, vi } from "vitest";
 import { revokeIfUnstarted } from "../../../src/host/process/run-files.js";
+import { isHeld } from "../../support/held.js";
 import { hasQuota, printedPids, type RigKind, startOf, stateOf } from "./rig.js";
 import { PATIENCE, testWith } from "./rig-test.js";
 
@@ -58,7 +59,7 @@ describe.each<RigKind>(["cgroup", "plain-v2", "signals"])("processes under %s", 
     const pids = await printedPids(job);
     for (const paused of [true, false, true]) {
       rig.processes.setPaused(job.id, paused);
-      await vi.waitFor(() => expect(pids.map(stateOf)).toEqual(paused ? ["T", "T"] : ["S", "S"]), PATIENCE);
+      await vi.waitFor(() => expect(pids.map(isHeld)).toEqual([paused, paused]), PATIENCE);
     }
     rig.processes.terminate(job.id, "SIGTERM", 30);
     expect(await job.ended).toMatchObject({ exitCode: 3 });
@@ -117,7 +118,7 @@ describe.each<RigKind>(["cgroup", "plain-v2", "signals"])("processes under %s", 
       const [held, paused] = [rig.follow(rig.launchOf([])), rig.follow(rig.launchOf([]))];
       const script = join(import.meta.dirname, "stand-in-daemon.ts");
       const daemon = spawn(process.execPath, ["--import", "tsx", script, kind, rig.home], { stdio: "inherit" });
-      const restricted = () => [held, paused].map((job) => hasQuota(job) || stateOf(startOf(job).pid) === "T");
+      const restricted = () => [held, paused].map((job) => hasQuota(job) || isHeld(startOf(job).pid));
       try {
         await vi.waitFor(() => expect(restricted()).toEqual([true, true]), { ...PATIENCE, timeout: 60_000 });
         daemon.kill(signal);

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <poll.h>
+
+#include <functional>
+#include <vector>
+
+#include "common/fd.h"
+#include "supervisor/freezer.h"
+#include "supervisor/hold.h"
+
+namespace fairwarp {
+
+// The two reasons to keep a job from running: a pause, and the daemon's throttling where there are no cgroups.
+class Brake {
+ public:
+  // `processes` lists the job's processes, parents first.
+  Brake(const Launch& launch, Fd requests, std::function<std::vector<pid_t>()> processes)
+      : requests_(std::move(requests)), processes_(std::move(processes)), freezer_(launch) {}
+
+  // Makes the FIFO that common/hold_requests.h describes.
+  static Fd OpenRequests();
+  pollfd Awaited() const { return {requests_.get(), POLLIN, 0}; }
+  // A hold is refused unless the daemon's heartbeat is being watched, since nothing would lift it otherwise.
+  void ReadRequests(bool daemon_is_trusted);
+
+  void Pause();
+  void Resume();
+  // The daemon has sent the paused job SIGSTOP itself, because the job kept stopping its supervisor.
+  void NoteBypass() { bypassed_ = true; }
+  // Ends both the pause and the throttling.
+  void Lift();
+
+  double DueAt() const { return hold_.DueAt(); }
+  void OnDue(double now);
+  // Call it once the job has gone.
+  void RemoveFreezer() const { freezer_.Remove(); }
+
+ private:
+  bool Freeze();
+
+  const Fd requests_;
+  const std::function<std::vector<pid_t>()> processes_;
+  Freezer freezer_;
+  Hold hold_;
+  bool paused_ = false;
+  bool bypassed_ = false;
+};
+
+}  // namespace fairwarp

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <unordered_map>
+#include <vector>
+
+#include "supervisor/traced_threads.h"
+
+namespace fairwarp {
+
+// Keeps a job from running, with no privileges and without its noticing.
+//
+// It stops threads with ptrace. Where that is refused, it sends SIGSTOP, but only while the process's parent is itself
+// stopped and cannot see that. A process that cannot be stopped unnoticed is left running.
+class Hold {
+ public:
+  // A stop can cut a system call short, so throttling spares the threads that are asleep.
+  enum class Reach { kBusyThreads, kAllThreads };
+
+  // Takes the job's processes, parents first, and returns whether it stopped anything. A later call adds to the hold.
+  bool Extend(const std::vector<pid_t>& processes, Reach reach);
+  void Release(double now);
+  // When to call Release again, to finish it.
+  double DueAt() const { return in_force_ ? INFINITY : traced_.DueAt(); }
+
+ private:
+  bool RanSinceLastLook(pid_t process, pid_t thread);
+  bool StopThread(pid_t process, pid_t thread);
+  bool StopBySignal(pid_t process);
+  bool Blindfold(pid_t parent);
+  bool InJob(pid_t process) const;
+
+  bool in_force_ = false;
+  std::vector<pid_t> processes_;
+  TracedThreads traced_;
+  std::vector<pid_t> signalled_;
+  std::unordered_map<pid_t, int64_t> ran_ns_;
+  size_t stops_ = 0;
+};
+
+}  // namespace fairwarp

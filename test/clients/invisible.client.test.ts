@@ -1,0 +1,152 @@
+import { spawn } from "node:child_process";
+import { chmodSync, chownSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { availableParallelism, tmpdir } from "node:os";
+import { join, relative } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { afterAll, describe, expect, type TestContext, test } from "vitest";
+import { removeCgroup } from "../../src/host/cpu/cpu-group.js";
+import { findOwnCgroup, SYSTEM_ROOTS } from "../../src/host/cpu/own-cgroup.js";
+import { type JobRequest, jobPath } from "../../src/model/job.js";
+import { cliForOtherUsers } from "../support/installed-copy.js";
+import { finish, Lab, type LabOptions, until } from "../support/lab.js";
+import { need, needPrograms } from "../support/tools.js";
+import { buildWithoutPtrace } from "../support/without-ptrace.js";
+import { PROGRAMS, type Program, prepareFiles } from "./unmodified-programs.js";
+
+interface Outcome {
+  status: number | null;
+  output: string;
+}
+
+/** Several steps of the control loop, so that each program is held back in the middle of its work. */
+const WORK_MS = 700;
+const isRoot = process.getuid!() === 0;
+/** No account has this id, so whatever runs under it is the test's own. */
+const THROWAWAY = { uid: 61_015, gid: 61_015 };
+const folder = mkdtempSync(join(tmpdir(), "fairwarp-invisible-"));
+chmodSync(folder, 0o755);
+afterAll(() => rmSync(folder, { recursive: true, force: true }));
+
+function placeToRun(): { cwd: string; environment: Record<string, string> } {
+  const cwd = mkdtempSync(join(folder, "run-"));
+  chmodSync(cwd, 0o777);
+  return { cwd, environment: { PATH: process.env.PATH!, HOME: cwd, SHELL: "/bin/sh", TERM: "xterm" } };
+}
+
+async function forEachProgram(run: (program: Program) => Promise<Outcome>): Promise<Record<string, Outcome>> {
+  const entries = Object.entries(PROGRAMS).map(async ([name, program]) => [name, await run(program)] as const);
+  return Object.fromEntries(await Promise.all(entries));
+}
+
+let bare: Promise<Record<string, Outcome>> | undefined;
+
+function bareOutcomes(context: Pick<TestContext, "skip">): Promise<Record<string, Outcome>> {
+  needPrograms(context, "cc", "javac", ...Object.values(PROGRAMS).map(({ tool }) => tool));
+  if (!bare) prepareFiles(folder);
+  bare ??= forEachProgram(async ({ line }) => {
+    const { cwd, environment } = placeToRun();
+    writeFileSync(join(cwd, "enough"), "");
+    const child = spawn("sh", ["-c", `exec >output 2>&1 </dev/null; ${line}`], {
+      cwd,
+      env: environment,
+      detached: true,
+    });
+    return { status: (await finish(child)).status, output: readFileSync(join(cwd, "output"), "utf8") };
+  });
+  return bare;
+}
+
+/** Runs every program as a job, all at once. Each is kept at its work until `meanwhile` has finished with it. */
+function runAll(
+  lab: Lab,
+  settings: (program: Program) => Partial<JobRequest>,
+  meanwhile: (id: string) => Promise<unknown>,
+): Promise<Record<string, Outcome>> {
+  return forEachProgram(async (program) => {
+    const place = placeToRun();
+    // The time limit ends a program that has been left stopped.
+    const limit = { timeLimitSeconds: 30, graceSeconds: 0 };
+    const id = await lab.submit(program.line, { ...place, ...limit, output: "output", ...settings(program) });
+    const ended = lab.ended(id);
+    const working = until(() => existsSync(join(place.cwd, "working")), 35_000).then(() => meanwhile(id));
+    await Promise.race([ended, working]);
+    writeFileSync(join(place.cwd, "enough"), "");
+    return { status: (await ended).exitCode, output: readFileSync(join(place.cwd, "output"), "utf8") };
+  });
+}
+
+test("the programs do their work when run bare", async (context) => {
+  const outcomes = await bareOutcomes(context);
+  expect(Object.keys(outcomes).length).toBeGreaterThanOrEqual(15);
+  for (const [name, { output }] of Object.entries(outcomes)) expect(output, name).toContain("1000000 rounds give");
+});
+
+interface Setting {
+  mechanism: "cgroup" | "signals";
+  user: "root" | "an unprivileged user";
+  ptrace: "allowed" | "forbidden";
+}
+
+/** Runs `action` with a daemon that is set up in this way. */
+async function withDaemon(context: TestContext, setting: Setting, action: (lab: Lab) => Promise<void>): Promise<void> {
+  const { mechanism, user, ptrace } = setting;
+  const own = findOwnCgroup("cpu", SYSTEM_ROOTS);
+  const handsOver = user !== "root" && isRoot;
+  need(context, isRoot || (user !== "root" && mechanism === "signals"), "root");
+  // Under v2, entering a delegated group takes rights over ours too, which only systemd should give.
+  if (handsOver && mechanism === "cgroup" && own?.version !== 1) context.skip("needs cgroup v1");
+
+  const lab = new Lab();
+  const options: LabOptions = handsOver ? { ...THROWAWAY, cli: cliForOtherUsers(lab.root) } : {};
+  const delegated = handsOver && mechanism === "cgroup" ? join(own!.path, `fairwarp-test-${process.pid}`) : null;
+  if (delegated) {
+    mkdirSync(delegated);
+    chownSync(delegated, THROWAWAY.uid, THROWAWAY.gid);
+    options.env = { FAIRWARP_CGROUP: relative(own!.mount, delegated) };
+  }
+  if (ptrace === "forbidden") options.through = [buildWithoutPtrace(lab.root)];
+  try {
+    await action(await lab.serve(["--cpu-control", mechanism, "--max-running", "64"], options));
+  } finally {
+    await lab.close();
+    if (delegated) removeCgroup(delegated);
+  }
+}
+
+describe.each<Setting>([
+  { mechanism: "cgroup", user: "root", ptrace: "allowed" },
+  { mechanism: "cgroup", user: "an unprivileged user", ptrace: "allowed" },
+  { mechanism: "signals", user: "root", ptrace: "allowed" },
+  { mechanism: "signals", user: "an unprivileged user", ptrace: "allowed" },
+  { mechanism: "signals", user: "an unprivileged user", ptrace: "forbidden" },
+])("with $mechanism, as $user, with ptrace $ptrace", (setting) => {
+  test("programs behave as they do bare: under a ceiling, under contention and through pauses", async (context) => {
+    const expected = await bareOutcomes(context);
+    await withDaemon(context, setting, async (lab) => {
+      const ceiling = ({ slowToStart }: Program) => ({ maxCpus: slowToStart ? 0.2 : 0.04 });
+      expect.soft(await runAll(lab, ceiling, () => sleep(WORK_MS)), "under a ceiling").toEqual(expected);
+
+      const spinning = `for i in $(seq ${availableParallelism()}); do while :; do :; done & done; wait`;
+      const rival = await lab.submit(spinning, { weight: 10, graceSeconds: 0 });
+      expect
+        .soft(
+          await runAll(
+            lab,
+            () => ({}),
+            () => sleep(WORK_MS),
+          ),
+          "under contention",
+        )
+        .toEqual(expected);
+      await lab.api.call("POST", jobPath(rival, "cancel"));
+
+      const pauseTwice = async (id: string) => {
+        for (const verb of ["pause", "resume", "pause", "resume"]) {
+          await lab.api.call("POST", jobPath(id, verb));
+          await sleep(100);
+        }
+      };
+      expect.soft(await runAll(lab, () => ({}), pauseTwice), "through pauses").toEqual(expected);
+    });
+  });
+});
