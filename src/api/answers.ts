@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { GpuStatus, JobGpuDetail } from "../model/gpu.js";
+import { GPU_NAMES, type GpuStatus, type JobGpuDetail } from "../model/gpu.js";
 import {
   type DryRun,
   type Explanation,
@@ -39,6 +39,7 @@ const gpuDetail = named<JobGpuDetail>("JobGpuDetail")(
     kernelSeconds: number,
     copiedBytes: number,
     costliestKernels: z.array(z.object({ name: text, count: number, seconds: number })),
+    waitingFor: z.object({ gpu: number, heldBy: text.nullable() }).optional(),
   }),
 );
 
@@ -97,6 +98,7 @@ const job = named<Job>("Job")(
     exclusive: flag,
     frames: flag,
     profiling: flag,
+    gpuNames: z.enum(GPU_NAMES).nullable(),
     targetRate: number.nullable(),
     maxRate: number.nullable(),
     timeLimitSeconds: number.nullable(),
@@ -160,6 +162,8 @@ const gpu = named<GpuStatus>("Gpu")(
     usedMemoryBytes: number.nullable(),
     outsideMemoryBytes: number,
     outsidePids: z.array(number),
+    overrunMemoryBytes: number.optional(),
+    exclusiveMode: z.enum(["open", "taken"]).optional(),
     utilization: number.nullable(),
     powerWatts: number.nullable(),
     temperatureCelsius: number.nullable(),

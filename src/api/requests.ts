@@ -1,6 +1,7 @@
 import { constants } from "node:os";
 import { z } from "zod";
 import { MAX_BETA, MAX_EFFICIENCY, MIN_BETA } from "../allocate/problem.js";
+import { GPU_NAMES } from "../model/gpu.js";
 import {
   JOB_STATES,
   type JobChanges,
@@ -54,6 +55,7 @@ const jobRequest: z.ZodType<JobRequest> = z
     exclusive: z.boolean(),
     frames: z.boolean(),
     profiling: z.boolean(),
+    gpuNames: z.enum(GPU_NAMES).nullable(),
     graceSeconds: z.number().min(0).max(DAY_SECONDS),
     signal: z
       .strictObject({ name: z.enum(WARNING_SIGNALS), beforeSeconds: z.number().min(0), toShell: z.boolean() })

@@ -22,8 +22,8 @@ export type JobLimit =
   | { kind: "idle" }
   /** It gets all that it asks for. */
   | { kind: "satisfied" }
-  /** Others want this resource too. */
-  | { kind: "contended"; resource: ResourceId }
+  /** Others want this resource too. With `outside`, the others are programs that are not jobs. */
+  | { kind: "contended"; resource: ResourceId; outside?: true }
   | { kind: "max-cpus" }
   | { kind: "max-rate" }
   /** The policy holds it at a rate. */

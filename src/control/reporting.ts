@@ -1,5 +1,6 @@
 import { CPU, type PerResource, type ResourceId } from "../model/resources.js";
-import { mostBy } from "../model/statistics.js";
+import { mostBy, sumOf } from "../model/statistics.js";
+import { estimateDemand } from "./demand.js";
 import { NOTHING, type TrackedJob } from "./job.js";
 import { type Optimum, usedFraction } from "./optimum.js";
 import type { OutsideLoad } from "./outside.js";
@@ -7,6 +8,8 @@ import type { ControlReport, JobLimit, JobReport, ResourceReport } from "./repor
 
 /** Near enough to a limit, or to all that a job wants, for that to be the explanation. */
 const AT_LIMIT = 0.93;
+/** Less outside load than this is no explanation of anything. */
+const NOTABLE_OUTSIDE = 0.1;
 const IDLE: JobLimit = { kind: "idle" };
 
 export interface Turn {
@@ -24,7 +27,9 @@ export function reportOf({ atSeconds, policyName, jobs, outside, optimum }: Turn
     const outsideFraction = outside.amountOf(resource) / capacity[resource]!;
     resources[resource] = { used: 0, outside: outsideFraction, price: optimum.prices[resource] ?? 0 };
   }
-  const jobReports = jobs.map((job) => jobReportOf(job, capacity));
+  const jobReports = jobs.map((job) => jobReportOf(job, capacity, resources));
+  for (const resource in resources)
+    if (resource !== CPU) discountOutsideTurns(jobReports, resource, resources[resource]!);
   for (const { measured } of jobReports) {
     for (const resource in measured) resources[resource]!.used += measured[resource]!;
   }
@@ -33,21 +38,47 @@ export function reportOf({ atSeconds, policyName, jobs, outside, optimum }: Turn
   return { atSeconds, policy: policyName, resources, jobs: jobReports, score, bestScore, fairness, gap, iterations };
 }
 
-function jobReportOf(job: TrackedJob, capacity: Readonly<PerResource>): JobReport {
+/** A long kernel's span includes the turns of processes that are not jobs, so the jobs seem to get more than is left. */
+function discountOutsideTurns(jobs: JobReport[], resource: ResourceId, { outside }: ResourceReport): void {
+  if (outside < NOTABLE_OUTSIDE) return;
+  const users = jobs.filter(({ measured }) => measured[resource]);
+  const scale = Math.min(1, (1 - outside) / sumOf(users, ({ measured }) => measured[resource]!));
+  for (const { measured } of users) measured[resource]! *= scale;
+}
+
+/** The allocator cuts each demand down to what outside programs leave. This is the demand before that cut, if it was cut. */
+function crowdedOut(
+  job: TrackedJob,
+  capacity: Readonly<PerResource>,
+  resources: ControlReport["resources"],
+): { resource: ResourceId; wanted: PerResource } | null {
+  const crowded = Object.keys(job.wanted).filter((resource) => resources[resource]!.outside >= NOTABLE_OUTSIDE);
+  if (crowded.length === 0 || !job.usage.hasHistory) return null;
+  const wanted = fractionsOf(estimateDemand(job, capacity), capacity);
+  const resource = crowded.find((each) => AT_LIMIT * (wanted[each] ?? 0) > 1 - resources[each]!.outside);
+  return resource === undefined ? null : { resource, wanted };
+}
+
+function jobReportOf(
+  job: TrackedJob,
+  capacity: Readonly<PerResource>,
+  resources: ControlReport["resources"],
+): JobReport {
   const { usage } = job;
   const measured: PerResource = {};
   for (const use of usage.uses) {
     const spin = use.resource === CPU ? usage.spin.value : 0;
     measured[use.resource] = Math.min(1, (use.used.value + spin) / use.capacity);
   }
+  const [limit, cut] = [limitOf(job), crowdedOut(job, capacity, resources)];
   return {
     id: job.terms.id,
-    wanted: fractionsOf(job.wanted, capacity),
+    wanted: cut?.wanted ?? fractionsOf(job.wanted, capacity),
     allocated: fractionsOf(job.share ?? NOTHING, capacity),
     measured,
     rate: usage.rate,
     unitKind: usage.unitKind,
-    limit: limitOf(job),
+    limit: cut && limit.kind === "satisfied" ? { kind: "contended", resource: cut.resource, outside: true } : limit,
     floorScaled: job.floorScaled,
   };
 }

@@ -8,6 +8,7 @@ import { isPolicyModule } from "../compare/policy-module.js";
 import { durationField, parsedField, sizeField } from "../input/fields.js";
 import { readText, sourceNameOf } from "../input/text.js";
 import { validate } from "../input/validate.js";
+import { GPU_NAMES } from "../model/gpu.js";
 import { DAY_SECONDS, KIB, MIB } from "../model/units.js";
 import { type PoolSettings, REBALANCING_MODES } from "../pool/settings.js";
 import { DEFAULT_HALF_LIFE_SECONDS } from "../schedule/fair-share.js";
@@ -44,6 +45,7 @@ const settingsSchema = z.strictObject({
   beta: beta.default(DEFAULT_BETA),
   efficiency: efficiency.default(0),
   cpuControl: z.enum(["auto", "cgroup", "signals"]).default("auto"),
+  gpuNames: z.enum(GPU_NAMES).default("uuid"),
   maxRunning: z.int().min(1).max(10_000).optional(),
   memory: sizeField(MIB)
     .refine((bytes) => bytes > 0, "must be more than 0")
@@ -91,6 +93,7 @@ export interface Config
     | "beta"
     | "efficiency"
     | "cpuControl"
+    | "gpuNames"
     | "multiUser"
     | "admins"
   > {

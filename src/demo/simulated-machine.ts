@@ -66,6 +66,7 @@ export class SimulatedMachine implements JobHost {
       mechanism: "simulation",
       mechanismReason: "The machine and its jobs are simulated.",
       signal: () => {},
+      note: () => {},
       terminate: (id, _signal, graceSeconds) => this.terminate(id, graceSeconds),
       setPaused: (id, paused) => this.setPaused(id, paused),
     };

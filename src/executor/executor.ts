@@ -63,6 +63,8 @@ export interface Executor extends EventEmitter<ExecutorEvents> {
   setTerms(terms: RunTerms): void;
   setPaused(id: string, paused: boolean): void;
   signal(id: string, signal: NodeJS.Signals, scope: SignalScope): void;
+  /** Adds a line to the run's standard error. */
+  note(id: string, sentence: string): void;
   /**
    * Adds the note to the run's standard error, sends `signal`, and KILL after the grace.
    * It wakes a paused run, which cannot be paused again.

@@ -97,6 +97,10 @@ export class LocalExecutor extends EventEmitter<ExecutorEvents> implements Execu
     this.command(id, () => this.host.processes.signal(id, signal, scope));
   }
 
+  note(id: string, sentence: string): void {
+    this.command(id, () => this.host.processes.note(id, sentence));
+  }
+
   terminate(id: string, signal: NodeJS.Signals, graceSeconds: number, note?: string): void {
     this.command(id, (run) => {
       run.paused = false;

@@ -10,7 +10,8 @@ export interface ThreadOptions extends PolicyChoice {
   stateDirectory: string;
 }
 
-type CommandName = "start" | "recover" | "setTerms" | "setPaused" | "signal" | "terminate" | "setPolicy" | "close";
+type CommandName =
+  "start" | "recover" | "setTerms" | "setPaused" | "signal" | "note" | "terminate" | "setPolicy" | "close";
 
 /** A call of one of the executor's methods. */
 export type Command = { [Name in CommandName]: [name: Name, ...Parameters<Executor[Name]>] }[CommandName];

@@ -75,6 +75,10 @@ class ThreadExecutor extends EventEmitter<ExecutorEvents> implements Executor {
     this.send("signal", id, signal, scope);
   }
 
+  note(id: string, sentence: string): void {
+    this.send("note", id, sentence);
+  }
+
   terminate(id: string, signal: NodeJS.Signals, graceSeconds: number, note?: string): void {
     this.send("terminate", id, signal, graceSeconds, note);
   }

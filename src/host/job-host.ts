@@ -21,7 +21,7 @@ export interface JobHostEvents extends HookEvents {
 /** A Host on which the daemon can also start and end jobs. */
 export interface JobHost extends Host {
   readonly simulated: boolean;
-  readonly processes: Pick<Processes, "cores" | "signal" | "terminate" | "setPaused" | "mechanismReason"> & {
+  readonly processes: Pick<Processes, "cores" | "signal" | "note" | "terminate" | "setPaused" | "mechanismReason"> & {
     mechanism: string;
   };
   readonly hooks: Pick<Hooks, "gpus" | "gpuProblem" | "gpuStatus" | "detail">;

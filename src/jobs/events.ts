@@ -36,7 +36,7 @@ export type JobAction =
 
 /** What the daemon decides. */
 export type QueueEvent =
-  | { kind: "start"; node: string; gpuUuids: string[] }
+  | { kind: "start"; node: string; gpuUuids: string[]; nodeHasGpus?: boolean }
   | { kind: "preempt"; preemption: Preemption }
   | { kind: "unsuspend" }
   /** Ends a queued job at once, and tells a placed one to go. */
@@ -50,6 +50,7 @@ export type RunEvent =
   /** The run's totals so far. */
   | { kind: "measured"; usage: JobUsage }
   | { kind: "over-gpu-memory"; usedBytes: number; fatal: boolean }
+  | { kind: "waited-for-gpu" }
   | { kind: "exited"; exit: Exit; usage: JobUsage; gpu: JobGpuDetail | null }
   /** Nothing of the job's was touched, so this attempt does not count as a run. */
   | { kind: "never-began" };
@@ -76,6 +77,8 @@ export type JobEvent = JobAction | QueueEvent | RunEvent | PoolEvent;
 export type Effect =
   /** The new record must be on disk first. A crash then finds a run that never began, and not a job to run twice. */
   | { kind: "launch" }
+  /** Tells the job's owner in its output, and the operator in the daemon's log. */
+  | { kind: "note"; text: string }
   | { kind: "freeze"; frozen: boolean }
   | { kind: "signal"; signal: NodeJS.Signals; scope: SignalScope }
   /** Sends the signal, and KILL after the grace. */

@@ -3,10 +3,15 @@ import type { Start } from "../schedule/plan.js";
 import type { PlacedJob, QueueJob } from "../schedule/snapshot.js";
 import { isPlaced, isSuspended, type JobRecord, type PlacedRecord } from "./record.js";
 
+/** A profiling run has no hook that could keep it off a card later, so it counts from its start. */
+function usesItsGpu({ phase, usage, settings }: PlacedRecord): boolean {
+  const { run } = phase;
+  return run.usage.gpuSeconds > 0 || usage.gpuMemoryBytes > 0 || run.waitedForGpu === true || settings.profiling;
+}
+
 /** A job as the planner sees it. */
 export function queueJobOf(job: JobRecord): QueueJob {
-  const { id, submission, settings, usage, preemptions, lastPreemptedAtMs } = job;
-  const hasUsedGpu = isPlaced(job) && (job.phase.run.usage.gpuSeconds > 0 || usage.gpuMemoryBytes > 0);
+  const { id, submission, settings, preemptions, lastPreemptedAtMs } = job;
   return {
     id,
     user: submission.user,
@@ -18,7 +23,7 @@ export function queueJobOf(job: JobRecord): QueueJob {
       gpus: settings.gpus ?? 0,
       gpuMemoryBytes: settings.gpuMemoryBytes === null ? 0 : settings.gpuMemoryBytes + CONTEXT_HEADROOM_BYTES,
       exclusive: settings.exclusive,
-      gpuOptional: settings.gpus === null && !hasUsedGpu,
+      gpuOptional: settings.gpus === null && !(isPlaced(job) && usesItsGpu(job)),
       machine: settings.requestedNode,
     },
     timeLimitSeconds: settings.timeLimitSeconds,

@@ -4,7 +4,7 @@ import type { QueuePlan, WaitReason } from "../schedule/plan.js";
 import { planQueue } from "../schedule/planner.js";
 import type { QueueSnapshot } from "../schedule/snapshot.js";
 import type { QueueEvent } from "./events.js";
-import { describeJobWait, expectedStartMsOf, type Reason, type Wait } from "./reasons.js";
+import { describeGpuLack, describeJobWait, expectedStartMsOf, type Reason, type Wait } from "./reasons.js";
 import { bySubmission, type JobRecord } from "./record.js";
 import type { Cohort, WaitingLine } from "./waiting-line.js";
 
@@ -39,7 +39,7 @@ export class Proposal {
   /** At least `leastDepth` jobs of each cohort are shown, and always enough for every hold on room to be handed out. */
   constructor(
     private readonly line: WaitingLine,
-    snapshot: QueueSnapshot,
+    private readonly snapshot: QueueSnapshot,
     nowMs: number,
     leastDepth: number = 0,
   ) {
@@ -75,6 +75,8 @@ export class Proposal {
     return candidates.map(({ id, settings, arrayIndex }) => {
       const start = starts.get(id);
       const wait = start ? null : this.waitOf(id);
+      const hasGpus = this.snapshot.machines.some(({ name, gpus }) => name === start?.machine && gpus.length > 0);
+      const seesNoGpu = hasGpus && settings.gpus === null && start!.gpuUuids.length === 0;
       return {
         name: settings.name,
         arrayIndex,
@@ -82,7 +84,7 @@ export class Proposal {
         node: start?.machine ?? null,
         gpuUuids: start?.gpuUuids ?? [],
         preempts: this.plan.preemptions.filter((victim) => victim.for.id === id).map((victim) => victim.job),
-        reason: wait && describeJobWait(wait),
+        reason: seesNoGpu ? describeGpuLack({ kind: "no-gpu" }) : wait && describeJobWait(wait),
         expectedStartAt: start ? new Date().toISOString() : wait && isoTimeOrNull(expectedStartMsOf(wait)),
       };
     });

@@ -1,4 +1,5 @@
 // Why a job is as it is, kept as data. Only this file puts it into words.
+import type { GpuWait } from "../model/gpu.js";
 import type { Condition } from "../model/slurm-syntax.js";
 import { plural, sentence } from "../model/text.js";
 import { formatDuration, formatSize } from "../model/units.js";
@@ -53,6 +54,9 @@ export type Obstacle =
 
 /** Why a queued or suspended job is not running. A machine that is down looks to the planner like one that drains. */
 export type Wait = Hold | WaitReason | { kind: "draining"; downMachine: string };
+
+/** Why a running job has no GPU to work on. */
+export type GpuLack = { kind: "no-gpu" } | ({ kind: "gpu-taken" } & GpuWait);
 
 const START_FAILED = "It could not be started";
 
@@ -152,6 +156,18 @@ export function describeJobWait(wait: Wait): string {
     default:
       return sentence(describeWait(wait));
   }
+}
+
+export function describeGpuLack(lack: GpuLack): string {
+  if (lack.kind === "no-gpu") {
+    return (
+      "It sees no GPU, since each was held exclusively or reserved when it started. " +
+      "Submit it with --gpus 1 to wait for one, or with --gpus 0 if it needs none."
+    );
+  }
+  return lack.heldBy === null
+    ? `It waits for GPU ${lack.gpu}, which is in exclusive compute mode and is in use outside Fairwarp.`
+    : `It waits for GPU ${lack.gpu}, which job ${lack.heldBy} has to itself.`;
 }
 
 export function describeObstacle(obstacle: Obstacle): string {

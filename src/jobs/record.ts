@@ -43,6 +43,10 @@ export interface Run {
   /** Null until the program has been executed. */
   readonly pid: number | null;
   readonly gpuUuids: string[];
+  /** It has no GPU flags, and none of its machine's GPUs could be shown to it. */
+  readonly gpuWithheld?: true;
+  /** It has had to wait at a GPU that it tried to use, and so counts as using it. */
+  readonly waitedForGpu?: true;
   readonly startedAtMs: number;
   /** Pauses do not count. */
   readonly runSeconds: number;

@@ -1,4 +1,4 @@
-import type { JobGpuDetail } from "./gpu.js";
+import type { GpuNames, JobGpuDetail } from "./gpu.js";
 import type { PerResource, ResourceId } from "./resources.js";
 import { MIB } from "./units.js";
 
@@ -49,6 +49,8 @@ export interface JobSettings {
   exclusive: boolean;
   frames: boolean;
   profiling: boolean;
+  /** Null follows the `--gpu-names` of the machine that runs it. */
+  gpuNames: GpuNames | null;
   targetRate: number | null;
   maxRate: number | null;
   timeLimitSeconds: number | null;
@@ -76,6 +78,7 @@ export const DEFAULT_SETTINGS: Omit<JobSettings, "name"> = {
   exclusive: false,
   frames: false,
   profiling: false,
+  gpuNames: null,
   targetRate: null,
   maxRate: null,
   timeLimitSeconds: null,

@@ -5,12 +5,14 @@ import type { HookRequest } from "../host/hooks.js";
 import { withVariables } from "../host/linux.js";
 import type { ProcessLaunch } from "../host/processes.js";
 import type { JobRecord, Launch, PlacedRecord } from "../jobs/record.js";
+import type { GpuNames } from "../model/gpu.js";
 import { expandFilePattern } from "../model/slurm-syntax.js";
 import { slurmVariables } from "../slurm/variables.js";
 
 export interface LaunchSettings {
   multiUser: boolean;
   logLimitBytes: number;
+  gpuNames: GpuNames;
 }
 
 function bytes(byteString: string): Buffer {
@@ -38,13 +40,15 @@ export function outputPath(job: JobRecord, pattern: string | null, node: string)
 }
 
 export function hookRequest(job: PlacedRecord, home: Home, config: LaunchSettings): HookRequest {
-  const { gpuMemoryBytes, frames, profiling } = job.settings;
+  const { gpus, exclusive, gpuNames, gpuMemoryBytes, frames, profiling } = job.settings;
   const runDirectory = home.runDirectory(job.id, job.phase.run.attempt);
   return {
     id: job.id,
     runDirectory,
     owner: ownerOf(job, config),
     gpuUuids: job.phase.run.gpuUuids,
+    gpuClaim: exclusive ? "exclusive" : gpus === null ? "optional" : "shared",
+    gpuNames: gpuNames ?? config.gpuNames,
     gpuMemoryBytes,
     frames,
     profiling,

@@ -2,10 +2,11 @@ import type { Executor } from "../executor/executor.js";
 import { packageVersion } from "../host/install.js";
 import { memoryCapacityBytes } from "../host/system.js";
 import { describeObstacle } from "../jobs/reasons.js";
+import type { GpuStatus } from "../model/gpu.js";
 import type { DaemonStatus, NodeStatus } from "../model/lab.js";
 import { CPU } from "../model/resources.js";
 import { sumOf } from "../model/statistics.js";
-import type { Machine } from "../schedule/snapshot.js";
+import type { Gpu, Machine } from "../schedule/snapshot.js";
 import type { Database } from "../store/database.js";
 import { Documents } from "../store/documents.js";
 import type { JobTable } from "./job-table.js";
@@ -56,13 +57,19 @@ export class LocalMachine {
       cores: this.parts.executor.facts.cores,
       memoryBytes: this.memoryBytes,
       cpuLoad: this.loadOn(CPU),
-      gpus: this.parts.executor.latest!.gpus.map(({ uuid, name, memoryBytes, outsideMemoryBytes, resource }) => ({
-        uuid,
-        model: name,
-        memoryBytes,
-        outsideMemoryBytes,
-        load: this.loadOn(resource),
-      })),
+      gpus: this.parts.executor.latest!.gpus.map((gpu) => this.gpuForPlanner(gpu)),
+    };
+  }
+
+  private gpuForPlanner(gpu: GpuStatus): Gpu {
+    const { uuid, name, memoryBytes, outsideMemoryBytes, overrunMemoryBytes = 0, exclusiveMode } = gpu;
+    return {
+      uuid,
+      model: name,
+      memoryBytes,
+      outsideMemoryBytes: exclusiveMode === "taken" ? memoryBytes : outsideMemoryBytes + overrunMemoryBytes,
+      ...(exclusiveMode ? { exclusiveMode: true } : {}),
+      load: this.loadOn(gpu.resource),
     };
   }
 

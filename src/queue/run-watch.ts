@@ -66,7 +66,7 @@ export class RunWatch {
     runner.apply([id], { kind: "exited", exit, usage, gpu: gpu.meter === "unused" ? null : gpu });
   }
 
-  private onReport({ usage, elapsedSeconds }: ExecutorReport): void {
+  private onReport({ usage, gpuDetails, elapsedSeconds }: ExecutorReport): void {
     const { jobs, runner, ledger, reservations, spentFolders, obstacles } = this.parts;
     // Until a run's end is in the store, its folder holds the only copy of the exit status.
     if (jobs.isWritable || jobs.flush()) void spentFolders.sweep();
@@ -74,6 +74,7 @@ export class RunWatch {
       // Until the program has been executed, the report may still hold the totals of the job's run before.
       const totals = phase.run.pid === null ? undefined : usage.get(id);
       runner.note(id, { kind: "measured", usage: totals ?? phase.run.usage });
+      if (totals && gpuDetails.get(id)?.waitingFor) runner.apply([id], { kind: "waited-for-gpu" });
     }
     reservations.charge(ledger, elapsedSeconds, Date.now());
     if (performance.now() - this.homeCheckedAtMs < CHECK_HOME_EVERY_MS) return;

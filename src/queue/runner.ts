@@ -1,3 +1,4 @@
+import type { Logger } from "pino";
 import type { Ledger } from "../accounts/ledger.js";
 import type { Executor } from "../executor/executor.js";
 import type { Home } from "../host/home.js";
@@ -16,6 +17,7 @@ import type { Terms } from "./terms.js";
 export interface RunnerParts {
   config: LaunchSettings;
   home: Home;
+  log: Logger;
   executor: Executor;
   jobs: JobTable;
   store: JobStore;
@@ -53,7 +55,10 @@ export class Runner {
   /** Unlike other events, a start does not happen unless it can be stored. */
   start(node: string, starts: ReadonlyArray<{ job: string; gpuUuids: string[] }>): void {
     const { jobs, obstacles } = this.parts;
-    const steps = this.stepsFor(starts.map(({ job, gpuUuids }) => [job, { kind: "start", node, gpuUuids }]));
+    const nodeHasGpus = this.parts.executor.facts.gpus.length > 0;
+    const steps = this.stepsFor(
+      starts.map(({ job, gpuUuids }) => [job, { kind: "start", node, gpuUuids, nodeHasGpus }]),
+    );
     if (steps.length === 0) return;
     obstacles.onTry();
     if (jobs.saveOrRefuse(steps)) for (const step of steps) this.carryOut(step);
@@ -109,11 +114,17 @@ export class Runner {
     else terms.close(job);
     for (const effect of effects) {
       if (effect.kind === "launch") this.launch(job as PlacedRecord);
+      else if (effect.kind === "note") this.tell(job.id, effect.text);
       else if (effect.kind === "freeze") executor.setPaused(job.id, effect.frozen);
       else if (effect.kind === "signal") executor.signal(job.id, effect.signal, effect.scope);
       else if (effect.kind === "terminate") executor.terminate(job.id, effect.signal, effect.graceSeconds);
       else if (effect.kind === "discard-folder") spentFolders.add(home.runDirectory(job.id, effect.attempt));
     }
+  }
+
+  private tell(jobId: string, text: string): void {
+    this.parts.log.info({ jobId }, text);
+    this.parts.executor.note(jobId, text);
   }
 
   private launch(job: PlacedRecord): void {

@@ -23,7 +23,8 @@ function describeLimit({ limit, wanted, measured }: JobReport, { maxCpus, maxRat
       return `The policy ${policy} holds it at its rate.`;
     case "contended": {
       const [wants, gets] = [wanted, measured].map((shares) => formatPercent(shares[limit.resource] ?? 0));
-      return `Others want ${resourceName(limit.resource)} too: it wants ${wants} and gets ${gets}.`;
+      const others = limit.outside ? "Programs outside Fairwarp use" : "Others want";
+      return `${others} ${resourceName(limit.resource)} too: it wants ${wants} and gets ${gets}.`;
     }
   }
 }

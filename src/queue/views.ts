@@ -2,7 +2,15 @@ import { type Caller, mayControl } from "../accounts/identity.js";
 import type { Users } from "../accounts/users.js";
 import type { ControlReport, JobReport } from "../control/report.js";
 import type { Executor } from "../executor/executor.js";
-import { codeOfReason, describeJobWait, describeReason, expectedStartMsOf, type Wait } from "../jobs/reasons.js";
+import {
+  codeOfReason,
+  describeGpuLack,
+  describeJobWait,
+  describeReason,
+  expectedStartMsOf,
+  type GpuLack,
+  type Wait,
+} from "../jobs/reasons.js";
 import {
   endedAtMsOf,
   isPlaced,
@@ -78,7 +86,10 @@ export class Views {
       node: run?.node ?? null,
       state: stateOf(job),
       reason: this.reasonOf(job, wait, isOwn),
-      cause: job.reason && !(wait && isQueued(job)) ? codeOfReason(job.reason) : (wait?.kind ?? null),
+      cause:
+        job.reason && !(wait && isQueued(job))
+          ? codeOfReason(job.reason)
+          : ((wait ?? this.gpuLackOf(job))?.kind ?? null),
       exitCode: phase.kind === "ended" ? phase.exitCode : null,
       command: isOwn ? submission.command : null,
       cwd: isOwn ? submission.cwd : null,
@@ -130,6 +141,8 @@ export class Views {
     const wait = this.waitOf(job);
     const isEnding = job.phase.kind === "ending";
     if (wait) return { id, state, kind: wait.kind, reason: reason!, details: this.waitDetails(view) };
+    const lack = this.gpuLackOf(job);
+    if (lack) return { id, state, kind: lack.kind, reason: reason!, details: share ? this.shareDetails(view) : [] };
     if (share && !isEnding) {
       return {
         id,
@@ -140,7 +153,15 @@ export class Views {
       };
     }
     const plain = exitCode === null ? `It is ${state}.` : `It exited with ${exitCode}.`;
-    return { id, state, kind: isEnding ? "ending" : state, reason: reason ?? plain, details: [] };
+    const details = latestRunOf(job)?.gpuWithheld ? [describeGpuLack({ kind: "no-gpu" })] : [];
+    return { id, state, kind: isEnding ? "ending" : state, reason: reason ?? plain, details };
+  }
+
+  private gpuLackOf({ id, phase }: JobRecord): GpuLack | null {
+    if (phase.kind !== "running") return null;
+    const waitingFor = this.parts.executor.latest?.gpuDetails.get(id)?.waitingFor;
+    if (waitingFor) return { kind: "gpu-taken", ...waitingFor };
+    return phase.run.gpuWithheld ? { kind: "no-gpu" } : null;
   }
 
   private reportOn(id: string): JobReport | undefined {
@@ -171,8 +192,14 @@ export class Views {
     };
   }
 
-  private reasonOf({ reason }: JobRecord, wait: Wait | null, isOwn: boolean): string | null {
-    return [reason && describeReason(reason, isOwn), wait && describeJobWait(wait)].filter(Boolean).join(" ") || null;
+  private reasonOf(job: JobRecord, wait: Wait | null, isOwn: boolean): string | null {
+    const lack = this.gpuLackOf(job);
+    const sentences = [
+      job.reason && describeReason(job.reason, isOwn),
+      wait && describeJobWait(wait),
+      lack && describeGpuLack(lack),
+    ];
+    return sentences.filter(Boolean).join(" ") || null;
   }
 
   private expectedEndOf(job: JobRecord): string | null {
@@ -184,10 +211,12 @@ export class Views {
     );
   }
 
-  private waitDetails({ user, priority, expectedStartAt }: Job): string[] {
-    const { users } = this.parts;
+  private waitDetails({ user, priority, gpus, expectedStartAt }: Job): string[] {
+    const { users, executor } = this.parts;
+    const unshared = (gpus ? (executor.latest?.gpus ?? []) : []).filter(({ exclusiveMode }) => exclusiveMode);
     const recentUse = formatDuration(users.recentUseSeconds(user, Date.now()));
     return [
+      ...unshared.map(({ index }) => `GPU ${index} is in exclusive compute mode, so any job takes all of its memory.`),
       `The queue is ordered by priority (this job: ${priority}), then by each user's recent use over their weight ` +
         `(${user}: ${recentUse} of the whole machine, weight ${users.settingsOf(user).weight}), then by age.`,
       ...(expectedStartAt ? [`It is expected to start by ${expectedStartAt}.`] : []),

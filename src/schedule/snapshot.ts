@@ -8,6 +8,8 @@ export interface Gpu {
   memoryBytes: number;
   /** Held by processes that are not jobs. */
   outsideMemoryBytes: number;
+  /** The driver lets one process at a time use it, so any job takes the whole card. */
+  exclusiveMode?: boolean;
   /** How busy it is, from 0 to 1. */
   load: number;
 }

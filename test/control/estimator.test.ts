@@ -70,6 +70,13 @@ describe("demand", () => {
     expectNear(rig.run(1).measure(2).sleeper!.cores, 2);
   });
 
+  test("a job that outside load holds back is not said to have all that it wants", () => {
+    const rig = new Rig().add("hog", hog()).add("light", { ...hog(1), maxRate: 4 });
+    rig.host.setOutside({ cpu: 2 });
+    expectNear(rig.run(5).job("hog").wanted.cpu, 1);
+    expect([rig.job("hog").limit.kind, rig.job("light").limit.kind]).toEqual(["contended", "satisfied"]);
+  });
+
   test("load from outside is reported, and is not shared out", () => {
     const rig = new Rig().add("a", hog()).add("b", hog(), { weight: 2 });
     rig.host.setOutside({ cpu: 1 });

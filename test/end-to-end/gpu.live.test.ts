@@ -1,5 +1,7 @@
+import { spawn } from "node:child_process";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
+import { type Explanation, jobPath } from "../../src/model/job.js";
 import { DOUBLE_BUILT, DOUBLE_NEEDS, faultsEnvironment, gpuJob, ledgerTotal } from "../gpu-double/double.js";
 import { GpuLab } from "../gpu-double/gpu-lab.js";
 import { until } from "../support/lab.js";
@@ -42,4 +44,58 @@ test("a daemon places, caps, explains and paces jobs on two GPUs, and its death 
   await lab.killDaemon();
   await sleep(2000);
   expect((await double.watch(0.5))(capped)).toBeGreaterThan(0.5);
+});
+
+async function labOf(context, ...[options, flags]: Parameters<typeof GpuLab.start>) {
+  need(context, DOUBLE_BUILT, DOUBLE_NEEDS);
+  const gpus = await GpuLab.start(options, flags);
+  context.onTestFinished(() => gpus.close());
+  return gpus;
+}
+
+function whyIs({ lab }: GpuLab, id: string, kind: string) {
+  return until(async () => {
+    const why = await lab.api.get<Explanation>(jobPath(id, "why"));
+    return why.kind === kind ? why : null;
+  });
+}
+
+test("an exclusive job is alone, and jobs with no GPU flags are told what that means for them", async (context) => {
+  const gpus = await labOf(context, {}, ["--gpu-names", "index"]);
+  const { lab, double } = gpus;
+  const afterSignal = `until [ -e go ]; do sleep 0.05; done; echo "on $CUDA_VISIBLE_DEVICES"; exec "$@"`;
+  const late = await lab.submit("", {
+    command: ["sh", "-c", afterSignal, "sh", ...gpuJob({ units: 5 })],
+    environment: { ...double.environment, PATH: process.env.PATH! },
+  });
+  const exclusive = await gpus.run({}, { exclusive: true });
+  const next = await gpus.submit({ units: 1 }, { exclusive: true });
+  lab.write("go", "");
+  expect((await whyIs(gpus, late, "gpu-taken")).reason).toBe(
+    `It waits for GPU 0, which job ${exclusive} has to itself.`,
+  );
+
+  const { stdout, stderr } = await lab.cli(["submit", "--", "sleep", "60"]);
+  const blind = stdout.trim();
+  expect(stderr).toMatch(/sees no GPU.*--gpus 1/);
+  expect((await whyIs(gpus, blind, "no-gpu")).reason).toMatch(/sees no GPU/);
+  await until(async () => /^fairwarp: It sees no GPU/.test(await lab.ok(["logs", blind])));
+  expect((await double.ledger()).contexts.map(({ label }) => label)).toEqual([exclusive]);
+
+  // The job that waited goes before the next exclusive one.
+  await lab.ok(["cancel", exclusive]);
+  const [first, second] = [await lab.ended(late), await lab.ended(next)];
+  expect([first.state, second.state, first.endedAt! <= second.startedAt!]).toEqual(["completed", "completed", true]);
+  expect(await lab.ok(["logs", late])).toMatch(/^on 0\n/);
+});
+
+test("why blames a process outside Fairwarp that halves a job's rate", async (context) => {
+  const gpus = await labOf(context);
+  const busy = { kernelSeconds: 0.02, syncEvery: 0 };
+  const id = await gpus.run(busy);
+  const [program, ...words] = gpuJob(busy);
+  const outsider = spawn(program!, words, { env: gpus.double.environment });
+  context.onTestFinished(() => void outsider.kill("SIGKILL"));
+  const blamed = /^Programs outside Fairwarp use GPU 0 too: it wants (9\d|100)% and gets (4[5-9]|5[0-5])%/;
+  await until(async () => blamed.test((await whyIs(gpus, id, "contended")).reason));
 });

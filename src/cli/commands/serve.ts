@@ -26,6 +26,7 @@ export function define(command: Command): void {
         "signals",
       ]),
     )
+    .option("--gpu-names <how>", "name jobs' GPUs in CUDA_VISIBLE_DEVICES by uuid (default) or index")
     .option("--max-running <n>", "jobs that run at once (default: 4 for each core)", integerFlag(1))
     .option("--memory <size>", "memory that --mem is admitted against (default: the machine's)")
     .option("--multi-user", "as root: serve every user, and run each job as its owner")

@@ -2,7 +2,7 @@ import { readFileSync, statSync } from "node:fs";
 import { type Command, Option } from "commander";
 import { InputError, messageOf } from "../../model/errors.js";
 import type { JobRequest } from "../../model/job.js";
-import { quoted } from "../../model/text.js";
+import { plural, quoted } from "../../model/text.js";
 import { formatSize, MIB } from "../../model/units.js";
 import { Client } from "../client.js";
 import { printResult, printWarning } from "../output.js";
@@ -38,6 +38,9 @@ export function define(command: Command): void {
 
       let jobs = await submitJobs(client, requests);
       if (!options.json) process.stdout.write(jobs.map(({ id }) => `${id}\n`).join(""));
+      const [withoutGpu, ...others] = jobs.filter(({ cause }) => cause === "no-gpu");
+      const rest = others.length > 0 ? ` and ${plural(others.length, "other")}` : "";
+      if (withoutGpu) printWarning(`Job ${withoutGpu.id}${rest}: ${withoutGpu.reason}`);
       if (options.wait) {
         failIfCutShort();
         const ids = new Set(jobs.map(({ id, arrayId }) => arrayId ?? id));

@@ -1,6 +1,7 @@
 import { type Command, Option } from "commander";
 import { parseTime } from "../../input/time.js";
 import { InputError } from "../../model/errors.js";
+import { GPU_NAMES } from "../../model/gpu.js";
 import { type JobRequest, OPEN_MODES, PREEMPT_MODES } from "../../model/job.js";
 import { parseArray, parseWarningSignal } from "../../model/slurm-syntax.js";
 import { sumOf } from "../../model/statistics.js";
@@ -79,6 +80,11 @@ export const JOB_FLAGS = {
     value: "size",
     help: "memory to set aside on each GPU, and not to pass",
     read: (text) => ({ gpuMemoryBytes: memory(text) }),
+  },
+  "gpu-names": {
+    value: "how",
+    help: "name its GPUs in CUDA_VISIBLE_DEVICES by uuid or, as vLLM needs, by index",
+    read: (text) => ({ gpuNames: oneOf(GPU_NAMES, text) }),
   },
   mem: {
     value: "size",

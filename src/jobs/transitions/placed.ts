@@ -36,6 +36,8 @@ function afterEvent(job: PlacedRecord, event: JobEvent, now: Moment): Transition
       const reason: Reason = { kind: "out-of-gpu-memory", usedBytes, limitBytes: settings.gpuMemoryBytes ?? 0 };
       return event.fatal ? toldToGo(job, "failed", reason, now) : { job: { ...job, reason }, effects: [] };
     }
+    case "waited-for-gpu":
+      return phase.run.waitedForGpu ? null : { job: withRun(job, { waitedForGpu: true }), effects: [] };
     case "cancel":
       return toldToGo(job, "cancelled", { kind: "cancelled", by: event.by }, now, event.force ? 0 : undefined);
     case "requeue":

@@ -1,11 +1,10 @@
-import type { JobEvent, Moment, Transition } from "../events.js";
+import type { Effect, JobEvent, Moment, Transition } from "../events.js";
 import { statusAfter } from "../outcome.js";
-import type { Reason } from "../reasons.js";
+import { describeGpuLack, type Reason } from "../reasons.js";
 import { type EndState, type JobRecord, type LiveRun, NO_USAGE } from "../record.js";
 
 export function whileQueued(job: JobRecord, event: JobEvent, now: Moment): Transition {
-  if (event.kind === "start")
-    return { job: started(job, event.node, event.gpuUuids, now), effects: [{ kind: "launch" }] };
+  if (event.kind === "start") return started(job, event, now);
   return { job: afterEvent(job, event, now), effects: [] };
 }
 
@@ -32,13 +31,19 @@ function afterEvent(job: JobRecord, event: JobEvent, now: Moment): JobRecord {
   }
 }
 
-function started(job: JobRecord, node: string, gpuUuids: string[], now: Moment): JobRecord {
+function started(
+  job: JobRecord,
+  { node, gpuUuids, nodeHasGpus }: Extract<JobEvent, { kind: "start" }>,
+  now: Moment,
+): Transition {
+  const gpuWithheld = nodeHasGpus && job.settings.gpus === null && gpuUuids.length === 0;
   const attempts = job.attempts + 1;
   const run: LiveRun = {
     attempt: attempts,
     node,
     pid: null,
     gpuUuids,
+    ...(gpuWithheld ? { gpuWithheld } : {}),
     startedAtMs: now.wallMs,
     runSeconds: 0,
     pauses: [],
@@ -48,5 +53,9 @@ function started(job: JobRecord, node: string, gpuUuids: string[], now: Moment):
     warned: false,
     interruption: null,
   };
-  return { ...job, phase: { kind: "running", run }, reason: null, attempts, dependencyMet: true };
+  const notes: Effect[] = gpuWithheld ? [{ kind: "note", text: describeGpuLack({ kind: "no-gpu" }) }] : [];
+  return {
+    job: { ...job, phase: { kind: "running", run }, reason: null, attempts, dependencyMet: true },
+    effects: [{ kind: "launch" }, ...notes],
+  };
 }
