@@ -1,18 +1,15 @@
 // The routes that carry a job's own bytes.
 import { pipeline } from "node:stream/promises";
 import type { Caller } from "../accounts/identity.js";
-import { hasEnded, type JobRecord } from "../jobs/record.js";
-import { RefusedError } from "../model/errors.js";
-import { jobPath } from "../model/job.js";
+import type { JobRecord } from "../jobs/record.js";
 import { checkControl } from "../queue/actions.js";
-import type { Attachment } from "../queue/attachment.js";
-import type { Attachments } from "../queue/attachments.js";
 import { closingOf } from "./closing.js";
 import { type JobCall, namedJob } from "./named-jobs.js";
 import { logQuery } from "./requests.js";
-import { type Call, type Route, routesOn } from "./route.js";
+import { type Route, routesOn } from "./route.js";
+import { STREAM_ROUTES, type StreamRouteParts } from "./stream-routes.js";
 
-export type OutputRouteParts = JobCall["parts"] & { attachments: Attachments };
+export type OutputRouteParts = StreamRouteParts;
 
 const route = routesOn<OutputRouteParts>();
 
@@ -20,21 +17,6 @@ async function controlledJob(call: JobCall & { caller: Caller }): Promise<JobRec
   const job = await namedJob(call);
   checkControl([job], call.caller);
   return job;
-}
-
-/** Serves one of a foreground job's streams on whichever machine has it. The attachment is null once the job has ended. */
-async function withAttachment(
-  call: Call<OutputRouteParts, "user", unknown, unknown>,
-  stream: string,
-  serve: (attachment: Attachment | null) => void,
-): Promise<void> {
-  const { parts, caller, request, response } = call;
-  const job = await controlledJob(call);
-  if (await parts.lab.relay(job, { caller, path: jobPath(job.id, `streams/${stream}`), request, response })) return;
-  const attachment = parts.attachments.of(job);
-  if (!attachment && !hasEnded(parts.jobs.get(job.id)!))
-    throw new RefusedError(`Job ${job.id} is not in the foreground. Use \`fairwarp logs -f\`.`);
-  serve(attachment ?? null);
 }
 
 export const OUTPUT_ROUTES: Array<Route<OutputRouteParts>> = [
@@ -53,36 +35,5 @@ export const OUTPUT_ROUTES: Array<Route<OutputRouteParts>> = [
       await pipeline(chunks, response);
     },
   }),
-  route({
-    name: "writeStdin",
-    method: "put",
-    path: "/jobs/:id/streams/stdin",
-    summary: "Feed a foreground job's standard input",
-    access: "user",
-    socketOnly: true,
-    raw: true,
-    handle: (call) =>
-      withAttachment(call, "stdin", (attachment) => {
-        if (attachment) attachment.writeInputFrom(call.request);
-        else call.request.resume();
-        call.request.on("end", () => call.response.json({}));
-      }),
-  }),
-  ...(["stdout", "stderr"] as const).map((stream) =>
-    route({
-      name: stream === "stdout" ? "readStdout" : "readStderr",
-      method: "get",
-      path: `/jobs/:id/streams/${stream}`,
-      summary: `Read a foreground job's ${stream}. It starts once both streams have a reader`,
-      access: "user",
-      socketOnly: true,
-      raw: true,
-      handle: (call) =>
-        withAttachment(call, stream, (attachment) => {
-          attachment?.readOutputInto(stream, call.response);
-          call.response.type("application/octet-stream").flushHeaders();
-          if (!attachment) call.response.end();
-        }),
-    }),
-  ),
+  ...STREAM_ROUTES,
 ];

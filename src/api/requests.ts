@@ -56,6 +56,8 @@ const jobRequest: z.ZodType<JobRequest> = z
     frames: z.boolean(),
     profiling: z.boolean(),
     gpuNames: z.enum(GPU_NAMES).nullable(),
+    pty: z.boolean(),
+    windowSize: z.strictObject({ rows: z.int().min(1).max(65_535), columns: z.int().min(1).max(65_535) }),
     graceSeconds: z.number().min(0).max(DAY_SECONDS),
     signal: z
       .strictObject({ name: z.enum(WARNING_SIGNALS), beforeSeconds: z.number().min(0), toShell: z.boolean() })
@@ -105,6 +107,11 @@ export const logQuery = z.strictObject({
   offset: z.coerce.number().int().default(0).describe("The first byte. A negative one counts from the end."),
   follow: z.stringbool().default(false).describe("Keep sending until the job ends."),
 });
+
+export const attachQuery = z.strictObject({
+  client: z.coerce.number().int().min(1).describe("The id that the client gives itself, here and in its frames."),
+});
+export const streamQuery = z.strictObject({ run: z.coerce.number().int().min(1).describe("As told by `attach`.") });
 
 export const cancellation = z.strictObject({ force: z.boolean().default(false) });
 export const signalRequest = z.strictObject({

@@ -7,6 +7,8 @@ import { printError } from "./output.js";
 const COMMANDS: Record<string, Record<string, string>> = {
   "Jobs:": {
     run: "run a job in the foreground",
+    shell: "open a shell as a job, on a terminal",
+    attach: "join a job's terminal",
     submit: "queue a command, a batch script or a YAML mix",
     ps: "list jobs",
     show: "show one job in full",

@@ -28,7 +28,7 @@ export async function waitForEnd(client: Client, id: string): Promise<Job[]> {
 }
 
 /** Says why, each time that a foreground job is queued or paused, until the returned function is called. */
-export function explainWaits(client: Client, id: string): () => void {
+export function explainWaits(client: Client, id: string, say: (message: string) => void = printError): () => void {
   let timer: NodeJS.Timeout | null = setTimeout(look, FIRST_LOOK_MS);
   let explained: Job["state"] | null = null;
   async function look(): Promise<void> {
@@ -39,7 +39,7 @@ export function explainWaits(client: Client, id: string): () => void {
     if (job?.state === "running") explained = null;
     if (!job?.reason || job.state === explained || (job.state !== "queued" && job.state !== "paused")) return;
     explained = job.state;
-    printError(`job ${id} is ${job.state}: ${printable(withLocalTimes(job.reason))}`);
+    say(`job ${id} is ${job.state}: ${printable(withLocalTimes(job.reason))}`);
   }
   return () => {
     clearTimeout(timer!);

@@ -84,6 +84,7 @@ export async function startDaemon(
 
     const socket = await listenOnSocket(services, ROUTES);
     undo.push(() => closeServer(socket));
+    await services.attachments.recover();
     undo.push(() => beforeStop?.(services));
     return { services, stopped: once(services.stopping.signal, "abort").then(close) };
   } catch (error) {

@@ -77,15 +77,24 @@ export class Home {
     return join(this.path, "logs");
   }
 
-  /** Makes the folders of runs and logs where they are missing, as they may be after somebody has tidied up. */
+  /** The sockets of jobs' streams. They lie outside the runs' folders, as a client may still be reading after a run. */
+  get streams(): string {
+    return join(this.path, "streams");
+  }
+
+  /** Makes the folders of runs, logs and streams where they are missing, as they may be after somebody has tidied up. */
   makeFolders(multiUser: boolean): void {
-    for (const folder of [this.runs, this.logs]) if (!existsSync(folder)) mkdirSync(folder, 0o700);
-    // Other users' jobs must reach their own run's folder, but list and read nothing.
-    if (multiUser) chmodSync(this.runs, 0o711);
+    for (const folder of [this.runs, this.logs, this.streams]) if (!existsSync(folder)) mkdirSync(folder, 0o700);
+    // Other users must reach their own run's folder and socket, but list and read nothing.
+    if (multiUser) for (const folder of [this.runs, this.streams]) chmodSync(folder, 0o711);
   }
 
   runDirectory(jobId: string, attempt: number): string {
     return join(this.runs, `${jobId}.${attempt}`);
+  }
+
+  streamSocket(jobId: string, attempt: number): string {
+    return join(this.streams, `${jobId}.${attempt}.sock`);
   }
 
   logDirectory(job: { id: string }): string {

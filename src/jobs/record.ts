@@ -2,6 +2,7 @@
 // migration. A record is never changed in place: `transition` makes the next one.
 import type { JobGpuDetail } from "../model/gpu.js";
 import type { JobKind, JobSettings, JobState, JobUsage, OpenMode } from "../model/job.js";
+import type { WindowSize } from "../model/window.js";
 import type { Reason } from "./reasons.js";
 
 /** What the tasks of an array share. A single job has one to itself, under its own id. */
@@ -33,6 +34,7 @@ export interface Launch {
   umask: number;
   script: string | null;
   openMode?: OpenMode;
+  windowSize?: WindowSize;
 }
 
 /** One execution of a job, from its start to its exit. */

@@ -1,6 +1,7 @@
 import type { GpuNames, JobGpuDetail } from "./gpu.js";
 import type { PerResource, ResourceId } from "./resources.js";
 import { MIB } from "./units.js";
+import type { WindowSize } from "./window.js";
 
 export const MAX_REQUEST_BYTES: number = 16 * MIB;
 export const MAX_JOBS_PER_REQUEST: number = 1000;
@@ -51,6 +52,8 @@ export interface JobSettings {
   profiling: boolean;
   /** Null follows the `--gpu-names` of the machine that runs it. */
   gpuNames: GpuNames | null;
+  /** It has a terminal, which its owner can attach to. */
+  pty: boolean;
   targetRate: number | null;
   maxRate: number | null;
   timeLimitSeconds: number | null;
@@ -79,6 +82,7 @@ export const DEFAULT_SETTINGS: Omit<JobSettings, "name"> = {
   frames: false,
   profiling: false,
   gpuNames: null,
+  pty: false,
   targetRate: null,
   maxRate: null,
   timeLimitSeconds: null,
@@ -130,8 +134,10 @@ export interface JobRequest extends Partial<JobSettings> {
   array?: string;
   /** As in Slurm: `afterok:ID:ID,afterany:ID`. An earlier job of the same request can be given as `#0`, `#1`… */
   dependency?: string;
-  /** The job waits until a client reads its streams, and is cancelled when that client goes. */
+  /** The job waits for a client, and is cancelled when that client goes, unless it is by then running on a terminal. */
   attached?: boolean;
+  /** With `pty`, the terminal's size until a client gives it another. */
+  windowSize?: WindowSize;
   /** The job waits until it is resumed. */
   hold?: boolean;
 }
@@ -207,6 +213,14 @@ export interface Job extends JobSettings {
   usage: JobUsage;
   share: JobShare | null;
   gpu: JobGpuDetail | null;
+}
+
+/** One line of what a job's client is told. */
+export interface AttachNews {
+  /** Names the job's latest run that can be joined, and is 0 before the first. It only grows. */
+  run: number;
+  /** In the last line, once the job has ended. */
+  ended?: Job;
 }
 
 /** What `submit --dry-run` says of each job. */

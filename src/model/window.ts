@@ -3,3 +3,5 @@ export interface WindowSize {
   rows: number;
   columns: number;
 }
+
+export const USUAL_WINDOW: WindowSize = { rows: 24, columns: 80 };

@@ -14,10 +14,14 @@ import { callerOfPeer, type Questions } from "./peers.js";
 /** The peer may have heard of our claim before we have. */
 const CLAIM_PATIENCE_MS = 2000;
 
-type Parts = Pick<PoolParts, "jobs" | "store" | "machine" | "machineLab" | "attachments" | "log">;
+type Parts = Pick<PoolParts, "home" | "jobs" | "store" | "machine" | "machineLab" | "attachments" | "log">;
 
 /** This machine's answers, to its peers and to itself. */
-export function answersOf({ jobs, machine, machineLab }: Parts, ownership: Ownership, announcer: Announcer): Questions {
+export function answersOf(
+  { jobs, machine, machineLab, attachments }: Parts,
+  ownership: Ownership,
+  announcer: Announcer,
+): Questions {
   const recordsOf = (ids: readonly string[]): JobRecord[] => ids.flatMap((id) => jobs.named(id));
   // If the pool cannot be told of a change now, it is told later.
   const announced = async <T>(answer: T): Promise<T> => {
@@ -32,6 +36,7 @@ export function answersOf({ jobs, machine, machineLab }: Parts, ownership: Owner
       const own = recordsOf(ids).filter((job) => jobs.isHere(job));
       return [...machineLab.describe(machineLab.perform(own, action), caller)];
     },
+    dismiss: (id, clientId) => attachments.dismiss(id, clientId),
     move: (id, to) => ownership.move(id, to),
     status: () => machine.status(),
     usage: (query) => machineLab.usage(query),
@@ -42,7 +47,7 @@ export function answersOf({ jobs, machine, machineLab }: Parts, ownership: Owner
 }
 
 export function peerApp(parts: Parts, answers: Questions): Express {
-  const { jobs, store, machineLab, attachments, log } = parts;
+  const { home, jobs, store, machineLab, attachments, log } = parts;
   const question = routesOn<OutputRouteParts>()({
     name: "answerPeer",
     method: "post",
@@ -61,6 +66,6 @@ export function peerApp(parts: Parts, answers: Questions): Express {
     await jobs.until(request.params.id, AbortSignal.timeout(CLAIM_PATIENCE_MS), (job) => jobs.isHere(job));
     next();
   });
-  const routeParts = { lab: machineLab, jobs, attachments, log };
+  const routeParts = { lab: machineLab, home, jobs, attachments, log, isRelayed: true as const };
   return app.use(API_ROOT, apiRouter(routeParts, [question, ...OUTPUT_ROUTES], { isSocket: true, identify }));
 }

@@ -46,6 +46,7 @@ export interface Questions {
   recall(ids: string[]): JobRecord[];
   /** Answers only for the jobs that are that machine's own. */
   act(ids: string[], action: JobAction, caller: Caller): Job[];
+  dismiss(id: string, clientId: number): void;
   move(id: string, to: string): void;
   status(): NodeStatus;
   usage(query: UsageQuery): UsageRow[];
@@ -154,7 +155,8 @@ export class Peers {
       path: API_ROOT + path,
       headers: { [CALLER_HEADER]: encodeURIComponent(JSON.stringify(caller)), [ADDRESSEE_HEADER]: machine.home },
       signal,
-      send: (outgoing) => void (source ? source.pipe(outgoing) : outgoing.end(JSON.stringify(body))),
+      // A client of a stream sends nothing until it has been answered, so the headers must not wait for its bytes.
+      send: (outgoing) => void (source ? source.pipe(outgoing).flushHeaders() : outgoing.end(JSON.stringify(body))),
     });
   }
 }

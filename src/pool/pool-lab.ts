@@ -1,14 +1,15 @@
 import type { Caller } from "../accounts/identity.js";
 import { closingOf } from "../api/closing.js";
 import type { JobAction } from "../jobs/events.js";
-import { hasEnded, type JobRecord } from "../jobs/record.js";
-import type { DryRun, Explanation, Job, JobRequest } from "../model/job.js";
+import type { JobRecord } from "../jobs/record.js";
+import type { AttachNews, DryRun, Explanation, Job, JobRequest } from "../model/job.js";
 import type { NodeStatus, Reservation, ReservationRequest, UsageRow, UserSettings } from "../model/lab.js";
 import { parseDependency } from "../model/slurm-syntax.js";
 import { checkAction } from "../queue/actions.js";
 import type { Booked, Drain, Lab, StreamCall } from "../queue/lab.js";
 import type { LogChunks, LogQuery } from "../queue/log-chunks.js";
 import type { UsageQuery } from "../store/usage.js";
+import { attendInPool, otherOwnerOf } from "./attending.js";
 import { poolLogChunks } from "./logs.js";
 import type { Machines } from "./machines.js";
 import type { PoolParts } from "./parts.js";
@@ -29,7 +30,10 @@ export interface PoolRoles {
 /** A lab of several machines, as one of them answers for it. */
 export class PoolLab implements Lab {
   constructor(
-    private readonly parts: Pick<PoolParts, "config" | "home" | "jobs" | "users" | "reservations" | "machineLab">,
+    private readonly parts: Pick<
+      PoolParts,
+      "config" | "home" | "jobs" | "users" | "reservations" | "machineLab" | "stopping"
+    >,
     private readonly roles: PoolRoles,
   ) {}
 
@@ -75,6 +79,21 @@ export class PoolLab implements Lab {
     return poolLogChunks({ ...this.parts, ...this.roles }, id, query, caller, closed);
   }
 
+  attend({ id }: JobRecord, clientId: number, caller: Caller, closed: AbortSignal): AsyncIterable<AttachNews> {
+    return attendInPool({ ...this.parts, ...this.roles }, id, clientId, caller, closed);
+  }
+
+  async dismiss({ id }: JobRecord, clientId: number, caller: Caller): Promise<void> {
+    const { jobs, machineLab, stopping } = this.parts;
+    const job = jobs.active.get(id);
+    if (!job || stopping.signal.aborted) return;
+    const machine = otherOwnerOf({ ...this.parts, ...this.roles }, job);
+    if (machine) await this.roles.peers.survey(machine, "dismiss", id, clientId);
+    else if (jobs.isHere(job)) machineLab.dismiss(job, clientId);
+    else if (job.submission.attached)
+      await this.roles.remote.act([job], caller, { kind: "cancel", by: caller.user, force: false });
+  }
+
   async relay({ id, submission }: JobRecord, call: StreamCall): Promise<boolean> {
     const { jobs } = this.parts;
     const { state, peers, remote } = this.roles;
@@ -86,7 +105,9 @@ export class PoolLab implements Lab {
       if (call.path.endsWith("/stdout")) await remote.act([job], call.caller, cancel);
       return true;
     }
-    const machine = hasEnded(job) ? undefined : state.machineOfHome(job.pool?.owner ?? null);
+    // A supervisor may still hold output when its run is over.
+    const past = job.pastRuns.find(({ attempt }) => attempt === call.attempt);
+    const machine = past ? state.machines.get(past.node) : otherOwnerOf({ ...this.parts, ...this.roles }, job);
     if (!machine || peers.isSelf(machine)) return false;
     await peers.relay(machine, call);
     return true;

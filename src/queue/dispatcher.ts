@@ -56,7 +56,7 @@ export class Dispatcher extends EventEmitter<{ applied: [blockedIds: Iterable<st
       for (const id of released) this.line.reconsider(id);
       this.request();
     });
-    attachments.on("connected", (id) => {
+    attachments.on("changed", (id) => {
       this.line.reconsider(id);
       this.pass();
     });

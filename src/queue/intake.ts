@@ -92,8 +92,21 @@ export function checkFit(job: JobRecord, snapshot: QueueSnapshot, verb: "submitt
 }
 
 function settingsOf(request: JobRequest, caller: Caller, { users, reservations }: IntakeParts): JobSettings {
-  const { command, cwd, environment, umask, bytes, script, openMode, array, dependency, attached, hold, ...asked } =
-    request;
+  const {
+    command,
+    cwd,
+    environment,
+    umask,
+    bytes,
+    script,
+    openMode,
+    array,
+    dependency,
+    attached,
+    hold,
+    windowSize,
+    ...asked
+  } = request;
   const user = users.settingsOf(caller.user);
   checkStanding(caller, user, asked);
   const defaults = { ...DEFAULT_SETTINGS, name: basename(command[0]!), priority: Math.min(0, user.maxPriority) };
@@ -142,7 +155,16 @@ function resolveDependency(
   return formatDependency(dependency);
 }
 
-function launchOf({ command, cwd, environment = {}, umask = 0o022, bytes = {}, script, openMode }: JobRequest): Launch {
+function launchOf({
+  command,
+  cwd,
+  environment = {},
+  umask = 0o022,
+  bytes = {},
+  script,
+  openMode,
+  windowSize,
+}: JobRequest): Launch {
   const decoded = (base64: string): string => Buffer.from(base64, "base64").toString("latin1");
   const items = (packed: string | undefined, texts: string[]): string[] =>
     packed === undefined
@@ -158,6 +180,7 @@ function launchOf({ command, cwd, environment = {}, umask = 0o022, bytes = {}, s
     umask,
     script: script === undefined ? null : decoded(script),
     openMode,
+    windowSize,
   };
   if (!launch.command[0]) throw new InputError("The command is empty.");
   if (!launch.cwd.startsWith("/")) throw new InputError("The job's folder must be an absolute path.");

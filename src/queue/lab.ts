@@ -2,7 +2,7 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Caller } from "../accounts/identity.js";
 import type { JobAction } from "../jobs/events.js";
 import type { JobRecord } from "../jobs/record.js";
-import type { DryRun, Explanation, Job, JobRequest } from "../model/job.js";
+import type { AttachNews, DryRun, Explanation, Job, JobRequest } from "../model/job.js";
 import type { NodeStatus, Reservation, ReservationRequest, UsageRow, UserSettings } from "../model/lab.js";
 import type { UsageQuery } from "../store/usage.js";
 import type { LogChunks, LogQuery } from "./log-chunks.js";
@@ -21,6 +21,8 @@ export type Booked = Reservation & { warning: string | null };
 export interface StreamCall {
   caller: Caller;
   path: string;
+  /** The run that it is about. Without one it concerns the job as it stands. */
+  attempt?: number;
   request: IncomingMessage;
   response: ServerResponse;
 }
@@ -40,6 +42,10 @@ export interface Lab {
   /** Acts on one submission's jobs, and describes them as they then stand. */
   act(jobs: readonly JobRecord[], caller: Caller, action: JobAction): Answer<Iterable<Job>>;
   readLog(job: JobRecord, query: LogQuery, caller: Caller, closed: AbortSignal): Answer<LogChunks>;
+  /** Counts a client as present until the signal, and tells it of the job's runs and of its end. */
+  attend(job: JobRecord, clientId: number, caller: Caller, closed: AbortSignal): AsyncIterable<AttachNews>;
+  /** That client has gone for good. */
+  dismiss(job: JobRecord, clientId: number, caller: Caller): Answer<void>;
   /** Passes the request on to the machine that has the job's streams. Returns false if that is this one. */
   relay(job: JobRecord, call: StreamCall): Answer<boolean>;
   nodes(): Answer<NodeStatus[]>;

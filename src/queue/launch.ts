@@ -3,10 +3,11 @@ import { join, resolve } from "node:path";
 import type { Home } from "../host/home.js";
 import type { HookRequest } from "../host/hooks.js";
 import { withVariables } from "../host/linux.js";
-import type { ProcessLaunch } from "../host/processes.js";
+import type { ProcessLaunch, StreamLaunch } from "../host/processes.js";
 import type { JobRecord, Launch, PlacedRecord } from "../jobs/record.js";
 import type { GpuNames } from "../model/gpu.js";
 import { expandFilePattern } from "../model/slurm-syntax.js";
+import { USUAL_WINDOW } from "../model/window.js";
 import { slurmVariables } from "../slurm/variables.js";
 
 export interface LaunchSettings {
@@ -77,6 +78,8 @@ export function prepareLaunch(job: PlacedRecord, launch: Launch, home: Home, con
       FAIRWARP_JOB_ID: job.id,
       FAIRWARP_ARRAY_INDEX: job.arrayIndex?.toString() ?? null,
       FAIRWARP_RESTART_COUNT: String(job.restarts),
+      // A job that is submitted by a script may have no TERM, without which full-screen programs refuse to start.
+      ...(settings.pty && !launch.environment.some((entry) => entry.startsWith("TERM=")) ? { TERM: "xterm" } : {}),
       ...(submission.batchScript ? slurmVariables(job) : {}),
     }),
     cwd: bytes(launch.cwd),
@@ -87,9 +90,17 @@ export function prepareLaunch(job: PlacedRecord, launch: Launch, home: Home, con
     stdoutPath: outputPath(job, settings.output, node),
     stderrPath: outputPath(job, settings.error ?? settings.output, node),
     appendOutput: launch.openMode ? launch.openMode === "append" : job.restarts > 0,
-    attached: submission.attached,
+    attached: false,
+    stream: streamOf(job, launch, home),
     memoryLimitBytes: settings.memoryBytes,
   };
+}
+
+function streamOf(job: PlacedRecord, { windowSize = USUAL_WINDOW }: Launch, home: Home): StreamLaunch | undefined {
+  const { id, phase, settings, submission } = job;
+  if (!submission.attached && !settings.pty) return undefined;
+  const terminal = settings.pty ? windowSize : null;
+  return { path: home.streamSocket(id, phase.run.attempt), terminal, awaitsClient: submission.attached };
 }
 
 /** Runs the copy taken at submission, as Slurm does. Naming the interpreter lets the home be mounted noexec. */

@@ -2,13 +2,14 @@ import type { Caller } from "../accounts/identity.js";
 import type { Ledger } from "../accounts/ledger.js";
 import type { Home } from "../host/home.js";
 import type { JobAction } from "../jobs/events.js";
-import type { JobRecord } from "../jobs/record.js";
+import { hasEnded, type JobRecord } from "../jobs/record.js";
 import { NotFoundError, RefusedError } from "../model/errors.js";
-import type { DryRun, Explanation, Job, JobRequest } from "../model/job.js";
+import type { AttachNews, DryRun, Explanation, Job, JobRequest } from "../model/job.js";
 import type { NodeStatus, Reservation, ReservationRequest, UsageRow, UserSettings } from "../model/lab.js";
 import { quoted } from "../model/text.js";
 import type { UsageQuery } from "../store/usage.js";
 import { checkAction } from "./actions.js";
+import type { Attachments } from "./attachments.js";
 import type { Dispatcher } from "./dispatcher.js";
 import type { EventLog } from "./event-log.js";
 import { type IntakeParts, prepareSubmissions } from "./intake.js";
@@ -24,6 +25,7 @@ export interface MachineLabParts extends IntakeParts {
   events: EventLog;
   machine: LocalMachine;
   runner: Runner;
+  attachments: Attachments;
   dispatcher: Dispatcher;
   views: Views;
 }
@@ -80,6 +82,16 @@ export class MachineLab implements Lab {
 
   readLog(job: JobRecord, query: LogQuery, _caller: Caller, closed: AbortSignal): LogChunks {
     return logChunks(this.parts, job, query, closed);
+  }
+
+  async *attend({ id }: JobRecord, clientId: number, caller: Caller, closed: AbortSignal): AsyncGenerator<AttachNews> {
+    for await (const { run, job } of this.parts.attachments.attend(id, clientId, closed)) {
+      yield hasEnded(job) ? { run, ended: this.parts.views.job(job, caller) } : { run };
+    }
+  }
+
+  dismiss({ id }: JobRecord, clientId: number): void {
+    this.parts.attachments.dismiss(id, clientId);
   }
 
   relay(): boolean {

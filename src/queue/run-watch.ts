@@ -3,7 +3,7 @@ import { join } from "node:path";
 import type { Reservations } from "../accounts/reservations.js";
 import type { ExecutorReport } from "../executor/executor.js";
 import type { RunOutcome } from "../host/job-host.js";
-import { isQueued, type PlacedRecord } from "../jobs/record.js";
+import type { PlacedRecord } from "../jobs/record.js";
 import { hookRequest } from "./launch.js";
 import type { Runner, RunnerParts } from "./runner.js";
 
@@ -30,13 +30,8 @@ export class RunWatch {
 
   /** Takes over the runs of an earlier daemon. It can be cut short and repeated without harm. */
   async recover(): Promise<void> {
-    const { home, jobs, runner, spentFolders } = this.parts;
+    const { home, jobs, spentFolders } = this.parts;
     await Promise.all([...jobs.placed.values()].map((job) => this.takeOver(job)));
-    const clientless = [...jobs.active.values()].filter((job) => isQueued(job) && job.submission.attached);
-    runner.apply(
-      clientless.map(({ id }) => id),
-      { kind: "end", fate: "cancelled", reason: { kind: "client-lost" } },
-    );
 
     const inUse = new Set([...jobs.placed.values()].map(({ id, phase }) => home.runDirectory(id, phase.run.attempt)));
     for (const folder of readdirSync(home.runs).map((name) => join(home.runs, name))) {

@@ -45,6 +45,19 @@ describe.concurrent("a multi-user daemon", () => {
     expect(await lab.ok(["cancel", id])).toBe(`${id} cancelled`);
   });
 
+  test("lets only its owner attach to a terminal, and not even an administrator", async () => {
+    const id = await lab.ok(["submit", "--pty", "--", "sh", "-c", "read word; echo $word > /dev/stdout"], first);
+    await lab.reaches(id, "running");
+    for (const user of [second, {}]) {
+      expect(await lab.cli(["attach", id], user)).toMatchObject({
+        status: 1,
+        stdout: "",
+        stderr: expect.stringContaining("Only they can attach"),
+      });
+    }
+    expect(await lab.ok(["attach", id], { ...first, input: "mine\n" })).toBe("mine\r\nmine");
+  });
+
   test("opens output files with the owner's rights", async () => {
     const closed = join(lab.root, "closed");
     mkdirSync(closed, { mode: 0o755 });

@@ -1,3 +1,5 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
 import { connect } from "node:tls";
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
 import { EtcdPool } from "../support/etcd.js";
@@ -64,6 +66,22 @@ describe.concurrent("from any machine", () => {
       input: "far\n",
     });
     expect(result).toMatchObject({ status: 7, stdout: "FAR\n", stderr: expect.stringContaining("oops\n") });
+  });
+
+  test("a terminal on another machine is attached, with its recent output", async () => {
+    const id = await a.submit("echo before; read word; echo $word$word; exit 5", { pty: true, requestedNode: "b" });
+    await until(async () => (await b.cli(["logs", id])).stdout.includes("before"));
+    expect(await c.cli(["attach", id], { input: "ha\n" })).toMatchObject({
+      status: 5,
+      stdout: "before\r\nha\r\nhaha\r\n",
+    });
+  });
+
+  test("a job on another machine is cancelled when its run client is killed", async () => {
+    const client = c.spawn(["run", "--node", "a", "--", "sh", "-c", "echo $FAIRWARP_JOB_ID > orphan; exec yes"]);
+    const id = (await until(() => c.read("orphan"))).trim();
+    client.kill("SIGKILL");
+    expect(await c.ended(id)).toMatchObject({ state: "cancelled", cause: "client-gone" });
   });
 
   test("Ctrl-C reaches a job on another machine", async () => {
@@ -173,4 +191,22 @@ test("without etcd jobs run on, a submit is refused, and all is brought up to da
   // Each machine finds etcd again in its own time.
   for (const lab of [c, a]) expect((await lab.ended(id)).exitCode).toBe(3);
   expect(await a.api.get("/jobs")).toEqual([]);
+});
+
+test("run loses no byte when the daemon on either machine is killed", async () => {
+  const input = Array.from({ length: 600_000 }, (_, line) => `${line}\n`).join("");
+  const script =
+    "for gate in one two; do dd bs=1000000 count=1 iflag=fullblock status=none; touch $gate.reached; until [ -e $gate ]; do sleep 0.05; done; done; cat; exit 3";
+  const finished = b.cli(["run", "--node", "c", "--", "sh", "-c", script], { input });
+  for (const [gate, lab] of [
+    ["one", b],
+    ["two", c],
+  ] as const) {
+    await until(() => existsSync(join(b.work, `${gate}.reached`)));
+    await lab.killDaemon();
+    b.write(gate, "");
+    await lab.restart();
+  }
+  const { status, stdout } = await finished;
+  expect([status, stdout.length, stdout === input]).toEqual([3, input.length, true]);
 });

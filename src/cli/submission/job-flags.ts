@@ -7,6 +7,7 @@ import { parseArray, parseWarningSignal } from "../../model/slurm-syntax.js";
 import { sumOf } from "../../model/statistics.js";
 import { quoted } from "../../model/text.js";
 import { MIB, MINUTE_SECONDS, parseDuration, parseSize } from "../../model/units.js";
+import { ownWindowSize } from "../attend/window.js";
 import { flag, integerFlag, numberFlag, orNone } from "../flags.js";
 
 /** What flags, #SBATCH lines and a mix's keys say about a job. */
@@ -105,6 +106,10 @@ export const JOB_FLAGS = {
   profiling: {
     help: "leave CUPTI to a profiler; the job's GPU time is not metered",
     read: () => ({ profiling: true }),
+  },
+  pty: {
+    help: "give the job a terminal, which `fairwarp attach` joins",
+    read: () => ({ pty: true, windowSize: ownWindowSize() }),
   },
   "target-rate": {
     value: "r",
