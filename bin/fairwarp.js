@@ -1,3 +1,35 @@
 #!/usr/bin/env node
-if (["run", "submit", "ps", "wait"].includes(process.argv[2])) require("../dist/cli/quick.cjs");
+// The commands that scripts call in loops are bundled, each with the code that V8 has compiled for it. Node starts
+// such a bundle far sooner than it does a tree of ES modules. scripts/build-js.sh has the same list.
+const { readFileSync, writeFileSync } = require("node:fs");
+const { Script } = require("node:vm");
+
+/** Each of these takes milliseconds to load, and a command seldom uses all that it imports. */
+const COSTLY_MODULES = /^node:(child_process|http|net|os|stream|timers|tty|zlib)/;
+
+function requireOnUse(id) {
+  if (!COSTLY_MODULES.test(id)) return require(id);
+  return new Proxy({}, { get: (_, name) => require(id)[name], ownKeys: () => Reflect.ownKeys(require(id)) });
+}
+
+function readCache(path) {
+  try {
+    return readFileSync(path);
+  } catch {
+    return undefined;
+  }
+}
+
+function runBundle(name) {
+  const folder = `${__dirname}/../dist/cli`;
+  const [filename, cachePath] = [`${folder}/quick-${name}.cjs`, `${folder}/quick-${name}.cache`];
+  // V8 ignores a cache that another version of it has made.
+  const source = `(function (require, __dirname) {${readFileSync(filename, "utf8")}\n})`;
+  const script = new Script(source, { filename, cachedData: readCache(cachePath) });
+  if (process.env.FAIRWARP_SAVE_CODE_CACHE)
+    process.on("exit", () => writeFileSync(cachePath, script.createCachedData()));
+  script.runInThisContext()(requireOnUse, folder);
+}
+
+if (["run", "submit", "ps", "wait"].includes(process.argv[2])) runBundle(process.argv[2]);
 else import("../dist/cli/main.js");

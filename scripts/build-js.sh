@@ -15,7 +15,14 @@ fi
 
 tsc --declaration false
 tsc --project tsconfig.types.json
-esbuild dist/cli/quick.js --bundle --platform=node --outfile=dist/cli/quick.cjs --minify --log-level=warning \
-  --external:zod --external:yaml --define:import.meta.url=moduleUrl \
-  --banner:js='"use strict"; const moduleUrl = require("node:url").pathToFileURL(__filename);'
+# bin/fairwarp.js says why these are bundled.
+for command in run submit ps wait; do
+  echo "import * as command from './dist/cli/commands/$command.js';
+    import { runProgram } from './dist/cli/program.js';
+    runProgram(async () => command);" |
+    esbuild --bundle --platform=node --outfile="dist/cli/quick-$command.cjs" --minify --log-level=warning \
+      --external:zod --external:yaml --supported:dynamic-import=false --define:import.meta.dirname=__dirname \
+      --banner:js='"use strict";'
+done
+sh scripts/cache-commands.sh
 vite build web --logLevel warn

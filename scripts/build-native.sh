@@ -36,3 +36,4 @@ fi
 $nice make --no-print-directory --silent -C build -j "$(nproc)" BUILDTYPE=Release >&2
 $nice sh scripts/build-hooks.sh
 wait $sqlite
+sh scripts/cache-commands.sh

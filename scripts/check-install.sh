@@ -102,7 +102,7 @@ pack() {
   tarball=$scratch/$(cd "$scratch/clone" && npm pack --silent --pack-destination "$scratch")
   local files part
   files=$(tar -tf "$tarball" | cut -d/ -f2-)
-  for part in bin/package.json dist/index.d.ts dist/cli/quick.cjs dist/web/index.html packaging/fairwarp.service; do
+  for part in bin/package.json dist/index.d.ts dist/cli/quick-submit.cjs dist/web/index.html packaging/fairwarp.service; do
     grep -qx "$part" <<<"$files" || fail "the tarball lacks $part"
   done
   if grep -E '^(src|test|bench|web|build[^/]*)/|\.(map|png|o|node|so|tgz|pyc)$' <<<"$files"; then fail "those are not needed"; fi

@@ -1,10 +1,17 @@
 import { type ClientRequest, type IncomingMessage, request } from "node:http";
 import { connect, type Socket } from "node:net";
+import { loadAddon } from "../host/addon.js";
 import { Home } from "../host/home.js";
 import { codeOf, InputError, messageOf, NoDaemonError, RefusedError } from "../model/errors.js";
 
 type Method = "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
 export type Query = Record<string, string | number | boolean | undefined>;
+
+/** native/addon/exchange.cc */
+interface ExchangeExports {
+  /** Connects, sends the request, and returns all that arrives before the server closes the connection. */
+  exchange(socketPath: string, request: string): string;
+}
 
 /** The daemon's socket took no connection, so the request certainly had no effect. */
 export class NotConnectedError extends NoDaemonError {}
@@ -14,6 +21,11 @@ export function withQuery(path: string, query: Query): string {
   return given.length === 0
     ? path
     : `${path}?${new URLSearchParams(given.map(([key, value]): [string, string] => [key, String(value)]))}`;
+}
+
+function refusalOf(status: number, answer: unknown): Error {
+  const { error } = answer as { error: string };
+  return [400, 413, 429].includes(status) ? new InputError(error) : new RefusedError(error);
 }
 
 /** The REST API over the daemon's Unix socket. Paths are relative to /api/v1. */
@@ -32,6 +44,25 @@ export class Client {
     return (await this.readJson(response)) as T;
   }
 
+  /** As `call` with POST, for a command that has nothing else to do meanwhile. It blocks, and saves about 20 ms. */
+  postAndBlock<T>(path: string, body: unknown): T {
+    const { exchange } = loadAddon<ExchangeExports>();
+    const json = JSON.stringify(body);
+    // In this version of HTTP the answer is never cut into chunks, and the connection closes after it.
+    const head = `POST /api/v1${path} HTTP/1.0\r\ncontent-type: application/json\r\ncontent-length: ${Buffer.byteLength(json)}`;
+    let answer: string;
+    let value: unknown;
+    try {
+      answer = exchange(this.home.socketAddress, `${head}\r\n\r\n${json}`);
+      value = JSON.parse(answer.slice(answer.indexOf("\r\n\r\n")));
+    } catch (error) {
+      throw this.connectionError(error instanceof SyntaxError ? new Error("the connection was closed") : error);
+    }
+    const status = Number(answer.split(" ", 2)[1]);
+    if (status < 400) return value as T;
+    throw refusalOf(status, value);
+  }
+
   /** Resolves once the daemon has accepted the request, with its answer still to be read. */
   async open(
     method: Method,
@@ -48,8 +79,7 @@ export class Client {
     });
     const status = response.statusCode ?? 500;
     if (status < 400) return response;
-    const { error } = (await this.readJson(response)) as { error: string };
-    throw [400, 413, 429].includes(status) ? new InputError(error) : new RefusedError(error);
+    throw refusalOf(status, await this.readJson(response));
   }
 
   connectionError(error: unknown): Error {

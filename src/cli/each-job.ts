@@ -1,8 +1,8 @@
 import type { Command } from "commander";
 import { FairwarpError, NoDaemonError } from "../model/errors.js";
 import { type Job, jobPath } from "../model/job.js";
+import { formatLineId, formatLineState, linesOf } from "./arrays.js";
 import { Client } from "./client.js";
-import { formatState } from "./format.js";
 import { printError, printResult } from "./output.js";
 
 /** Acts on each id in turn. One that is refused is reported, and does not keep the others from their turn. */
@@ -21,7 +21,11 @@ export async function forEachId(ids: readonly string[], act: (id: string) => Pro
 }
 
 export function printStates(options: { json?: boolean }, jobs: Job[]): void {
-  printResult(options, jobs, () => jobs.map((job) => `${job.id} ${formatState(job)}`).join("\n"));
+  printResult(options, jobs, () =>
+    linesOf(jobs)
+      .map((line) => `${formatLineId(line)} ${formatLineState(line)}`)
+      .join("\n"),
+  );
 }
 
 export function defineJobAction(command: Command, action: string): void {

@@ -1,6 +1,7 @@
 import { Command, CommanderError } from "commander";
 import { packageVersion } from "../host/install.js";
-import { codeOf, FairwarpError, messageOf } from "../model/errors.js";
+import { FairwarpError } from "../model/errors.js";
+import { handleStrayFaults, reportFault } from "./faults.js";
 import { addLazyCommands, type CommandModule } from "./lazy.js";
 import { printError } from "./output.js";
 
@@ -45,15 +46,7 @@ const COMMANDS: Record<string, Record<string, string>> = {
 };
 
 export async function runProgram(load: (name: string) => Promise<CommandModule>): Promise<void> {
-  // A closed pipe, as in `fairwarp ps | head`, is the reader's choice and not a failure.
-  for (const stream of [process.stdout, process.stderr]) {
-    stream.on("error", (error) => {
-      if (codeOf(error) === "EPIPE") process.exit();
-      if (stream === process.stdout) printError(`Cannot write the output: ${messageOf(error)}.`);
-      process.exit(1);
-    });
-  }
-
+  handleStrayFaults();
   const program = new Command("fairwarp")
     .description("Shares a lab's CPUs and GPUs fairly and efficiently among unmodified programs.")
     .version(packageVersion())
@@ -66,13 +59,9 @@ export async function runProgram(load: (name: string) => Promise<CommandModule>)
     await addLazyCommands(program, COMMANDS, load);
     await program.parseAsync();
   } catch (error) {
-    if (error instanceof CommanderError) {
-      process.exitCode = error.exitCode === 0 ? 0 : 2;
-    } else if (error instanceof FairwarpError) {
-      printError(error.message);
-      process.exitCode = error.exitCode;
-    } else {
-      throw error;
-    }
+    if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : 2;
+    else if (error instanceof FairwarpError) process.exitCode = reportFault(error);
+    // Whatever was left half done may keep the process alive.
+    else process.exit(reportFault(error));
   }
 }

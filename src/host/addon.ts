@@ -1,15 +1,17 @@
-import { createRequire } from "node:module";
 import { cannotLoadNative, packagePath } from "./install.js";
 
-let addon: unknown;
+let addon: { exports: unknown } | undefined;
 
 /** The native addon, loaded on first use. `Exports` describes the part of it that the caller needs. */
 export function loadAddon<Exports>(): Exports {
-  const path = packagePath("build/Release/fairwarp.node");
-  try {
-    addon ??= createRequire(import.meta.url)(path);
-  } catch (error) {
-    throw cannotLoadNative("Fairwarp's native addon", error);
+  if (!addon) {
+    const loaded = { exports: {} };
+    try {
+      process.dlopen(loaded, packagePath("build/Release/fairwarp.node"));
+    } catch (error) {
+      throw cannotLoadNative("Fairwarp's native addon", error);
+    }
+    addon = loaded;
   }
-  return addon as Exports;
+  return addon.exports as Exports;
 }

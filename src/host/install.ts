@@ -1,10 +1,10 @@
 import { readFileSync } from "node:fs";
-import { fileURLToPath } from "node:url";
+import { join } from "node:path";
 import { messageOf, RefusedError } from "../model/errors.js";
 
 /** A file or folder of the installed package, by its path from the package's root. */
 export function packagePath(relativePath: string): string {
-  return fileURLToPath(new URL(`../../${relativePath}`, import.meta.url));
+  return join(import.meta.dirname, "../../", relativePath);
 }
 
 export function packageVersion(): string {

@@ -19,9 +19,10 @@ export function define(command: Command): void {
         told.filter((job) => job.endedAt === null).map((job) => job.id),
         (id) => waitForEnd(client, id),
       );
+      const endedById = new Map(ended.map((job) => [job.id, job]));
       printStates(
         options,
-        told.map((job) => ended.find(({ id }) => id === job.id) ?? job),
+        told.map((job) => endedById.get(job.id) ?? job),
       );
     });
 }

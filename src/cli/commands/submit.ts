@@ -5,7 +5,7 @@ import type { JobRequest } from "../../model/job.js";
 import { plural, quoted } from "../../model/text.js";
 import { formatSize, MIB } from "../../model/units.js";
 import { Client } from "../client.js";
-import { printResult, printWarning } from "../output.js";
+import { printAtOnce, printResult, printWarning } from "../output.js";
 import { addJobFlags, JOB_FLAG_NAMES, type JobOptions } from "../submission/job-flags.js";
 import { asBytes, buildRequest, commandWords, trailingWords } from "../submission/request.js";
 import { printDryRun, submitJobs } from "../submission/send.js";
@@ -18,17 +18,19 @@ interface Options {
   dryRun?: boolean;
   wait?: boolean;
   wrap?: string;
+  each?: string;
 }
 
 export function define(command: Command): void {
   const flags = addJobFlags(command, JOB_FLAG_NAMES);
   command
-    .usage("[options] -- CMD [ARG…] | SCRIPT [ARG…] | MIX.yaml")
+    .usage("[options] -- CMD [ARG…] | SCRIPT [ARG…] | MIX.yaml | --each FILE")
     .argument("[words...]")
     .option("--wrap <line>", "run this shell line as a batch script")
+    .option("--each <file>", "queue one job for each shell line of this file, or of standard input for -")
     .option("-W, --wait", "wait for the job, and return its exit status")
     .option("--dry-run", "say what would happen, and submit nothing")
-    .option("--json", "print the job, or for an array or a mix the jobs, as JSON")
+    .option("--json", "print the job, or for an array, a mix or --each the jobs, as JSON")
     .addOption(new Option("--parsable").hideHelp())
     .passThroughOptions()
     .action(async (words: string[], options: Options) => {
@@ -37,7 +39,7 @@ export function define(command: Command): void {
       if (options.dryRun) return printDryRun(client, requests, options);
 
       let jobs = await submitJobs(client, requests);
-      if (!options.json) process.stdout.write(jobs.map(({ id }) => `${id}\n`).join(""));
+      if (!options.json) printAtOnce(jobs.map(({ id }) => `${id}\n`).join(""));
       const [withoutGpu, ...others] = jobs.filter(({ cause }) => cause === "no-gpu");
       const rest = others.length > 0 ? ` and ${plural(others.length, "other")}` : "";
       if (withoutGpu) printWarning(`Job ${withoutGpu.id}${rest}: ${withoutGpu.reason}`);
@@ -55,11 +57,17 @@ export function define(command: Command): void {
 async function readRequests(
   words: string[],
   flags: JobOptions,
-  { wrap }: Options,
+  { wrap, each }: Options,
 ): Promise<{ requests: JobRequest[]; single: boolean }> {
   const [first] = words;
-  if ((first === undefined) === (wrap === undefined)) {
-    throw new InputError("Give one thing to run: `-- CMD ARG…`, a batch script, a YAML mix or --wrap LINE.");
+  if ([first, wrap, each].filter((given) => given !== undefined).length !== 1) {
+    throw new InputError(
+      "Give one thing to run: `-- CMD ARG…`, a batch script, a YAML mix, --each FILE or --wrap LINE.",
+    );
+  }
+  if (each !== undefined) {
+    const { readEach } = await import("../submission/each.js");
+    return { requests: readEach(each, flags), single: false };
   }
   const one = (request: JobRequest): { requests: JobRequest[]; single: boolean } => ({
     requests: [request],

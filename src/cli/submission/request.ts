@@ -107,3 +107,8 @@ export function buildRequest(
     },
   };
 }
+
+/** The same request for another command, given as byte strings. */
+export function withWords(request: JobRequest, words: string[]): JobRequest {
+  return { ...request, command: words.map(asText), bytes: { ...request.bytes, command: packed(words) } };
+}

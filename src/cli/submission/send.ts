@@ -14,8 +14,9 @@ const RIVAL_TIMEOUT_MS = 15_000;
 const POLL_MS = 25;
 const MAX_DAEMON_LOG_BYTES = 10_000_000;
 
+/** The process stands still until the daemon has answered. */
 export function submitJobs(client: Client, jobs: JobRequest[]): Promise<Job[]> {
-  return withDaemon(client, () => client.call("POST", "/jobs", { jobs }));
+  return withDaemon(client, async () => client.postAndBlock<Job[]>("/jobs", { jobs }));
 }
 
 export async function printDryRun(client: Client, jobs: JobRequest[], options: { json?: boolean }): Promise<void> {

@@ -1,0 +1,56 @@
+import { spawn } from "node:child_process";
+import { openSync } from "node:fs";
+import { join } from "node:path";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { CLI, finish, Lab } from "../support/lab.js";
+import { needPrograms } from "../support/tools.js";
+
+let lab: Lab;
+beforeAll(async () => {
+  lab = await new Lab().serve();
+});
+afterAll(() => lab.close());
+
+test("--each queues a job for each line, with the flags given", async () => {
+  const input = "\ufeffN=1 printenv N > one\r\n# no job\r\necho é > two; exit 4\r\n";
+  const { status, stdout } = await lab.cli(["submit", "--each", "-", "--wait", "--weight", "2", "--json"], { input });
+  expect(JSON.parse(stdout)).toMatchObject([
+    { name: "printenv", weight: 2, exitCode: 0 },
+    { name: "echo", weight: 2, exitCode: 4 },
+  ]);
+  expect([status, lab.read("one"), lab.read("two")]).toEqual([4, "1\n", "é\n"]);
+});
+
+test("a request that the daemon stops reading still gets its answer", async () => {
+  const input = "true\n".repeat(1000);
+  const { status, stderr } = await lab.cli(["submit", "--each", "-"], { input, env: { LARGE: "x".repeat(20_000) } });
+  expect([status, stderr]).toEqual([2, expect.stringContaining("limit of 16 MiB")]);
+});
+
+test("an array is one line on a terminal, and a line for each task in a pipe", async (context) => {
+  needPrograms(context, "script");
+  const env = { ...process.env, FAIRWARP_HOME: lab.home };
+  const onTerminal = async (words: string) =>
+    (await finish(spawn("script", ["-qec", `${process.execPath} ${CLI} ${words}`, "/dev/null"], { env }))).stdout;
+  const id = await lab.submit("true", { array: "1-50", beginAt: "2999-01-01T00:00:00Z" });
+  expect((await lab.ok(["ps"])).split("\n")).toHaveLength(51);
+  expect((await onTerminal("ps")).trim().split("\n")).toEqual([
+    expect.anything(),
+    expect.stringContaining("50 queued"),
+  ]);
+  expect(await onTerminal(`cancel ${id}`)).toBe(`${id}_[1-50] 50 cancelled\r\n`);
+});
+
+test("a fault that no command foresaw is a sentence, and not a stack trace", async () => {
+  const loop = lab.write("loop", "");
+  const { status, stderr } = await lab.cli(["submit", join(loop, "x".repeat(300))]);
+  expect(status).not.toBe(0);
+  expect(stderr).toMatch(/^fairwarp: [^\n]+\n$/);
+
+  const stdio = ["ignore", openSync("/dev/full", "w"), "pipe"] as const;
+  const full = spawn(process.execPath, [CLI, "submit", "--", "true"], {
+    stdio: [...stdio],
+    env: { FAIRWARP_HOME: lab.home },
+  });
+  expect(String(Buffer.concat(await full.stderr!.toArray()))).toMatch(/^fairwarp: Cannot write the output: [^\n]+\n$/);
+});
