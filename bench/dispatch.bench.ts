@@ -1,4 +1,4 @@
-import { execFileSync, spawnSync } from "node:child_process";
+import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { Home } from "../src/host/home.js";
 import { newJobs } from "../src/jobs/record.js";
@@ -13,10 +13,15 @@ import { inTurns, millisecondsOf } from "./support/timing.js";
 const JOBS = 200;
 const SLOTS = 2;
 const DRAINS = 5;
-const LAUNCHES = 21;
+const LAUNCHES = 41;
+
+/** Variables such as NODE_EXTRA_CA_CERTS would slow bare Node too, and so flatter the ratios. */
+function node(lab: Lab, ...args: string[]): void {
+  execFileSync(process.execPath, args, { cwd: lab.work, env: { PATH: process.env.PATH, FAIRWARP_HOME: lab.home } });
+}
 
 function fairwarp(lab: Lab, ...args: string[]): void {
-  execFileSync(process.execPath, [CLI, ...args], { cwd: lab.work, env: { ...process.env, FAIRWARP_HOME: lab.home } });
+  node(lab, CLI, ...args);
 }
 
 function shell(lab: Lab, line: string): void {
@@ -24,19 +29,25 @@ function shell(lab: Lab, line: string): void {
   execFileSync("bash", ["-c", line], { env: { PATH: process.env.PATH, ...own }, stdio: "ignore" });
 }
 
+/** Both run each of the same different lines under sh. */
 async function drain(lab: Lab, record: (figure: Figure) => void): Promise<void> {
-  const ours = (): number =>
-    millisecondsOf(() => fairwarp(lab, "submit", "--wait", "--array", `1-${JOBS}`, "--", "true"));
+  const lines = Array.from({ length: JOBS }, (_, at) => `true ${at}\n`);
+  const file = join(lab.work, lab.write("commands", lines.join("")));
+  const ours = (): number => millisecondsOf(() => fairwarp(lab, "submit", "--wait", "--each", file));
   if (!findProgram("tsp"))
-    return record({ name: `${JOBS} jobs (task-spooler is not installed)`, value: ours(), unit: "ms" });
+    return record({ name: `${JOBS} commands (task-spooler is not installed)`, value: ours(), unit: "ms" });
+  const eachLine = (command: string): string => `while read -r line; do ${command} sh -c "$line"; done < ${file}`;
   shell(lab, `tsp -S ${SLOTS}`);
   try {
-    const spooler = (): number =>
-      millisecondsOf(() => shell(lab, `for i in {1..${JOBS}}; do tsp true; done; tsp -w; tsp -C`));
+    const spooler = (): number => millisecondsOf(() => shell(lab, `${eachLine("tsp")}; tsp -w; tsp -C`));
     const [oursMs, spoolerMs] = (await inTurns(DRAINS, [ours, spooler])) as [number, number];
-    record({ name: `${JOBS} jobs`, value: oursMs, unit: "ms" });
-    record({ name: `${JOBS} jobs in task-spooler`, value: spoolerMs, unit: "ms" });
-    record({ name: "against task-spooler", value: oursMs / spoolerMs, unit: "times", atMost: 3 });
+    const submit = `FAIRWARP_HOME=${lab.home} ${process.execPath} ${CLI}`;
+    const loopMs = millisecondsOf(() => shell(lab, `${eachLine(`${submit} submit --`)}; ${submit} wait last`));
+    record({ name: `${JOBS} commands in a loop of task-spooler`, value: spoolerMs, unit: "ms" });
+    record({ name: "through --each", value: oursMs, unit: "ms" });
+    record({ name: "through --each, against task-spooler", value: oursMs / spoolerMs, unit: "times", atMost: 2 });
+    record({ name: "in a loop of submits, once", value: loopMs, unit: "ms" });
+    record({ name: "in a loop of submits, against task-spooler", value: loopMs / spoolerMs, unit: "times" });
   } finally {
     shell(lab, "tsp -K");
   }
@@ -61,9 +72,16 @@ async function launch(lab: Lab, record: (figure: Figure) => void): Promise<void>
     fairwarp(lab, "submit", "--output", file, "--", "date", "+%s%3N");
     return Number(await until(() => lab.read(file))) - startMs;
   };
-  const bare = (): number => millisecondsOf(() => spawnSync(process.execPath, ["-e", ""]));
-  const [submittedMs, bareMs] = (await inTurns(LAUNCHES, [submitted, bare])) as [number, number];
+  const empty = lab.write("empty.cjs", "");
+  const bare = (): number => millisecondsOf(() => node(lab, empty));
+  const whole = (): number => millisecondsOf(() => fairwarp(lab, "submit", "--", "true"));
+  const [submittedMs, wholeMs, bareMs] = (await inTurns(LAUNCHES, [submitted, whole, bare])) as [
+    number,
+    number,
+    number,
+  ];
   record({ name: "bare Node", value: bareMs, unit: "ms" });
+  record({ name: "one submit, against bare Node", value: wholeMs / bareMs, unit: "times", atMost: 1.5 });
   record({ name: "submit to process start, beyond bare Node", value: submittedMs - bareMs, unit: "ms", atMost: 60 });
 }
 

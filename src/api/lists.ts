@@ -26,12 +26,13 @@ export function isLazyList(answer: unknown): answer is Iterable<unknown> {
 async function* slicesOf(items: Iterable<unknown>): AsyncIterable<string> {
   let [text, separator, untilMs] = ["[", "", performance.now() + SLICE_MS];
   for (const item of items) {
+    if (separator && performance.now() >= untilMs) {
+      yield text;
+      await awaitTurn();
+      [text, untilMs] = ["", performance.now() + SLICE_MS];
+    }
     text += separator + JSON.stringify(item);
     separator = ",";
-    if (performance.now() < untilMs) continue;
-    yield text;
-    await awaitTurn();
-    [text, untilMs] = ["", performance.now() + SLICE_MS];
   }
   yield `${text}]`;
 }

@@ -1,5 +1,4 @@
-import type { Socket } from "node:net";
-import { peerCredentials } from "../host/system.js";
+import { isIPv6, type Socket } from "node:net";
 import { InputError } from "../model/errors.js";
 import { plural } from "../model/text.js";
 
@@ -14,6 +13,8 @@ export interface Rations {
 export const RATIONS: Rations = { connections: 4096, burstRequests: 50_000, requestsPerSecond: 500 };
 /** A connection past the limit is kept just long enough to be told so. */
 const REFUSAL_MS = 1000;
+/** Addresses are without number, so beyond this many accounts the idle ones are forgotten. */
+const MAX_IDLE_ACCOUNTS = 10_000;
 
 export class TooManyError extends InputError {}
 
@@ -23,48 +24,78 @@ interface Account {
   countedAtMs: number;
 }
 
-/** Keeps one user's runaway script from taking a shared daemon's descriptors or time from the others. */
+/** Whom a connection is counted against. */
+export interface Party {
+  /** For messages. */
+  noun: "user" | "address";
+  of(socket: Socket): string | number;
+}
+
+/** One IPv6 machine can have a whole /64 to itself. */
+export const BY_ADDRESS: Party = {
+  noun: "address",
+  of({ remoteAddress = "" }): string {
+    if (!isIPv6(remoteAddress) || remoteAddress.includes(".")) return remoteAddress;
+    const [head = [], tail = []] = remoteAddress.split("::").map((part) => part.split(":").filter(Boolean));
+    return [...head, ...Array(8 - head.length - tail.length).fill("0"), ...tail].slice(0, 4).join(":");
+  },
+};
+
+/** Keeps one party's runaway script from taking a shared daemon's descriptors or time from the others. */
 export class Rationing {
-  private readonly accounts: Map<number, Account> = new Map();
-  private readonly admitted: WeakMap<Socket, Account> = new WeakMap();
+  private readonly accounts: Map<string | number, Account> = new Map();
+  private readonly admitted: WeakSet<Socket> = new WeakSet();
 
   constructor(
-    private readonly rations: Rations = RATIONS,
-    private readonly uidOf: (socket: Socket) => number = (socket): number => peerCredentials(socket).uid,
+    private readonly rations: Rations,
+    private readonly party: Party,
   ) {}
 
   onConnection(socket: Socket): void {
-    const { connections, burstRequests } = this.rations;
-    const uid = this.uidOf(socket);
-    const account = this.accounts.get(uid) ?? { connections: 0, requestsLeft: burstRequests, countedAtMs: 0 };
-    this.accounts.set(uid, account);
+    const { connections } = this.rations;
+    const account = this.accountOf(this.party.of(socket));
     account.connections++;
     socket.once("close", () => account.connections--);
-    if (account.connections <= connections) this.admitted.set(socket, account);
-    else if (account.connections <= 2 * connections) setTimeout(() => socket.destroy(), REFUSAL_MS).unref();
+    if (account.connections <= connections) this.admitted.add(socket);
+    else if (account.connections <= connections + Math.ceil(connections / 4))
+      setTimeout(() => socket.destroy(), REFUSAL_MS).unref();
     else socket.destroy();
   }
 
-  /** Throws if the request is to be refused. */
-  onRequest(socket: Socket): void {
+  /** Throws if the request is to be refused. With a token it is its holder's, whoever else shares their address. */
+  onRequest(socket: Socket, holderUid?: number): void {
     const { connections, burstRequests, requestsPerSecond } = this.rations;
-    const account = this.admitted.get(socket);
-    if (!account) {
+    const { noun } = this.party;
+    const connected = this.accountOf(this.party.of(socket));
+    if (connected.connections > connections && !this.admitted.has(socket)) {
       throw new TooManyError(
-        `You have ${plural(connections, "connection")} to the daemon open, which is the limit for each user. ` +
-          "End some of your `run`, `wait` or `logs -f` commands.",
+        `You have ${plural(connections, "connection")} to the daemon open, which is the limit for each ${noun}. ` +
+          "End some of the commands or pages that hold them, such as `run`, `wait` and `logs -f`.",
       );
     }
+    const account = holderUid === undefined ? connected : this.accountOf(holderUid);
     const nowMs = performance.now();
     const earned = ((nowMs - account.countedAtMs) / 1000) * requestsPerSecond;
     account.requestsLeft = Math.min(burstRequests, account.requestsLeft + earned);
     account.countedAtMs = nowMs;
     if (account.requestsLeft < 1) {
       throw new TooManyError(
-        `You are past the limit of ${plural(requestsPerSecond, "request")} a second for each user. ` +
+        `You are past the limit of ${plural(requestsPerSecond, "request")} a second for each ` +
+          `${holderUid === undefined ? noun : "user"}. ` +
           "Slow the script that asks, or use `fairwarp wait` and arrays in place of loops.",
       );
     }
     account.requestsLeft--;
+  }
+
+  private accountOf(name: string | number): Account {
+    const known = this.accounts.get(name);
+    if (known) return known;
+    if (this.accounts.size >= MAX_IDLE_ACCOUNTS) {
+      for (const [other, { connections }] of this.accounts) if (connections === 0) this.accounts.delete(other);
+    }
+    const account = { connections: 0, requestsLeft: this.rations.burstRequests, countedAtMs: performance.now() };
+    this.accounts.set(name, account);
+    return account;
   }
 }

@@ -19,7 +19,9 @@ export async function listenOnSocket<Parts>(
   const app = express().disable("etag").disable("x-powered-by");
   // A foreground job's input is one request, which lasts as long as the job.
   const server = createServer({ requestTimeout: 0 }, app);
-  const rationing = config.multiUser ? new Rationing() : null;
+  const rationing = config.multiUser
+    ? new Rationing(RATIONS, { noun: "user", of: (socket) => peerCredentials(socket).uid })
+    : null;
   server.on("connection", (socket) => rationing?.onConnection(socket));
   const identify = ({ socket }: Request): Promise<Caller> => {
     rationing?.onRequest(socket);

@@ -18,6 +18,13 @@ function parseUrl(text: string): URL | null {
   return URL.canParse(text) ? new URL(text) : null;
 }
 
+function tokenIn(headers: IncomingHttpHeaders): string | undefined {
+  return (
+    /^bearer +(\S+)/i.exec(headers.authorization ?? "")?.[1] ??
+    /(?:^|[ ,])bearer\.([\w-]+)/.exec(headers["sec-websocket-protocol"] ?? "")?.[1]
+  );
+}
+
 /** Decides who may reach the daemon over TCP, and who they are. */
 export class Gate {
   private readonly publicUrl: URL | null;
@@ -60,13 +67,17 @@ export class Gate {
     return account && callerOf(account, this.settings);
   }
 
+  /** Null without a good token. */
+  holderOf(headers: IncomingHttpHeaders): Account | null {
+    const token = tokenIn(headers);
+    return token === undefined ? null : this.tokens.holderOf(token);
+  }
+
   /** Null for a viewer. A token that is offered must be good, so that its holder learns that it has lapsed. */
   admit(headers: IncomingHttpHeaders): Account | null {
-    const token =
-      /^bearer +(\S+)/i.exec(headers.authorization ?? "")?.[1] ??
-      /(?:^|[ ,])bearer\.([\w-]+)/.exec(headers["sec-websocket-protocol"] ?? "")?.[1];
+    const token = tokenIn(headers);
     if (token === undefined && this.settings.viewers !== "token") return null;
-    const holder = token === undefined ? null : this.tokens.holderOf(token);
+    const holder = this.holderOf(headers);
     if (holder) return holder;
     const cause = token === undefined ? "Viewing needs a token" : "The token is unknown, expired or revoked";
     throw new UnauthenticatedError(`${cause}. Make one with \`fairwarp token\`.`);

@@ -1,11 +1,12 @@
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import { createServer, type Server } from "node:http";
+import { createServer, type IncomingMessage, type Server } from "node:http";
 import { type AddressInfo, isIPv6 } from "node:net";
 import { hostname } from "node:os";
 import express, { type Express } from "express";
 import type { Logger } from "pino";
 import type { Ledger } from "../accounts/ledger.js";
+import { BY_ADDRESS, RATIONS, Rationing, type Rations } from "../api/rationing.js";
 import { API_ROOT, apiRouter, errorHandler } from "../api/router.js";
 import { packagePath } from "../host/install.js";
 import { isLoopback } from "../host/network.js";
@@ -38,16 +39,23 @@ const HEADERS = {
   "cache-control": "no-store",
 };
 
+/** One address may be a proxy's, with every viewer behind it, and it still leaves connections for other addresses. */
+const PORT_RATIONS: Rations = { ...RATIONS, connections: 1.2 * MAX_VIEWERS };
+
 /** Serves the monitor, the API, the stream and the metrics over TCP. */
-export async function listenOnPort(parts: MonitorParts): Promise<MonitorServer> {
+export async function listenOnPort(parts: MonitorParts, rations: Rations = PORT_RATIONS): Promise<MonitorServer> {
   const { config, tokens, log } = parts;
   const { listen, port } = config;
   const gate = new Gate(config, tokens);
-  const stream = new Stream(parts, gate);
+  const rationing = new Rationing(rations, BY_ADDRESS);
+  const ration = ({ socket, headers }: IncomingMessage): void =>
+    rationing.onRequest(socket, gate.holderOf(headers)?.uid);
+  const stream = new Stream(parts, gate, ration);
   const server = await createListener(config);
   // Jobs need descriptors too, so connections must not take them all.
   server.maxConnections = 2 * MAX_VIEWERS;
-  server.on("request", createApp(parts, gate, stream));
+  server.on("connection", (socket) => rationing.onConnection(socket));
+  server.on("request", createApp(parts, gate, stream, ration));
   server.on("upgrade", (request, socket, head) => void stream.upgrade(request, socket, head));
 
   await once(server.listen(port, listen), "listening").catch((error: unknown) => {
@@ -75,11 +83,18 @@ export async function listenOnPort(parts: MonitorParts): Promise<MonitorServer> 
   };
 }
 
-function createApp(parts: MonitorParts, gate: Gate, { audience }: Stream): Express {
+function createApp(
+  parts: MonitorParts,
+  gate: Gate,
+  { audience }: Stream,
+  ration: (request: IncomingMessage) => void,
+): Express {
   const tally = new Tally(parts);
   const app = express().disable("x-powered-by").disable("etag");
   app.use((request, response, next) => {
     response.set(HEADERS);
+    // A health probe must not fail because a runaway script shares its address.
+    if (request.path !== "/healthz") ration(request);
     gate.checkSite(request.headers);
     next();
   });

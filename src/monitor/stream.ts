@@ -34,6 +34,7 @@ export class Stream {
   constructor(
     private readonly parts: OverviewParts & { events: EventLog; log: Logger },
     private readonly gate: Gate,
+    private readonly ration: (request: IncomingMessage) => void,
   ) {
     this.audience = new Audience(() => overviewOf(parts));
     parts.events.on("event", (event) => this.audience.announce(event));
@@ -50,6 +51,7 @@ export class Stream {
     socket.on("error", () => socket.destroy());
     try {
       const { headers, url = "" } = request;
+      this.ration(request);
       this.gate.checkSite(headers);
       if (url.split("?")[0] !== `${API_ROOT}/stream`) throw new NotFoundError("There is no such stream.");
       this.gate.admit(headers);

@@ -15,7 +15,7 @@ import { needPrograms } from "../support/tools.js";
 import { ADMIN, member, virtualLab } from "../support/virtual-lab.js";
 
 /** A virtual lab that has run for a while and then stands still, behind a real port on loopback. */
-async function servedLab(flags = {}) {
+async function servedLab(flags = {}, rations?) {
   const lab = await virtualLab({ port: 0, gpus: 1, maxRunning: 2, ...flags });
   const id = lab.submit("trainer", { name: 'a"b\\c\n', command: ["trainer", "secret"] }, member('odd"name'));
   lab.submit("hog", { array: "1-2" });
@@ -24,7 +24,7 @@ async function servedLab(flags = {}) {
   const nowMs = Date.now();
   vi.useRealTimers();
   vi.useFakeTimers({ now: nowMs, toFake: ["Date", "setTimeout", "performance"] });
-  const server = await listenOnPort(lab.services);
+  const server = await listenOnPort(lab.services, rations);
   onTestFinished(() => server.close());
 
   const ask = async (path: string, { body, ...options } = {}) => {
@@ -205,4 +205,14 @@ describe("the OpenAPI document", () => {
       await check(name);
     }
   });
+});
+
+it("rations the port by address, and a token's holder apart from it", async () => {
+  const { ask, watch, signed } = await servedLab({}, { connections: 100, burstRequests: 3, requestsPerSecond: 1 });
+  const statuses = async (path: string, options = {}) =>
+    (await Promise.all([1, 2, 3, 4].map(() => ask(path, options)))).map(({ status }) => status).sort();
+  expect(await statuses("/api/v1/jobs")).toEqual([200, 200, 200, 429]);
+  expect([(await ask("/metrics")).status, await watch(), (await ask("/healthz")).status]).toEqual([429, 429, 200]);
+  expect(await statuses("/api/v1/jobs", { headers: signed })).toEqual([200, 200, 200, 429]);
+  expect((await ask("/api/v1/jobs", { localAddress: "127.0.0.2" })).status).toBe(200);
 });
