@@ -1,6 +1,7 @@
 #include "supervisor/log.h"
 
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include <algorithm>
 
@@ -10,6 +11,9 @@ namespace fairwarp {
 namespace {
 
 constexpr int64_t kSegmentsInLimit = 8;
+// The end of the disk is kept for the daemon's database. src/host/log-folders.ts has the same rule.
+constexpr int64_t kMostReservedBytes = 256 << 20;
+constexpr int64_t kBytesPerLookAtDisk = 64 << 10;
 
 void MakeDirectories(const std::string& path) {
   for (size_t slash = 0; slash != std::string::npos;) {
@@ -46,6 +50,16 @@ bool Log::OpenSegment() {
   return static_cast<bool>(last_segment_);
 }
 
+bool Log::LeavesReserve(int64_t bytes) {
+  allowed_bytes_ -= bytes;
+  struct statvfs disk;
+  if (allowed_bytes_ >= 0 || fstatvfs(last_segment_.get(), &disk) != 0 || disk.f_blocks == 0) return true;
+  const int64_t reserved_bytes = std::min<int64_t>(kMostReservedBytes, disk.f_blocks * disk.f_frsize / 4);
+  const int64_t spare_bytes = static_cast<int64_t>(disk.f_bavail * disk.f_frsize) - reserved_bytes - bytes;
+  allowed_bytes_ = std::clamp<int64_t>(spare_bytes, 0, kBytesPerLookAtDisk);
+  return spare_bytes >= 0;
+}
+
 void Log::DropOldest(int64_t incoming_bytes) {
   int64_t total_bytes = incoming_bytes;
   for (const Segment& segment : segments_) total_bytes += segment.bytes;
@@ -71,7 +85,7 @@ void Log::Append(std::string_view bytes) {
     if ((!last_segment_ || RoomInLastSegment() <= 0) && !OpenSegment()) break;
     const std::string_view part = bytes.substr(0, RoomInLastSegment());
     DropOldest(part.size());
-    const size_t written = WriteAll(last_segment_.get(), part);
+    const size_t written = LeavesReserve(part.size()) ? WriteAll(last_segment_.get(), part) : 0;
     segments_.back().bytes += written;
     end_offset_ += written;
     bytes.remove_prefix(written);

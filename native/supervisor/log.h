@@ -28,6 +28,7 @@ class Log {
   void Resume();
   int64_t RoomInLastSegment() const;
   bool OpenSegment();
+  bool LeavesReserve(int64_t bytes);
   void DropOldest(int64_t incoming_bytes);
   void AbandonSegment();
 
@@ -37,6 +38,8 @@ class Log {
   std::vector<Segment> segments_;
   Fd last_segment_;
   int64_t end_offset_ = 0;
+  // What may be written before the disk is looked at again.
+  int64_t allowed_bytes_ = 0;
 };
 
 }  // namespace fairwarp

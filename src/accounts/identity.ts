@@ -11,6 +11,8 @@ export interface Account {
 export interface Caller extends Account {
   user: string;
   admin: boolean;
+  /** The names of their Unix groups. */
+  groups?: string[];
 }
 
 export function mayControl(caller: Caller | null, owner: { user: string }): boolean {
@@ -42,9 +44,11 @@ export async function callerOf({ uid, gid }: Account, { multiUser, admins }: Ide
   }
   // Containers often run under ids that have no name.
   const account = await lookupUserAsync(multiUser ? uid : ownUid);
-  if (!multiUser) return { user: account?.name ?? String(ownUid), uid: ownUid, gid: process.getgid!(), admin: true };
+  const groups = account?.groups ?? [];
+  if (!multiUser)
+    return { user: account?.name ?? String(ownUid), uid: ownUid, gid: process.getgid!(), admin: true, groups };
 
   const user = account?.name ?? String(uid);
-  const names = [user, ...(account?.groups ?? []).map((group) => `@${group}`)];
-  return { user, uid, gid, admin: uid === 0 || names.some((name) => admins.includes(name)) };
+  const names = [user, ...groups.map((group) => `@${group}`)];
+  return { user, uid, gid, admin: uid === 0 || names.some((name) => admins.includes(name)), groups };
 }

@@ -1,23 +1,19 @@
-import type { UsageAmounts, UsageRow } from "../model/lab.js";
+import type { UsageRow } from "../model/lab.js";
+import { accountOfProject } from "../model/project.js";
 import type { Database } from "../store/database.js";
-import { type UsageQuery, UsageStore } from "../store/usage.js";
+import { type Payer, type UsageQuery, UsageStore } from "../store/usage.js";
+import { type Charged, plus } from "./charges.js";
 import type { Users } from "./users.js";
 
 interface Charge {
-  user: string;
-  amounts: UsageAmounts;
+  payer: Payer;
+  amounts: Charged;
 }
 
-function plus(total: UsageAmounts | undefined, more: Partial<UsageAmounts>): UsageAmounts {
-  const sum = { cpuSeconds: 0, gpuSeconds: 0, reservedCpuSeconds: 0, reservedGpuSeconds: 0, ...total };
-  for (const key of Object.keys(sum) as Array<keyof UsageAmounts>) sum[key] += more[key] ?? 0;
-  return sum;
-}
-
-/** Charges users for what their jobs consume and reserve. */
+/** Charges users and projects for what their jobs consume, reserve and keep from others. */
 export class Ledger {
-  /** What this daemon has charged, for the metrics. */
-  readonly sinceStart: Map<string, UsageAmounts> = new Map();
+  /** What this daemon has charged each user, for the metrics. */
+  readonly sinceStart: Map<string, Charged> = new Map();
   private readonly store: UsageStore;
   private readonly commit: (charges: readonly Charge[], writeJobs: () => void) => void;
   private readonly pendingByJob: Map<string, Charge> = new Map();
@@ -31,28 +27,31 @@ export class Ledger {
     this.store = new UsageStore(database);
     this.commit = database.transaction((charges: readonly Charge[], writeJobs: () => void) => {
       const nowMs = Date.now();
-      const byUser = new Map<string, UsageAmounts>();
-      for (const { user, amounts } of charges) byUser.set(user, plus(byUser.get(user), amounts));
       writeJobs();
-      this.store.add(nowMs, byUser);
-      for (const [user, amounts] of byUser) users.addRecentUse(user, amounts, nowMs);
+      const byAccount = new Map<string, Charged>();
+      for (const { payer, amounts } of charges) {
+        this.store.add(nowMs, payer, amounts);
+        for (const account of [payer.user, ...(payer.project === null ? [] : [accountOfProject(payer.project)])]) {
+          byAccount.set(account, plus(byAccount.get(account), amounts));
+        }
+      }
+      for (const [account, amounts] of byAccount) users.addRecentUse(account, amounts, nowMs);
     });
   }
 
-  charge(user: string, amounts: Partial<UsageAmounts>, jobId?: string): void {
-    const [pending, key] = jobId === undefined ? [this.pendingByUser, user] : [this.pendingByJob, jobId];
-    pending.set(key, { user, amounts: plus(pending.get(key)?.amounts, amounts) });
+  charge(user: string, amounts: Partial<Charged>, job?: { id: string; project: string | null }): void {
+    const [pending, key] = job ? [this.pendingByJob, job.id] : [this.pendingByUser, user];
+    const payer = { user, project: job?.project ?? null, jobId: job?.id ?? null };
+    pending.set(key, { payer, amounts: plus(pending.get(key)?.amounts, amounts) });
     this.sinceStart.set(user, plus(this.sinceStart.get(user), amounts));
   }
 
   /** A job's charges are committed only along with the record that counts them, so a crash charges nothing twice. */
   commitWith(jobs: ReadonlyArray<{ id: string }>, writeJobs: () => void): void {
     const ids = new Set(jobs.map(({ id }) => id));
+    const ofJobs = [...ids].flatMap((id) => this.pendingByJob.get(id) ?? []);
     try {
-      this.commit(
-        [...this.pendingByUser.values(), ...[...ids].flatMap((id) => this.pendingByJob.get(id) ?? [])],
-        writeJobs,
-      );
+      this.commit([...this.pendingByUser.values(), ...ofJobs], writeJobs);
     } catch (error) {
       this.users.forgetUncommitted();
       throw error;

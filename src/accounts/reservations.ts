@@ -114,10 +114,13 @@ export class Reservations {
   charge(ledger: Ledger, elapsedSeconds: number, nowMs: number): void {
     for (const reservation of this.booked.values()) {
       if (!isInForce(reservation, nowMs)) continue;
-      const { user, cores, gpuUuids } = reservation;
+      const { user, cores, gpuUuids, memoryBytes } = reservation;
       ledger.charge(user, {
         reservedCpuSeconds: cores * elapsedSeconds,
         reservedGpuSeconds: gpuUuids.length * elapsedSeconds,
+        // Its cores are only a floor, which others may use, but its GPUs and memory are kept from them.
+        keptGpuSeconds: gpuUuids.length * elapsedSeconds,
+        heldMemoryByteSeconds: memoryBytes * elapsedSeconds,
       });
     }
   }

@@ -9,8 +9,19 @@ import {
   type JobRun,
   PREEMPT_MODES,
 } from "../model/job.js";
-import type { DaemonStatus, LabEvent, NodeStatus, PolicySettings, Reservation, UsageRow, User } from "../model/lab.js";
+import type {
+  AuditEntry,
+  DaemonStatus,
+  LabEvent,
+  NodeStatus,
+  PolicySettings,
+  Reservation,
+  UsageRow,
+  User,
+} from "../model/lab.js";
+import { NOTICE_EVENTS } from "../model/notices.js";
 import { JOB_ROW_FIELDS, type JobRow, type Overview, type StreamMessage } from "../model/overview.js";
+import type { Project } from "../model/project.js";
 import { type History, LIMIT_KINDS, type Sample } from "../model/sample.js";
 
 /** The schemas that the OpenAPI document refers to by name. */
@@ -109,6 +120,10 @@ const job = named<Job>("Job")(
     beginAt: time.nullable(),
     reservation: text.nullable(),
     requestedNode: text.nullable(),
+    project: text.nullable(),
+    notify: z.array(z.enum(NOTICE_EVENTS)),
+    notifyAddress: text.nullable().describe(ownersOnly),
+    idleSince: time.nullable(),
     gpuUuids: z.array(text),
     rate: number.nullable(),
     rateUnit: z.enum(["frames", "progress", "launches"]).nullable(),
@@ -199,6 +214,7 @@ const user = named<User>("User")(
     name: text,
     weight: number,
     maxRunning: number.nullable(),
+    maxCpus: number.nullable(),
     maxGpus: number.nullable(),
     maxMemoryBytes: number.nullable(),
     maxPriority: number,
@@ -209,14 +225,29 @@ const user = named<User>("User")(
   }),
 );
 
+const project = named<Project>("Project")(
+  user.omit({ maxPriority: true, guarantees: true }).extend({ members: z.array(text) }),
+);
+
+const change = named<AuditEntry>("Change")(
+  z.object({ at: time, user: text, action: text, target: text.nullable(), details: z.record(text, z.unknown()) }),
+);
+
 const usage = named<UsageRow>("Usage")(
   z.object({
-    user: text,
+    user: text.nullable().describe("Null only in a report by project."),
+    project: text.nullable().optional(),
+    job: text.optional(),
+    name: text.nullable().optional(),
     period: text.nullable(),
     cpuSeconds: number,
     gpuSeconds: number,
     reservedCpuSeconds: number,
     reservedGpuSeconds: number,
+    memoryByteSeconds: number,
+    heldMemoryByteSeconds: number,
+    gpuMemoryByteSeconds: number,
+    heldGpuMemoryByteSeconds: number,
   }),
 );
 
@@ -334,6 +365,14 @@ export const ANSWERS: Record<string, z.ZodType | string> = {
   forgetNode: z.object({ name: text }),
   listUsers: z.array(user),
   changeUser: user,
+  resetUser: user,
+  listProjects: z.array(project),
+  changeProject: project,
+  removeProject: z.object({ name: text }),
+  deleteLog: z.object({ freedBytes: number }),
+  deleteOwnLogs: z.object({ freedBytes: number }),
+  listChanges: z.array(change),
+  reload: z.object({ changed: z.array(text), needRestart: z.array(text) }),
   getUsage: z.array(usage),
   listReservations: z.array(reservation),
   reserve: reservation.extend({ warning: text.nullable() }),

@@ -1,13 +1,17 @@
 // The routes that concern the daemon that is asked, even in a pool.
+
+import { requireAdmin } from "../accounts/identity.js";
 import type { Tokens } from "../accounts/tokens.js";
 import type { Executor } from "../executor/executor.js";
+import type { Reloaded } from "../model/lab.js";
 import type { EventLog } from "../queue/event-log.js";
 import type { JobTable } from "../queue/job-table.js";
 import type { LocalMachine } from "../queue/machine.js";
 import type { Runner } from "../queue/runner.js";
+import type { AuditStore } from "../store/audit.js";
 import { closingOf } from "./closing.js";
-import { policyChanges, stopRequest, tokenRequest } from "./requests.js";
-import { type Route, routesOn } from "./route.js";
+import { auditQuery, policyChanges, stopRequest, tokenRequest } from "./requests.js";
+import { type Auditor, type Route, routesOn } from "./route.js";
 
 export interface DaemonRouteParts {
   machine: LocalMachine;
@@ -16,6 +20,9 @@ export interface DaemonRouteParts {
   runner: Runner;
   events: EventLog;
   tokens: Tokens;
+  audit: Auditor & { store: AuditStore };
+  /** Reads the configuration again. */
+  reload(): Promise<Reloaded>;
   /** Aborted to end the daemon. */
   stopping: AbortController;
 }
@@ -45,6 +52,7 @@ export const DAEMON_ROUTES: Array<Route<DaemonRouteParts>> = [
     path: "/policy",
     summary: "Switch the policy or its parameters, until the daemon restarts",
     access: "admin",
+    audited: true,
     body: policyChanges,
     handle: ({ parts: { executor, events }, caller, body }) => {
       executor.setPolicy({ ...executor.policy, ...body });
@@ -59,6 +67,7 @@ export const DAEMON_ROUTES: Array<Route<DaemonRouteParts>> = [
     path: "/tokens",
     summary: "Make a bearer token that stands for the caller",
     access: "user",
+    audited: true,
     socketOnly: true,
     body: tokenRequest,
     handle: ({ parts, caller, body }) => ({
@@ -73,7 +82,30 @@ export const DAEMON_ROUTES: Array<Route<DaemonRouteParts>> = [
     path: "/tokens",
     summary: "Revoke all the caller's tokens",
     access: "user",
+    audited: true,
     handle: ({ parts, caller }) => ({ revoked: parts.tokens.revokeAll(caller) }),
+  }),
+  route({
+    name: "listChanges",
+    method: "get",
+    path: "/audit",
+    summary: "List who changed what: everyone's changes for an administrator, and otherwise the caller's",
+    access: "user",
+    query: auditQuery,
+    handle: ({ parts, caller, query: { since, user = caller.admin ? undefined : caller.user, limit } }) => {
+      if (user !== caller.user) requireAdmin(caller, "see what another user changed");
+      return parts.audit.store.list({ sinceMs: since ? Date.parse(since) : 0, user, limit });
+    },
+  }),
+  route({
+    name: "reload",
+    method: "post",
+    path: "/reload",
+    summary: "Read the configuration again",
+    access: "admin",
+    audited: true,
+    socketOnly: true,
+    handle: ({ parts }) => parts.reload(),
   }),
   route({
     name: "stop",
@@ -81,6 +113,7 @@ export const DAEMON_ROUTES: Array<Route<DaemonRouteParts>> = [
     path: "/stop",
     summary: "End the daemon. Jobs run on unless they are cancelled first",
     access: "admin",
+    audited: true,
     socketOnly: true,
     body: stopRequest,
     handle: async ({ parts: { jobs, runner, machine, stopping }, caller, body, response }) => {

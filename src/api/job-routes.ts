@@ -1,3 +1,4 @@
+import type { Response } from "express";
 import type { z } from "zod";
 import type { Caller } from "../accounts/identity.js";
 import type { JobAction } from "../jobs/events.js";
@@ -34,8 +35,9 @@ function listed(jobs: JobTable, { all, since, state, limit, ...query }: z.output
 }
 
 /** Does something to a job or a whole array, and answers with the jobs as they then stand. */
-async function act(call: JobCall & { caller: Caller }, action: JobAction): Promise<Iterable<Job>> {
+async function act(call: JobCall & { caller: Caller; response: Response }, action: JobAction): Promise<Iterable<Job>> {
   const targets = action.kind === "interrupt" ? [await namedJob(call)] : await namedJobs(call);
+  call.response.locals.target = targets.length === 1 ? targets[0]!.id : targets[0]!.submission.id;
   return call.parts.lab.act(targets, call.caller, action);
 }
 
@@ -114,6 +116,7 @@ export const JOB_ROUTES: Array<Route<JobRouteParts>> = [
     path: "/jobs/:id",
     summary: "Change the settings of a job or an array",
     access: "user",
+    audited: true,
     body: jobChanges,
     handle: (call) => act(call, { kind: "change", changes: call.body }),
   }),
@@ -123,6 +126,7 @@ export const JOB_ROUTES: Array<Route<JobRouteParts>> = [
     path: "/jobs/:id/cancel",
     summary: "End a job or an array: TERM, then KILL after the grace, or at once with force",
     access: "user",
+    audited: true,
     body: cancellation,
     handle: (call) => act(call, { kind: "cancel", by: call.caller.user, force: call.body.force }),
   }),
@@ -132,6 +136,7 @@ export const JOB_ROUTES: Array<Route<JobRouteParts>> = [
     path: "/jobs/:id/pause",
     summary: "Stop a job or an array, or hold it in the queue",
     access: "user",
+    audited: true,
     handle: (call) => act(call, { kind: "pause", by: call.caller.user }),
   }),
   route({
@@ -140,6 +145,7 @@ export const JOB_ROUTES: Array<Route<JobRouteParts>> = [
     path: "/jobs/:id/resume",
     summary: "Undo a pause",
     access: "user",
+    audited: true,
     handle: (call) => act(call, { kind: "resume" }),
   }),
   route({
@@ -148,6 +154,7 @@ export const JOB_ROUTES: Array<Route<JobRouteParts>> = [
     path: "/jobs/:id/requeue",
     summary: "End the run of a job, or those of an array, and send it back to the queue",
     access: "user",
+    audited: true,
     handle: (call) => act(call, { kind: "requeue", by: call.caller.user }),
   }),
   route({
@@ -156,6 +163,7 @@ export const JOB_ROUTES: Array<Route<JobRouteParts>> = [
     path: "/jobs/:id/signal",
     summary: "Send a job a signal, or pass one on from the terminal of a foreground job",
     access: "user",
+    audited: true,
     socketOnly: true,
     body: signalRequest,
     handle: (call) => {

@@ -2,8 +2,10 @@
 import { accountName, mayControl, requireAdmin } from "../accounts/identity.js";
 import type { Reservations } from "../accounts/reservations.js";
 import { requireGuarantees } from "../accounts/standing.js";
-import type { Users } from "../accounts/users.js";
+import type { OwnSettings, Users } from "../accounts/users.js";
+import { lookupUserAsync } from "../host/system.js";
 import { ForbiddenError } from "../model/errors.js";
+import type { User } from "../model/lab.js";
 import type { JobTable } from "../queue/job-table.js";
 import type { Lab } from "../queue/lab.js";
 import { listUsers } from "../queue/user-list.js";
@@ -18,6 +20,17 @@ export interface LabRouteParts {
 }
 
 const route = routesOn<LabRouteParts>();
+
+async function changeUser(
+  parts: LabRouteParts,
+  nameOrUid: string,
+  changes: OwnSettings | null,
+): Promise<User | undefined> {
+  const name = await accountName(nameOrUid);
+  parts.users.noteGroups(name, (await lookupUserAsync(name))?.groups);
+  await parts.lab.changeAccount(name, changes);
+  return listUsers(parts).find((user) => user.name === name);
+}
 
 export const LAB_ROUTES: Array<Route<LabRouteParts>> = [
   route({
@@ -34,6 +47,7 @@ export const LAB_ROUTES: Array<Route<LabRouteParts>> = [
     path: "/nodes/:id",
     summary: "Stop or resume starting jobs on a machine",
     access: "admin",
+    audited: true,
     body: drainRequest,
     handle: ({ parts, caller, id, body }) => parts.lab.drain(id, body, caller),
   }),
@@ -43,6 +57,7 @@ export const LAB_ROUTES: Array<Route<LabRouteParts>> = [
     path: "/nodes/:id",
     summary: "Take a machine that is down out of its pool",
     access: "admin",
+    audited: true,
     handle: async ({ parts, id }) => {
       await parts.lab.forget(id);
       return { name: id };
@@ -62,25 +77,33 @@ export const LAB_ROUTES: Array<Route<LabRouteParts>> = [
     path: "/users/:id",
     summary: "Set a user's weight and limits",
     access: "admin",
+    audited: true,
     body: userChanges,
-    handle: async ({ parts, id, body }) => {
-      const name = await accountName(id);
-      await parts.lab.changeUser(name, body);
-      return listUsers(parts).find((user) => user.name === name);
-    },
+    handle: ({ parts, id, body }) => changeUser(parts, id, body),
+  }),
+  route({
+    name: "resetUser",
+    method: "delete",
+    path: "/users/:id",
+    summary: "Give a user the site's default weight and limits again",
+    access: "admin",
+    audited: true,
+    handle: ({ parts, id }) => changeUser(parts, id, null),
   }),
   route({
     name: "getUsage",
     method: "get",
     path: "/usage",
-    summary: "Report CPU and GPU time by user and period",
+    summary: "Report CPU, GPU and memory time by user, project or job",
     access: "viewer",
     query: usageQuery,
-    handle: ({ parts, query: { since, until, by, user } }) =>
+    handle: ({ parts, query: { since, until, by, per, user, project } }) =>
       parts.lab.usage({
         sinceMs: since ? Date.parse(since) : 0,
         untilMs: until ? Date.parse(until) : Number.MAX_SAFE_INTEGER,
         period: by,
+        subject: per,
+        project,
         user,
       }),
   }),
@@ -98,6 +121,7 @@ export const LAB_ROUTES: Array<Route<LabRouteParts>> = [
     path: "/reservations",
     summary: "Book cores, memory and GPUs for a period",
     access: "user",
+    audited: true,
     body: reservationRequest,
     handle: async ({ parts: { lab, users }, caller, body }) => {
       requireGuarantees(caller, users.settingsOf(caller.user), "A reservation");
@@ -112,6 +136,7 @@ export const LAB_ROUTES: Array<Route<LabRouteParts>> = [
     path: "/reservations/:id",
     summary: "Give a reservation up",
     access: "user",
+    audited: true,
     handle: async ({ parts: { lab, reservations }, caller, id }) => {
       const reservation = reservations.find(id);
       if (!mayControl(caller, reservation))

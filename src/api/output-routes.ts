@@ -4,7 +4,7 @@ import type { Caller } from "../accounts/identity.js";
 import type { JobRecord } from "../jobs/record.js";
 import { checkControl } from "../queue/actions.js";
 import { closingOf } from "./closing.js";
-import { type JobCall, namedJob } from "./named-jobs.js";
+import { type JobCall, namedJob, namedJobs } from "./named-jobs.js";
 import { logQuery } from "./requests.js";
 import { type Route, routesOn } from "./route.js";
 import { STREAM_ROUTES, type StreamRouteParts } from "./stream-routes.js";
@@ -20,6 +20,28 @@ async function controlledJob(call: JobCall & { caller: Caller }): Promise<JobRec
 }
 
 export const OUTPUT_ROUTES: Array<Route<OutputRouteParts>> = [
+  route({
+    name: "deleteLog",
+    method: "delete",
+    path: "/jobs/:id/log",
+    summary: "Delete the log of a job, or those of an array. Of a running job's, the newest part stays",
+    access: "user",
+    audited: true,
+    handle: async (call) => {
+      const jobs = await namedJobs(call);
+      checkControl(jobs, call.caller);
+      return { freedBytes: await call.parts.lab.deleteLogs({ ids: jobs.map(({ id }) => id) }) };
+    },
+  }),
+  route({
+    name: "deleteOwnLogs",
+    method: "delete",
+    path: "/logs",
+    summary: "Delete the logs of all the caller's jobs",
+    access: "user",
+    audited: true,
+    handle: async ({ parts, caller }) => ({ freedBytes: await parts.lab.deleteLogs({ user: caller.user }) }),
+  }),
   route({
     name: "readLog",
     method: "get",

@@ -11,7 +11,15 @@ import {
   PREEMPT_MODES,
   SIGNAL_SCOPES,
 } from "../model/job.js";
-import { type PolicySettings, type ReservationRequest, USAGE_PERIODS, type UserSettings } from "../model/lab.js";
+import {
+  type PolicySettings,
+  type ReservationRequest,
+  USAGE_PERIODS,
+  USAGE_SUBJECTS,
+  type UserSettings,
+} from "../model/lab.js";
+import { NOTICE_EVENTS } from "../model/notices.js";
+import type { ProjectSettings } from "../model/project.js";
 import { WARNING_SIGNALS } from "../model/slurm-syntax.js";
 import { DAY_SECONDS } from "../model/units.js";
 
@@ -76,6 +84,9 @@ const jobRequest: z.ZodType<JobRequest> = z
     dependency: z.string().max(250_000),
     attached: z.boolean(),
     hold: z.boolean(),
+    project: label.nullable(),
+    notify: z.array(z.enum(NOTICE_EVENTS)).max(NOTICE_EVENTS.length),
+    notifyAddress: label.nullable(),
   })
   .partial()
   .extend({ command: z.array(withoutNul).min(1), cwd: path });
@@ -123,12 +134,21 @@ export const policyChanges: z.ZodType<Partial<PolicySettings>> = z
   .strictObject({ name: label, beta, efficiency })
   .partial();
 
+const accountLimits = {
+  weight,
+  maxRunning: z.int().min(0).nullable(),
+  maxCpus: changeable.maxCpus,
+  maxGpus: z.int().min(0).nullable(),
+  maxMemoryBytes: z.int().min(0).nullable(),
+};
+
+export const projectChanges: z.ZodType<Partial<ProjectSettings>> = z
+  .strictObject({ ...accountLimits, members: z.array(label).max(1000) })
+  .partial();
+
 export const userChanges: z.ZodType<Partial<UserSettings>> = z
   .strictObject({
-    weight,
-    maxRunning: z.int().min(0).nullable(),
-    maxGpus: z.int().min(0).nullable(),
-    maxMemoryBytes: z.int().min(0).nullable(),
+    ...accountLimits,
     maxPriority: priority,
     guarantees: z.boolean(),
   })
@@ -150,7 +170,15 @@ export const usageQuery = z.strictObject({
   since: time.optional(),
   until: time.optional(),
   by: z.enum(USAGE_PERIODS).default("total"),
+  per: z.enum(USAGE_SUBJECTS).default("user").describe("What each row is for. Jobs have only totals."),
   user: z.string().optional(),
+  project: z.string().optional(),
+});
+
+export const auditQuery = z.strictObject({
+  since: time.optional(),
+  user: z.string().optional(),
+  limit: z.coerce.number().int().min(1).max(10_000).default(100).describe("Only the newest so many."),
 });
 
 export const drainRequest = z.strictObject({ draining: z.boolean(), reason: label.nullable().default(null) });

@@ -1,9 +1,14 @@
 import type { Request, Response } from "express";
 import type { z } from "zod";
 import type { Caller } from "../accounts/identity.js";
+import type { AuditEntry } from "../model/lab.js";
 
 /** A viewer needs no identity, and sees nothing private. */
 export type Access = "viewer" | "user" | "admin";
+
+export interface Auditor {
+  record(change: Omit<AuditEntry, "at">): void;
+}
 
 export interface Call<Parts, A extends Access, Query, Body> {
   parts: Parts;
@@ -27,6 +32,8 @@ export interface Route<Parts = never, A extends Access = Access, Query = unknown
   socketOnly?: true;
   /** The handler reads or writes raw bytes itself. Any other returns the JSON answer, or an iterable for a list. */
   raw?: true;
+  /** Once it has succeeded, it goes into the record of who changed what. */
+  audited?: true;
   query?: z.ZodType<Query>;
   body?: z.ZodType<Body>;
   handle(call: Call<Parts, A, Query, Body>): unknown;

@@ -22,7 +22,7 @@ import { formatSize } from "../model/units.js";
 import { describeDamage, isDamage, isStorageError } from "../store/database.js";
 import { isLazyList, sendList } from "./lists.js";
 import { TooManyError } from "./rationing.js";
-import type { Route } from "./route.js";
+import type { Auditor, Route } from "./route.js";
 
 export const API_ROOT: string = "/api/v1";
 
@@ -34,7 +34,7 @@ export interface Transport {
 
 /** The REST API, the same on the Unix socket and over TCP but for who the caller is. Mount it at `API_ROOT`. */
 export function apiRouter<Parts>(
-  parts: NoInfer<Parts> & { log: Logger },
+  parts: NoInfer<Parts> & { log: Logger; audit?: Auditor },
   routes: ReadonlyArray<Route<Parts>>,
   transport: Transport,
 ): Router {
@@ -61,6 +61,16 @@ export function apiRouter<Parts>(
           response,
         };
         const answer = await route.handle(call);
+        if (route.audited) {
+          // A handler gives the full id where the caller may have typed `last`.
+          const target = response.locals.target ?? (call.id || null);
+          parts.audit?.record({
+            user: call.caller.user,
+            action: route.name,
+            target,
+            details: { ...(call.body as object) },
+          });
+        }
         if (isLazyList(answer)) await sendList(answer, response);
         else if (!route.raw) response.json(answer);
       },

@@ -8,6 +8,7 @@ import { HOOK_NOT_BUILT } from "../host/gpu/environment.js";
 import type { Home } from "../host/home.js";
 import { packagePath, packageVersion } from "../host/install.js";
 import { describeCpu } from "../host/inventory.js";
+import { diskOf } from "../host/log-folders.js";
 import { isNetworkFilesystem } from "../host/system.js";
 import { FairwarpError } from "../model/errors.js";
 import { plural } from "../model/text.js";
@@ -104,8 +105,27 @@ function built(name: string, path: string, remedy: string): Finding {
     : { name, state: "off", detail: `Not built. ${remedy}` };
 }
 
+function examineSpace(path: string): Finding {
+  if (!existsSync(path)) return { name: "home", state: "ok", detail: path };
+  const { freeBytes, reservedBytes } = diskOf(path);
+  const free = `${path}, with ${formatSize(freeBytes)} free.`;
+  if (freeBytes > reservedBytes) return { name: "home", state: "ok", detail: free };
+  const remedy = "Free some space there, as with `fairwarp logs --delete --all`.";
+  return freeBytes < reservedBytes / 8
+    ? {
+        name: "home",
+        state: "broken",
+        detail: `${free} The database is about to have no room, if it has any. ${remedy}`,
+      }
+    : {
+        name: "home",
+        state: "limited",
+        detail: `${free} Jobs' output is dropped, to keep that for the database. ${remedy}`,
+      };
+}
+
 function examineHome({ path }: Home): Finding {
-  if (!isNetworkFilesystem(path)) return { name: "home", state: "ok", detail: path };
+  if (!isNetworkFilesystem(path)) return examineSpace(path);
   const detail = `${path} is on a network filesystem, where SQLite is not safe. Set FAIRWARP_HOME to a local folder.`;
   return { name: "home", state: "limited", detail };
 }

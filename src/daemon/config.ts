@@ -9,11 +9,12 @@ import { durationField, parsedField, sizeField } from "../input/fields.js";
 import { readText, sourceNameOf } from "../input/text.js";
 import { validate } from "../input/validate.js";
 import { GPU_NAMES } from "../model/gpu.js";
-import { DAY_SECONDS, KIB, MIB } from "../model/units.js";
+import { DAY_SECONDS, MIB } from "../model/units.js";
 import { type PoolSettings, REBALANCING_MODES } from "../pool/settings.js";
 import { DEFAULT_HALF_LIFE_SECONDS } from "../schedule/fair-share.js";
 import { DEFAULT_QUEUE_SETTINGS, type QueueSettings } from "../schedule/settings.js";
 import { parseRanking } from "../schedule/victims/objectives.js";
+import { RULE_KEYS, type Rules, rulesOf } from "./rule-settings.js";
 
 const DEFAULT_PORT: number = 7470;
 const ETCD_PORT = 2379;
@@ -55,9 +56,7 @@ const settingsSchema = z.strictObject({
   halfLife: positiveDuration.default(DEFAULT_HALF_LIFE_SECONDS),
   preemptionK: z.union([z.int().min(1), z.literal("unlimited")]).default(DEFAULT_QUEUE_SETTINGS.preemption.k),
   preemptionObjectives: parsedField(parseRanking, "a list such as preemptions,wait").optional(),
-  logLimit: sizeField()
-    .refine((bytes) => bytes >= 64 * KIB, "must be at least 64K")
-    .default(64 * MIB),
+  ...RULE_KEYS,
   keepLogs: positiveDuration.default(30 * DAY_SECONDS),
   keepJobs: positiveDuration.default(400 * DAY_SECONDS),
   etcd: z.preprocess((urls) => (typeof urls === "string" ? urls.split(",") : urls), z.array(etcdUrl).min(1)).optional(),
@@ -77,32 +76,34 @@ const settingsSchema = z.strictObject({
   rebalanceEvery: positiveDuration.refine((seconds) => seconds <= DAY_SECONDS, "must be at most a day").default(60),
 });
 
-type Settings = z.output<typeof settingsSchema>;
+export type Settings = z.output<typeof settingsSchema>;
 
 export interface Config
-  extends Pick<
-    Settings,
-    | "port"
-    | "listen"
-    | "viewers"
-    | "publicUrl"
-    | "tlsCert"
-    | "tlsKey"
-    | "node"
-    | "policy"
-    | "beta"
-    | "efficiency"
-    | "cpuControl"
-    | "gpuNames"
-    | "multiUser"
-    | "admins"
-  > {
+  extends Rules,
+    Pick<
+      Settings,
+      | "port"
+      | "listen"
+      | "viewers"
+      | "publicUrl"
+      | "tlsCert"
+      | "tlsKey"
+      | "node"
+      | "policy"
+      | "beta"
+      | "efficiency"
+      | "cpuControl"
+      | "gpuNames"
+      | "multiUser"
+      | "admins"
+    > {
   /** Null follows the machine. */
   maxRunning: number | null;
   memoryBytes: number | null;
   halfLifeSeconds: number;
   queue: QueueSettings;
-  logLimitBytes: number;
+  /** The keys as they were given, for a reload to compare. */
+  settings: Settings;
   keepLogsSeconds: number;
   keepJobsSeconds: number;
   /** Null for a machine that runs alone. */
@@ -119,9 +120,11 @@ export async function loadConfig(
     `--${String(key).replace(/[A-Z]/g, (capital) => `-${capital.toLowerCase()}`)}`;
   const fromFlags: Record<string, unknown> = validate(flags, settingsSchema, flagName);
   Object.assign(settings, Object.fromEntries(Object.keys(flags).map((key) => [key, fromFlags[key]])));
+  return configOf(settings);
+}
 
-  const { maxRunning, memory, halfLife, preemptionK, preemptionObjectives, logLimit, keepLogs, keepJobs, ...same } =
-    settings;
+export function configOf(settings: Settings): Config {
+  const { maxRunning, memory, halfLife, preemptionK, preemptionObjectives, keepLogs, keepJobs, ...same } = settings;
   const { preemption } = DEFAULT_QUEUE_SETTINGS;
   const k = preemptionK === "unlimited" ? Number.POSITIVE_INFINITY : preemptionK;
   return {
@@ -133,7 +136,8 @@ export async function loadConfig(
       ...DEFAULT_QUEUE_SETTINGS,
       preemption: { ...preemption, k, ranking: preemptionObjectives ?? preemption.ranking },
     },
-    logLimitBytes: logLimit,
+    ...rulesOf(settings),
+    settings,
     keepLogsSeconds: Math.min(keepLogs, keepJobs),
     keepJobsSeconds: keepJobs,
     pool: poolSettingsOf(settings),

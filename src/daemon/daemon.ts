@@ -8,17 +8,20 @@ import { loadPolicyMenu } from "../executor/policy-menu.js";
 import { openThreadExecutor } from "../executor/thread.js";
 import type { Home } from "../host/home.js";
 import { isNetworkFilesystem } from "../host/system.js";
+import { messageOf } from "../model/errors.js";
 import { HOUR_SECONDS } from "../model/units.js";
 import { ROUTES } from "../monitor/routes.js";
 import { listenOnPort } from "../monitor/server.js";
 import { expireHistory } from "../queue/retention.js";
 import { cannotOpen, isStorageError } from "../store/database.js";
+import { makeRoomToStart } from "../upkeep/log-keeper.js";
 import { claimHome } from "./claim-home.js";
 import type { Config } from "./config.js";
 import { createServices, type Services } from "./services.js";
 
 /** How much of the running jobs' accounts a crash can delay. Nothing is lost: the next daemon reads the totals. */
 const SAVE_EVERY_SECONDS = 15;
+const TIDY_LOGS_EVERY_SECONDS = 2;
 
 export interface Daemon {
   services: Services;
@@ -29,6 +32,8 @@ export interface Daemon {
 export interface DaemonOptions {
   /** A simulated machine, in place of this one. */
   openHost?: HostOpener;
+  /** How a reload reads the configuration. Without it, a reload finds nothing changed. */
+  readConfig?(): Promise<Config>;
   logLevel?: "info" | "error";
   /** Runs once the daemon has been told to stop, while all its parts still work. */
   beforeStop?(services: Services): Promise<void>;
@@ -37,7 +42,7 @@ export interface DaemonOptions {
 export async function startDaemon(
   config: Config,
   home: Home,
-  { openHost, logLevel = "info", beforeStop }: DaemonOptions = {},
+  { openHost, readConfig, logLevel = "info", beforeStop }: DaemonOptions = {},
 ): Promise<Daemon> {
   // A log that cannot be written, on a full disk or a closed terminal, must not end the daemon.
   const log = pino(
@@ -57,10 +62,11 @@ export async function startDaemon(
         `${home.database} is on a network filesystem, where SQLite is not safe. Set FAIRWARP_HOME to a local folder.`,
       );
     }
+    await makeRoomToStart(home, log);
     // A module that the home's configuration names is run only once the home has been found safe.
     const executor = await openExecutor(config, home, openHost, log);
     undo.push(() => executor.close());
-    const services = createServices(config, home, executor, log);
+    const services = createServices(config, home, executor, log, readConfig);
     undo.push(() => closeServices(services));
     executor.on("failed", (error) => {
       log.fatal({ err: error }, "the control loop has failed, so the daemon ends. Its jobs run on.");
@@ -77,6 +83,7 @@ export async function startDaemon(
     await services.runWatch.recover();
     await pool?.start();
     services.dispatcher.open();
+    undo.push(every(TIDY_LOGS_EVERY_SECONDS, services, () => services.logKeeper.tidy()));
     undo.push(every(SAVE_EVERY_SECONDS, services, () => services.jobs.flushAll()));
     undo.push(
       every(Math.min(HOUR_SECONDS, config.keepLogsSeconds), services, () => expireHistory(services, Date.now())),
@@ -90,6 +97,17 @@ export async function startDaemon(
   } catch (error) {
     await close();
     throw isStorageError(error) ? cannotOpen(home.database, error) : error;
+  }
+}
+
+/** A reload that nobody waits for, as on SIGHUP. Its outcome goes to the log. */
+export async function reloadOnSignal({ reload, audit, log }: Services): Promise<void> {
+  try {
+    const { needRestart } = await reload();
+    audit.record({ user: "SIGHUP", action: "reload", target: null, details: {} });
+    if (needRestart.length > 0) log.warn(`Only a restart changes ${needRestart.join(", ")}.`);
+  } catch (error) {
+    log.error(`The configuration was not reloaded. ${messageOf(error)}`);
   }
 }
 

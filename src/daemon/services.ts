@@ -1,4 +1,5 @@
 import type { Logger } from "pino";
+import { capacityOf } from "../accounts/charges.js";
 import { Ledger } from "../accounts/ledger.js";
 import { Reservations } from "../accounts/reservations.js";
 import { Tokens } from "../accounts/tokens.js";
@@ -18,6 +19,7 @@ import { JobTable } from "../queue/job-table.js";
 import { LocalMachine } from "../queue/machine.js";
 import { MachineLab } from "../queue/machine-lab.js";
 import { Obstacles } from "../queue/obstacles.js";
+import { RuleWatch } from "../queue/rule-watch.js";
 import { RunWatch } from "../queue/run-watch.js";
 import { Runner } from "../queue/runner.js";
 import { learnRuntimes } from "../queue/runtimes.js";
@@ -26,7 +28,11 @@ import { Terms } from "../queue/terms.js";
 import { Views } from "../queue/views.js";
 import { type Database, loadSqlite, openDatabase } from "../store/database.js";
 import { JobStore } from "../store/jobs.js";
+import { AuditLog } from "../upkeep/audit-log.js";
+import { LogKeeper } from "../upkeep/log-keeper.js";
+import { SiteHooks } from "../upkeep/site-hooks.js";
 import type { Config } from "./config.js";
+import { applyConfig } from "./reload.js";
 
 /** All of the daemon's parts. Only the wiring knows this type: each part names the few others that it uses. */
 export type Services = MonitorParts &
@@ -34,18 +40,25 @@ export type Services = MonitorParts &
     config: Config;
     runWatch: RunWatch;
     spentFolders: SpentFolders;
+    logKeeper: LogKeeper;
+    audit: AuditLog;
     /** Null on a machine that runs alone. */
     pool: Pool | null;
   };
 
 /** Builds the parts and joins them. No job starts until the caller has recovered the runs and opened the dispatcher. */
-export function createServices(config: Config, home: Home, executor: Executor, log: Logger): Services {
+export function createServices(
+  config: Config,
+  home: Home,
+  executor: Executor,
+  log: Logger,
+  readConfig: () => Promise<Config> = async (): Promise<Config> => config,
+): Services {
   const database = openHomeDatabase(home);
   const base = { config, home, log, executor, database, stopping: new AbortController() };
-  const { cores, gpus } = executor.facts;
 
   const store = new JobStore(database);
-  const users = new Users(database, config.halfLifeSeconds, { cores, gpus: gpus.length });
+  const users: Users = new Users(database, config, () => capacityOf([services.machine.forPlanner()]));
   const ledger = new Ledger(database, users);
   const accounts = {
     users,
@@ -56,6 +69,7 @@ export function createServices(config: Config, home: Home, executor: Executor, l
 
   if (!config.pool) forgetOthersJobs(store, log);
   const jobs = new JobTable(store, ledger, log, config.pool !== null);
+  noteGroups(jobs, users);
   const forRuns = {
     ...base,
     ...accounts,
@@ -81,6 +95,8 @@ export function createServices(config: Config, home: Home, executor: Executor, l
   });
   const machineLab = new MachineLab({ ...forQueue, dispatcher, views });
   const recorder = new Recorder(forQueue);
+  new RuleWatch(forQueue);
+  new SiteHooks({ ...forQueue, views });
   const services: Services = {
     ...forQueue,
     runWatch,
@@ -88,10 +104,22 @@ export function createServices(config: Config, home: Home, executor: Executor, l
     views,
     machineLab,
     recorder,
+    logKeeper: new LogKeeper(forQueue),
+    audit: new AuditLog(database, log),
+    reload: async () => applyConfig(services, await readConfig()),
     lab: machineLab,
     pool: null,
   };
   return services;
+}
+
+/** A job may have been submitted before a restart, or on another machine, and its user's limits go by their groups. */
+function noteGroups(jobs: JobTable, users: Users): void {
+  for (const { submission } of jobs.active.values()) users.noteGroups(submission.user, submission.groups);
+  jobs.on("changed", (changes) => {
+    for (const { before, after } of changes)
+      if (!before) users.noteGroups(after.submission.user, after.submission.groups);
+  });
 }
 
 function openHomeDatabase(home: Home): Database {

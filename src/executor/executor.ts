@@ -34,7 +34,13 @@ export interface ExecutorReport {
 }
 
 /** `reservation` is null unless it is in force. The executor divides its cores among the runs inside it. */
-export type RunTerms = Omit<JobTerms, "reserved"> & { reservation: { id: string; cores: number } | null };
+export type RunTerms = Omit<JobTerms, "reserved"> & {
+  reservation: { id: string; cores: number } | null;
+  /** The most cores that all the runs of its user may use together. */
+  userCores?: number | null;
+  /** A level of fair share above its user, with the same kind of limit. */
+  project?: { account: string; weight: number; cores: number | null } | null;
+};
 
 export interface ExecutorEvents {
   /** The streams of a launch that is `attached`. They come before `started`, and the listener must close them. */

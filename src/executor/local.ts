@@ -12,7 +12,7 @@ import type { Executor, ExecutorEvents, ExecutorReport, MachineFacts, RunTerms }
 import { Metronome } from "./metronome.js";
 import type { PolicyMenu } from "./policy-menu.js";
 import { forgetRun } from "./reports.js";
-import { divideReservations } from "./terms.js";
+import { jobTermsOf } from "./terms.js";
 
 /** A run's kernel table is too large to read at every step. */
 const GPU_DETAIL_GAP_MS = 1000;
@@ -185,7 +185,7 @@ export class LocalExecutor extends EventEmitter<ExecutorEvents> implements Execu
     this.steppedAtMs = nowMs;
     const begun = [...this.runs.values()].filter((run) => run.heldCommands === null);
     const sharing = begun.filter((run) => !run.paused).map((run) => run.terms);
-    const control = this.loop.step(divideReservations(sharing, this.latest?.control));
+    const control = this.loop.step(jobTermsOf(sharing, this.latest?.control, this.facts.cores));
 
     const usage = new Map<string, JobUsage>();
     const gpuDetails = new Map<string, JobGpuDetail>();

@@ -36,11 +36,14 @@ export type JobAction =
 
 /** What the daemon decides. */
 export type QueueEvent =
-  | { kind: "start"; node: string; gpuUuids: string[]; nodeHasGpus?: boolean }
+  | { kind: "start"; node: string; gpuUuids: string[]; nodeHasGpus?: boolean; hasProlog?: boolean }
+  | { kind: "prolog-done" }
+  /** The run has been found in a backup, and nothing is known of its end. */
+  | { kind: "restored" }
   | { kind: "preempt"; preemption: Preemption }
   | { kind: "unsuspend" }
   /** Ends a queued job at once, and tells a placed one to go. */
-  | { kind: "end"; fate: Fate; reason: Reason };
+  | { kind: "end"; fate: Fate; reason: Reason; graceSeconds?: number };
 
 /** What the host reports of a run. */
 export type RunEvent =
@@ -51,6 +54,9 @@ export type RunEvent =
   | { kind: "measured"; usage: JobUsage }
   | { kind: "over-gpu-memory"; usedBytes: number; fatal: boolean }
   | { kind: "waited-for-gpu" }
+  | { kind: "holds-memory"; bytes: number }
+  | { kind: "idle"; quietSeconds: number }
+  | { kind: "busy" }
   | { kind: "exited"; exit: Exit; usage: JobUsage; gpu: JobGpuDetail | null }
   /** Nothing of the job's was touched, so this attempt does not count as a run. */
   | { kind: "never-began" };
@@ -83,7 +89,8 @@ export type Effect =
   | { kind: "signal"; signal: NodeJS.Signals; scope: SignalScope }
   /** Sends the signal, and KILL after the grace. */
   | { kind: "terminate"; signal: NodeJS.Signals; graceSeconds: number }
-  | { kind: "charge"; cpuSeconds: number; gpuSeconds: number; runSeconds: number }
+  /** For the stretch since the last charge. `heldSeconds` counts pauses too, and the memory is what it holds now. */
+  | ({ kind: "charge"; runSeconds: number; heldSeconds: number } & JobUsage)
   | { kind: "discard-folder"; attempt: number };
 
 export interface Transition<Next extends JobRecord = JobRecord> {

@@ -1,10 +1,11 @@
 import { CONTEXT_HEADROOM_BYTES } from "../model/gpu.js";
+import { accountOfProject } from "../model/project.js";
 import type { Start } from "../schedule/plan.js";
 import type { PlacedJob, QueueJob } from "../schedule/snapshot.js";
 import { isPlaced, isSuspended, type JobRecord, type PlacedRecord } from "./record.js";
 
 /** A profiling run has no hook that could keep it off a card later, so it counts from its start. */
-function usesItsGpu({ phase, usage, settings }: PlacedRecord): boolean {
+export function usesItsGpu({ phase, usage, settings }: PlacedRecord): boolean {
   const { run } = phase;
   return run.usage.gpuSeconds > 0 || usage.gpuMemoryBytes > 0 || run.waitedForGpu === true || settings.profiling;
 }
@@ -15,11 +16,12 @@ export function queueJobOf(job: JobRecord): QueueJob {
   return {
     id,
     user: submission.user,
+    ...(settings.project !== null && { projectAccount: accountOfProject(settings.project) }),
     priority: settings.priority,
     submittedAtSeconds: submission.submittedAtMs / 1000,
     needs: {
       cores: 0,
-      memoryBytes: settings.memoryBytes ?? 0,
+      memoryBytes: settings.memoryBytes ?? (isPlaced(job) ? (job.phase.run.undeclaredMemoryBytes ?? 0) : 0),
       gpus: settings.gpus ?? 0,
       gpuMemoryBytes: settings.gpuMemoryBytes === null ? 0 : settings.gpuMemoryBytes + CONTEXT_HEADROOM_BYTES,
       exclusive: settings.exclusive,
@@ -46,7 +48,17 @@ export function placedJobOf(job: PlacedRecord, machine: string): PlacedJob {
     gpuUuids: run.gpuUuids,
     startedAtSeconds: resumedAtMs / 1000,
     ranSeconds: Math.max(0, run.runSeconds - sinceResumeSeconds),
+    promisedEndSeconds: promisedEndOf(job),
+    busyness: (run.usage.cpuSeconds + run.usage.gpuSeconds) / (run.runSeconds || 1),
   };
+}
+
+/** Only for a job whose user's pauses put off its end. While the planner alone holds it, that is not its user's doing. */
+function promisedEndOf({ phase, settings: { timeLimitSeconds } }: PlacedRecord): number | undefined {
+  const { accountedAtMs, runSeconds, userPausedSeconds = 0 } = phase.run;
+  const isPutOff = phase.kind === "paused" ? phase.by !== "planner" : userPausedSeconds > 0;
+  if (timeLimitSeconds === null || !isPutOff) return undefined;
+  return accountedAtMs / 1000 + timeLimitSeconds - runSeconds - userPausedSeconds;
 }
 
 /** A job that is about to start counts as running, so that its room is not given away twice. */

@@ -1,5 +1,6 @@
 // Why a job is as it is, kept as data. Only this file puts it into words.
 import type { GpuWait } from "../model/gpu.js";
+import { projectOfAccount } from "../model/project.js";
 import type { Condition } from "../model/slurm-syntax.js";
 import { plural, sentence } from "../model/text.js";
 import { formatDuration, formatSize } from "../model/units.js";
@@ -14,6 +15,10 @@ type Cause =
   /** The limit is null where it was the machine that ran out. */
   | { kind: "out-of-memory"; limitBytes: number | null }
   | { kind: "out-of-gpu-memory"; usedBytes: number; limitBytes: number }
+  | { kind: "account-memory-limit"; account: string; limitBytes: number; heldBytes: number; usedBytes: number }
+  | { kind: "account-gpu-limit"; account: string; limit: number }
+  | { kind: "idle"; quietSeconds: number }
+  | { kind: "restored" }
   | { kind: "time-limit"; limitSeconds: number }
   | { kind: "cancelled"; by: string }
   | { kind: "interrupted"; signal: string }
@@ -68,7 +73,16 @@ const NEEDED: Record<Condition["kind"], string> = {
   afternotok: "fail",
 };
 
+function holderOf(account: string): string {
+  return projectOfAccount(account) === null ? "its user's" : "its project's";
+}
+
+export function describeIdleness(quietSeconds: number): string {
+  return `It has been idle for ${formatDuration(quietSeconds)}. If it is no longer needed, cancel it to free what it holds.`;
+}
+
 export function codeOfReason(reason: Reason): string {
+  if (reason.kind === "account-memory-limit") return "out-of-memory";
   return reason.kind === "recorded" ? reason.code : reason.kind;
 }
 
@@ -94,6 +108,17 @@ function describeCause(cause: Cause): string | null {
         : `It passed its memory limit of ${formatSize(cause.limitBytes)} (--mem).`;
     case "out-of-gpu-memory":
       return `It held ${formatSize(cause.usedBytes)} of GPU memory, over its limit of ${formatSize(cause.limitBytes)} (--gpu-memory).`;
+    case "account-memory-limit":
+      return (
+        `It held ${formatSize(cause.usedBytes)} with no --mem, which took ${holderOf(cause.account)} jobs to ` +
+        `${formatSize(cause.heldBytes)}, over their limit of ${formatSize(cause.limitBytes)} (--max-mem).`
+      );
+    case "account-gpu-limit":
+      return `It began to use a GPU when ${holderOf(cause.account)} jobs had their limit of ${plural(cause.limit, "GPU")} already (--max-gpus). Submit it with --gpus 1 to wait for one.`;
+    case "idle":
+      return `It had been idle for ${formatDuration(cause.quietSeconds)}, and the site ends idle jobs (--idle-after).`;
+    case "restored":
+      return "It was running when the backup that this home was restored from was taken, so its end is unknown.";
     case "time-limit":
       return `It reached its time limit of ${formatDuration(cause.limitSeconds)}.`;
     case "cancelled":
@@ -161,7 +186,7 @@ export function describeJobWait(wait: Wait): string {
 export function describeGpuLack(lack: GpuLack): string {
   if (lack.kind === "no-gpu") {
     return (
-      "It sees no GPU, since each was held exclusively or reserved when it started. " +
+      "It sees no GPU, since each was held exclusively, reserved or past its user's limit when it started. " +
       "Submit it with --gpus 1 to wait for one, or with --gpus 0 if it needs none."
     );
   }

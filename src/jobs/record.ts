@@ -24,6 +24,10 @@ export interface Submission {
   /** Its jobs begin held, until their owner releases them. */
   held: boolean;
   submittedAtMs: number;
+  /** Its user's Unix groups at the time, by which a pool's other machines know their limits. */
+  groups?: string[];
+  /** The limits that it was given by the site's rules, having asked for none. */
+  siteLimits?: Partial<Pick<JobSettings, "timeLimitSeconds" | "memoryBytes">>;
 }
 
 /** What only starting a job needs. Each string holds one byte a character, as values need not be UTF-8. */
@@ -63,6 +67,14 @@ export interface LiveRun extends Run {
   readonly accountedAtMs: number;
   /** The same moment on its machine's monotonic clock, which a jump of the wall clock leaves alone. */
   readonly accountedAtUptimeMs: number;
+  /** The site's prolog has yet to finish, so the run has no processes and its time does not count. */
+  readonly inProlog?: boolean;
+  /** How long its user has kept it paused since the planner last gave it room. */
+  readonly userPausedSeconds?: number;
+  /** Roughly what it holds now, if it has no `--mem`. */
+  readonly undeclaredMemoryBytes?: number;
+  /** When it last did any work, once that is longer ago than the site's `--idle-after`. */
+  readonly idleSinceMs?: number;
   /** It has had the warning signal that comes before its time limit. */
   readonly warned: boolean;
   /** The last signal passed on from the terminal of `run`. */

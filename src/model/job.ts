@@ -1,4 +1,5 @@
 import type { GpuNames, JobGpuDetail } from "./gpu.js";
+import type { NoticeEvent } from "./notices.js";
 import type { PerResource, ResourceId } from "./resources.js";
 import { MIB } from "./units.js";
 import type { WindowSize } from "./window.js";
@@ -63,6 +64,10 @@ export interface JobSettings {
   retries: number;
   beginAt: string | null;
   reservation: string | null;
+  project: string | null;
+  /** The events that its owner is to be told of, and where, if the operator's command is not to choose. */
+  notify: NoticeEvent[];
+  notifyAddress: string | null;
   /** The machine that `--node` asked for. */
   requestedNode: string | null;
   /** File name patterns. Null keeps the stream in the job's log. */
@@ -91,6 +96,9 @@ export const DEFAULT_SETTINGS: Omit<JobSettings, "name"> = {
   retries: 0,
   beginAt: null,
   reservation: null,
+  project: null,
+  notify: [],
+  notifyAddress: null,
   requestedNode: null,
   output: null,
   error: null,
@@ -207,6 +215,8 @@ export interface Job extends JobSettings {
   runs: JobRun[];
   expectedStartAt: string | null;
   expectedEndAt: string | null;
+  /** Since when it has done no work, once that is longer than the site's `--idle-after`. */
+  idleSince: string | null;
   gpuUuids: string[];
   rate: number | null;
   rateUnit: "frames" | "progress" | "launches" | null;

@@ -55,6 +55,8 @@ export interface NodeStatus {
 export interface UserSettings {
   weight: number;
   maxRunning: number | null;
+  /** Cores in use at once, on each machine. */
+  maxCpus: number | null;
   maxGpus: number | null;
   maxMemoryBytes: number | null;
   /** The highest `--priority` that the user may ask for. */
@@ -66,6 +68,7 @@ export interface UserSettings {
 export const DEFAULT_USER_SETTINGS: UserSettings = {
   weight: 1,
   maxRunning: null,
+  maxCpus: null,
   maxGpus: null,
   maxMemoryBytes: null,
   maxPriority: 0,
@@ -114,18 +117,63 @@ export interface Reservation {
 export const USAGE_PERIODS = ["total", "day", "week", "month"] as const;
 export type UsagePeriod = (typeof USAGE_PERIODS)[number];
 
+export const MAX_JOBS_IN_USAGE: number = 10_000;
+export const USAGE_SUBJECTS = ["user", "project", "job"] as const;
+export type UsageSubject = (typeof USAGE_SUBJECTS)[number];
+
 export interface UsageAmounts {
   cpuSeconds: number;
   gpuSeconds: number;
   /** Booked by reservations or asked for by jobs, whether used or not. */
   reservedCpuSeconds: number;
   reservedGpuSeconds: number;
+  /** Memory in use, times the seconds for which it was. Pauses count. */
+  memoryByteSeconds: number;
+  /** The same for what was kept from others: the amount set aside, or in use if that is more. */
+  heldMemoryByteSeconds: number;
+  gpuMemoryByteSeconds: number;
+  heldGpuMemoryByteSeconds: number;
 }
 
+export const NO_AMOUNTS: UsageAmounts = {
+  cpuSeconds: 0,
+  gpuSeconds: 0,
+  reservedCpuSeconds: 0,
+  reservedGpuSeconds: 0,
+  memoryByteSeconds: 0,
+  heldMemoryByteSeconds: 0,
+  gpuMemoryByteSeconds: 0,
+  heldGpuMemoryByteSeconds: 0,
+};
+
 export interface UsageRow extends UsageAmounts {
-  user: string;
+  /** Null in a report by project. */
+  user: string | null;
+  /** In a report by project or by job. Null is what was run outside any project. */
+  project?: string | null;
+  /** In a report by job: its id and name. */
+  job?: string;
+  name?: string | null;
   /** The period's first day in the daemon's time zone, or null for the total. */
   period: string | null;
+}
+
+/** A change that somebody asked for. */
+export interface AuditEntry {
+  at: string;
+  user: string;
+  /** The route's name in the OpenAPI document. */
+  action: string;
+  /** The job, user, project, machine or reservation. */
+  target: string | null;
+  /** The request's body. */
+  details: Record<string, unknown>;
+}
+
+/** The keys of the configuration that a reload found changed. */
+export interface Reloaded {
+  changed: string[];
+  needRestart: string[];
 }
 
 /** Something worth marking on a time axis. */

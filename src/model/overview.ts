@@ -18,6 +18,8 @@ export const JOB_ROW_FIELDS = [
   "endedAt",
   "expectedStartAt",
   "expectedEndAt",
+  "project",
+  "idleSince",
 ] as const;
 
 /** The part of a job that anyone may see and that seldom changes. */

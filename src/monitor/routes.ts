@@ -3,6 +3,7 @@ import { DAEMON_ROUTES, type DaemonRouteParts } from "../api/daemon-routes.js";
 import { JOB_ROUTES, type JobRouteParts } from "../api/job-routes.js";
 import { LAB_ROUTES, type LabRouteParts } from "../api/lab-routes.js";
 import { OUTPUT_ROUTES, type OutputRouteParts } from "../api/output-routes.js";
+import { PROJECT_ROUTES } from "../api/project-routes.js";
 import { type Route, routesOn } from "../api/route.js";
 import { InputError } from "../model/errors.js";
 import { withBusiestJobs, withOnlyJob } from "../model/sample.js";
@@ -26,6 +27,7 @@ export const ROUTES: ReadonlyArray<Route<RouteParts>> = [
   ...JOB_ROUTES,
   ...OUTPUT_ROUTES,
   ...LAB_ROUTES,
+  ...PROJECT_ROUTES,
   ...DAEMON_ROUTES,
   route({
     name: "getOverview",

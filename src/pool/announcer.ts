@@ -1,5 +1,5 @@
-import { DEFAULT_USER_SETTINGS, type UserSettings } from "../model/lab.js";
-import { sumOf } from "../model/statistics.js";
+import { capacityOf } from "../accounts/charges.js";
+import type { OwnSettings } from "../accounts/users.js";
 import { MIB } from "../model/units.js";
 import { Chore } from "./chore.js";
 import type { Newcomer } from "./join.js";
@@ -73,7 +73,7 @@ export class Announcer {
   }
 
   /** Says whether it was written, which it is not if someone else changed the user meanwhile. */
-  async setUser(name: string, settings: UserSettings, revision?: number): Promise<boolean> {
+  async setUser(name: string, settings: OwnSettings, revision?: number): Promise<boolean> {
     const path = PATHS.user(name);
     const guards = [{ path, revision: revision ?? this.membership.state.revisionOf(path) }];
     return (await this.membership.commit([{ guards, writes: [{ path, value: JSON.stringify(settings) }] }]))[0]!;
@@ -82,9 +82,9 @@ export class Announcer {
   /** A machine that joins brings its users' settings along, where the pool has none for them. */
   async shareUsers(): Promise<void> {
     const { users } = this.parts;
-    for (const name of users.names) {
-      const isSet = JSON.stringify(users.settingsOf(name)) !== JSON.stringify(DEFAULT_USER_SETTINGS);
-      if (isSet && !this.membership.state.users.has(name)) await this.setUser(name, users.settingsOf(name), 0);
+    for (const name of users.accounts) {
+      const own = users.ownSettingsOf(name);
+      if (Object.keys(own).length > 0 && !this.membership.state.users.has(name)) await this.setUser(name, own, 0);
     }
   }
 
@@ -96,10 +96,7 @@ export class Announcer {
     const all = [...state.machines.values()];
     const others = all.filter(({ home }) => home !== store.idPrefix);
     reservations.elsewhere = others.flatMap((other) => other.reservations);
-    const capacity = {
-      cores: sumOf(all, ({ machine }) => machine.cores),
-      gpus: sumOf(all, ({ machine }) => machine.gpus.length),
-    };
+    const capacity = capacityOf(all.map(({ machine }) => machine));
     users.countAcrossPool(
       others.flatMap((other) => other.recentUse),
       capacity,

@@ -1,16 +1,12 @@
 import type { Caller } from "../accounts/identity.js";
 import { tryBooking } from "../accounts/reservations.js";
+import type { OwnSettings } from "../accounts/users.js";
 import { RefusedError } from "../model/errors.js";
-import type {
-  NodeStatus,
-  Reservation,
-  ReservationRequest,
-  UsageAmounts,
-  UsageRow,
-  UserSettings,
-} from "../model/lab.js";
-import { groupBy, sumOf } from "../model/statistics.js";
+import type { NodeStatus, Reservation, ReservationRequest, UsageAmounts, UsageRow } from "../model/lab.js";
+import { NO_AMOUNTS } from "../model/lab.js";
+import { groupBy, sum, sumOf } from "../model/statistics.js";
 import type { Booked, Drain } from "../queue/lab.js";
+import type { LogChoice } from "../queue/log-deletion.js";
 import { noSuchMachine } from "../queue/machine-lab.js";
 import type { UsageQuery } from "../store/usage.js";
 import type { Announcer } from "./announcer.js";
@@ -67,9 +63,9 @@ export class Machines {
     return this.visibly(() => this.peers.ask(machine, "cancelReservation", reservation, caller));
   }
 
-  async changeUser(name: string, changes: Partial<UserSettings>): Promise<void> {
+  async changeAccount(name: string, changes: OwnSettings | null): Promise<void> {
     const change = async (): Promise<void> => {
-      const settings = { ...this.parts.users.settingsOf(name), ...changes };
+      const settings = changes ? { ...this.parts.users.ownSettingsOf(name), ...changes } : {};
       if (!(await this.announcer.setUser(name, settings))) throw new Error("the user was changed meanwhile");
     };
     await this.membership.patiently(change).catch(explained(UNCHANGED));
@@ -78,17 +74,19 @@ export class Machines {
   async usage(query: UsageQuery): Promise<UsageRow[]> {
     const answers = await Promise.all(this.peers.others.map((machine) => this.peers.ask(machine, "usage", query)));
     const rows = [this.parts.machineLab.usage(query), ...answers].flat();
-    const sorted = [...groupBy(rows, ({ period, user }) => `${period} ${user}`)].sort(([a], [b]) => (a < b ? -1 : 1));
-    return sorted.map(([, same]): UsageRow => {
-      const total = (key: keyof UsageAmounts): number => sumOf(same, (row) => row[key]);
-      return {
-        ...same[0]!,
-        cpuSeconds: total("cpuSeconds"),
-        gpuSeconds: total("gpuSeconds"),
-        reservedCpuSeconds: total("reservedCpuSeconds"),
-        reservedGpuSeconds: total("reservedGpuSeconds"),
-      };
-    });
+    const keyOf = ({ period, job, user, project }: UsageRow): string => `${period} ${job ?? user ?? project ?? ""}`;
+    const sorted = [...groupBy(rows, keyOf)].sort(([a], [b]) => a.localeCompare(b, "en", { numeric: true }));
+    const amounts = Object.keys(NO_AMOUNTS) as Array<keyof UsageAmounts>;
+    return sorted.map(([, same]) => ({
+      ...same[0]!,
+      ...Object.fromEntries(amounts.map((key) => [key, sumOf(same, (row) => row[key])])),
+    }));
+  }
+
+  /** A job's log lies on each machine that it has run on. */
+  async deleteLogs(choice: LogChoice): Promise<number> {
+    const others = this.peers.others.map((machine) => this.peers.ask(machine, "deleteLogs", choice));
+    return sum(await Promise.all([this.parts.machineLab.deleteLogs(choice), ...others]));
   }
 
   private called(name: string): MachineRecord {

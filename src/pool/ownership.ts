@@ -1,6 +1,6 @@
 import type { PoolEvent } from "../jobs/events.js";
 import { describeReason, type Reason } from "../jobs/reasons.js";
-import { isQueued, type JobRecord, type Launch, latestRunOf } from "../jobs/record.js";
+import { isPlaced, isQueued, type JobRecord, type Launch, latestRunOf } from "../jobs/record.js";
 import { isStorageError } from "../store/database.js";
 import { Chore } from "./chore.js";
 import type { Step } from "./etcd.js";
@@ -20,8 +20,9 @@ type Parts = Pick<PoolParts, "jobs" | "store" | "runner" | "dispatcher" | "machi
 /** What the rest of the pool needs to know of a job. Its usage changes all the time, and is sent along with these. */
 function gistOf(job: JobRecord): string {
   const { phase, reason, settings, attempts, preemptions, pool } = job;
+  const { undeclaredMemoryBytes, idleSinceMs } = isPlaced(job) ? job.phase.run : {};
   return JSON.stringify([
-    { ...phase, run: undefined },
+    { ...phase, run: { undeclaredMemoryBytes, idleSinceMs } },
     reason,
     latestRunOf(job)?.pid,
     settings,

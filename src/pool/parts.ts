@@ -7,7 +7,7 @@ import type { Database } from "../store/database.js";
 
 /** The parts of this machine's daemon that a pool works with. Each of the pool's roles picks the few that it uses. */
 export interface PoolParts extends MachineLabParts, SnapshotParts {
-  config: SnapshotParts["config"] & { multiUser: boolean };
+  config: SnapshotParts["config"] & MachineLabParts["config"] & { multiUser: boolean };
   log: Logger;
   database: Database;
   attachments: Attachments;

@@ -38,6 +38,7 @@ export function answersOf(
     },
     dismiss: (id, clientId) => attachments.dismiss(id, clientId),
     move: (id, to) => ownership.move(id, to),
+    deleteLogs: (choice) => machineLab.deleteLogs(choice),
     status: () => machine.status(),
     usage: (query) => machineLab.usage(query),
     drain: (drain, caller) => announced(machineLab.drain(machine.name, drain, caller)),

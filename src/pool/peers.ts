@@ -11,6 +11,7 @@ import { ForbiddenError, InputError, NotFoundError, RefusedError } from "../mode
 import type { Explanation, Job } from "../model/job.js";
 import type { NodeStatus, Reservation, ReservationRequest, UsageRow } from "../model/lab.js";
 import type { Booked, Drain, StreamCall } from "../queue/lab.js";
+import type { LogChoice } from "../queue/log-deletion.js";
 import type { UsageQuery } from "../store/usage.js";
 import type { Membership } from "./membership.js";
 import { PeerClient, PeerUnreachableError } from "./peer-transport.js";
@@ -49,6 +50,7 @@ export interface Questions {
   dismiss(id: string, clientId: number): void;
   move(id: string, to: string): void;
   status(): NodeStatus;
+  deleteLogs(choice: LogChoice): Promise<number>;
   usage(query: UsageQuery): UsageRow[];
   drain(drain: Drain, caller: Caller): Promise<NodeStatus>;
   reserve(request: ReservationRequest & { user: string }, caller: Caller): Promise<Booked>;

@@ -1,13 +1,15 @@
 import type { Caller } from "../accounts/identity.js";
+import type { OwnSettings } from "../accounts/users.js";
 import { closingOf } from "../api/closing.js";
 import type { JobAction } from "../jobs/events.js";
 import type { JobRecord } from "../jobs/record.js";
 import type { AttachNews, DryRun, Explanation, Job, JobRequest } from "../model/job.js";
-import type { NodeStatus, Reservation, ReservationRequest, UsageRow, UserSettings } from "../model/lab.js";
+import type { NodeStatus, Reservation, ReservationRequest, UsageRow } from "../model/lab.js";
 import { parseDependency } from "../model/slurm-syntax.js";
 import { checkAction } from "../queue/actions.js";
 import type { Booked, Drain, Lab, StreamCall } from "../queue/lab.js";
 import type { LogChunks, LogQuery } from "../queue/log-chunks.js";
+import type { LogChoice } from "../queue/log-deletion.js";
 import type { UsageQuery } from "../store/usage.js";
 import { attendInPool, otherOwnerOf } from "./attending.js";
 import { poolLogChunks } from "./logs.js";
@@ -67,8 +69,9 @@ export class PoolLab implements Lab {
 
   act(jobs: readonly JobRecord[], caller: Caller, action: JobAction): Promise<Job[]> {
     const { state, remote } = this.roles;
-    const { users } = this.parts;
+    const { config, users } = this.parts;
     checkAction(jobs, caller, action, {
+      config,
       users,
       snapshot: () => poolSnapshotOf(this.parts, state, state.machines.values(), []),
     });
@@ -125,8 +128,12 @@ export class PoolLab implements Lab {
     return this.roles.machines.forget(node);
   }
 
-  changeUser(name: string, changes: Partial<UserSettings>): Promise<void> {
-    return this.roles.machines.changeUser(name, changes);
+  deleteLogs(choice: LogChoice): Promise<number> {
+    return this.roles.machines.deleteLogs(choice);
+  }
+
+  changeAccount(account: string, changes: OwnSettings | null): Promise<void> {
+    return this.roles.machines.changeAccount(account, changes);
   }
 
   usage(query: UsageQuery): Promise<UsageRow[]> {

@@ -1,7 +1,7 @@
 import { EventEmitter } from "node:events";
+import type { OwnSettings } from "../accounts/users.js";
 import { type JobInFormat1, jobFromFormat1, settingsFromFormat1, submissionFromFormat1 } from "../jobs/format-1.js";
 import { newJobs } from "../jobs/record.js";
-import type { UserSettings } from "../model/lab.js";
 import type { Entry } from "./etcd.js";
 import type { Advice, Batch, GroupSummary, MachineRecord, SharedJob } from "./records.js";
 import type { Secret } from "./secret.js";
@@ -21,7 +21,7 @@ export class PoolState extends EventEmitter<{ change: [StateChange]; unreadable:
   readonly alive: Map<string, number> = new Map();
   readonly summaries: Map<string, GroupSummary> = new Map();
   readonly advice: Map<string, Advice> = new Map();
-  readonly users: Map<string, UserSettings> = new Map();
+  readonly users: Map<string, OwnSettings> = new Map();
   /** In order of submission. Replace a job by writing to etcd, and never change it in place. */
   readonly jobs: Map<string, SharedJob> = new Map();
   readonly jobIdsByBatch: Map<string, string[]> = new Map();

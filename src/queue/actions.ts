@@ -1,5 +1,6 @@
 // Whether a caller may do something to some jobs.
 import { type Caller, mayControl } from "../accounts/identity.js";
+import { checkMaxTime, type SiteRules } from "../accounts/site-rules.js";
 import { checkStanding } from "../accounts/standing.js";
 import type { Users } from "../accounts/users.js";
 import type { JobAction } from "../jobs/events.js";
@@ -10,6 +11,7 @@ import type { QueueSnapshot } from "../schedule/snapshot.js";
 import { checkFit, checkSettings } from "./intake.js";
 
 export interface ActionParts {
+  config: SiteRules;
   users: Users;
   /** Every machine that the jobs could run on. */
   snapshot(): QueueSnapshot;
@@ -41,6 +43,7 @@ export function checkAction(
 
 function checkChanges(jobs: readonly JobRecord[], caller: Caller, changes: JobChanges, parts: ActionParts): void {
   checkStanding(caller, parts.users.settingsOf(caller.user), changes);
+  if (changes.timeLimitSeconds !== undefined && !caller.admin) checkMaxTime(parts.config, changes.timeLimitSeconds);
   const movesJob = QUEUED_CHANGES.some((key) => key in changes);
   for (const job of jobs) {
     const { settings } = job;

@@ -1,6 +1,8 @@
 import { basename } from "node:path";
 import { type Caller, mayControl } from "../accounts/identity.js";
+import { chooseProject } from "../accounts/projects.js";
 import type { Reservations } from "../accounts/reservations.js";
+import { type SiteRules, siteLimitsFor } from "../accounts/site-rules.js";
 import { checkStanding } from "../accounts/standing.js";
 import type { Users } from "../accounts/users.js";
 import { queueJobOf } from "../jobs/for-planner.js";
@@ -8,6 +10,7 @@ import { type JobRecord, type Launch, newJobs, type Submission } from "../jobs/r
 import { ForbiddenError, InputError, RefusedError } from "../model/errors.js";
 import { CONTEXT_HEADROOM_BYTES } from "../model/gpu.js";
 import { DEFAULT_SETTINGS, type JobRequest, type JobSettings } from "../model/job.js";
+import { accountOfProject } from "../model/project.js";
 import { formatDependency, parseArray, parseDependency } from "../model/slurm-syntax.js";
 import { plural, quoted } from "../model/text.js";
 import { formatSize } from "../model/units.js";
@@ -22,6 +25,7 @@ const MAX_ACTIVE_JOBS_PER_USER: number = 20_000;
 const MAX_COUNTERPARTS: number = 100_000;
 
 export interface IntakeParts {
+  config: SiteRules;
   store: JobStore;
   jobs: JobTable;
   users: Users;
@@ -39,6 +43,7 @@ export function prepareSubmissions(
   const prepared: NewSubmission[] = [];
   const submittedAtMs = Date.now();
   let number = firstNumber;
+  parts.users.noteGroups(caller.user, caller.groups);
   let activeCount = parts.jobs.unfinishedOf(caller.user).size;
 
   for (const request of requests) {
@@ -52,7 +57,9 @@ export function prepareSubmissions(
     }
     if (array && request.attached) throw new InputError("An array cannot run in the foreground. Use `submit`.");
 
-    const settings = settingsOf(request, caller, parts);
+    const asked = settingsOf(request, caller, parts);
+    const siteLimits = siteLimitsFor(parts.config, request, mostMemoryFor(caller, asked, snapshot, parts.users));
+    const settings = { ...asked, ...siteLimits };
     const submission: Submission = {
       id: `${parts.store.idPrefix}-${number}`,
       number,
@@ -70,6 +77,8 @@ export function prepareSubmissions(
       attached: request.attached ?? false,
       held: request.hold ?? false,
       submittedAtMs,
+      groups: caller.groups,
+      siteLimits,
     };
     const jobs = newJobs(submission, indexes, settings);
     number += jobs.length;
@@ -113,6 +122,7 @@ function settingsOf(request: JobRequest, caller: Caller, { users, reservations }
   const settings: JobSettings = { ...defaults, ...asked };
   if (settings.gpuMemoryBytes !== null) settings.gpus ??= 1;
   checkSettings(settings);
+  settings.project = chooseProject(users, caller, settings.project);
   if (settings.reservation !== null) {
     const reservation = reservations.find(settings.reservation);
     if (!mayControl(caller, reservation))
@@ -120,6 +130,12 @@ function settingsOf(request: JobRequest, caller: Caller, { users, reservations }
     settings.reservation = reservation.id;
   }
   return settings;
+}
+
+function mostMemoryFor(caller: Caller, { project }: JobSettings, { machines }: QueueSnapshot, users: Users): number {
+  const accounts = project === null ? [caller.user] : [caller.user, accountOfProject(project)];
+  const limits = accounts.map((account) => users.settingsOf(account).maxMemoryBytes ?? Infinity);
+  return Math.min(Math.max(0, ...machines.map(({ memoryBytes }) => memoryBytes)), ...limits);
 }
 
 /** Refuses settings that contradict each other. */

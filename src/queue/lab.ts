@@ -1,11 +1,13 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Caller } from "../accounts/identity.js";
+import type { OwnSettings } from "../accounts/users.js";
 import type { JobAction } from "../jobs/events.js";
 import type { JobRecord } from "../jobs/record.js";
 import type { AttachNews, DryRun, Explanation, Job, JobRequest } from "../model/job.js";
-import type { NodeStatus, Reservation, ReservationRequest, UsageRow, UserSettings } from "../model/lab.js";
+import type { NodeStatus, Reservation, ReservationRequest, UsageRow } from "../model/lab.js";
 import type { UsageQuery } from "../store/usage.js";
 import type { LogChunks, LogQuery } from "./log-chunks.js";
+import type { LogChoice } from "./log-deletion.js";
 
 /** One machine answers at once, and a pool may have to ask others. */
 export type Answer<T> = T | Promise<T>;
@@ -51,7 +53,10 @@ export interface Lab {
   nodes(): Answer<NodeStatus[]>;
   drain(node: string, drain: Drain, caller: Caller): Answer<NodeStatus>;
   forget(node: string): Answer<void>;
-  changeUser(name: string, changes: Partial<UserSettings>): Answer<void>;
+  /** With null, the user's or project's account loses all that was set for it. */
+  changeAccount(account: string, changes: OwnSettings | null): Answer<void>;
+  /** Returns the bytes that it freed. */
+  deleteLogs(choice: LogChoice): Answer<number>;
   usage(query: UsageQuery): Answer<UsageRow[]>;
   reserve(request: ReservationRequest & { user: string }, caller: Caller): Answer<Booked>;
   cancelReservation(reservation: Reservation, caller: Caller): Answer<void>;

@@ -1,11 +1,12 @@
 import type { Caller } from "../accounts/identity.js";
 import type { Ledger } from "../accounts/ledger.js";
+import type { OwnSettings } from "../accounts/users.js";
 import type { Home } from "../host/home.js";
 import type { JobAction } from "../jobs/events.js";
 import { hasEnded, type JobRecord } from "../jobs/record.js";
 import { NotFoundError, RefusedError } from "../model/errors.js";
 import type { AttachNews, DryRun, Explanation, Job, JobRequest } from "../model/job.js";
-import type { NodeStatus, Reservation, ReservationRequest, UsageRow, UserSettings } from "../model/lab.js";
+import type { NodeStatus, Reservation, ReservationRequest, UsageRow } from "../model/lab.js";
 import { quoted } from "../model/text.js";
 import type { UsageQuery } from "../store/usage.js";
 import { checkAction } from "./actions.js";
@@ -15,6 +16,7 @@ import type { EventLog } from "./event-log.js";
 import { type IntakeParts, prepareSubmissions } from "./intake.js";
 import type { Booked, Drain, Lab } from "./lab.js";
 import { type LogChunks, type LogQuery, logChunks } from "./log-chunks.js";
+import { deleteLogs, type LogChoice } from "./log-deletion.js";
 import type { LocalMachine } from "./machine.js";
 import type { Runner } from "./runner.js";
 import type { Views } from "./views.js";
@@ -65,8 +67,8 @@ export class MachineLab implements Lab {
   }
 
   act(jobs: readonly JobRecord[], caller: Caller, action: JobAction): Iterable<Job> {
-    const { users, dispatcher } = this.parts;
-    checkAction(jobs, caller, action, { users, snapshot: () => dispatcher.snapshot() });
+    const { config, users, dispatcher } = this.parts;
+    checkAction(jobs, caller, action, { config, users, snapshot: () => dispatcher.snapshot() });
     return this.describe(this.perform(jobs, action), caller);
   }
 
@@ -115,8 +117,12 @@ export class MachineLab implements Lab {
     throw new RefusedError("This machine is not in a pool.");
   }
 
-  changeUser(name: string, changes: Partial<UserSettings>): void {
-    this.parts.users.change(name, changes);
+  deleteLogs(choice: LogChoice): Promise<number> {
+    return deleteLogs(this.parts, choice);
+  }
+
+  changeAccount(account: string, changes: OwnSettings | null): void {
+    this.parts.users.change(account, changes);
     this.parts.dispatcher.pass();
   }
 

@@ -25,8 +25,7 @@ export interface MachineParts {
 /** This machine as the queue sees it: its room, its load and whether it takes new jobs. */
 export class LocalMachine {
   readonly name: string;
-  readonly slots: number;
-  readonly memoryBytes: number;
+  private readonly installedMemoryBytes: number = memoryCapacityBytes();
   readonly startedAtMs: number = Date.now();
   /** The monitor's address, once it listens. */
   url: string = "";
@@ -34,12 +33,18 @@ export class LocalMachine {
   private drain: { reason: string | null } | null;
 
   constructor(private readonly parts: MachineParts) {
-    const { config, database, executor } = parts;
+    const { config, database } = parts;
     this.name = config.node;
-    this.slots = config.maxRunning ?? Math.ceil(SLOTS_PER_CORE * executor.facts.cores);
-    this.memoryBytes = config.memoryBytes ?? memoryCapacityBytes();
     this.properties = new Documents(database, "properties");
     this.drain = this.properties.get("drain") ?? null;
+  }
+
+  get slots(): number {
+    return this.parts.config.maxRunning ?? Math.ceil(SLOTS_PER_CORE * this.parts.executor.facts.cores);
+  }
+
+  get memoryBytes(): number {
+    return this.parts.config.memoryBytes ?? this.installedMemoryBytes;
   }
 
   /** Stored, so that the reboot which it was drained for does not start the queue. */

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Ledger } from "../accounts/ledger.js";
 import type { Home } from "../host/home.js";
+import type { AuditStore } from "../store/audit.js";
 import type { JobStore } from "../store/jobs.js";
 import type { EventLog } from "./event-log.js";
 import type { JobTable } from "./job-table.js";
@@ -17,11 +18,12 @@ interface Parts {
   jobs: JobTable;
   ledger: Ledger;
   events: EventLog;
+  audit: { store: AuditStore };
 }
 
 /** Removes the jobs, usage and events older than `keepJobs`, and the logs of jobs that ended before `keepLogs`. */
 export async function expireHistory(
-  { config, home, store, jobs, ledger, events }: Parts,
+  { config, home, store, jobs, ledger, events, audit }: Parts,
   nowMs: number,
 ): Promise<void> {
   // Logs go first, since on a full disk the database cannot even delete.
@@ -37,6 +39,7 @@ export async function expireHistory(
   const historyFromMs = nowMs - config.keepJobsSeconds * 1000;
   ledger.expire(historyFromMs);
   events.store.expire(historyFromMs);
+  audit.store.expire(historyFromMs);
   for (let keptCount = 0; ; await nextTurn()) {
     const old = store.endedBefore(historyFromMs, BATCH_SIZE, keptCount);
     if (old.length === 0) return;

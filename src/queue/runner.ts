@@ -1,4 +1,6 @@
+import { EventEmitter } from "node:events";
 import type { Logger } from "pino";
+import { chargeFor } from "../accounts/charges.js";
 import type { Ledger } from "../accounts/ledger.js";
 import type { Executor } from "../executor/executor.js";
 import type { Home } from "../host/home.js";
@@ -8,14 +10,14 @@ import { transition } from "../jobs/transition.js";
 import { messageOf } from "../model/errors.js";
 import type { JobStore } from "../store/jobs.js";
 import { now } from "./clock.js";
-import type { JobTable } from "./job-table.js";
+import type { JobTable, TableChange } from "./job-table.js";
 import { hookRequest, type LaunchSettings, prepareLaunch } from "./launch.js";
 import type { Obstacles } from "./obstacles.js";
 import type { SpentFolders } from "./spent-folders.js";
 import type { Terms } from "./terms.js";
 
 export interface RunnerParts {
-  config: LaunchSettings;
+  config: LaunchSettings & { prolog?: string };
   home: Home;
   log: Logger;
   executor: Executor;
@@ -34,11 +36,13 @@ interface Step {
 }
 
 /** Puts events through `transition`, stores the result and carries out its effects. Nothing else commands the executor. */
-export class Runner {
+export class Runner extends EventEmitter<{ changed: [readonly TableChange[]] }> {
   /** The job whose start met the machine's fault last. The fault may be met by that job alone. */
   lastPutOff: string | null = null;
 
-  constructor(private readonly parts: RunnerParts) {}
+  constructor(private readonly parts: RunnerParts) {
+    super();
+  }
 
   /** Applies one event to several jobs in one transaction. Those that have ended, or are another machine's, are left. */
   apply(ids: Iterable<string>, event: JobEvent): void {
@@ -49,19 +53,20 @@ export class Runner {
     const steps = this.stepsFor(events);
     for (const step of steps) this.charge(step);
     this.parts.jobs.save(steps);
-    for (const step of steps) this.carryOut(step);
+    this.follow(steps);
   }
 
   /** Unlike other events, a start does not happen unless it can be stored. */
   start(node: string, starts: ReadonlyArray<{ job: string; gpuUuids: string[] }>): void {
     const { jobs, obstacles } = this.parts;
+    const hasProlog = this.parts.config.prolog !== undefined;
     const nodeHasGpus = this.parts.executor.facts.gpus.length > 0;
     const steps = this.stepsFor(
-      starts.map(({ job, gpuUuids }) => [job, { kind: "start", node, gpuUuids, nodeHasGpus }]),
+      starts.map(({ job, gpuUuids }) => [job, { kind: "start", node, gpuUuids, nodeHasGpus, hasProlog }]),
     );
     if (steps.length === 0) return;
     obstacles.onTry();
-    if (jobs.saveOrRefuse(steps)) for (const step of steps) this.carryOut(step);
+    if (jobs.saveOrRefuse(steps)) this.follow(steps);
     else obstacles.onFault({ kind: "machine-fault", fault: "database" });
   }
 
@@ -93,19 +98,18 @@ export class Runner {
     });
   }
 
-  private charge({ before: { id, settings, submission }, effects }: Step): void {
+  private charge({ before, effects }: Step): void {
     const { ledger, executor } = this.parts;
-    const { cores } = executor.facts;
     for (const effect of effects) {
       if (effect.kind !== "charge") continue;
-      const { cpuSeconds, gpuSeconds, runSeconds } = effect;
-      // A reservation is charged as a whole, so the jobs inside it are not charged for it again.
-      const askedSeconds = settings.reservation === null ? runSeconds : 0;
-      const askedCores = settings.exclusive && !settings.gpus ? cores : Math.min(cores, settings.maxCpus ?? 0);
-      const reservedGpuSeconds = (settings.gpus ?? 0) * askedSeconds;
-      const amounts = { cpuSeconds, gpuSeconds, reservedCpuSeconds: askedCores * askedSeconds, reservedGpuSeconds };
-      ledger.charge(submission.user, amounts, id);
+      const amounts = chargeFor(before as PlacedRecord, effect, executor.facts.cores);
+      ledger.charge(before.submission.user, amounts, { id: before.id, project: before.settings.project });
     }
+  }
+
+  private follow(steps: readonly Step[]): void {
+    for (const step of steps) this.carryOut(step);
+    this.emit("changed", steps);
   }
 
   private carryOut({ after: job, effects }: Step): void {

@@ -1,21 +1,37 @@
 import type { JobReport } from "../control/report.js";
 import type { JobSettings, JobShare } from "../model/job.js";
+import { projectOfAccount } from "../model/project.js";
 import { CPU, type ResourceId } from "../model/resources.js";
+import { plural } from "../model/text.js";
 import { formatPercent } from "../model/units.js";
 
-type Limits = Pick<JobSettings, "maxCpus" | "maxRate">;
+/** A limit on the cores of all the jobs of a user or a project. */
+export interface SharedCoreLimit {
+  account: string;
+  cores: number;
+}
+
+type Limits = Pick<JobSettings, "maxCpus" | "maxRate"> & { sharedCores?: SharedCoreLimit | null };
 
 export function resourceName(resource: ResourceId): string {
   return resource === CPU ? "the CPU" : `GPU ${resource.slice("gpu".length)}`;
 }
 
-function describeLimit({ limit, wanted, measured }: JobReport, { maxCpus, maxRate }: Limits, policy: string): string {
+function describeLimit(
+  { limit, wanted, measured }: JobReport,
+  { maxCpus, maxRate, sharedCores }: Limits,
+  policy: string,
+): string {
   switch (limit.kind) {
     case "idle":
       return "It is idle: it asks for no CPU or GPU time.";
     case "satisfied":
       return "It gets all that it asks for.";
     case "max-cpus":
+      if (sharedCores) {
+        const holder = projectOfAccount(sharedCores.account) === null ? "user" : "project";
+        return `It is held to its part of its ${holder}'s limit of ${plural(sharedCores.cores, "core")} (--max-cpus).`;
+      }
       return `It is held at its own limit of ${maxCpus} cores (--max-cpus).`;
     case "max-rate":
       return `It is held at its own limit of ${maxRate} a second (--max-rate).`;

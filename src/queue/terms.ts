@@ -3,6 +3,7 @@ import { isInForce, type Reservations } from "../accounts/reservations.js";
 import type { Users } from "../accounts/users.js";
 import type { Executor, RunTerms } from "../executor/executor.js";
 import type { JobRecord } from "../jobs/record.js";
+import { accountOfProject } from "../model/project.js";
 
 /** Keeps the control loop told of what each running job has been promised, and what it may not pass. */
 export class Terms {
@@ -32,7 +33,13 @@ export class Terms {
     const booked = settings.reservation === null ? undefined : this.parts.reservations.get(settings.reservation);
     // A reservation's GPUs are its jobs' alone already, so only its cores concern the control loop.
     const reservation = booked?.cores && isInForce(booked, Date.now()) ? { id: booked.id, cores: booked.cores } : null;
-    const groupWeight = this.parts.users.settingsOf(user).weight;
-    return { id, group: user, groupWeight, weight, targetRate, maxRate, maxCpus, reservation };
+    const { weight: groupWeight, maxCpus: userCores } = this.parts.users.settingsOf(user);
+    const project = settings.project === null ? null : this.projectTermsOf(accountOfProject(settings.project));
+    return { id, group: user, groupWeight, weight, targetRate, maxRate, maxCpus, reservation, userCores, project };
+  }
+
+  private projectTermsOf(account: string): RunTerms["project"] {
+    const { weight, maxCpus } = this.parts.users.settingsOf(account);
+    return { account, weight, cores: maxCpus };
   }
 }

@@ -5,6 +5,7 @@ import type { Executor } from "../executor/executor.js";
 import {
   codeOfReason,
   describeGpuLack,
+  describeIdleness,
   describeJobWait,
   describeReason,
   expectedStartMsOf,
@@ -23,10 +24,17 @@ import {
 } from "../jobs/record.js";
 import type { Explanation, Job, JobRun } from "../model/job.js";
 import type { JobRow } from "../model/overview.js";
+import { accountOfProject } from "../model/project.js";
+import { CPU } from "../model/resources.js";
+import { leastBy } from "../model/statistics.js";
 import { formatDuration, formatPercent, isoTimeOrNull } from "../model/units.js";
 import type { JobTable } from "./job-table.js";
 import { outputPath } from "./launch.js";
-import { resourceName, shareOf } from "./share-words.js";
+import { resourceName, type SharedCoreLimit, shareOf } from "./share-words.js";
+import { describeRule, inTheWayOf, siteLimitsOf } from "./wait-details.js";
+
+/** A job that uses this much of its own core limit is taken to be held by that. */
+const NEARLY = 0.9;
 
 export interface ViewParts {
   node: string;
@@ -78,7 +86,7 @@ export class Views {
     const latest = jobs.placed.has(job.id) ? executor.latest : null;
     const now = latest?.usage.get(job.id);
     const gpu = latest ? (latest.gpuDetails.get(job.id) ?? null) : job.gpu;
-    const { name, output, error, ...openSettings } = settings;
+    const { name, output, error, notifyAddress, ...openSettings } = settings;
     return {
       id: job.id,
       name,
@@ -107,11 +115,14 @@ export class Views {
       runSeconds: latestRunOf(job)?.runSeconds ?? 0,
       runs: runsOf(job),
       ...openSettings,
+      notifyAddress: isOwn ? notifyAddress : null,
       gpuUuids: run?.gpuUuids ?? [],
       rate: report?.rate ?? null,
       rateUnit: report?.unitKind ?? null,
       usage: now ? { ...job.usage, memoryBytes: now.memoryBytes, gpuMemoryBytes: now.gpuMemoryBytes } : job.usage,
-      share: report ? shareOf(report, settings, executor.policy.name) : null,
+      share: report
+        ? shareOf(report, { ...settings, sharedCores: this.sharedCoreLimitOf(job) }, executor.policy.name)
+        : null,
       gpu: gpu?.meter === "unused" && gpu.memoryLayer === null ? null : gpu,
     };
   }
@@ -119,7 +130,7 @@ export class Views {
   /** What the monitor lists for every viewer each second, without the cost of a whole job. */
   row(job: JobRecord): JobRow {
     const { id, number, phase, submission } = job;
-    const { name, targetRate, timeLimitSeconds } = job.settings;
+    const { name, project, targetRate, timeLimitSeconds } = job.settings;
     const wait = this.waitOf(job);
     return {
       id,
@@ -129,6 +140,7 @@ export class Views {
       state: stateOf(job),
       reason: this.reasonOf(job, wait, false),
       exitCode: phase.kind === "ended" ? phase.exitCode : null,
+      project,
       targetRate,
       timeLimitSeconds,
       ...this.timesOf(job, wait),
@@ -136,6 +148,37 @@ export class Views {
   }
 
   explain(job: JobRecord, caller: Caller | null): Explanation {
+    const explanation = this.explainState(job, caller);
+    const wait = this.waitOf(job);
+    const idleSinceMs = isPlaced(job) ? job.phase.run.idleSinceMs : undefined;
+    const details = [
+      ...(wait ? inTheWayOf(job, wait, this.parts) : []),
+      ...(idleSinceMs ? [describeIdleness((Date.now() - idleSinceMs) / 1000)] : []),
+      ...(this.sharedCoreLimitOf(job)
+        ? [describeRule(this.parts.users, this.sharedCoreLimitOf(job)!.account, "maxCpus", "--max-cpus")]
+        : []),
+      ...explanation.details,
+      ...siteLimitsOf(job),
+    ];
+    return { ...explanation, details };
+  }
+
+  /** The limit on all its user's or its project's jobs, where that and not its own is what holds the job back. */
+  private sharedCoreLimitOf({ id, settings, submission }: JobRecord): SharedCoreLimit | null {
+    const report = this.reportOn(id);
+    if (report?.limit.kind !== "max-cpus") return null;
+    const usedCores = (report.measured[CPU] ?? 0) * this.parts.executor.facts.cores;
+    if (usedCores >= NEARLY * (settings.maxCpus ?? Infinity)) return null;
+    const accounts = [submission.user, ...(settings.project === null ? [] : [accountOfProject(settings.project)])];
+    const limits = accounts.map((account) => ({
+      account,
+      cores: this.parts.users.settingsOf(account).maxCpus ?? Infinity,
+    }));
+    const tightest = leastBy(limits, ({ cores }) => cores);
+    return Number.isFinite(tightest.cores) ? tightest : null;
+  }
+
+  private explainState(job: JobRecord, caller: Caller | null): Explanation {
     const view = this.job(job, caller);
     const { id, state, share, reason, exitCode } = view;
     const wait = this.waitOf(job);
@@ -182,11 +225,12 @@ export class Views {
   private timesOf(
     job: JobRecord,
     wait: Wait | null,
-  ): Pick<Job, "submittedAt" | "startedAt" | "endedAt" | "expectedStartAt" | "expectedEndAt"> {
+  ): Pick<Job, "submittedAt" | "startedAt" | "endedAt" | "expectedStartAt" | "expectedEndAt" | "idleSince"> {
     return {
       submittedAt: isoTimeOrNull(job.submission.submittedAtMs)!,
       startedAt: isoTimeOrNull(latestRunOf(job)?.startedAtMs),
       endedAt: isoTimeOrNull(endedAtMsOf(job)),
+      idleSince: isPlaced(job) ? isoTimeOrNull(job.phase.run.idleSinceMs) : null,
       expectedStartAt: wait && isQueued(job) ? isoTimeOrNull(expectedStartMsOf(wait)) : null,
       expectedEndAt: stateOf(job) === "running" ? this.expectedEndOf(job) : null,
     };

@@ -67,10 +67,12 @@ export class Pool {
   }
 
   /** A quick test: whether every machine lacks a slot, cores or memory for the job, and runs nothing below it. */
-  shutsOut({ needs, priority, reservation }: QueueJob): boolean {
+  shutsOut({ user, needs, priority, reservation }: QueueJob): boolean {
     if (reservation !== null) return false;
-    for (const { settled, lowestPriority } of this.timelines) {
-      if (lowestPriority < priority || hasBasics(settled, 1, needs)) return false;
+    // A user with nothing running may take over another's slot.
+    const slots = Math.min(1, this.accounts.of(user).runningJobs);
+    for (const { settled, lowestPriority, overstayers } of this.timelines) {
+      if (lowestPriority < priority || overstayers.length > 0 || hasBasics(settled, slots, needs)) return false;
     }
     return true;
   }

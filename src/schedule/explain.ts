@@ -38,6 +38,10 @@ function describeAmount(limit: keyof UserLimits, amount: number): string {
   return plural(amount, limit === "gpus" ? "GPU" : "running job");
 }
 
+function holderOf({ projectAccount }: { projectAccount?: string }): string {
+  return projectAccount === undefined ? "its user's" : "its project's";
+}
+
 export function describeNeverFits(cause: NeverFits): string {
   switch (cause.kind) {
     case "too-large":
@@ -45,7 +49,7 @@ export function describeNeverFits(cause: NeverFits): string {
     case "no-such-machine":
       return cause.machine === null ? "there is no machine" : `there is no machine called ${quoted(cause.machine)}`;
     case "over-limit":
-      return `it needs ${describeAmount(cause.limit, cause.needed)}, and its user's limit is ${describeAmount(cause.limit, cause.allowed)}`;
+      return `it needs ${describeAmount(cause.limit, cause.needed)}, and ${holderOf(cause)} limit is ${describeAmount(cause.limit, cause.allowed)}`;
     case "reservation-over":
       return `reservation ${quoted(cause.reservation)} has ended or does not exist`;
     case "reservation-elsewhere":
@@ -70,7 +74,7 @@ function describeCause(reason: WaitReason): string {
     case "reservation-not-started":
       return `waiting for reservation ${reason.reservation} to begin`;
     case "user-limit":
-      return `at its user's limit of ${describeAmount(reason.limit, reason.allowed)} (${reason.limit === "memoryBytes" ? formatSize(reason.held) : reason.held} in use)`;
+      return `at ${holderOf(reason)} limit of ${describeAmount(reason.limit, reason.allowed)} (${reason.limit === "memoryBytes" ? formatSize(reason.held) : reason.held} in use)`;
     case "draining":
       return `machine ${reason.machine} is draining, and no other can take it`;
     case "cooling-down":
@@ -92,7 +96,13 @@ export function describeWait(reason: WaitReason, nowSeconds?: number): string {
 
 const FATES: Record<Preemption["mode"], string> = { suspend: "suspended", requeue: "requeued", cancel: "cancelled" };
 
-export function describePreemption({ mode, for: beneficiary }: Preemption): string {
+export function describePreemption({ mode, for: beneficiary, ground }: Preemption): string {
+  if (ground === "first-job")
+    return `suspended so that job ${beneficiary.id}, whose user had nothing running, could have a slot`;
+  if (ground === "overstay") {
+    const fate = mode === "cancel" ? "ended" : FATES[mode];
+    return `${fate} to make room for job ${beneficiary.id}, since pauses had kept it past the end that its time limit promised`;
+  }
   const cause =
     beneficiary.kind === "job"
       ? `job ${beneficiary.id}, which has the higher priority ${beneficiary.priority}`

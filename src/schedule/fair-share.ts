@@ -20,9 +20,11 @@ function standingOf({ user, runningJobs }: Account): number {
   return ((user.recentUse + 1) / user.weight) * (1 + runningJobs / user.weight);
 }
 
-/** One user's jobs of one priority, oldest first. */
+/** One user's jobs of one priority and project, oldest first. */
 interface Line {
   account: Account;
+  /** The project's account, or the user's own outside a project. Those are weighed against each other first. */
+  top: Account;
   jobs: QueueJob[];
   next: number;
   isOverdue: boolean;
@@ -30,7 +32,8 @@ interface Line {
 
 function goesBefore(first: Line, second: Line): boolean {
   if (first.isOverdue !== second.isOverdue) return first.isOverdue;
-  const lead = standingOf(second.account) - standingOf(first.account);
+  const level = first.top === second.top ? "account" : "top";
+  const lead = standingOf(second[level]) - standingOf(first[level]);
   if (lead !== 0) return lead > 0;
   return first.jobs[first.next]!.submittedAtSeconds < second.jobs[second.next]!.submittedAtSeconds;
 }
@@ -62,17 +65,21 @@ export class QueueOrder {
     }
   }
 
-  /** The lines stay sorted, and only the one that was served can have moved, and only backwards. */
+  /** The lines stay sorted. Without projects, only the one that was served can have moved, and only backwards. */
   private interleave(lines: Line[], visit: (job: QueueJob) => void): void {
-    lines.sort((first, second) => Number(goesBefore(second, first)) - Number(goesBefore(first, second)));
+    const sort = (): unknown =>
+      lines.sort((first, second) => Number(goesBefore(second, first)) - Number(goesBefore(first, second)));
+    const hasProjects = lines.some(({ account, top }) => account !== top);
+    sort();
     while (lines.length > 0) {
       const line = lines[0]!;
+      const { runningJobs } = line.account;
       visit(line.jobs[line.next++]!);
       line.isOverdue = false;
-      if (line.next === line.jobs.length) {
-        lines.shift();
-        continue;
-      }
+      const isDone = line.next === line.jobs.length;
+      if (isDone) lines.shift();
+      if (hasProjects && line.account.runningJobs !== runningJobs) sort();
+      if (isDone || lines[0] !== line) continue;
       let at = 0;
       for (; at + 1 < lines.length && goesBefore(lines[at + 1]!, line); at++) lines[at] = lines[at + 1]!;
       lines[at] = line;
@@ -80,8 +87,16 @@ export class QueueOrder {
   }
 
   private linesOf(jobs: readonly QueueJob[]): Line[] {
-    const lines = [...groupBy(jobs, (job) => job.user)].map(([user, ofUser]) => {
-      return { account: this.accounts.of(user), jobs: ofUser, next: 0, isOverdue: false };
+    const keyOf = ({ user, projectAccount }: QueueJob): string => (projectAccount ? `${projectAccount} ${user}` : user);
+    const lines = [...groupBy(jobs, keyOf).values()].map((own) => {
+      const { user, projectAccount = user } = own[0]!;
+      return {
+        account: this.accounts.of(user),
+        top: this.accounts.of(projectAccount),
+        jobs: own,
+        next: 0,
+        isOverdue: false,
+      };
     });
     const smallest = lines.reduce((size, line) => Math.min(size, this.sizeOf(line.jobs[0]!)), Infinity);
     for (const line of lines) line.isOverdue = this.isOverdue(line.jobs[0]!, smallest);

@@ -9,11 +9,15 @@ export interface Start {
 
 export type Beneficiary = { kind: "job"; id: string; priority: number } | { kind: "reservation"; id: string };
 
+/** Why a victim gives way although it is not outranked: it is past its promised end, or its user has every slot. */
+export type Ground = "overstay" | "first-job";
+
 export interface Preemption {
   job: string;
   machine: string;
   mode: Exclude<PreemptMode, "never">;
   for: Beneficiary;
+  ground?: Ground;
 }
 
 /** A reservation whose room cannot all be cleared, and the jobs that stand in it. */
@@ -40,7 +44,7 @@ export interface Misfit {
 export type NeverFits =
   | ({ kind: "too-large" } & Misfit)
   | { kind: "no-such-machine"; machine: string | null }
-  | { kind: "over-limit"; limit: keyof UserLimits; allowed: number; needed: number }
+  | { kind: "over-limit"; limit: keyof UserLimits; allowed: number; needed: number; projectAccount?: string }
   | { kind: "reservation-over"; reservation: string }
   | { kind: "reservation-elsewhere"; reservation: string; machine: string };
 
@@ -55,7 +59,14 @@ export type WaitReason =
   | { kind: "held-for-job"; machine: string; job: string; expectedStartSeconds: number | null }
   | { kind: "held-for-reservation"; machine: string; reservation: string; expectedStartSeconds: number | null }
   | { kind: "reservation-not-started"; reservation: string; expectedStartSeconds: number }
-  | { kind: "user-limit"; limit: keyof UserLimits; allowed: number; held: number; needed: number }
+  | {
+      kind: "user-limit";
+      limit: keyof UserLimits;
+      allowed: number;
+      held: number;
+      needed: number;
+      projectAccount?: string;
+    }
   | { kind: "draining"; machine: string }
   /** It was requeued again and again, and sits out a while. */
   | { kind: "cooling-down"; preemptions: number; expectedStartSeconds: number };

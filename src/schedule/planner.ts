@@ -5,9 +5,11 @@ import { clearReservations, noticeForNewcomers } from "./clearing.js";
 import { QueueOrder } from "./fair-share.js";
 import type { QueuePlan, WaitReason } from "./plan.js";
 import { cooledAtSeconds, Preemptor, preempt, protectedUntilSeconds } from "./preemption.js";
+import { Reclaimer } from "./reclaiming.js";
 import { fits, lesserOf, type Room } from "./room.js";
 import type { Needs, QueueJob, QueueSnapshot } from "./snapshot.js";
 import { type Offer, Spreader } from "./spreading.js";
+import { overstays } from "./timeline.js";
 import { type VictimMethod, victimMethod } from "./victims/methods.js";
 
 export function planQueue(snapshot: QueueSnapshot, nowSeconds: number): QueuePlan {
@@ -52,6 +54,7 @@ function areAlike(first: QueueJob, second: QueueJob): boolean {
     first.preempt === second.preempt &&
     first.graceSeconds === second.graceSeconds &&
     first.reservation === second.reservation &&
+    first.projectAccount === second.projectAccount &&
     haveSameNeeds(first.needs, second.needs)
   );
 }
@@ -87,6 +90,7 @@ class Pass {
   private readonly spreader: Spreader;
   private readonly method: VictimMethod;
   private readonly preemptor: Preemptor;
+  private readonly reclaimer: Reclaimer;
   private readonly lastBlockedByUser: Map<string, { job: QueueJob; reason: WaitReason }> = new Map();
   private holdsLeft: number;
   /** In queue order. A job that plainly cannot start has its reason worked out only if someone asks. */
@@ -97,9 +101,10 @@ class Pass {
     this.snapshot = snapshot;
     this.nowSeconds = nowSeconds;
     this.pool = new Pool(snapshot, nowSeconds);
-    this.spreader = new Spreader(snapshot);
+    this.spreader = new Spreader(snapshot, this.pool.accounts);
     this.method = victimMethod(snapshot.settings.preemption);
     this.preemptor = new Preemptor(this.method);
+    this.reclaimer = new Reclaimer(this.method, this.pool.accounts);
     this.holdsLeft = snapshot.settings.holdDepth;
   }
 
@@ -112,11 +117,13 @@ class Pass {
       this.wakeAt(clearing.wakeAtSeconds);
     }
     const order = new QueueOrder(snapshot, this.pool.accounts, this.nowSeconds);
-    const suspended = snapshot.placed.filter((job) => job.state === "suspended");
+    // A job that is past its promised end and still paused has no use for a slot.
+    const suspended = snapshot.placed.filter((job) => job.state === "suspended" && !overstays(job, this.nowSeconds));
     order.forEach([...suspended, ...snapshot.waiting], (job) => this.consider(job));
     for (const timeline of this.pool.timelines) this.wakeAt(noticeForNewcomers(timeline));
     if (this.waiters.length > 0) {
       this.wakeAt(order.wakeAtSeconds);
+      this.wakeAt(snapshot.placed.flatMap((job) => job.promisedEndSeconds ?? []));
       this.wakeAt(snapshot.placed.map((job) => protectedUntilSeconds(job, snapshot.settings)));
     }
     return plan;
@@ -164,7 +171,11 @@ class Pass {
     const bids = this.pool.openBids(job);
     if (!Array.isArray(bids)) return bids;
     let offers = offersOf(bids, settledRoom);
-    if (offers.length === 0) {
+    const reclaimed = offers.length === 0 ? this.reclaimer.reclaim(bids) : null;
+    if (reclaimed) {
+      this.plan.preemptions.push(...reclaimed.preemptions);
+      offers = offersOf([reclaimed.bid], settledRoom);
+    } else if (offers.length === 0) {
       const found = this.preemptor.choose(bids);
       if (!found) return this.blocked(job, bids);
       for (const victim of found.choice.victims) {

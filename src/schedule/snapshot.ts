@@ -27,7 +27,7 @@ export interface Machine {
   cpuLoad: number;
 }
 
-/** What a job holds besides its one slot. Declared amounts count, not what is in use at the moment. */
+/** What a job holds besides its one slot. Declared amounts count, and for a running job that declared no memory, what it uses. */
 export interface Needs {
   /** Cores held outright, as in a batch log. Live jobs share CPU time, so theirs is 0. */
   cores: number;
@@ -54,6 +54,8 @@ export type PreemptMode = "suspend" | "requeue" | "cancel" | "never";
 export interface QueueJob {
   id: string;
   user: string;
+  /** The account of its project, which is listed among the users. */
+  projectAccount?: string;
   /** Higher goes first, and may preempt lower. */
   priority: number;
   /** A requeued job keeps its first submit time. Ties keep the order of the list. */
@@ -85,6 +87,10 @@ export interface PlacedJob extends QueueJob {
   startedAtSeconds: number;
   /** Time already counted against its limit: before `startedAtSeconds` while it runs, and all of it while frozen. */
   ranSeconds: number;
+  /** Where its user has paused it: when it would have reached its time limit otherwise. Its claim on room ends then. */
+  promisedEndSeconds?: number;
+  /** The cores and GPUs that it has used, on average. */
+  busyness?: number;
 }
 
 /** Null is no limit. They count across all machines. */

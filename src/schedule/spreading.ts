@@ -6,9 +6,12 @@ import { type Placer, placementRule } from "./placement.js";
 import { fittingGpus, gpuMemoryAt, type Room, SLOTS, takesWholeMachine } from "./room.js";
 import type { Machine, QueueSnapshot } from "./snapshot.js";
 import type { Timeline } from "./timeline.js";
+import type { Accounts } from "./users.js";
 
 /** In stranded GPUs: what it costs to join one more job, or a fully busy device or machine. */
 const CROWDING_COST = 0.15;
+/** A user at their limit of GPUs is kept to the cards that their jobs with no GPU flags can see, if those have room. */
+const PAST_LIMIT_COST = 100;
 /** Enough of the queue to tell what kinds of job come. */
 const MIX_SAMPLE = 1000;
 
@@ -29,7 +32,10 @@ export class Spreader {
   private readonly placers: Map<Timeline, Placer> = new Map();
   private rule: ((machine: Machine) => Placer) | undefined;
 
-  constructor(snapshot: QueueSnapshot) {
+  constructor(
+    snapshot: QueueSnapshot,
+    private readonly accounts: Accounts,
+  ) {
     this.snapshot = snapshot;
     for (const job of snapshot.placed) this.count(job.machine, job.gpuUuids, job.needs.gpuOptional);
   }
@@ -43,6 +49,7 @@ export class Spreader {
     const { machine } = offer.timeline;
     const uuids = shownGpus.map((gpu) => machine.gpus[gpu]!.uuid);
     this.count(machine.name, uuids, needs.gpuOptional);
+    this.accounts.show(offer.request.job, machine.name, uuids);
     return { ...offer, gpus, shownGpus };
   }
 
@@ -58,17 +65,20 @@ export class Spreader {
   }
 
   private optionalGpus(offer: Offer): number[] {
-    const usable = fittingGpus(offer.request.ask, offer.room);
-    if (takesWholeMachine(offer.request.job.needs)) return usable;
+    const { job, ask } = offer.request;
+    const { name, gpus } = offer.timeline.machine;
+    const usable = fittingGpus(ask, offer.room).filter((gpu) => this.accounts.mayShow(job, name, gpus[gpu]!.uuid));
+    if (takesWholeMachine(job.needs)) return usable.slice(0, this.accounts.mostGpusFor(job));
     const crowding = this.crowdingOf(offer);
     return usable.sort((first, second) => crowding[first]! - crowding[second]!).slice(0, 1);
   }
 
-  private crowdingOf({ timeline: { machine }, room }: Offer): number[] {
+  private crowdingOf({ timeline: { machine }, request, room }: Offer): number[] {
     return machine.gpus.map((gpu, index) => {
       const fullness = 1 - room[gpuMemoryAt(index)]! / Math.max(1, gpu.memoryBytes);
       const sharers = this.sharersByUuid.get(`${machine.name} ${gpu.uuid}`) ?? 0;
-      return CROWDING_COST * (gpu.load + sharers + fullness);
+      const limitCost = this.accounts.mayShow(request.job, machine.name, gpu.uuid) ? 0 : PAST_LIMIT_COST;
+      return CROWDING_COST * (gpu.load + sharers + fullness) + limitCost;
     });
   }
 

@@ -14,7 +14,7 @@ import {
   reservedRoom,
 } from "./room.js";
 import type { QueueSettings } from "./settings.js";
-import type { Machine, PlacedJob, QueueJob, Reservation } from "./snapshot.js";
+import type { Machine, PlacedJob, PreemptMode, QueueJob, Reservation } from "./snapshot.js";
 import { suspendSeconds } from "./victims/objectives.js";
 
 /**
@@ -78,6 +78,8 @@ export class Timeline {
   readonly reservations: Reservation[];
   /** The jobs that were running or paused when the pass began, and have not been preempted in it. */
   running: PlacedJob[];
+  /** The jobs, suspended ones too, that pauses have kept past their promised end. */
+  readonly overstayers: PlacedJob[];
   /** Of those that were running when the pass began. */
   readonly lowestPriority: number;
   stays: Stay[] = [];
@@ -102,6 +104,7 @@ export class Timeline {
     this.free = [...this.capacity];
     this.settled = [...this.capacity];
     this.running = placed.filter((job) => job.state === "running" || job.state === "paused");
+    this.overstayers = placed.filter((job) => job.state !== "ending" && overstays(job, nowSeconds));
     this.lowestPriority = this.running.reduce((lowest, job) => Math.min(lowest, job.priority), Infinity);
     for (const job of placed) if (job.state !== "suspended") this.countNotice(job);
     this.reservations = reservations.filter((reservation) => reservation.startSeconds <= nowSeconds);
@@ -185,12 +188,13 @@ export class Timeline {
   }
 
   /** Takes back what preempting the job frees, and returns a function that undoes that. */
-  evict(job: PlacedJob): () => void {
+  evict(job: PlacedJob, mode: PreemptMode = job.preempt): () => void {
+    const treated = mode === job.preempt ? job : { ...job, preempt: mode };
     const { running, stays } = this;
     const refunds = stays
       .filter((stay) => stay.job === job)
-      .map((stay) => ({ ...stay, demand: this.freedByPreempting(job, stay.demand).map((amount) => -amount) }));
-    const isImmediate = job.preempt === "suspend" && suspendSeconds(job, this.settings.swap) === 0;
+      .map((stay) => ({ ...stay, demand: this.freedByPreempting(treated, stay.demand).map((amount) => -amount) }));
+    const isImmediate = mode === "suspend" && suspendSeconds(treated, this.settings.swap) === 0;
     for (const refund of refunds) this.charge(refund, 1, isImmediate);
     this.running = running.filter((other) => other !== job);
     this.stays = [...stays, ...refunds];
@@ -233,11 +237,15 @@ export class Timeline {
       this.addEnding(job, demand);
     } else if (job.state === "suspended") {
       const kept = demand.map((amount, at) => (isMemory(at) && this.settings.swap === null ? amount : 0));
-      if (kept.some((amount) => amount > 0)) this.addJob(job, kept, job.startedAtSeconds + FOREVER_SECONDS);
+      if (kept.some((amount) => amount > 0)) this.addJob(job, kept, this.endOf(job, FOREVER_SECONDS));
     } else {
       const leftSeconds = job.state === "paused" ? FOREVER_SECONDS : secondsLeftOf(job, job.ranSeconds);
-      this.addJob(job, demand, Math.max(job.startedAtSeconds + leftSeconds, this.nowSeconds + 1));
+      this.addJob(job, demand, this.endOf(job, leftSeconds));
     }
+  }
+
+  private endOf({ startedAtSeconds, promisedEndSeconds = Infinity }: PlacedJob, leftSeconds: number): number {
+    return Math.max(Math.min(startedAtSeconds + leftSeconds, promisedEndSeconds), this.nowSeconds + 1);
   }
 
   /** An ending job's room counts as settled already. What its reservation covers is not taken twice meanwhile. */
@@ -296,6 +304,11 @@ export class Timeline {
     }
     return held;
   }
+}
+
+/** Whether its user's pauses have kept the job past the end that its time limit promised. */
+export function overstays(job: PlacedJob, nowSeconds: number): boolean {
+  return (job.promisedEndSeconds ?? Infinity) <= nowSeconds;
 }
 
 export function secondsLeftOf(job: QueueJob, ranSeconds: number): number {

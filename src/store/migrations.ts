@@ -1,9 +1,34 @@
 import type Sqlite from "better-sqlite3";
 import { jobFromFormat1, submissionFromFormat1 } from "../jobs/format-1.js";
 
+const DEFAULT_USER_IN_FORMAT_1: Record<string, unknown> = {
+  weight: 1,
+  maxRunning: null,
+  maxGpus: null,
+  maxMemoryBytes: null,
+  maxPriority: 0,
+  guarantees: false,
+};
+
+const AMOUNTS_IN_FORMAT_2 = `
+    cpu_seconds REAL NOT NULL,
+    gpu_seconds REAL NOT NULL,
+    reserved_cpu_seconds REAL NOT NULL,
+    reserved_gpu_seconds REAL NOT NULL,
+    memory_byte_seconds REAL NOT NULL,
+    held_memory_byte_seconds REAL NOT NULL,
+    gpu_memory_byte_seconds REAL NOT NULL,
+    held_gpu_memory_byte_seconds REAL NOT NULL`;
+
+function userFromFormat1(old: { settings: Record<string, unknown> }): object {
+  const given = Object.entries(old.settings).filter(([key, value]) => value !== DEFAULT_USER_IN_FORMAT_1[key]);
+  return { ...old, settings: Object.fromEntries(given) };
+}
+
 /** The SQL functions that the steps call. */
 export function defineMigrationFunctions(database: Sqlite.Database): void {
   database.function("job_from_format_1", (body) => JSON.stringify(jobFromFormat1(JSON.parse(body))));
+  database.function("user_from_format_1", (body) => JSON.stringify(userFromFormat1(JSON.parse(body))));
   database.function("submission_from_format_1", (body) => JSON.stringify(submissionFromFormat1(JSON.parse(body))));
 }
 
@@ -63,5 +88,41 @@ export const MIGRATIONS: readonly string[] = [
   CREATE INDEX jobs_by_name ON jobs (name, position);
   -- A search has to look at every job, and here it can without reading their bodies.
   CREATE INDEX jobs_for_search ON jobs (position, id, name, user, state);
+
+  -- A user now keeps only the settings that were given to them, and has the site's defaults for the rest.
+  UPDATE users SET body = user_from_format_1(body);
+
+  ALTER TABLE usage RENAME TO usage_in_format_1;
+  CREATE TABLE usage (
+    at_ms INTEGER NOT NULL,
+    user TEXT NOT NULL,
+    project TEXT NOT NULL,
+    ${AMOUNTS_IN_FORMAT_2},
+    PRIMARY KEY (at_ms, user, project)
+  ) WITHOUT ROWID;
+  INSERT INTO usage
+    SELECT at_ms, user, '', cpu_seconds, gpu_seconds, reserved_cpu_seconds, reserved_gpu_seconds, 0, 0, 0, 0
+    FROM usage_in_format_1;
+  DROP TABLE usage_in_format_1;
+
+  CREATE TABLE job_usage (
+    job_id TEXT PRIMARY KEY,
+    user TEXT NOT NULL,
+    project TEXT NOT NULL,
+    first_at_ms INTEGER NOT NULL,
+    last_at_ms INTEGER NOT NULL,
+    ${AMOUNTS_IN_FORMAT_2}
+  );
+  CREATE INDEX job_usage_by_time ON job_usage (last_at_ms);
+  -- Format 1 knew of each job only the time that it used.
+  INSERT INTO job_usage
+    SELECT id, user, '', started_at_ms, coalesce(ended_at_ms, started_at_ms),
+      body ->> '$.usage.cpuSeconds', body ->> '$.usage.gpuSeconds', 0, 0, 0, 0, 0, 0
+    FROM (SELECT *, coalesce(body ->> '$.pastRuns[0].startedAtMs', body ->> '$.phase.run.startedAtMs') AS started_at_ms FROM jobs)
+    WHERE started_at_ms IS NOT NULL
+      AND coalesce(body ->> '$.pool.owner', '') IN ('', (SELECT value ->> '$' FROM properties WHERE key = 'idPrefix'));
+
+  CREATE TABLE audit (at_ms INTEGER NOT NULL, user TEXT NOT NULL, action TEXT NOT NULL, target TEXT, details TEXT NOT NULL);
+  CREATE INDEX audit_by_time ON audit (at_ms);
   `,
 ];

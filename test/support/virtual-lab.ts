@@ -24,6 +24,7 @@ const PROGRAMS = {
   hog: { workload: { cpuSeconds: 1, gpuSeconds: 0, threads: 8 } },
   trainer: { workload: { cpuSeconds: 0.001, gpuSeconds: 0.01 } },
   idle: { workload: light },
+  "six-gib": { workload: light, memoryBytes: 6 * 2 ** 30 },
   stubborn: { workload: light, leaveSeconds: 1000 },
   "two-seconds": { workload: light, units: 2 },
   failing: { workload: light, units: 1, exitCode: 3 },
@@ -67,7 +68,13 @@ export async function virtualLab({ gpus = 0, database, ...flags }: Record<string
         body: route.body && validate(body, route.body),
         query: route.query && validate(query, route.query),
       };
-      const answer = await route.handle({ parts: services, caller, id, response: new EventEmitter(), ...parsed });
+      const answer = await route.handle({
+        parts: services,
+        caller,
+        id,
+        response: Object.assign(new EventEmitter(), { locals: {} }),
+        ...parsed,
+      });
       return isLazyList(answer) ? [...answer] : answer;
     },
   };

@@ -1,9 +1,10 @@
 import { open } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Command } from "commander";
-import { codeOf, messageOf, RefusedError } from "../../model/errors.js";
+import { codeOf, InputError, messageOf, RefusedError } from "../../model/errors.js";
 import { isActive, type Job, jobPath } from "../../model/job.js";
 import { printable, quoted } from "../../model/text.js";
+import { formatSize } from "../../model/units.js";
 import { Client, withQuery } from "../client.js";
 import { sizeFlag } from "../flags.js";
 import { withLocalTimes } from "../format.js";
@@ -17,17 +18,24 @@ const HARMLESS_CONTROL = /(\x1b\[[\d;]*[mK]|[\n\r\t])/;
 interface Options {
   follow?: boolean;
   tail?: number;
+  delete?: boolean;
+  all?: boolean;
   json?: boolean;
 }
 
 export function define(command: Command): void {
   command
-    .argument("<id>", "a job")
+    .argument("[id]", "a job")
     .option("-f, --follow", "keep printing until the job ends")
     .option("--tail <size>", "only the last so many bytes", sizeFlag(1))
+    .option("--delete", "delete the log of the job or the array, to free its space")
+    .option("--all", "with --delete and no id: the logs of all your jobs")
     .option("--json", "print the id and the output as JSON")
-    .action(async (reference: string, options: Options) => {
+    .action(async (reference: string | undefined, options: Options) => {
       const client = new Client();
+      if ((reference === undefined) !== Boolean(options.delete && options.all))
+        throw new InputError("Give a job's id, or --delete --all.");
+      if (options.delete || reference === undefined) return deleteLogs(client, reference, options);
       const job = await client.get<Job>(jobPath(reference));
       if (job.error) printWarning(`its standard error is in ${printable(job.error)}`);
       const chunks = job.output ? readOutputFile(client, job, options) : await readDaemonLog(client, job, options);
@@ -42,6 +50,14 @@ export function define(command: Command): void {
       if (isEmpty) await explainSilence(client, job.id);
       printResult(options, { id: job.id, output }, () => "");
     });
+}
+
+async function deleteLogs(client: Client, reference: string | undefined, options: Options): Promise<void> {
+  const freed = await client.call<{ freedBytes: number }>(
+    "DELETE",
+    reference === undefined ? "/logs" : jobPath(reference, "log"),
+  );
+  printResult(options, freed, ({ freedBytes }) => `Freed ${formatSize(freedBytes)}.`);
 }
 
 /** An empty log is where people first look for a job that could not start, or has yet to. */

@@ -47,6 +47,18 @@ export function define(command: Command): void {
     .option("--keep-jobs <duration>", "how long ended jobs and usage are kept (default: 400d)")
     .option("--config <file>", "a YAML file of settings (default: config.yaml in the home, if there is one)")
     .option("--json", 'print {"url", "socket", "pid"} on one line when ready')
+    .optionsGroup("Rules and upkeep:")
+    .option("--default-time <duration>", "the time limit of a job that gives none")
+    .option("--max-time <duration>", "the longest time limit that a user may ask for")
+    .option("--default-mem <size>", "the memory limit of a job that gives none")
+    .option("--idle-after <duration>", "call a job idle when it has done no work for this long, and tell its owner")
+    .option("--idle-action <action>", "and then: warn (default), swap or end")
+    .option("--user-log-limit <size>", "output kept for each user (default: the total)")
+    .option("--total-log-limit <size>", "output kept in all (default: half of the home's disk)")
+    .option("--prolog <command>", "a shell line to run before each run of a job, which waits while it fails")
+    .option("--epilog <command>", "a shell line to run after each run")
+    .option("--notify-command <command>", "a shell line that tells a job's owner of an event")
+    .option("--hook-timeout <duration>", "how long each of those three may take (default: 1m)")
     .optionsGroup("Several machines:")
     .option("--etcd <urls>", "join the pool in this etcd: one address, or several with commas", listFlag)
     .option("--etcd-prefix <prefix>", "where the pool lies in etcd (default: /fairwarp/)")
@@ -79,20 +91,20 @@ async function serve({
   setFlagsFromString("--semi-space-growth-factor=1");
   // Compiling the loop with its callees inlined costs more in the first minutes than it ever saves.
   setFlagsFromString("--no-turbo-inlining");
-  const [{ loadConfig }, { startDaemon }] = await Promise.all([
+  const [{ loadConfig }, { reloadOnSignal, startDaemon }] = await Promise.all([
     import("../../daemon/config.js"),
     import("../../daemon/daemon.js"),
   ]);
   const homeFor = (multiUser: boolean | undefined): Home =>
     Home.fromEnvironment() ?? (multiUser ? new Home(SYSTEM_HOME) : Home.personal());
-  const config = await loadConfig(flags, {
-    path: configPath ?? homeFor(flags.multiUser).config,
-    required: configPath !== undefined,
-  });
+  const file = { path: configPath ?? homeFor(flags.multiUser).config, required: configPath !== undefined };
+  const config = await loadConfig(flags, file);
   const home = homeFor(config.multiUser);
 
-  const { services, stopped } = await startDaemon(config, home);
-  for (const signal of ENDING_SIGNALS) process.on(signal, () => services.stopping.abort());
+  const { services, stopped } = await startDaemon(config, home, { readConfig: () => loadConfig(flags, file) });
+  for (const signal of ENDING_SIGNALS) {
+    process.on(signal, () => (signal === "SIGHUP" ? reloadOnSignal(services) : services.stopping.abort()));
+  }
   const [{ url }, { facts, policy }] = [services.machine, services.executor];
   const gpus = facts.gpus.length > 0 ? plural(facts.gpus.length, "GPU") : "no GPU (CPU only)";
   const summary = `Fairwarp shares ${plural(facts.cores, "core")} through ${facts.mechanism} and ${gpus} under ${policy.name}.`;

@@ -1,7 +1,15 @@
 import { type Command, Option } from "commander";
 import { parseTime } from "../../input/time.js";
-import { type NodeStatus, USAGE_PERIODS, type UsageAmounts, type UsagePeriod, type UsageRow } from "../../model/lab.js";
-import { HOUR_SECONDS } from "../../model/units.js";
+import {
+  MAX_JOBS_IN_USAGE,
+  type NodeStatus,
+  USAGE_PERIODS,
+  type UsageAmounts,
+  type UsagePeriod,
+  type UsageRow,
+  type UsageSubject,
+} from "../../model/lab.js";
+import { GIB, HOUR_SECONDS } from "../../model/units.js";
 import { formatCsv } from "../../report/csv.js";
 import { writeOutput } from "../../report/files.js";
 import { type Column, formatTable } from "../../report/table.js";
@@ -12,30 +20,42 @@ import { printResult, printWarning } from "../output.js";
 interface Options {
   since?: string;
   until?: string;
-  by: UsagePeriod;
+  by: UsagePeriod | "project" | "job";
+  period?: UsagePeriod;
+  project?: string;
   user?: string;
   csv?: string | true;
   json?: boolean;
 }
 
-const AMOUNTS: ReadonlyArray<[key: keyof UsageAmounts, title: string, csvTitle: string]> = [
-  ["cpuSeconds", "CPU HOURS", "cpu_hours"],
-  ["reservedCpuSeconds", "CPU RESERVED", "reserved_cpu_hours"],
-  ["gpuSeconds", "GPU HOURS", "gpu_hours"],
-  ["reservedGpuSeconds", "GPU RESERVED", "reserved_gpu_hours"],
+const GIB_HOUR = GIB * HOUR_SECONDS;
+
+const AMOUNTS: ReadonlyArray<[key: keyof UsageAmounts, title: string, csvTitle: string, unit: number]> = [
+  ["cpuSeconds", "CPU HOURS", "cpu_hours", HOUR_SECONDS],
+  ["reservedCpuSeconds", "CPU RESERVED", "reserved_cpu_hours", HOUR_SECONDS],
+  ["gpuSeconds", "GPU HOURS", "gpu_hours", HOUR_SECONDS],
+  ["reservedGpuSeconds", "GPU RESERVED", "reserved_gpu_hours", HOUR_SECONDS],
+  ["memoryByteSeconds", "GIB HOURS", "memory_gib_hours", GIB_HOUR],
+  ["heldMemoryByteSeconds", "GIB HELD", "held_memory_gib_hours", GIB_HOUR],
+  ["gpuMemoryByteSeconds", "GPU GIB HOURS", "gpu_memory_gib_hours", GIB_HOUR],
+  ["heldGpuMemoryByteSeconds", "GPU GIB HELD", "held_gpu_memory_gib_hours", GIB_HOUR],
 ];
 
-function columnsFor(period: UsagePeriod, csv: boolean): Column<UsageRow>[] {
+const LABELS = { user: ["user"], project: ["project"], job: ["job", "name", "user", "project"] } as const;
+
+function columnsFor(period: UsagePeriod, subject: UsageSubject, rows: UsageRow[], csv: boolean): Column<UsageRow>[] {
   const titled = (title: string): string => (csv ? title : title.toUpperCase());
-  const hours = (seconds: number): number | string =>
-    csv ? Number((seconds / HOUR_SECONDS).toFixed(6)) : (seconds / HOUR_SECONDS).toFixed(3);
+  const figure = (value: number): number | string => (csv ? Number(value.toFixed(6)) : value.toFixed(3));
+  const hasGpuMemory = csv || rows.some((row) => row.heldGpuMemoryByteSeconds + row.gpuMemoryByteSeconds > 0);
   return [
     ...(period === "total" ? [] : [{ title: titled(period), value: (row: UsageRow) => row.period }]),
-    { title: titled("user"), value: (row) => row.user, align: "left" },
-    ...AMOUNTS.map(
-      ([key, title, csvTitle]): Column<UsageRow> => ({
+    ...LABELS[subject].map(
+      (key): Column<UsageRow> => ({ title: titled(key), value: (row) => row[key] ?? null, align: "left" }),
+    ),
+    ...AMOUNTS.slice(0, hasGpuMemory ? undefined : -2).map(
+      ([key, title, csvTitle, unit]): Column<UsageRow> => ({
         title: csv ? csvTitle : title,
-        value: (row) => hours(row[key]),
+        value: (row) => figure(row[key] / unit),
       }),
     ),
   ];
@@ -44,20 +64,30 @@ function columnsFor(period: UsagePeriod, csv: boolean): Column<UsageRow>[] {
 export function define(command: Command): void {
   const time = flag((text) => new Date(parseTime(text, Date.now(), { prefer: "past" })).toISOString());
   command
-    .description("Report the CPU and GPU hours that each user used and reserved, to the quarter of an hour.")
+    .description("Report the CPU, GPU and memory hours that were used and held, to the quarter of an hour.")
     .option("--since <time>", "as 2026-03-01 or '7d ago' (default: all that is kept)", time)
     .option("--until <time>", "up to this time (default: now)", time)
-    .addOption(new Option("--by <period>", "a row for each user and period").choices(USAGE_PERIODS).default("total"))
+    .addOption(
+      new Option("--by <what>", "a row for each user in each period, or for each project or job")
+        .choices([...USAGE_PERIODS, "project", "job"])
+        .default("total"),
+    )
+    .addOption(new Option("--period <period>", "with --by project: a row for each period too").choices(USAGE_PERIODS))
+    .option("--project <name>", "only this project")
     .option("-u, --user <name>", "only this user")
     .addOption(new Option("--csv [file]", "write CSV to the file, or to standard output").conflicts("json"))
     .option("--json", "print the rows as JSON, in seconds")
-    .action(async ({ csv, json, ...query }: Options) => {
+    .action(async ({ csv, json, by, period: ofProjects = "total", ...query }: Options) => {
       const client = new Client();
-      const rows = await client.get<UsageRow[]>("/usage", query);
+      const isSubject = by === "project" || by === "job";
+      const [per, period] = isSubject ? ([by, by === "job" ? "total" : ofProjects] as const) : (["user", by] as const);
+      const rows = await client.get<UsageRow[]>("/usage", { ...query, by: period, per });
+      if (per === "job" && rows.length >= MAX_JOBS_IN_USAGE)
+        printWarning("only the newest 10,000 jobs are listed. Give --until for older ones.");
       for (const { name, state } of await client.get<NodeStatus[]>("/nodes")) {
         if (state === "down") printWarning(`${name} is down, so what was used there is left out.`);
       }
-      const columns = columnsFor(query.by, csv !== undefined);
+      const columns = columnsFor(period, per, rows, csv !== undefined);
       if (csv === true || csv === "-") process.stdout.write(formatCsv(columns, rows));
       else if (csv) writeOutput(csv, formatCsv(columns, rows));
       else

@@ -3,12 +3,13 @@ import { parseTime } from "../../input/time.js";
 import { InputError } from "../../model/errors.js";
 import { GPU_NAMES } from "../../model/gpu.js";
 import { type JobRequest, OPEN_MODES, PREEMPT_MODES } from "../../model/job.js";
+import { NOTICE_EVENTS } from "../../model/notices.js";
 import { parseArray, parseWarningSignal } from "../../model/slurm-syntax.js";
 import { sumOf } from "../../model/statistics.js";
 import { quoted } from "../../model/text.js";
 import { MIB, MINUTE_SECONDS, parseDuration, parseSize } from "../../model/units.js";
 import { ownWindowSize } from "../attend/window.js";
-import { flag, integerFlag, numberFlag, orNone } from "../flags.js";
+import { choicesFlag, flag, integerFlag, numberFlag, orNone } from "../flags.js";
 
 /** What flags, #SBATCH lines and a mix's keys say about a job. */
 export interface JobOptions extends Partial<Omit<JobRequest, "command" | "cwd">> {
@@ -162,6 +163,17 @@ export const JOB_FLAGS = {
     read: (text) => ({ retries: integerFlag(0, 100)(text) }),
   },
   reservation: { value: "id", help: "run inside this reservation", read: (reservation) => ({ reservation }) },
+  project: { value: "name", help: "count towards this project's share and limits", read: (project) => ({ project }) },
+  notify: {
+    value: "events",
+    help: `be told of these: ${NOTICE_EVENTS.join(", ")}, or all`,
+    read: (text) => ({ notify: choicesFlag(NOTICE_EVENTS)(text) }),
+  },
+  "notify-address": {
+    value: "address",
+    help: "where to be told, if the site's command takes an address",
+    read: (notifyAddress) => ({ notifyAddress }),
+  },
   node: { value: "name", help: "run on this machine only", read: (requestedNode) => ({ requestedNode }) },
   output: {
     short: "o",

@@ -1,9 +1,9 @@
 import type { Preemption } from "../../schedule/plan.js";
 import type { Effect, JobEvent, Moment, RunEvent, Transition } from "../events.js";
 import { asksToStop, outcomeOf } from "../outcome.js";
-import type { Reason } from "../reasons.js";
-import { type Fate, isSuspended, type JobRecord, type Phase, type PlacedRecord } from "../record.js";
-import { accounted, afterRun, pausesAfter, withRun } from "./runs.js";
+import { describeIdleness, type Reason } from "../reasons.js";
+import { type Fate, isPlaced, isSuspended, type JobRecord, type Phase, type PlacedRecord } from "../record.js";
+import { accounted, afterRun, launchOf, pausesAfter, withRun } from "./runs.js";
 
 /** A job needs a moment to set up its handler, or the warning would kill it. */
 const EARLIEST_WARNING_SECONDS = 0.5;
@@ -12,9 +12,16 @@ const EARLIEST_WARNING_SECONDS = 0.5;
 export function whilePlaced(job: PlacedRecord, event: JobEvent, now: Moment): Transition {
   if (event.kind === "exited") return exited(job, event, now);
   if (event.kind === "never-began") return withdrawn(job, now);
+  if (event.kind === "restored") {
+    const end = { endedAtMs: job.phase.run.accountedAtMs, exitCode: null, reason: { kind: "restored" } } as const;
+    return { job: afterRun(job, { ...end, state: "lost" }, false), effects: [] };
+  }
   // The time since the last event belongs to the phase that the job was in, so it is counted first.
   const counted = accounted(job, now, event.kind === "measured" ? event.usage : undefined);
   const next = afterEvent(counted.job, event, now);
+  // A run that is told to go before it has any processes need not wait for its prolog.
+  if (next && isPlaced(next.job) && next.job.phase.kind === "ending" && next.job.phase.run.inProlog)
+    return withdrawn(next.job, now);
   return next ? { job: next.job, effects: [...counted.effects, ...next.effects] } : { job, effects: [] };
 }
 
@@ -26,6 +33,21 @@ function afterEvent(job: PlacedRecord, event: JobEvent, now: Moment): Transition
   switch (event.kind) {
     case "executed":
       return { job: withRun(job, { pid: event.pid }), effects: [] };
+    case "prolog-done":
+      return phase.run.inProlog
+        ? { job: withRun(job, { inProlog: false }), effects: [...launchOf(job), ...standingOrders(job)] }
+        : null;
+    case "holds-memory":
+      return { job: withRun(job, { undeclaredMemoryBytes: event.bytes }), effects: [] };
+    case "idle": {
+      const idleSinceMs = now.wallMs - 1000 * event.quietSeconds;
+      return {
+        job: withRun(job, { idleSinceMs }),
+        effects: [{ kind: "note", text: describeIdleness(event.quietSeconds) }],
+      };
+    }
+    case "busy":
+      return { job: withRun(job, { idleSinceMs: undefined }), effects: [] };
     case "taken-over":
       return { job: withRun(job, { pid: event.pid }), effects: standingOrders(job) };
     case "measured":
@@ -43,11 +65,19 @@ function afterEvent(job: PlacedRecord, event: JobEvent, now: Moment): Transition
     case "requeue":
       return phase.kind === "ending" ? null : toldToGo(job, "requeued", { kind: "requeued", by: event.by }, now);
     case "end":
-      return toldToGo(job, event.fate, event.reason, now);
+      return toldToGo(job, event.fate, event.reason, now, event.graceSeconds);
     case "preempt":
       return phase.kind === "ending" ? null : preempted(job, event.preemption, byUser, now);
     case "unsuspend":
-      return byPlanner ? frozen(job, byUser, false, byUser ? { kind: "paused", by: null } : null, now) : null;
+      if (!byPlanner) return null;
+      // The planner has given it room afresh, for all the time that it has left.
+      return frozen(
+        withRun(job, { userPausedSeconds: 0 }),
+        byUser,
+        false,
+        byUser ? { kind: "paused", by: null } : null,
+        now,
+      );
     case "pause":
       if (phase.kind === "ending" || byUser) return null;
       return frozen(job, true, byPlanner, byPlanner ? job.reason : { kind: "paused", by: event.by }, now);
@@ -91,7 +121,8 @@ function preempted(job: PlacedRecord, preemption: Preemption, byUser: boolean, n
   const victim = { ...job, preemptions: job.preemptions + 1, lastPreemptedAtMs: now.wallMs };
   const reason: Reason = { kind: "preempted", preemption };
   if (preemption.mode === "suspend") return frozen(victim, byUser, true, reason, now);
-  return toldToGo(victim, preemption.mode === "cancel" ? "cancelled" : "requeued", reason, now);
+  const endedAs = preemption.ground === "overstay" ? "timeout" : "cancelled";
+  return toldToGo(victim, preemption.mode === "cancel" ? endedAs : "requeued", reason, now);
 }
 
 /** The job gets TERM, or its own warning signal before a requeue, and KILL after the grace. */

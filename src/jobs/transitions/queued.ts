@@ -1,7 +1,8 @@
-import type { Effect, JobEvent, Moment, Transition } from "../events.js";
+import type { JobEvent, Moment, Transition } from "../events.js";
 import { statusAfter } from "../outcome.js";
-import { describeGpuLack, type Reason } from "../reasons.js";
-import { type EndState, type JobRecord, type LiveRun, NO_USAGE } from "../record.js";
+import type { Reason } from "../reasons.js";
+import { type EndState, type JobRecord, type LiveRun, NO_USAGE, type PlacedRecord } from "../record.js";
+import { launchOf } from "./runs.js";
 
 export function whileQueued(job: JobRecord, event: JobEvent, now: Moment): Transition {
   if (event.kind === "start") return started(job, event, now);
@@ -33,7 +34,7 @@ function afterEvent(job: JobRecord, event: JobEvent, now: Moment): JobRecord {
 
 function started(
   job: JobRecord,
-  { node, gpuUuids, nodeHasGpus }: Extract<JobEvent, { kind: "start" }>,
+  { node, gpuUuids, nodeHasGpus, hasProlog }: Extract<JobEvent, { kind: "start" }>,
   now: Moment,
 ): Transition {
   const gpuWithheld = nodeHasGpus && job.settings.gpus === null && gpuUuids.length === 0;
@@ -44,6 +45,7 @@ function started(
     pid: null,
     gpuUuids,
     ...(gpuWithheld ? { gpuWithheld } : {}),
+    ...(hasProlog && { inProlog: true }),
     startedAtMs: now.wallMs,
     runSeconds: 0,
     pauses: [],
@@ -53,9 +55,6 @@ function started(
     warned: false,
     interruption: null,
   };
-  const notes: Effect[] = gpuWithheld ? [{ kind: "note", text: describeGpuLack({ kind: "no-gpu" }) }] : [];
-  return {
-    job: { ...job, phase: { kind: "running", run }, reason: null, attempts, dependencyMet: true },
-    effects: [{ kind: "launch" }, ...notes],
-  };
+  const next: PlacedRecord = { ...job, phase: { kind: "running", run }, reason: null, attempts, dependencyMet: true };
+  return { job: next, effects: hasProlog ? [] : launchOf(next) };
 }

@@ -1,6 +1,7 @@
 // The bookkeeping of a job's runs.
 import type { JobUsage } from "../../model/job.js";
-import type { Moment, Transition } from "../events.js";
+import type { Effect, Moment, Transition } from "../events.js";
+import { describeGpuLack } from "../reasons.js";
 import type { JobRecord, LiveRun, PastRun, PlacedRecord, Run } from "../record.js";
 
 /** A job can be suspended any number of times, and its record must stay small. */
@@ -8,6 +9,11 @@ const PAUSES_KEPT = 100;
 
 export function withRun(job: PlacedRecord, changes: Partial<LiveRun>): PlacedRecord {
   return { ...job, phase: { ...job.phase, run: { ...job.phase.run, ...changes } } };
+}
+
+export function launchOf({ phase }: PlacedRecord): Effect[] {
+  const notes: Effect[] = phase.run.gpuWithheld ? [{ kind: "note", text: describeGpuLack({ kind: "no-gpu" }) }] : [];
+  return [{ kind: "launch" }, ...notes];
 }
 
 /** Brings the run's accounts up to the moment and to the totals given, and charges the difference. */
@@ -19,7 +25,9 @@ export function accounted(
   const { run, kind } = job.phase;
   const cpuSeconds = Math.max(0, totals.cpuSeconds - run.usage.cpuSeconds);
   const gpuSeconds = Math.max(0, totals.gpuSeconds - run.usage.gpuSeconds);
-  const runSeconds = kind === "paused" ? 0 : Math.max(0, until.uptimeMs - run.accountedAtUptimeMs) / 1000;
+  const heldSeconds = run.inProlog ? 0 : Math.max(0, until.uptimeMs - run.accountedAtUptimeMs) / 1000;
+  const runSeconds = kind === "paused" ? 0 : heldSeconds;
+  const isPausedByUser = job.phase.kind === "paused" && job.phase.by !== "planner";
   const grown = (usage: JobUsage): JobUsage => ({
     cpuSeconds: usage.cpuSeconds + cpuSeconds,
     gpuSeconds: usage.gpuSeconds + gpuSeconds,
@@ -30,12 +38,13 @@ export function accounted(
     { ...job, usage: grown(job.usage) },
     {
       runSeconds: run.runSeconds + runSeconds,
+      ...(isPausedByUser && { userPausedSeconds: (run.userPausedSeconds ?? 0) + heldSeconds }),
       usage: grown(run.usage),
       accountedAtMs: until.wallMs,
       accountedAtUptimeMs: until.uptimeMs,
     },
   );
-  return { job: next, effects: [{ kind: "charge", cpuSeconds, gpuSeconds, runSeconds }] };
+  return { job: next, effects: [{ ...totals, kind: "charge", cpuSeconds, gpuSeconds, runSeconds, heldSeconds }] };
 }
 
 /** The run's pauses once it is frozen, or thawed, at this time. */
@@ -48,7 +57,8 @@ export function pausesAfter({ pauses }: Run, frozen: boolean, atMs: number): Run
 
 /** Moves the run into the job's past. The job ends as the run did, or goes back to the queue. */
 export function afterRun(job: PlacedRecord, end: Omit<PastRun, keyof Run>, runsAgain: boolean): JobRecord {
-  const { accountedAtMs, accountedAtUptimeMs, warned, interruption, ...run } = job.phase.run;
+  const { accountedAtMs, accountedAtUptimeMs, warned, interruption, ...rest } = job.phase.run;
+  const { inProlog, userPausedSeconds, undeclaredMemoryBytes, idleSinceMs, ...run } = rest;
   const { state, exitCode, reason } = end;
   // The clock may have been set back meanwhile.
   const atMs = Math.max(end.endedAtMs, run.startedAtMs);

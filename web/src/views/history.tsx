@@ -87,7 +87,7 @@ function RangeForm({ range }: { range: Range }): VNode {
 }
 
 function Usage({ range, users }: { range: Range; users: Overview["users"] }): VNode {
-  const { value: rows, error } = useLoaded<UsageRow[]>({
+  const { value: rows, error } = useLoaded<(UsageRow & { user: string })[]>({
     key: JSON.stringify(range),
     load: (signal) => {
       const [since, until] = boundsOf(range).map((ms) => new Date(ms).toISOString());
