@@ -1,3 +1,4 @@
+import editDistance from "damerau-levenshtein";
 import { printable, quoted } from "../model/text.js";
 
 const MAX_LISTED = 24;
@@ -9,22 +10,6 @@ export function plainName(name: string): string {
   return name.toLowerCase().replace(/[\s_-]+/g, "");
 }
 
-/** Counts insertions, deletions, replacements and swaps of neighbours. */
-function editDistance(from: string, to: string): number {
-  const rows = [Array.from({ length: to.length + 1 }, (_, j) => j)];
-  for (let i = 1; i <= from.length; i++) {
-    const above = rows[i - 1]!;
-    const row = [i];
-    for (let j = 1; j <= to.length; j++) {
-      const replace = above[j - 1]! + (from[i - 1] === to[j - 1] ? 0 : 1);
-      const swapped = i > 1 && j > 1 && from[i - 1] === to[j - 2] && from[i - 2] === to[j - 1];
-      row.push(Math.min(above[j]! + 1, row[j - 1]! + 1, replace, swapped ? rows[i - 2]![j - 2]! + 1 : Infinity));
-    }
-    rows.push(row);
-  }
-  return rows[from.length]![to.length]!;
-}
-
 /** The known name that was most likely meant, if any is close. */
 export function closestName(written: string, known: Iterable<string>): string | undefined {
   const plain = plainName(written);
@@ -34,7 +19,7 @@ export function closestName(written: string, known: Iterable<string>): string | 
   for (const name of known) {
     const candidate = plainName(name);
     if (Math.abs(candidate.length - plain.length) >= distanceToBeat) continue;
-    const distance = editDistance(plain, candidate);
+    const distance = editDistance(plain, candidate).steps;
     if (distance < distanceToBeat) [closest, distanceToBeat] = [name, distance];
   }
   return closest;

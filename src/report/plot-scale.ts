@@ -1,3 +1,4 @@
+import { max, min, range, tickStep } from "d3-array";
 import { clamp } from "../model/statistics.js";
 
 export interface Axis {
@@ -23,7 +24,7 @@ export interface Scale {
   ticks: Tick[];
 }
 
-const MAX_STEPS = 7;
+const USUAL_STEPS = 5;
 const MAX_MAGNITUDE = 1e150;
 
 export function canShow(axis: { log?: boolean }, value: number | undefined): value is number {
@@ -40,16 +41,10 @@ function tidy(value: number): number {
   return Number(value.toPrecision(12)) + 0;
 }
 
-function roundStep(span: number): number {
-  const power = 10 ** Math.floor(Math.log10(span / MAX_STEPS));
-  return power * ([1, 2, 5].find((multiple) => span / (power * multiple) <= MAX_STEPS) ?? 10);
-}
-
 /** Round values from at or below `low` to at or above `high`. */
 function linearSteps(low: number, high: number, leastStep: number): number[] {
-  const step = Math.max(leastStep, roundStep(high - low));
-  const first = Math.floor(tidy(low / step));
-  return Array.from({ length: Math.ceil(tidy(high / step)) - first + 1 }, (_, at) => tidy((first + at) * step));
+  const step = Math.max(leastStep, tickStep(low, high, USUAL_STEPS));
+  return range(Math.floor(tidy(low / step)), Math.ceil(tidy(high / step)) + 1).map((count) => tidy(count * step));
 }
 
 function logSteps(low: number, high: number): number[] {
@@ -73,9 +68,8 @@ function ticksAt(values: readonly number[], percent: boolean): Tick[] {
 function rangeOf(axis: Axis, values: readonly number[]): [number, number] {
   const fixedLow = canShow(axis, axis.min) ? axis.min : undefined;
   const fixedHigh = canShow(axis, axis.max) ? axis.max : undefined;
-  const fallback = values[0] ?? fixedLow ?? fixedHigh ?? (axis.log ? 1 : 0);
-  const high = fixedHigh ?? values.reduce((most, value) => Math.max(most, value), fixedLow ?? fallback);
-  const low = fixedLow ?? values.reduce((least, value) => Math.min(least, value), high);
+  const high = fixedHigh ?? max([fixedLow, ...values], (value) => value) ?? (axis.log ? 1 : 0);
+  const low = fixedLow ?? min([high, ...values])!;
   if (high - low > Math.max(Math.abs(high) * 1e-9, 1 / MAX_MAGNITUDE)) return [low, high];
   if (axis.log) return [low / 2, low * 2];
   return Math.abs(low) < 1 / MAX_MAGNITUDE ? [0, 1] : [low - Math.abs(low) / 10, low + Math.abs(low) / 10];

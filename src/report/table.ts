@@ -1,3 +1,4 @@
+import { eastAsianWidth } from "get-east-asian-width";
 import { printable } from "../model/text.js";
 
 /** Null, undefined and NaN mean that there is no value. */
@@ -18,8 +19,6 @@ const GAP = "  ";
 const FIGURE = /^[<>~+-]?\$?\d[\d,.]*(e[+-]?\d+)?(\s?[a-z%×]{1,3}(\d+[a-z])?)?(\s?±.*)?$/i;
 const ASCII = /^[ -~]*$/;
 const ZERO_WIDTH = /[\p{Mn}\p{Me}\p{Cf}]/u;
-const DOUBLE_WIDTH =
-  /[\u1100-\u115f\u2e80-\ua4cf\uac00-\ud7a3\uf900-\ufaff\ufe30-\ufe6f\uff00-\uff60\u{20000}-\u{3fffd}\p{Emoji_Presentation}]/u;
 
 /** Whole numbers in full, and others to four significant digits. */
 export function formatNumber(value: number): string {
@@ -44,7 +43,7 @@ export function alignsRight<Row>(column: Column<Row>, texts: readonly string[]):
 export function displayWidth(text: string): number {
   if (ASCII.test(text)) return text.length;
   let width = 0;
-  for (const character of text) width += ZERO_WIDTH.test(character) ? 0 : DOUBLE_WIDTH.test(character) ? 2 : 1;
+  for (const character of text) width += ZERO_WIDTH.test(character) ? 0 : eastAsianWidth(character.codePointAt(0)!);
   return width;
 }
 

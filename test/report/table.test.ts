@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { formatFields, formatNumber, formatTable } from "../../src/report/table.js";
+import { displayWidth, formatFields, formatNumber, formatTable } from "../../src/report/table.js";
 
 test("aligns figures right and text left, around wide and control characters", () => {
   const rows = [
@@ -21,6 +21,10 @@ test("aligns figures right and text left, around wide and control characters", (
     "a\\x1b       -    3s",
     "a lon…      7     -",
   ]);
+});
+
+test("counts emoji as two cells and combining marks as none", () => {
+  expect(["🚀", "✅", "e\u0301", "ｱ", "한"].map(displayWidth)).toEqual([2, 2, 1, 1, 2]);
 });
 
 test("lists fields, leaving out the undefined", () => {
