@@ -24,6 +24,7 @@ export function formatCommand(words: readonly string[]): string {
   return words.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(" ");
 }
 
-export function formatState({ state, exitCode }: Job): string {
+export function formatState({ state, exitCode, idleSince }: Job): string {
+  if (idleSince) return `${state} (idle)`;
   return state === "failed" && exitCode !== null ? `failed (${exitCode})` : state;
 }

@@ -35,6 +35,7 @@ const COMMANDS: Record<string, Record<string, string>> = {
     backup: "copy the home, live, into one file",
     restore: "put a backup into a new home",
     nodes: "list machines",
+    pool: "set up several machines as one pool",
     drain: "start no new jobs on a machine",
     token: "make a token for acting through the monitor",
     doctor: "say what works on this machine, and why",
