@@ -1,4 +1,17 @@
-#!/usr/bin/env node
+#!/bin/sh
+":" /*
+# To Node this is a comment, and the formatter is kept off it. Node raises its limit on open files as it starts, so
+# the shell notes that limit for the job. It notes the environment too, as it drops variables with unusual names,
+# such as exported functions.
+case $1 in run | submit | shell | slurm)
+  count=0
+  for word in $$ $(ulimit -Sn; command -p base64 -w 100000 /proc/$$/environ 2>/dev/null); do
+    export "FAIRWARP_LAUNCHER_$count=$word"
+    count=$((count + 1))
+  done
+esac
+exec node "$0" "$@"
+*/;
 // The commands that scripts call in loops are bundled, each with the code that V8 has compiled for it. Node starts
 // such a bundle far sooner than it does a tree of ES modules. scripts/build-js.sh has the same list.
 const { readFileSync, writeFileSync } = require("node:fs");

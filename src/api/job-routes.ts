@@ -5,6 +5,7 @@ import type { JobAction } from "../jobs/events.js";
 import { hasEnded, isQueued, type JobRecord, stateOf } from "../jobs/record.js";
 import { ACTIVE_STATES, isActive, type Job } from "../model/job.js";
 import type { JobTable } from "../queue/job-table.js";
+import { withinCallersRights } from "./callers-rights.js";
 import { closingOf } from "./closing.js";
 import { type JobCall, namedJob, namedJobs } from "./named-jobs.js";
 import { cancellation, jobChanges, jobQuery, MAX_PAGE_SIZE, signalRequest, submission } from "./requests.js";
@@ -65,7 +66,8 @@ export const JOB_ROUTES: Array<Route<JobRouteParts>> = [
     access: "user",
     socketOnly: true,
     body: submission,
-    handle: async ({ parts: { lab }, caller, body }) => lab.describe(await lab.submit(body.jobs, caller), caller),
+    handle: async ({ parts: { lab }, caller, body, request }) =>
+      lab.describe(await lab.submit(withinCallersRights(body.jobs, request.socket), caller), caller),
   }),
   route({
     name: "dryRun",

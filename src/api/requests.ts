@@ -20,6 +20,7 @@ import {
 } from "../model/lab.js";
 import { NOTICE_EVENTS } from "../model/notices.js";
 import type { ProjectSettings } from "../model/project.js";
+import { RESOURCE_LIMITS } from "../model/resource-limits.js";
 import { WARNING_SIGNALS } from "../model/slurm-syntax.js";
 import { DAY_SECONDS } from "../model/units.js";
 
@@ -32,6 +33,7 @@ const path = withoutNul.min(1).max(4096);
 const time = z.iso.datetime({ offset: true });
 const bytes = z.int().min(1);
 const rate = z.number().min(0.001).max(1e9).nullable();
+const resourceLimit = z.int().min(0).nullable();
 const priority = z.int().min(-1e6).max(1e6);
 const weight = z.number().min(0.001).max(1e6);
 // z.base64() tests by a regular expression that overflows the stack on megabytes.
@@ -78,6 +80,8 @@ const jobRequest: z.ZodType<JobRequest> = z
     openMode: z.enum(OPEN_MODES),
     environment: z.record(withoutNul, withoutNul),
     umask: z.int().min(0).max(0o777),
+    limits: z.partialRecord(z.enum(RESOURCE_LIMITS), z.strictObject({ soft: resourceLimit, hard: resourceLimit })),
+    nice: z.int().min(-20).max(19),
     bytes: z.strictObject({ command: base64, environment: base64, cwd: base64 }).partial(),
     script: base64,
     array: z.string().max(100_000),

@@ -1,5 +1,7 @@
+import { readFileSync } from "node:fs";
 import { Command, CommanderError } from "commander";
 import { packageVersion } from "../host/install.js";
+import { textOf } from "../model/bytes.js";
 import { FairwarpError } from "../model/errors.js";
 import { handleStrayFaults, reportFault } from "./faults.js";
 import { addLazyCommands, type CommandModule } from "./lazy.js";
@@ -51,8 +53,17 @@ const COMMANDS: Record<string, Record<string, string>> = {
   },
 };
 
+/** Node has replaced each byte that is not UTF-8, so such words are read again from the kernel. */
+function restoreArguments(): void {
+  const words = process.argv.slice(2);
+  if (!words.some((word) => word.includes("\ufffd"))) return;
+  const exact = textOf(readFileSync("/proc/self/cmdline")).split("\0").slice(0, -1);
+  process.argv.splice(2, words.length, ...exact.slice(-words.length));
+}
+
 export async function runProgram(load: (name: string) => Promise<CommandModule>): Promise<void> {
   handleStrayFaults();
+  restoreArguments();
   const program = new Command("fairwarp")
     .description("Shares a lab's CPUs and GPUs fairly and efficiently among unmodified programs.")
     .version(packageVersion())

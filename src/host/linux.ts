@@ -1,4 +1,5 @@
 import type { HostSample, JobControl, JobCounters } from "../control/host.js";
+import { bytesOf } from "../model/bytes.js";
 import type { JobUsage } from "../model/job.js";
 import { CPU, type PerResource } from "../model/resources.js";
 import { sum } from "../model/statistics.js";
@@ -112,14 +113,14 @@ function nameOf(entry: Buffer): string {
   return entry.toString("utf8", 0, entry.indexOf("="));
 }
 
-function variableIn(environment: readonly Buffer[], name: string): string | undefined {
+export function variableIn(environment: readonly Buffer[], name: string): string | undefined {
   return environment.find((entry) => nameOf(entry) === name)?.toString("utf8", name.length + 1);
 }
 
 /** Sets each variable, or removes it where its value is null. */
 export function withVariables(environment: readonly Buffer[], variables: Record<string, string | null>): Buffer[] {
   const added = Object.entries(variables).flatMap(([name, value]) =>
-    value === null ? [] : [Buffer.from(`${name}=${value}`)],
+    value === null ? [] : [bytesOf(`${name}=${value}`)],
   );
   return [...environment.filter((entry) => !Object.hasOwn(variables, nameOf(entry))), ...added];
 }

@@ -1,5 +1,6 @@
 import { closeSync, fstatSync, openSync, readSync } from "node:fs";
 import { gunzipSync } from "node:zlib";
+import { bytesOf } from "../model/bytes.js";
 import { codeOf, InputError, messageOf } from "../model/errors.js";
 import { printable } from "../model/text.js";
 import { formatSize, KIB, MIB } from "../model/units.js";
@@ -41,7 +42,7 @@ function readAtMost(descriptor: number, maxBytes: number): Buffer | null {
 }
 
 function readUnpacked(path: string, maxBytes: number): Buffer | null {
-  const descriptor = path === STANDARD_INPUT ? 0 : openSync(path, "r");
+  const descriptor = path === STANDARD_INPUT ? 0 : openSync(bytesOf(path), "r");
   try {
     const bytes = readAtMost(descriptor, maxBytes);
     const isPacked = bytes !== null && bytes.length >= 2 && bytes.readUInt16BE() === GZIP_MAGIC;

@@ -88,7 +88,7 @@ export type Effect =
   | { kind: "freeze"; frozen: boolean }
   | { kind: "signal"; signal: NodeJS.Signals; scope: SignalScope }
   /** Sends the signal, and KILL after the grace. */
-  | { kind: "terminate"; signal: NodeJS.Signals; graceSeconds: number }
+  | { kind: "terminate"; signal: NodeJS.Signals; graceSeconds: number; note?: string }
   /** For the stretch since the last charge. `heldSeconds` counts pauses too, and the memory is what it holds now. */
   | ({ kind: "charge"; runSeconds: number; heldSeconds: number } & JobUsage)
   | { kind: "discard-folder"; attempt: number };

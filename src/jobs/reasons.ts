@@ -94,6 +94,12 @@ export function describeReason(reason: Reason, mayBePrivate: boolean): string | 
   return retry && cause ? `${cause} Retry ${retry.number} of ${retry.of}.` : cause;
 }
 
+/** A line for the job's own output as it is told to go, unless its owner asked for that and so knows why. */
+export function farewellNote(reason: Reason, owner: string): string | undefined {
+  const isOwnDoing = reason.kind === "interrupted" || ("by" in reason && reason.by === owner);
+  return isOwnDoing ? undefined : `The job is being ended. ${describeCause(reason) ?? ""}`.trim();
+}
+
 function describeCause(cause: Cause): string | null {
   switch (cause.kind) {
     case "exit-status":

@@ -1,7 +1,9 @@
 // A job as the daemon keeps it. These shapes are stored as JSON, in the database and in etcd, so changing one needs a
 // migration. A record is never changed in place: `transition` makes the next one.
+
 import type { JobGpuDetail } from "../model/gpu.js";
 import type { JobKind, JobSettings, JobState, JobUsage, OpenMode } from "../model/job.js";
+import type { Inheritance } from "../model/resource-limits.js";
 import type { WindowSize } from "../model/window.js";
 import type { Reason } from "./reasons.js";
 
@@ -31,7 +33,7 @@ export interface Submission {
 }
 
 /** What only starting a job needs. Each string holds one byte a character, as values need not be UTF-8. */
-export interface Launch {
+export interface Launch extends Inheritance {
   command: string[];
   environment: string[];
   cwd: string;

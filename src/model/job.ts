@@ -1,6 +1,8 @@
 import type { GpuNames, JobGpuDetail } from "./gpu.js";
 import type { NoticeEvent } from "./notices.js";
+import type { Inheritance } from "./resource-limits.js";
 import type { PerResource, ResourceId } from "./resources.js";
+import { urlSegment } from "./text.js";
 import { MIB } from "./units.js";
 import type { WindowSize } from "./window.js";
 
@@ -127,7 +129,7 @@ export const OPEN_MODES = ["append", "truncate"] as const;
 export type OpenMode = (typeof OPEN_MODES)[number];
 
 /** One job, or one array of jobs, as a client asks for it. */
-export interface JobRequest extends Partial<JobSettings> {
+export interface JobRequest extends Partial<JobSettings>, Inheritance {
   command: string[];
   cwd: string;
   environment?: Record<string, string>;
@@ -258,5 +260,5 @@ export interface Explanation {
 
 /** A job's place in the API. */
 export function jobPath(id: string, action?: string): string {
-  return `/jobs/${encodeURIComponent(id)}${action ? `/${action}` : ""}`;
+  return `/jobs/${urlSegment(id)}${action ? `/${action}` : ""}`;
 }

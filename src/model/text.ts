@@ -1,11 +1,20 @@
-const CONTROL_CHARACTERS = /[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
+const CONTROL_CHARACTERS = /[\p{Cc}\udc80-\udcff\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
 
-/** Spells out control and direction characters, so that a user's text cannot steer a terminal. */
+/** Spells out control and direction characters, so that a user's text cannot steer a terminal, and stray bytes. */
 export function printable(text: string): string {
   return text.replace(CONTROL_CHARACTERS, (character) => {
-    const code = character.charCodeAt(0);
+    const code = character.charCodeAt(0) - (character >= "\udc80" ? 0xdc00 : 0);
     return code < 0x100 ? `\\x${code.toString(16).padStart(2, "0")}` : `\\u${code.toString(16)}`;
   });
+}
+
+/** Replaces the stray bytes that text may carry (see bytes.ts), for readers that insist on Unicode. */
+export function wellFormed(text: string): string {
+  return text.replace(/\p{Cs}/gu, "\ufffd");
+}
+
+export function urlSegment(text: string): string {
+  return encodeURIComponent(wellFormed(text));
 }
 
 /** A user's value as it appears inside a message: quoted, printable and of bounded length. */

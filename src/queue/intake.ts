@@ -7,6 +7,7 @@ import { checkStanding } from "../accounts/standing.js";
 import type { Users } from "../accounts/users.js";
 import { queueJobOf } from "../jobs/for-planner.js";
 import { type JobRecord, type Launch, newJobs, type Submission } from "../jobs/record.js";
+import { bytesOf } from "../model/bytes.js";
 import { ForbiddenError, InputError, RefusedError } from "../model/errors.js";
 import { CONTEXT_HEADROOM_BYTES } from "../model/gpu.js";
 import { DEFAULT_SETTINGS, type JobRequest, type JobSettings } from "../model/job.js";
@@ -106,6 +107,8 @@ function settingsOf(request: JobRequest, caller: Caller, { users, reservations }
     cwd,
     environment,
     umask,
+    limits,
+    nice,
     bytes,
     script,
     openMode,
@@ -176,6 +179,8 @@ function launchOf({
   cwd,
   environment = {},
   umask = 0o022,
+  limits,
+  nice,
   bytes = {},
   script,
   openMode,
@@ -184,7 +189,7 @@ function launchOf({
   const decoded = (base64: string): string => Buffer.from(base64, "base64").toString("latin1");
   const items = (packed: string | undefined, texts: string[]): string[] =>
     packed === undefined
-      ? texts.map((text) => Buffer.from(text).toString("latin1"))
+      ? texts.map((text) => bytesOf(text).toString("latin1"))
       : decoded(packed).split("\0").slice(0, -1);
   const launch = {
     command: items(bytes.command, command),
@@ -194,6 +199,8 @@ function launchOf({
     ),
     cwd: items(bytes.cwd, [cwd])[0] ?? "",
     umask,
+    limits,
+    nice,
     script: script === undefined ? null : decoded(script),
     openMode,
     windowSize,

@@ -2,11 +2,12 @@ import { chmodSync, chownSync, mkdirSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import type { Home } from "../host/home.js";
 import type { HookRequest } from "../host/hooks.js";
-import { withVariables } from "../host/linux.js";
+import { variableIn, withVariables } from "../host/linux.js";
 import type { ProcessLaunch, StreamLaunch } from "../host/processes.js";
 import type { JobRecord, Launch, PlacedRecord } from "../jobs/record.js";
 import type { GpuNames } from "../model/gpu.js";
 import { expandFilePattern } from "../model/slurm-syntax.js";
+import { threadDefaults } from "../model/thread-defaults.js";
 import { USUAL_WINDOW } from "../model/window.js";
 import { slurmVariables } from "../slurm/variables.js";
 
@@ -57,7 +58,13 @@ export function hookRequest(job: PlacedRecord, home: Home, config: LaunchSetting
 }
 
 /** Makes the run's folders, and says how its process is to be started. */
-export function prepareLaunch(job: PlacedRecord, launch: Launch, home: Home, config: LaunchSettings): ProcessLaunch {
+export function prepareLaunch(
+  job: PlacedRecord,
+  launch: Launch,
+  home: Home,
+  config: LaunchSettings,
+  cores: number,
+): ProcessLaunch {
   const { settings, submission } = job;
   const { node } = job.phase.run;
   const owner = ownerOf(job, config);
@@ -70,11 +77,14 @@ export function prepareLaunch(job: PlacedRecord, launch: Launch, home: Home, con
   const words = launch.command.map(bytes);
   const command =
     launch.script === null ? words : [...spoolScript(launch.script, runDirectory, owner), ...words.slice(1)];
+  const environment = launch.environment.map(bytes);
+  const threads = settings.maxCpus === null ? null : Math.min(settings.maxCpus, cores);
   return {
     id: job.id,
     runDirectory,
     command,
-    environment: withVariables(launch.environment.map(bytes), {
+    environment: withVariables(environment, {
+      ...threadDefaults(threads, (name) => variableIn(environment, name), launch.script),
       FAIRWARP_JOB_ID: job.id,
       FAIRWARP_ARRAY_INDEX: job.arrayIndex?.toString() ?? null,
       FAIRWARP_RESTART_COUNT: String(job.restarts),
@@ -84,6 +94,8 @@ export function prepareLaunch(job: PlacedRecord, launch: Launch, home: Home, con
     }),
     cwd: bytes(launch.cwd),
     umask: launch.umask,
+    limits: launch.limits,
+    nice: launch.nice,
     owner,
     logDirectory: home.logDirectory(job),
     logLimitBytes: config.logLimitBytes,

@@ -121,7 +121,7 @@ export class Runner extends EventEmitter<{ changed: [readonly TableChange[]] }> 
       else if (effect.kind === "note") this.tell(job.id, effect.text);
       else if (effect.kind === "freeze") executor.setPaused(job.id, effect.frozen);
       else if (effect.kind === "signal") executor.signal(job.id, effect.signal, effect.scope);
-      else if (effect.kind === "terminate") executor.terminate(job.id, effect.signal, effect.graceSeconds);
+      else if (effect.kind === "terminate") executor.terminate(job.id, effect.signal, effect.graceSeconds, effect.note);
       else if (effect.kind === "discard-folder") spentFolders.add(home.runDirectory(job.id, effect.attempt));
     }
   }
@@ -134,7 +134,7 @@ export class Runner extends EventEmitter<{ changed: [readonly TableChange[]] }> 
   private launch(job: PlacedRecord): void {
     const { config, home, executor, store, terms } = this.parts;
     try {
-      const launch = prepareLaunch(job, store.launchOf(job.submission)!, home, config);
+      const launch = prepareLaunch(job, store.launchOf(job.submission)!, home, config, executor.facts.cores);
       executor.start(launch, hookRequest(job, home, config), terms.open(job));
     } catch (error) {
       // So far only the daemon's own files have been touched.

@@ -27,6 +27,7 @@ import type { JobRow } from "../model/overview.js";
 import { accountOfProject } from "../model/project.js";
 import { CPU } from "../model/resources.js";
 import { leastBy } from "../model/statistics.js";
+import { wellFormed } from "../model/text.js";
 import { formatDuration, formatPercent, isoTimeOrNull } from "../model/units.js";
 import type { JobTable } from "./job-table.js";
 import { outputPath } from "./launch.js";
@@ -89,7 +90,7 @@ export class Views {
     const { name, output, error, notifyAddress, ...openSettings } = settings;
     return {
       id: job.id,
-      name,
+      name: wellFormed(name),
       user: submission.user,
       node: run?.node ?? null,
       state: stateOf(job),

@@ -1,5 +1,6 @@
 import { accessSync, constants, statSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
+import { bytesOf } from "../model/bytes.js";
 import { codeOf, InputError, messageOf, RefusedError } from "../model/errors.js";
 import { printable } from "../model/text.js";
 
@@ -21,9 +22,9 @@ export function checkWritable(path: string | undefined): void {
   if (path === undefined) return;
   if (path === "") throw new InputError("The name of the output file is empty.");
   try {
-    const existing = statSync(path, { throwIfNoEntry: false });
+    const existing = statSync(bytesOf(path), { throwIfNoEntry: false });
     if (existing?.isDirectory() || path.endsWith("/")) throw Object.assign(new Error(), { code: "EISDIR" });
-    accessSync(existing ? path : `${dirname(path)}/`, constants.W_OK);
+    accessSync(bytesOf(existing ? path : `${dirname(path)}/`), constants.W_OK);
   } catch (error) {
     throw new InputError(cannotWrite(path, error));
   }
@@ -31,7 +32,7 @@ export function checkWritable(path: string | undefined): void {
 
 export function writeOutput(path: string, text: string): void {
   try {
-    writeFileSync(path, text);
+    writeFileSync(bytesOf(path), text);
   } catch (error) {
     throw new RefusedError(cannotWrite(path, error));
   }

@@ -72,6 +72,7 @@ export async function virtualLab({ gpus = 0, database, ...flags }: Record<string
         parts: services,
         caller,
         id,
+        request: { socket: { destroyed: true } },
         response: Object.assign(new EventEmitter(), { locals: {} }),
         ...parsed,
       });

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Command } from "commander";
 import { RefusedError } from "../../model/errors.js";
 import type { DaemonStatus, NodeStatus } from "../../model/lab.js";
-import { plural } from "../../model/text.js";
+import { plural, urlSegment } from "../../model/text.js";
 import { Client } from "../client.js";
 import { printResult, printWarning } from "../output.js";
 
@@ -26,7 +26,7 @@ export function define(command: Command): void {
     .action(async (given: string | undefined, options: Options) => {
       const client = new Client();
       const name = given ?? (await client.get<DaemonStatus>("/status")).node;
-      let node = await client.call<NodeStatus>("PATCH", `/nodes/${encodeURIComponent(name)}`, {
+      let node = await client.call<NodeStatus>("PATCH", `/nodes/${urlSegment(name)}`, {
         draining: !options.undo,
         reason: options.reason,
       });

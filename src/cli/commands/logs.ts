@@ -1,6 +1,7 @@
 import { open } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Command } from "commander";
+import { bytesOf } from "../../model/bytes.js";
 import { codeOf, InputError, messageOf, RefusedError } from "../../model/errors.js";
 import { isActive, type Job, jobPath } from "../../model/job.js";
 import { printable, quoted } from "../../model/text.js";
@@ -93,7 +94,7 @@ async function* readOutputFile(client: Client, { id, output }: Job, { follow, ta
   for (let start: number | undefined; ; await sleep(FOLLOW_POLL_MS)) {
     const job = await client.get<Job>(jobPath(id));
     const active = isActive(job);
-    const file = await open(output!).catch((error: unknown) => {
+    const file = await open(bytesOf(output!)).catch((error: unknown) => {
       if (codeOf(error) === "ENOENT" && (active || job.pid === null)) return null;
       throw new RefusedError(`Cannot read the job's output file ${quoted(output!)}: ${messageOf(error)}`);
     });

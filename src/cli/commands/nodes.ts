@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import type { GpuStatus } from "../../model/gpu.js";
 import type { NodeStatus } from "../../model/lab.js";
+import { urlSegment } from "../../model/text.js";
 import { formatPercent, formatSize } from "../../model/units.js";
 import { type Column, formatTable } from "../../report/table.js";
 import { Client } from "../client.js";
@@ -54,7 +55,7 @@ export function define(command: Command): void {
     .option("--json", "print the machines as JSON")
     .action(async (options: { forget?: string; json?: boolean }) => {
       const client = new Client();
-      if (options.forget !== undefined) await client.call("DELETE", `/nodes/${encodeURIComponent(options.forget)}`);
+      if (options.forget !== undefined) await client.call("DELETE", `/nodes/${urlSegment(options.forget)}`);
       const nodes = await client.get<NodeStatus[]>("/nodes");
       printResult(
         options,

@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import type { Project } from "../../model/project.js";
+import { urlSegment } from "../../model/text.js";
 import { type Column, formatTable } from "../../report/table.js";
 import { Client } from "../client.js";
 import { listFlag } from "../flags.js";
@@ -18,7 +19,7 @@ interface Options {
 }
 
 function pathOf(name: string): string {
-  return `/projects/${encodeURIComponent(name)}`;
+  return `/projects/${urlSegment(name)}`;
 }
 
 export function define(command: Command): void {

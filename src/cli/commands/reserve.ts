@@ -2,6 +2,7 @@ import { type Command, Option } from "commander";
 import { isTimeOfDay, parseTime } from "../../input/time.js";
 import { InputError } from "../../model/errors.js";
 import type { Reservation, ReservationRequest } from "../../model/lab.js";
+import { urlSegment } from "../../model/text.js";
 import { DAY_SECONDS, MIB, MINUTE_SECONDS } from "../../model/units.js";
 import { type Column, formatTable } from "../../report/table.js";
 import { Client } from "../client.js";
@@ -65,7 +66,7 @@ export function define(command: Command): void {
     .option("--json", "print it as JSON")
     .action(async (id: string, _, cancelling: Command) => {
       const options = cancelling.optsWithGlobals();
-      printResult(options, await new Client().call("DELETE", `/reservations/${encodeURIComponent(id)}`), () => "");
+      printResult(options, await new Client().call("DELETE", `/reservations/${urlSegment(id)}`), () => "");
     });
 }
 

@@ -1,5 +1,6 @@
 import { readFileSync, statSync } from "node:fs";
 import { type Command, Option } from "commander";
+import { bytesOf } from "../../model/bytes.js";
 import { InputError, messageOf } from "../../model/errors.js";
 import type { JobRequest } from "../../model/job.js";
 import { plural, quoted } from "../../model/text.js";
@@ -74,7 +75,7 @@ async function readRequests(
     single: !request.array,
   });
   if (first === undefined) {
-    return one(buildRequest({ words: [asBytes("wrap")], script: Buffer.from(`#!/bin/sh\n${wrap}\n`) }, flags));
+    return one(buildRequest({ words: [asBytes("wrap")], script: bytesOf(`#!/bin/sh\n${wrap}\n`) }, flags));
   }
 
   const afterDashes = process.argv.at(-words.length - 1) === "--";
@@ -95,7 +96,7 @@ async function readRequests(
 /** Null for a program's name, so that the dashes can be left out of `submit sleep 5`. */
 function readScript(path: string): Buffer | null {
   const looksLikeFile = /\/|\.(sh|bash|sbatch|slurm)$/i.test(path);
-  const status = statSync(path, { throwIfNoEntry: false });
+  const status = statSync(bytesOf(path), { throwIfNoEntry: false });
   if (!status?.isFile() && !looksLikeFile) return null;
   if (status && status.size > MAX_SCRIPT_BYTES) {
     throw new InputError(
@@ -104,7 +105,7 @@ function readScript(path: string): Buffer | null {
   }
   let saved: Buffer;
   try {
-    saved = readFileSync(path);
+    saved = readFileSync(bytesOf(path));
   } catch (error) {
     throw new InputError(`Cannot read the script ${quoted(path)}: ${messageOf(error)}.`);
   }

@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { InputError } from "../../model/errors.js";
 import type { User } from "../../model/lab.js";
+import { urlSegment } from "../../model/text.js";
 import { type Column, formatTable } from "../../report/table.js";
 import { Client } from "../client.js";
 import { integerFlag } from "../flags.js";
@@ -21,7 +22,7 @@ interface Options {
 }
 
 function pathOf(name: string): string {
-  return `/users/${encodeURIComponent(name)}`;
+  return `/users/${urlSegment(name)}`;
 }
 
 export function define(command: Command): void {

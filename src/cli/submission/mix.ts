@@ -10,6 +10,7 @@ import { quoted } from "../../model/text.js";
 import { formatSize } from "../../model/units.js";
 import { JOB_FLAG_NAMES, JOB_FLAGS, type JobFlag, type JobOptions } from "./job-flags.js";
 import { asBytes, buildRequest } from "./request.js";
+import { absolutePath } from "./submitter.js";
 
 const scalar = z.union([z.string(), z.number(), z.boolean()]);
 
@@ -98,7 +99,7 @@ export function readMix(path: string, flags: JobOptions): JobRequest[] {
       {
         ...options,
         ...(name === undefined ? {} : { name }),
-        ...(options.chdir === undefined ? {} : { chdir: resolve(dirname(path), options.chdir) }),
+        ...(options.chdir === undefined ? {} : { chdir: resolve(absolutePath(dirname(path)), options.chdir) }),
         ...flags,
         ...(dependency === "" ? {} : { dependency }),
       },

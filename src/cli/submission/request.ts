@@ -1,14 +1,15 @@
 import { existsSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { hostname } from "node:os";
-import { basename, resolve } from "node:path";
+import { basename } from "node:path";
+import { bytesOf, textOf } from "../../model/bytes.js";
 import { InputError } from "../../model/errors.js";
 import type { JobRequest } from "../../model/job.js";
 import { quoted } from "../../model/text.js";
 import { printWarning } from "../output.js";
 import type { JobOptions } from "./job-flags.js";
+import { absolutePath, submittersEnvironment, submittersInheritance } from "./submitter.js";
 
-// Node decodes arguments and variables as UTF-8, which loses other bytes. So they are read from the kernel and
-// carried as byte strings: one byte a character.
+// What a job is given travels as byte strings, with one byte a character, since it need not be UTF-8.
 
 /** What a job with `--export NONE` still needs to find its programs and files. */
 const ESSENTIAL_VARIABLES = ["HOME", "LOGNAME", "PATH", "SHELL", "USER"];
@@ -21,15 +22,11 @@ export interface Program {
 }
 
 export function asBytes(text: string): string {
-  return Buffer.from(text).toString("latin1");
+  return bytesOf(text).toString("latin1");
 }
 
 function asText(bytes: string): string {
   return Buffer.from(bytes, "latin1").toString();
-}
-
-function ownList(name: "cmdline" | "environ"): string[] {
-  return readFileSync(`/proc/self/${name}`, "latin1").split("\0").slice(0, -1);
 }
 
 function packed(items: string[]): string {
@@ -38,13 +35,13 @@ function packed(items: string[]): string {
 
 /** The last words of our own command line, byte for byte. */
 export function trailingWords(count: number): string[] {
-  return count === 0 ? [] : ownList("cmdline").slice(-count);
+  return count === 0 ? [] : process.argv.slice(-count).map(asBytes);
 }
 
 /** As `trailingWords`, with a warning for the habit of quoting a whole shell line. */
 export function commandWords(words: readonly string[]): string[] {
   const [program = ""] = words;
-  if (words.length === 1 && /\s/.test(program) && !existsSync(program)) {
+  if (words.length === 1 && /\s/.test(program) && !existsSync(bytesOf(program))) {
     printWarning(`${quoted(program)} is taken as one program's name. For a shell line, put \`-- sh -c\` before it.`);
   }
   return trailingWords(words.length);
@@ -62,7 +59,7 @@ function environmentFor(exported: string, added: Record<string, string>): string
     ...Object.entries(added).map(([name, value]) => asBytes(`${name}=${value}`)),
   ];
   const replaced = new Set(assignments.map(nameOf));
-  const kept = ownList("environ").filter((entry) => {
+  const kept = submittersEnvironment().filter((entry) => {
     const name = nameOf(entry);
     return !replaced.has(name) && (keepsAll || items.includes(name) || ESSENTIAL_VARIABLES.includes(name));
   });
@@ -71,7 +68,7 @@ function environmentFor(exported: string, added: Record<string, string>): string
 
 function folderBytes(path: string): string {
   try {
-    if (statSync(path).isDirectory()) return realpathSync.native(path, "latin1");
+    if (statSync(bytesOf(path)).isDirectory()) return realpathSync.native(bytesOf(path), "latin1");
   } catch {
     // Reported below, together with a path that is not a folder.
   }
@@ -80,15 +77,15 @@ function folderBytes(path: string): string {
   );
 }
 
-/** A request that carries the submitter's own folder, umask and environment. */
+/** A request that carries the submitter's own folder, umask, limits, nice value and environment. */
 export function buildRequest(
   program: Program,
   { chdir, export: exported = "ALL", ...options }: JobOptions,
 ): JobRequest {
   const cwd = folderBytes(chdir ?? ".");
   const variables = {
-    ...(chdir === undefined ? {} : { PWD: resolve(chdir) }),
-    ...(program.script ? { SLURM_SUBMIT_DIR: process.cwd(), SLURM_SUBMIT_HOST: hostname() } : {}),
+    ...(chdir === undefined ? {} : { PWD: absolutePath(chdir) }),
+    ...(program.script ? { SLURM_SUBMIT_DIR: absolutePath("."), SLURM_SUBMIT_HOST: hostname() } : {}),
     ...program.variables,
   };
   const command = program.words.map(asText);
@@ -98,7 +95,8 @@ export function buildRequest(
     ...(program.script ? { script: program.script.toString("base64"), output: slurmOutput } : {}),
     ...options,
     command,
-    cwd: asText(cwd),
+    cwd: textOf(Buffer.from(cwd, "latin1")),
+    ...submittersInheritance(),
     umask: Number.parseInt(/^Umask:\s*(\d+)/m.exec(readFileSync("/proc/self/status", "latin1"))![1]!, 8),
     bytes: {
       command: packed(program.words),

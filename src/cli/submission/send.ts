@@ -1,18 +1,13 @@
-import { closeSync, fstatSync, mkdirSync, openSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { packagePath } from "../../host/install.js";
-import { messageOf, NoDaemonError, RefusedError } from "../../model/errors.js";
+import { NoDaemonError } from "../../model/errors.js";
 import type { DryRun, Job, JobRequest } from "../../model/job.js";
 import { printable } from "../../model/text.js";
 import { type Client, NotConnectedError } from "../client.js";
 import { withLocalTimes } from "../format.js";
 import { printResult } from "../output.js";
+import { endDaemonIfHampered, type StartingDaemon, startDaemon } from "./on-demand.js";
 
-const START_TIMEOUT_MS = 60_000;
-/** A daemon that exits at once may have lost a race with another, which then needs this long to listen. */
-const RIVAL_TIMEOUT_MS = 15_000;
 const POLL_MS = 25;
-const MAX_DAEMON_LOG_BYTES = 10_000_000;
 
 /** The process stands still until the daemon has answered. */
 export function submitJobs(client: Client, jobs: JobRequest[]): Promise<Job[]> {
@@ -33,60 +28,17 @@ function describeOutcome({ name, arrayIndex, startsNow, node, gpuUuids, preempts
 
 /** Starts a personal daemon if there is none, unless the home belongs to a shared one. */
 async function withDaemon<T>(client: Client, call: () => Promise<T>): Promise<T> {
+  await endDaemonIfHampered(client.home);
   let daemon: StartingDaemon | null = null;
   for (;;) {
     try {
       return await call();
     } catch (error) {
       if (!(error instanceof NotConnectedError) || client.home.isShared) throw error;
-      daemon ??= await startDaemon(client);
+      daemon ??= await startDaemon(client.home);
       if (performance.now() > daemon.giveUpAtMs)
         throw new NoDaemonError(`The daemon did not start. ${daemon.output()}`);
       await sleep(POLL_MS);
     }
-  }
-}
-
-interface StartingDaemon {
-  giveUpAtMs: number;
-  output(): string;
-}
-
-async function startDaemon({ home }: Client): Promise<StartingDaemon> {
-  const { spawn } = await import("node:child_process");
-  const log = openLog(home.path, home.daemonLog);
-  const fromOffset = fstatSync(log).size;
-  const daemon: StartingDaemon = {
-    giveUpAtMs: performance.now() + START_TIMEOUT_MS,
-    output: () =>
-      readFileSync(home.daemonLog)
-        .subarray(fromOffset)
-        .toString()
-        .replace(/^fairwarp: /gm, "")
-        .trim(),
-  };
-  spawn(process.execPath, [packagePath("bin/fairwarp.js"), "serve", "--port", "0"], {
-    cwd: "/",
-    detached: true,
-    env: { ...process.env, FAIRWARP_HOME: home.path },
-    stdio: ["ignore", log, log],
-  })
-    .on("exit", () => {
-      daemon.giveUpAtMs = performance.now() + (/already running/.test(daemon.output()) ? RIVAL_TIMEOUT_MS : 0);
-    })
-    .unref();
-  closeSync(log);
-  return daemon;
-}
-
-function openLog(folder: string, path: string): number {
-  try {
-    mkdirSync(folder, { recursive: true, mode: 0o700 });
-    const log = openSync(path, "a", 0o600);
-    if (fstatSync(log).size < MAX_DAEMON_LOG_BYTES) return log;
-    closeSync(log);
-    return openSync(path, "w");
-  } catch (error) {
-    throw new RefusedError(`Cannot start a daemon: ${messageOf(error)}. Set FAIRWARP_HOME to a folder of your own.`);
   }
 }

@@ -1,7 +1,7 @@
 import type { Preemption } from "../../schedule/plan.js";
 import type { Effect, JobEvent, Moment, RunEvent, Transition } from "../events.js";
 import { asksToStop, outcomeOf } from "../outcome.js";
-import { describeIdleness, type Reason } from "../reasons.js";
+import { describeIdleness, farewellNote, type Reason } from "../reasons.js";
 import { type Fate, isPlaced, isSuspended, type JobRecord, type Phase, type PlacedRecord } from "../record.js";
 import { accounted, afterRun, launchOf, pausesAfter, withRun } from "./runs.js";
 
@@ -137,10 +137,11 @@ function toldToGo(
   const isDecided = job.phase.kind === "ending" && job.phase.fate !== "requeued";
   const run = { ...job.phase.run, pauses: pausesAfter(job.phase.run, false, now.wallMs) };
   const next: JobRecord = isDecided ? job : { ...job, phase: { kind: "ending", run, fate }, reason };
+  const note = isDecided ? undefined : farewellNote(reason, job.submission.user);
   if (fate !== "requeued" || job.settings.signal === null) {
-    return { job: next, effects: [{ kind: "terminate", signal: "SIGTERM", graceSeconds }] };
+    return { job: next, effects: [{ kind: "terminate", signal: "SIGTERM", graceSeconds, note }] };
   }
-  return { job: next, effects: [{ kind: "terminate", signal: "SIGCONT", graceSeconds }, warning(job)] };
+  return { job: next, effects: [{ kind: "terminate", signal: "SIGCONT", graceSeconds, note }, warning(job)] };
 }
 
 function heldToTimeLimit(job: PlacedRecord, now: Moment): Transition {

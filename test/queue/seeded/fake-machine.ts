@@ -42,6 +42,7 @@ export class FakeMachine {
       },
       setTerms: () => {},
       signal: () => {},
+      note: () => {},
       setPaused: command((run, paused) => (run.paused = paused && run.killAtMs === Infinity)),
       terminate: command((run, _signal, graceSeconds) => {
         run.paused = false;
