@@ -15,6 +15,8 @@ fi
 
 tsc --declaration false
 tsc --project tsconfig.types.json
+[ -f dist/api/answers.json ] && [ -z "$(find src/model src/api/answers.ts scripts -newer dist/api/answers.json)" ] ||
+  node scripts/describe-answers.mjs
 # bin/fairwarp.js says why these are bundled.
 for command in run submit ps wait; do
   echo "import * as command from './dist/cli/commands/$command.js';

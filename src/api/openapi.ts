@@ -1,6 +1,6 @@
+import { readFileSync } from "node:fs";
 import { z } from "zod";
-import { packageVersion } from "../host/install.js";
-import { ANSWERS, failure, NAMED_SCHEMAS, streamMessage } from "./answers.js";
+import { packagePath, packageVersion } from "../host/install.js";
 import type { Access, Route } from "./route.js";
 
 type Json = Record<string, unknown>;
@@ -11,24 +11,20 @@ const WHO: Record<Access, string> = {
   admin: "It is for administrators.",
 };
 
-function pointerTo(id: string): string {
-  return `#/components/schemas/${id}`;
+/** The build makes these from the types in answers.ts. */
+const { answers, schemas } = JSON.parse(readFileSync(packagePath("dist/api/answers.json"), "utf8")) as {
+  answers: Record<string, Json>;
+  schemas: Record<string, Json>;
+};
+
+/** A schema that is only a constant names a media type. */
+function contentOf(schema: Json = {}): Json {
+  return typeof schema.const === "string" ? { [schema.const]: {} } : { "application/json": { schema } };
 }
 
-function bare({ $schema: _dialect, $id: _id, ...schema }: z.core.JSONSchema.BaseSchema): Json {
-  return schema;
-}
-
-/** Read as input, an object stays open to more fields, which later versions may add. */
-function jsonSchemaOf(schema: z.ZodType): Json {
-  const id = NAMED_SCHEMAS.get(schema)?.id;
-  if (id) return { $ref: pointerTo(id) };
-  if (schema instanceof z.ZodArray) return { type: "array", items: jsonSchemaOf(schema.element as z.ZodType) };
-  return bare(z.toJSONSchema(schema, { io: "input" }));
-}
-
-function contentOf(answer: z.ZodType | string): Json {
-  return typeof answer === "string" ? { [answer]: {} } : { "application/json": { schema: jsonSchemaOf(answer) } };
+function requestBodyOf(body: z.ZodType): Json {
+  const { $schema: _dialect, ...schema } = z.toJSONSchema(body, { io: "input" });
+  return { required: !body.safeParse({}).success, content: contentOf(schema) };
 }
 
 /** A query's values arrive as text, so its output says more about them than its input does. */
@@ -46,7 +42,7 @@ function queryParameters(query: z.ZodType): Json[] {
 
 function operationOf({ name, method, path, summary, access, socketOnly, raw, query, body }: Route): Json {
   const id = path.includes(":id") ? [{ name: "id", in: "path", required: true, schema: { type: "string" } }] : [];
-  const upload = raw && method === "put" ? { content: contentOf("application/octet-stream") } : undefined;
+  const upload = raw && method === "put" ? { content: { "application/octet-stream": {} } } : undefined;
   return {
     operationId: name,
     summary,
@@ -54,10 +50,13 @@ function operationOf({ name, method, path, summary, access, socketOnly, raw, que
     tags: [path.split("/")[1]],
     security: socketOnly ? [] : [...(access === "viewer" ? [{}] : []), { token: [] }],
     parameters: [...id, ...(query ? queryParameters(query) : [])],
-    requestBody: body ? { required: !body.safeParse({}).success, content: contentOf(body) } : upload,
+    requestBody: body ? requestBodyOf(body) : upload,
     responses: {
-      200: { description: "Done.", content: contentOf(ANSWERS[name] ?? "application/json") },
-      default: { description: "Refused or failed, with the cause and the remedy.", content: contentOf(failure) },
+      200: { description: "Done.", content: contentOf(answers[name]) },
+      default: {
+        description: "Refused or failed, with the cause and the remedy.",
+        content: contentOf(answers.failure),
+      },
     },
   };
 }
@@ -69,11 +68,13 @@ export function openApiDocument(routes: readonly Route[]): Json {
     const path = route.path.replace(":id", "{id}");
     paths[path] = { ...paths[path], [route.method]: operationOf(route) };
   }
-  const messages = { description: "A snapshot, and then an update each second.", content: contentOf(streamMessage) };
+  const messages = {
+    description: "A snapshot, and then an update each second.",
+    content: contentOf(answers.openStream),
+  };
   paths["/stream"] = {
     get: { operationId: "openStream", summary: "Open the WebSocket", tags: ["stream"], responses: { 101: messages } },
   };
-  const { schemas } = z.toJSONSchema(NAMED_SCHEMAS, { io: "input", uri: pointerTo });
   return {
     openapi: "3.1.0",
     info: { title: "Fairwarp", version: packageVersion(), license: { name: "MIT", identifier: "MIT" } },
@@ -81,7 +82,7 @@ export function openApiDocument(routes: readonly Route[]): Json {
     servers: [{ url: "." }],
     paths,
     components: {
-      schemas: Object.fromEntries(Object.entries(schemas).map(([id, schema]) => [id, bare(schema)])),
+      schemas,
       securitySchemes: { token: { type: "http", scheme: "bearer", description: "From `fairwarp token`." } },
     },
   };

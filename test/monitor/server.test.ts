@@ -6,10 +6,10 @@ import https from "node:https";
 import { join } from "node:path";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { WebSocket } from "ws";
-import { ANSWERS } from "../../src/api/answers.js";
 import { Gate } from "../../src/monitor/gate.js";
 import { ROUTES } from "../../src/monitor/routes.js";
 import { listenOnPort } from "../../src/monitor/server.js";
+import { answerSchema, describedAnswers } from "../support/answers.js";
 import { scratchFolder } from "../support/scratch.js";
 import { needPrograms } from "../support/tools.js";
 import { ADMIN, member, virtualLab } from "../support/virtual-lab.js";
@@ -177,10 +177,10 @@ describe("the OpenAPI document", () => {
 
   it("describes what the routes really answer", async () => {
     const { call, id, inSeconds, services } = await servedLab();
-    expect(ROUTES.map(({ name }) => name).filter((name) => !ANSWERS[name])).toEqual([]);
+    expect(ROUTES.map(({ name }) => name).filter((name) => !describedAnswers.includes(name))).toEqual([]);
     const check = async (name: string, given = {}) => {
       const answer = JSON.parse(JSON.stringify(await call(name, { id, ...given })));
-      expect(ANSWERS[name].parse(answer), name).toEqual(answer);
+      expect(answerSchema(name).parse(answer), name).toEqual(answer);
       return answer;
     };
     const reserved = await check("reserve", { body: { startAt: inSeconds(600), endAt: inSeconds(900), cores: 1 } });

@@ -1,10 +1,10 @@
 import { EventEmitter } from "node:events";
 import { describe, expect, it, vi } from "vitest";
-import { streamMessage } from "../../src/api/answers.js";
 import { applyMessage } from "../../src/model/overview.js";
 import { Audience, FRAMES_PER_PING } from "../../src/monitor/audience.js";
 import { overviewOf } from "../../src/monitor/overview.js";
 import { Recorder } from "../../src/monitor/recorder.js";
+import { answerSchema } from "../support/answers.js";
 import { member, virtualLab } from "../support/virtual-lab.js";
 
 class Viewer extends EventEmitter {
@@ -58,7 +58,7 @@ describe("the stream", () => {
 
     const { messages } = early;
     expect(messages.map(({ type }) => type)).toEqual(["snapshot", ...Array(93).fill("update")]);
-    for (const message of messages) expect(streamMessage.parse(message)).toEqual(message);
+    for (const message of messages) expect(answerSchema("openStream").parse(message)).toEqual(message);
     expect(byId(messages.reduce(applyMessage, null))).toEqual(byId(applyMessage(null, join().messages[0])));
     expect(messages.flatMap(({ events = [] }) => events)).toMatchObject([{ kind: "policy" }]);
     expect(messages.filter(({ removedJobs }) => removedJobs)).not.toEqual([]);
