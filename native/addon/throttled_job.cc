@@ -32,7 +32,10 @@ cpu_set_t FirstCores(const cpu_set_t& all, int count) {
 }  // namespace
 
 ThrottledJob::ThrottledJob(pid_t supervisor, pid_t leader, std::string run_directory)
-    : meter_(supervisor), leader_(leader), run_directory_(std::move(run_directory)), step_began_at_(ClockSeconds()) {}
+    : meter_(supervisor, run_directory),
+      leader_(leader),
+      run_directory_(std::move(run_directory)),
+      step_began_at_(ClockSeconds()) {}
 
 void ThrottledJob::EndStep(double now) {
   const double step_seconds = now - std::exchange(step_began_at_, now);

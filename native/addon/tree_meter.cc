@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "common/adopted_list.h"
 #include "common/clock.h"
 #include "common/files.h"
 
@@ -17,17 +18,17 @@ constexpr int kMostPasses = 3;
 constexpr double kTickErrorSeconds = 0.05;
 constexpr double kRecentSeconds = 0.5;
 
-// Nanosecond-exact, and with the threads that have exited. Negative once the process has been reaped.
-double CpuSecondsOf(pid_t pid) {
-  // What clock_getcpuclockid returns, without the system call that it spends on checking the PID.
-  const clockid_t clock = (~static_cast<unsigned>(pid) << 3) | 2;
-  timespec time;
-  return clock_gettime(clock, &time) == 0 ? SecondsOf(time) : -1;
-}
-
 }  // namespace
 
-TreeMeter::TreeMeter(pid_t supervisor) : supervisor_(supervisor) {}
+TreeMeter::TreeMeter(pid_t supervisor, const std::string& run_directory) : supervisor_(supervisor) {
+  const std::optional<AdoptedList> adopted = AdoptedList::Read(run_directory);
+  if (!adopted) return;
+  adopted_directory_ = run_directory;
+  unreaped_seconds_ = adopted->offset_seconds;
+  Sample(ClockSeconds());
+  // What they waited for before now is no sign of what they want.
+  queued_seconds_ = 0;
+}
 
 void TreeMeter::Sample(double now, bool thorough) {
   // A child that is reaped between two readings would count twice or not at all, so read until nothing moves.
@@ -74,6 +75,7 @@ bool TreeMeter::InspectTree(double now, bool thorough, bool some_exited) {
     reaped |= !alive || process.stat.reaped_cpu_seconds != reaped_before;
     return alive;
   };
+  if (!adopted_directory_.empty()) FindAdopted(to_inspect);
   const bool was_empty = processes_.empty();
   bool may_have_orphans = some_exited || was_empty;
   if (may_have_orphans) inspect(supervisor_);
@@ -96,7 +98,8 @@ bool TreeMeter::Inspect(Process& process, double now, std::vector<pid_t>& to_ins
   const std::optional<ProcessStat> stat = ParseStat(process.stat_file.Read());
   if (!stat) return false;
   if (process.cpu_seconds < 0 && &process != &supervisor_) {
-    if (stat->parent != supervisor_.pid && !processes_.count(stat->parent)) return false;
+    const bool is_descendant = stat->parent == supervisor_.pid || processes_.count(stat->parent);
+    if (adopted_directory_.empty() ? !is_descendant : stat->start_ticks != process.listed_start_ticks) return false;
     process.cpu_seconds = CpuSecondsOf(process.pid);
     process.ran_since_sample = true;
     if (process.cpu_seconds < 0) return false;
@@ -106,7 +109,9 @@ bool TreeMeter::Inspect(Process& process, double now, std::vector<pid_t>& to_ins
                  stat->resident_bytes > process.stat.resident_bytes + process.stat.resident_bytes / 16;
   process.stat = *stat;
   changed |= ListThreads(process);
-  changed |= FindChildren(process, to_inspect);
+  // The supervisor says which of an adopted process's children are the job's.
+  process.is_parent |= !adopted_directory_.empty();
+  if (adopted_directory_.empty()) changed |= FindChildren(process, to_inspect);
   if (changed) process.changed_at = now;
   process.inspect_at = now + std::min((now - process.changed_at) / 2, kLongestInspectionGapSeconds);
   process.ran_since_inspection = false;
@@ -136,6 +141,16 @@ bool TreeMeter::FindChildren(Process& process, std::vector<pid_t>& to_inspect) {
     }
   }
   return found;
+}
+
+void TreeMeter::FindAdopted(std::vector<pid_t>& to_inspect) {
+  const AdoptedList list = AdoptedList::Read(adopted_directory_).value_or(AdoptedList{});
+  for (const auto& [pid, start_ticks] : list.processes) {
+    const auto [entry, is_new] = processes_.try_emplace(pid, pid);
+    if (!is_new) continue;
+    entry->second.listed_start_ticks = start_ticks;
+    to_inspect.push_back(pid);
+  }
 }
 
 // Returns the increase.

@@ -8,13 +8,13 @@
 
 namespace fairwarp {
 
-// Totals for everything beneath one supervisor, exited processes included.
+// Totals for everything beneath one supervisor or adopted by it, exited processes included.
 //
 // A process whose CPU clock stands still cannot have forked, reaped, grown or waited, so an idle one costs a single
 // system call. One that only computes is inspected less and less often, down to once a second.
 class TreeMeter {
  public:
-  explicit TreeMeter(pid_t supervisor);
+  TreeMeter(pid_t supervisor, const std::string& run_directory);
 
   // `thorough` inspects every process that has run, so that none is missing from the lists below.
   void Sample(double now, bool thorough = false);
@@ -47,6 +47,8 @@ class TreeMeter {
     bool ran_since_sample = false;
     bool ran_since_inspection = true;
     bool is_parent = false;
+    // For one that the supervisor has listed as adopted, or else -1.
+    int64_t listed_start_ticks = -1;
     double changed_at = 0;
     double inspect_at = 0;
   };
@@ -56,10 +58,13 @@ class TreeMeter {
   bool Inspect(Process& process, double now, std::vector<pid_t>& to_inspect);
   bool ListThreads(Process& process);
   bool FindChildren(Process& process, std::vector<pid_t>& to_inspect);
+  void FindAdopted(std::vector<pid_t>& to_inspect);
   double UpdateUsed(double elapsed_seconds);
   void UpdateQueued(double used_delta, double elapsed_seconds);
 
   Process supervisor_;
+  // Empty unless the run was adopted.
+  std::string adopted_directory_;
   std::map<pid_t, Process> processes_;
   double sampled_at_ = 0;
   double used_seconds_ = 0;

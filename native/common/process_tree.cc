@@ -33,6 +33,7 @@ std::optional<ProcessStat> ParseStat(const std::string& text) {
   stat.session = field(6);
   stat.reaped_cpu_seconds = (field(16) + field(17)) / ticks_per_second;
   stat.threads = field(20);
+  stat.start_ticks = field(22);
   stat.resident_bytes = field(24) * page_bytes;
   stat.stack_address = field(28);
   return stat;

@@ -23,6 +23,7 @@ struct ProcessStat {
   pid_t session = 0;
   double reaped_cpu_seconds = 0;
   size_t threads = 0;
+  int64_t start_ticks = 0;
   int64_t resident_bytes = 0;
   // Zero for a process that we may not inspect.
   int64_t stack_address = 0;

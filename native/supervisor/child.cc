@@ -60,7 +60,8 @@ class ChildSetup {
 
   [[noreturn]] void Run(const JobCgroup& cgroup, pid_t supervisor, const StandardStreams& streams) const {
     launch_.terminal ? setsid() : setpgid(0, 0);
-    if (!ClaimRun(launch_)) FailWithErrno("Cannot record the start of the job in Fairwarp's state folder");
+    if (!ClaimRun(launch_, getpid(), getppid()))
+      FailWithErrno("Cannot record the start of the job in Fairwarp's state folder");
     if (!cgroup.Enter()) FailWithErrno("Cannot enter the cgroup " + Named(launch_.cgroup_path));
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) dup2(streams[fd].get(), fd);
     if (launch_.terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) != 0) FailWithErrno("Cannot take the job's terminal");

@@ -58,6 +58,7 @@ MemoryKill JobCgroup::KernelMemoryKill() const {
 }
 
 std::optional<int64_t> JobCgroup::KernelMemoryBytes() const {
+  if (is_adopted_) return std::nullopt;
   const std::string stat = "\n" + (version_ == 2 ? ReadFile(path_ + "/memory.stat") : "");
   const int64_t private_bytes = NumberAfter(stat, "\nanon ");
   return private_bytes < 0 ? std::nullopt : std::optional(private_bytes + NumberAfter(stat, "\nshmem "));

@@ -15,7 +15,8 @@ enum class MemoryKill { kNone, kOwnLimit, kMachine };
 // The supervisor stays outside it, so that the job's limits never slow or kill the supervisor.
 class JobCgroup {
  public:
-  explicit JobCgroup(const Launch& launch) : path_(launch.cgroup_path), version_(launch.cgroup_version) {}
+  explicit JobCgroup(const Launch& launch)
+      : path_(launch.cgroup_path), version_(launch.cgroup_version), is_adopted_(launch.adopted) {}
 
   // As fork(). The child must then call Enter.
   pid_t Fork();
@@ -32,6 +33,8 @@ class JobCgroup {
  private:
   std::string path_;
   int version_;
+  // The memory that a process had before it was moved stays charged to its old group.
+  bool is_adopted_;
   bool forked_inside_ = false;
 };
 

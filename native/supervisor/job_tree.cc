@@ -22,6 +22,7 @@ constexpr double kStragglerSeconds = 0.2;
 constexpr double kBusyStragglerSeconds = 3;
 constexpr double kStragglerGraceSeconds = 1;
 constexpr double kKillAgainSeconds = 0.2;
+constexpr double kAdoptedLookSeconds = 0.25;
 constexpr size_t kMostNamedStragglers = 5;
 
 bool IsBusy(pid_t pid) {
@@ -52,10 +53,13 @@ std::string DescribeStragglers(const std::vector<pid_t>& stragglers) {
 
 }  // namespace
 
-JobTree::JobTree(pid_t leader, const Launch& launch, Fd hold_requests, const Notes& notes)
-    : leader_(leader), notes_(notes), brake_(launch, std::move(hold_requests), [this] { return Processes(); }) {}
+JobTree::JobTree(pid_t leader, const Launch& launch, Fd hold_requests, const Notes& notes, Adopted* adopted)
+    : leader_(leader),
+      notes_(notes),
+      adopted_(adopted),
+      brake_(launch, std::move(hold_requests), [this] { return Processes(); }) {}
 
-std::vector<pid_t> JobTree::Processes() const { return DescendantsOf(getpid()); }
+std::vector<pid_t> JobTree::Processes() const { return adopted_ ? adopted_->Processes() : DescendantsOf(getpid()); }
 
 template <typename Action>
 void JobTree::ForEachProcess(Action action) const {
@@ -71,22 +75,28 @@ void JobTree::ForEachProcess(Action action) const {
 
 // Until the leader is reaped, its number cannot name another process or group.
 void JobTree::SignalLeader(int signal) const {
-  if (!leader_status_) kill(leader_, signal);
+  if (adopted_ ? adopted_->HasLeader() : !leader_status_) kill(leader_, signal);
 }
 
 void JobTree::SignalGroup(int signal) const {
+  // An adopted process may share its group with others that are not the job's.
+  if (adopted_) return SignalAll(signal);
   if (!leader_status_) kill(-leader_, signal);
 }
 
 void JobTree::SignalAll(int signal) const {
+  // A signal that can be caught gets one walk, so that it spares what its own handlers start. That walk comes first,
+  // since a later one would miss a process whose parent the signal kills while the walk is under way.
+  const bool walks_once = signal != SIGKILL && signal != SIGSTOP && signal != SIGCONT;
+  const std::vector<pid_t> processes = walks_once ? Processes() : std::vector<pid_t>{};
   // The group is signalled in one atomic step, which no fork can outrun.
-  SignalGroup(signal);
+  const bool by_group = !adopted_ && !leader_status_;
+  if (by_group) kill(-leader_, signal);
   const auto send = [&](pid_t pid) {
-    if (leader_status_ || getpgid(pid) != leader_) kill(pid, signal);
+    if (!by_group || getpgid(pid) != leader_) kill(pid, signal);
   };
-  // A signal that can be caught gets one walk, so that it spares what its own handlers start.
-  if (signal == SIGKILL || signal == SIGSTOP || signal == SIGCONT) return ForEachProcess(send);
-  for (pid_t pid : Processes()) send(pid);
+  if (!walks_once) return ForEachProcess(send);
+  for (pid_t pid : processes) send(pid);
 }
 
 void JobTree::SignalAllButLeader(int signal) const {
@@ -123,10 +133,11 @@ void JobTree::Reap(double now) {
   pid_t pid;
   while ((pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0) {
     // The stops of the threads that the brake traces are reported here too.
-    if (pid != leader_ || leader_status_ || WIFSTOPPED(status)) continue;
+    if (adopted_ || pid != leader_ || leader_status_ || WIFSTOPPED(status)) continue;
     leader_status_ = status;
     leader_exited_at_ = now;
   }
+  if (adopted_) return;
   gone_ = pid < 0;
   // A grace that is already running holds: a script often dies at TERM while the program under it checkpoints.
   if (leader_status_ && !ending()) term_at_ = now + kStragglerSeconds;
@@ -150,6 +161,10 @@ void JobTree::EndStragglers(double now) {
 
 void JobTree::OnDue(double now) {
   brake_.OnDue(now);
+  if (now >= look_at_) {
+    gone_ = Processes().empty();
+    look_at_ = now + kAdoptedLookSeconds;
+  }
   if (now >= term_at_) EndStragglers(now);
   if (now >= kill_at_) {
     SignalAll(SIGKILL);

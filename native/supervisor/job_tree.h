@@ -2,19 +2,21 @@
 
 #include <sys/types.h>
 
+#include <algorithm>
 #include <cmath>
 #include <optional>
 #include <vector>
 
+#include "supervisor/adopted.h"
 #include "supervisor/brake.h"
 #include "supervisor/notes.h"
 
 namespace fairwarp {
 
-// Every process beneath the supervisor: signalling, pausing, reaping and ending them.
+// Every process beneath the supervisor, or adopted by it: signalling, pausing, reaping and ending them.
 class JobTree {
  public:
-  JobTree(pid_t leader, const Launch& launch, Fd hold_requests, const Notes& notes);
+  JobTree(pid_t leader, const Launch& launch, Fd hold_requests, const Notes& notes, Adopted* adopted = nullptr);
 
   // Parents come before their children.
   std::vector<pid_t> Processes() const;
@@ -31,13 +33,13 @@ class JobTree {
 
   // Collects what has exited. Once the first process has, the rest are ended.
   void Reap(double now);
-  double DueAt() const { return std::fmin(brake_.DueAt(), std::fmin(term_at_, kill_at_)); }
+  double DueAt() const { return std::min({brake_.DueAt(), term_at_, kill_at_, look_at_}); }
   void OnDue(double now);
 
   pid_t leader() const { return leader_; }
   bool gone() const { return gone_; }
-  // As from wait(). Known once the tree has gone.
-  int leader_status() const { return *leader_status_; }
+  // As from wait(). Known once the tree has gone, and 0 for an adopted one.
+  int leader_status() const { return leader_status_.value_or(0); }
 
  private:
   template <typename Action>
@@ -47,6 +49,9 @@ class JobTree {
 
   const pid_t leader_;
   const Notes& notes_;
+  Adopted* const adopted_;
+  // When to look again whether adopted processes have forked or ended.
+  double look_at_ = adopted_ ? 0 : INFINITY;
   Brake brake_;
   std::optional<int> leader_status_;
   double leader_exited_at_ = INFINITY;

@@ -38,6 +38,10 @@ void SetField(Launch& launch, std::string_view key, const std::string& value) {
     launch.limits.push_back(
         {static_cast<int>(row.at(0)), static_cast<uint64_t>(row.at(1)), static_cast<uint64_t>(row.at(2))});
   }
+  if (key == "adopted") {
+    const std::vector<int64_t> numbers = ParseNumbers(value);
+    launch.adopted = Adoption{{static_cast<pid_t>(numbers.at(0)), numbers.at(1)}, static_cast<uid_t>(numbers.at(2))};
+  }
   if (key == "owner") {
     const std::vector<int64_t> ids = ParseNumbers(value);
     launch.owner = Owner{static_cast<uid_t>(ids.at(0)), static_cast<gid_t>(ids.at(1))};
@@ -55,7 +59,7 @@ std::optional<Launch> ReadLaunch(int fd) {
     if (end == std::string::npos || equals > end) break;
     const std::string_view key(text.data() + start, equals - start);
     // The closing entry proves that nothing, the owner least of all, was cut off.
-    if (key == "end" && !launch.command.empty()) return launch;
+    if (key == "end" && (launch.adopted || !launch.command.empty())) return launch;
     SetField(launch, key, text.substr(equals + 1, end - equals - 1));
     start = end + 1;
   }

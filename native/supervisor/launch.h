@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "common/adopted_list.h"
+
 namespace fairwarp {
 
 struct Owner {
@@ -26,8 +28,16 @@ struct ResourceLimit {
   uint64_t hard;
 };
 
+struct Adoption {
+  ProcessIdentity process;
+  // Its real uid.
+  uid_t uid;
+};
+
 // What to run and how. src/host/process/launch.ts writes it.
 struct Launch {
+  // A running process to take in. No command is then run.
+  std::optional<Adoption> adopted;
   std::vector<std::string> command;
   std::vector<std::string> environment;
   std::string cwd;

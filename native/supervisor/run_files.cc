@@ -45,9 +45,9 @@ std::string ExitRecord(const Exit& exit) {
                 Field("cpuMicroseconds", exit.cpu_microseconds) + Field("peakMemoryBytes", exit.peak_memory_bytes));
 }
 
-bool ClaimRun(const Launch& launch) {
+bool ClaimRun(const Launch& launch, pid_t leader, pid_t supervisor) {
   const std::string record =
-      Record(Field("pid", getpid()) + Field("supervisorPid", getppid()) + Field("bootId", Quoted(launch.boot_id)) +
+      Record(Field("pid", leader) + Field("supervisorPid", supervisor) + Field("bootId", Quoted(launch.boot_id)) +
              Field("cgroupPath", Quoted(launch.cgroup_path)) + Field("cgroupVersion", launch.cgroup_version) +
              Field("watchedMemoryBytes", launch.watched_memory_bytes));
   const Fd draft(openat(kRunDirectoryFd, kStartDraft, O_WRONLY | O_CLOEXEC));

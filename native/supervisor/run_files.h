@@ -24,7 +24,7 @@ std::string ExitRecord(const Exit& exit);
 
 // Records that the run begins, in the calling process, by renaming a draft that the daemon made. It fails if a later
 // daemon has given the run up by removing the draft, and that one atomic step is what keeps a job from running twice.
-bool ClaimRun(const Launch& launch);
+bool ClaimRun(const Launch& launch, pid_t leader, pid_t supervisor);
 bool RunIsClaimed();
 
 class ExitFile {

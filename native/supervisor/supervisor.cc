@@ -43,6 +43,7 @@ void Supervisor::Run() {
   if (Start()) {
     progress_.Start();
     ReadDaemon();
+    if (adopted_) daemon_.Send("started " + std::to_string(tree_->leader()) + "\n");
     while (!tree_->gone() || start_report_) HandleNextEvents();
     progress_.Finish();
   }
@@ -62,6 +63,7 @@ bool Supervisor::Start() {
     exit_.failure = std::string("Cannot write to Fairwarp's state folder: ") + strerror(errno) + ".";
     return false;
   }
+  if (launch_.adopted) return Adopt(std::move(hold_requests));
   const std::optional<StandardStreams> streams = io_.Open();
   Child child;
   if (child_signals_ && streams) child = StartChild(launch_, cgroup_, notes_, *streams);
@@ -72,6 +74,14 @@ bool Supervisor::Start() {
   close(kAttachedStdinFd);
   io_.set_tree(&tree_.emplace(child.pid, launch_, std::move(hold_requests), notes_));
   start_report_ = std::move(child.report);
+  return true;
+}
+
+bool Supervisor::Adopt(Fd hold_requests) {
+  exit_.failure = adopted_.emplace(launch_).Take();
+  if (!exit_.failure.empty()) return false;
+  tree_.emplace(launch_.adopted->process.pid, launch_, std::move(hold_requests), notes_, &*adopted_);
+  io_.set_tree(&*tree_);
   return true;
 }
 
@@ -174,6 +184,7 @@ void Supervisor::CompleteExit() {
   getrusage(RUSAGE_CHILDREN, &usage);
   exit_.cpu_microseconds = Microseconds(usage.ru_utime) + Microseconds(usage.ru_stime);
   exit_.peak_memory_bytes = std::max<int64_t>(usage.ru_maxrss * int64_t{1024}, memory_.peak_bytes());
+  if (tree_ && adopted_) exit_.cpu_microseconds = std::max(0.0, adopted_->cpu_seconds()) * 1e6;
 }
 
 // If the disk will not take the status, the supervisor stays until it does or a daemon has been told.

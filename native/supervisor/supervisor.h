@@ -23,6 +23,7 @@ class Supervisor {
 
  private:
   bool Start();
+  bool Adopt(Fd hold_requests);
   void HandleNextEvents();
   void ReadStartReport();
   void ReadDaemon();
@@ -41,6 +42,7 @@ class Supervisor {
   ProgressPipe progress_;
   ExitFile exit_file_;
   Exit exit_;
+  std::optional<Adopted> adopted_;
   std::optional<JobTree> tree_;
   Fd child_signals_;
   Fd start_report_;

@@ -23,7 +23,11 @@ export function requireProject(users: Users, name: string): void {
 }
 
 /** The project that a job counts towards. Leaving the flag out must not be a way round a project's limits. */
-export function chooseProject(users: Users, caller: Caller, asked: string | null): string | null {
+export function chooseProject(
+  users: Users,
+  caller: Pick<Caller, "user" | "groups" | "admin">,
+  asked: string | null,
+): string | null {
   const callerNames = [caller.user, ...(caller.groups ?? []).map((group) => `@${group}`)];
   const isMember = (name: string): boolean =>
     projectSettingsOf(users, name).members.some((member) => callerNames.includes(member));

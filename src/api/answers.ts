@@ -9,6 +9,7 @@ import type {
   UsageRow,
   User,
 } from "../model/lab.js";
+import type { OutsideUsageRow } from "../model/outside.js";
 import type { Overview, StreamMessage } from "../model/overview.js";
 import type { Project } from "../model/project.js";
 import type { History } from "../model/sample.js";
@@ -22,6 +23,7 @@ export interface Answers {
   listJobs: Job[];
   submitJobs: Job[];
   dryRun: DryRun[];
+  adoptProcess: Job;
   getJob: Job;
   explainJob: Explanation;
   waitForJob: Job[];
@@ -54,6 +56,7 @@ export interface Answers {
   listChanges: AuditEntry[];
   reload: { changed: string[]; needRestart: string[] };
   getUsage: UsageRow[];
+  getOutsideUsage: OutsideUsageRow[];
   listReservations: Reservation[];
   reserve: Reservation & { warning: string | null };
   cancelReservation: Reservation;

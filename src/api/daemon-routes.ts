@@ -120,7 +120,7 @@ export const DAEMON_ROUTES: Array<Route<DaemonRouteParts>> = [
       const closed = closingOf(response);
       if (body.cancel) {
         runner.apply(jobs.active.keys(), { kind: "cancel", by: caller.user, force: false });
-        for (const id of [...jobs.placed.keys()]) await jobs.until(id, closed);
+        for (const { id } of jobs.admitted) await jobs.until(id, closed);
       }
       closed.addEventListener("abort", () => stopping.abort());
       const { running, queued } = machine.status();

@@ -2,13 +2,21 @@ import type { Response } from "express";
 import type { z } from "zod";
 import type { Caller } from "../accounts/identity.js";
 import type { JobAction } from "../jobs/events.js";
-import { hasEnded, isQueued, type JobRecord, stateOf } from "../jobs/record.js";
+import { hasEnded, isQueued, type JobRecord, latestRunOf, stateOf } from "../jobs/record.js";
 import { ACTIVE_STATES, isActive, type Job } from "../model/job.js";
 import type { JobTable } from "../queue/job-table.js";
 import { withinCallersRights } from "./callers-rights.js";
 import { closingOf } from "./closing.js";
 import { type JobCall, namedJob, namedJobs } from "./named-jobs.js";
-import { cancellation, jobChanges, jobQuery, MAX_PAGE_SIZE, signalRequest, submission } from "./requests.js";
+import {
+  adoptionRequest,
+  cancellation,
+  jobChanges,
+  jobQuery,
+  MAX_PAGE_SIZE,
+  signalRequest,
+  submission,
+} from "./requests.js";
 import { type Route, routesOn } from "./route.js";
 
 export type JobRouteParts = JobCall["parts"];
@@ -68,6 +76,21 @@ export const JOB_ROUTES: Array<Route<JobRouteParts>> = [
     body: submission,
     handle: async ({ parts: { lab }, caller, body, request }) =>
       lab.describe(await lab.submit(withinCallersRights(body.jobs, request.socket), caller), caller),
+  }),
+  route({
+    name: "adoptProcess",
+    method: "post",
+    path: "/jobs/adopt",
+    summary: "Make a job of a running process of this machine, with its descendants",
+    access: "user",
+    socketOnly: true,
+    body: adoptionRequest,
+    handle: async ({ parts: { lab, jobs }, caller, body, response }) => {
+      const { id } = await lab.adopt(body, caller);
+      await jobs.until(id, closingOf(response), (job) => latestRunOf(job)?.pid !== null);
+      const [job] = await lab.describe(jobs.named(id), caller);
+      return job;
+    },
   }),
   route({
     name: "dryRun",

@@ -1,4 +1,5 @@
 // The routes about machines, users and reservations.
+import type { z } from "zod";
 import { accountName, mayControl, requireAdmin } from "../accounts/identity.js";
 import type { Reservations } from "../accounts/reservations.js";
 import { requireGuarantees } from "../accounts/standing.js";
@@ -9,7 +10,8 @@ import type { User } from "../model/lab.js";
 import type { JobTable } from "../queue/job-table.js";
 import type { Lab } from "../queue/lab.js";
 import { listUsers } from "../queue/user-list.js";
-import { drainRequest, reservationRequest, usageQuery, userChanges } from "./requests.js";
+import type { UsageQuery } from "../store/usage.js";
+import { drainRequest, outsideUsageQuery, reservationRequest, usageQuery, userChanges } from "./requests.js";
 import { type Route, routesOn } from "./route.js";
 
 export interface LabRouteParts {
@@ -30,6 +32,11 @@ async function changeUser(
   parts.users.noteGroups(name, (await lookupUserAsync(name))?.groups);
   await parts.lab.changeAccount(name, changes);
   return listUsers(parts).find((user) => user.name === name);
+}
+
+function rangeOf({ since, until, by, user }: z.output<typeof outsideUsageQuery>): UsageQuery {
+  const untilMs = until ? Date.parse(until) : Number.MAX_SAFE_INTEGER;
+  return { sinceMs: since ? Date.parse(since) : 0, untilMs, period: by, user };
 }
 
 export const LAB_ROUTES: Array<Route<LabRouteParts>> = [
@@ -97,15 +104,16 @@ export const LAB_ROUTES: Array<Route<LabRouteParts>> = [
     summary: "Report CPU, GPU and memory time by user, project or job",
     access: "viewer",
     query: usageQuery,
-    handle: ({ parts, query: { since, until, by, per, user, project } }) =>
-      parts.lab.usage({
-        sinceMs: since ? Date.parse(since) : 0,
-        untilMs: until ? Date.parse(until) : Number.MAX_SAFE_INTEGER,
-        period: by,
-        subject: per,
-        project,
-        user,
-      }),
+    handle: ({ parts, query }) => parts.lab.usage({ ...rangeOf(query), subject: query.per, project: query.project }),
+  }),
+  route({
+    name: "getOutsideUsage",
+    method: "get",
+    path: "/usage/outside",
+    summary: "Report what ran outside jobs and logins, by user, program and period",
+    access: "viewer",
+    query: outsideUsageQuery,
+    handle: ({ parts, query }) => parts.lab.outsideUsage(rangeOf(query)),
   }),
   route({
     name: "listReservations",

@@ -3,6 +3,7 @@ import { z } from "zod";
 import { MAX_BETA, MAX_EFFICIENCY, MIN_BETA } from "../allocate/problem.js";
 import { GPU_NAMES } from "../model/gpu.js";
 import {
+  type AdoptionRequest,
   JOB_STATES,
   type JobChanges,
   type JobRequest,
@@ -59,6 +60,20 @@ const changeable = {
 
 export const jobChanges: z.ZodType<JobChanges> = z.strictObject(changeable).partial();
 
+const ending = {
+  graceSeconds: z.number().min(0).max(DAY_SECONDS),
+  signal: z
+    .strictObject({ name: z.enum(WARNING_SIGNALS), beforeSeconds: z.number().min(0), toShell: z.boolean() })
+    .nullable(),
+};
+
+export const adoptionRequest: z.ZodType<AdoptionRequest> = z
+  .strictObject(changeable)
+  .pick({ name: true, weight: true, priority: true, maxCpus: true, timeLimitSeconds: true })
+  .extend({ ...ending, project: label.nullable() })
+  .partial()
+  .extend({ pid: z.int32().min(1) });
+
 const jobRequest: z.ZodType<JobRequest> = z
   .strictObject({
     ...changeable,
@@ -68,13 +83,11 @@ const jobRequest: z.ZodType<JobRequest> = z
     gpuNames: z.enum(GPU_NAMES).nullable(),
     pty: z.boolean(),
     windowSize: z.strictObject({ rows: z.int().min(1).max(65_535), columns: z.int().min(1).max(65_535) }),
-    graceSeconds: z.number().min(0).max(DAY_SECONDS),
-    signal: z
-      .strictObject({ name: z.enum(WARNING_SIGNALS), beforeSeconds: z.number().min(0), toShell: z.boolean() })
-      .nullable(),
+    ...ending,
     retries: z.int().min(0).max(100),
     reservation: label.nullable(),
     requestedNode: label.nullable(),
+    image: path.refine((text) => !text.startsWith("-"), "must not begin with a dash").nullable(),
     output: path.nullable(),
     error: path.nullable(),
     openMode: z.enum(OPEN_MODES),
@@ -178,6 +191,8 @@ export const usageQuery = z.strictObject({
   user: z.string().optional(),
   project: z.string().optional(),
 });
+
+export const outsideUsageQuery = usageQuery.omit({ per: true, project: true });
 
 export const auditQuery = z.strictObject({
   since: time.optional(),

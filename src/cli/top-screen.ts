@@ -1,4 +1,5 @@
 import { isActive } from "../model/job.js";
+import { isNotable } from "../model/outside.js";
 import { attainedOf, idleOf, type JobRow, limitLabel, type Overview, resourceLabel } from "../model/overview.js";
 import { CPU, type PerResource, type ResourceId } from "../model/resources.js";
 import type { JobPortion, Portion, Sample } from "../model/sample.js";
@@ -7,11 +8,13 @@ import { printable } from "../model/text.js";
 import { formatPercent, formatSize } from "../model/units.js";
 import { type Column, displayWidth, formatTable, truncate } from "../report/table.js";
 import { formatTime, withLocalTimes } from "./format.js";
+import { formatOutside } from "./outside-table.js";
 
 /** The nearest of a terminal's 256 colours to the monitor's. */
 const COLOURS = [32, 214, 36, 175, 117, 166, 61, 185];
 const BAR_MARGIN = "GPU 10 [] 100% busy, 100% outside".length;
 const LONGEST_BAR = 100;
+const MOST_OUTSIDE_ROWS = 5;
 
 export interface Screen {
   by: "user" | "job";
@@ -66,7 +69,7 @@ function headlinesOf({ status, node, sample }: Overview): string[] {
   return [
     `${machine} at ${formatTime(sample.at)!.slice(-8)}: ${node.running} running, ${node.queued} waiting`,
     `${score} under ${status.policy.name} (beta ${status.policy.beta})${sample.fairness === null ? "" : `, Jain's index ${sample.fairness.toFixed(2)}`}`,
-    `Memory ${formatSize(node.usedMemoryBytes)} in use and ${formatSize(node.committedMemoryBytes)} promised, of ${formatSize(node.memoryBytes)}`,
+    `Memory ${formatSize(node.usedMemoryBytes)} in use and ${formatSize(node.committedMemoryBytes)} promised, ${formatSize(node.outsideMemoryBytes)} outside jobs, of ${formatSize(node.memoryBytes)}`,
   ];
 }
 
@@ -110,8 +113,13 @@ export function topLines(overview: Overview, screen: Screen): string[] {
   const portions = screen.by === "job" ? sample.jobs : sample.users;
   const bars = Object.keys(sample.resources).map((resource) => barOf(sample, resource, portions, screen));
   const head = [...headlinesOf(overview).map(fitted), "", ...bars, keyOf(portions, screen), ""];
-  const table = tableOf(overview).slice(0, Math.max(2, screen.height - head.length - 1));
-  const unlisted = node.running + node.queued - (table.length - 1);
+  const programs = node.outside
+    .filter(isNotable)
+    .slice(0, clamp(Math.floor((screen.height - head.length) / 3), 0, MOST_OUTSIDE_ROWS));
+  const outside = programs.length > 0 ? ["", ...formatOutside(programs).split("\n")] : [];
+  const table = tableOf(overview).slice(0, Math.max(2, screen.height - head.length - outside.length - 1));
+  const logins = overview.jobs.filter((job) => job.kind === "login" && isActive(job));
+  const unlisted = node.running + node.queued + logins.length - (table.length - 1);
   const rest = unlisted > 0 ? [`… and ${unlisted} more: see \`fairwarp ps\``] : [];
-  return [...head, ...[...table, ...rest].map(fitted)].slice(0, screen.height);
+  return [...head, ...[...table, ...rest, ...outside].map(fitted)].slice(0, screen.height);
 }

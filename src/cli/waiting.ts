@@ -57,5 +57,8 @@ export function exitAs(jobs: readonly Job[]): void {
   for (const job of jobs.filter(({ reason }) => reason !== null).slice(0, 10)) {
     printError(`job ${job.id} (${printable(job.name)}) ${job.state}: ${printable(job.reason!)}`);
   }
-  process.exitCode = jobs.reduce((highest, job) => Math.max(highest, job.exitCode ?? 1), 0);
+  process.exitCode = jobs.reduce(
+    (highest, job) => Math.max(highest, job.exitCode ?? Number(job.state !== "completed")),
+    0,
+  );
 }

@@ -8,6 +8,7 @@ import { isPolicyModule } from "../compare/policy-module.js";
 import { durationField, parsedField, sizeField } from "../input/fields.js";
 import { readText, sourceNameOf } from "../input/text.js";
 import { validate } from "../input/validate.js";
+import { InputError } from "../model/errors.js";
 import { GPU_NAMES } from "../model/gpu.js";
 import { DAY_SECONDS, MIB } from "../model/units.js";
 import { type PoolSettings, REBALANCING_MODES } from "../pool/settings.js";
@@ -53,6 +54,17 @@ const settingsSchema = z.strictObject({
     .optional(),
   multiUser: z.boolean().default(false),
   admins: z.array(z.string()).default([]),
+  govern: z
+    .preprocess(
+      (names) => (typeof names === "string" ? names.split(",") : names),
+      z.array(
+        z
+          .string()
+          .trim()
+          .regex(/^@?[^@\0][^\0]*$/, "must be a user or an @group"),
+      ),
+    )
+    .default([]),
   halfLife: positiveDuration.default(DEFAULT_HALF_LIFE_SECONDS),
   preemptionK: z.union([z.int().min(1), z.literal("unlimited")]).default(DEFAULT_QUEUE_SETTINGS.preemption.k),
   preemptionObjectives: parsedField(parseRanking, "a list such as preemptions,wait").optional(),
@@ -96,6 +108,7 @@ export interface Config
       | "gpuNames"
       | "multiUser"
       | "admins"
+      | "govern"
     > {
   /** Null follows the machine. */
   maxRunning: number | null;
@@ -124,6 +137,7 @@ export async function loadConfig(
 }
 
 export function configOf(settings: Settings): Config {
+  if (settings.govern.length > 0 && !settings.multiUser) throw new InputError("--govern needs --multi-user.");
   const { maxRunning, memory, halfLife, preemptionK, preemptionObjectives, keepLogs, keepJobs, ...same } = settings;
   const { preemption } = DEFAULT_QUEUE_SETTINGS;
   const k = preemptionK === "unlimited" ? Number.POSITIVE_INFINITY : preemptionK;

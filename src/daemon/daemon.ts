@@ -22,6 +22,7 @@ import { createServices, type Services } from "./services.js";
 /** How much of the running jobs' accounts a crash can delay. Nothing is lost: the next daemon reads the totals. */
 const SAVE_EVERY_SECONDS = 15;
 const TIDY_LOGS_EVERY_SECONDS = 2;
+const REVIEW_LOGINS_EVERY_SECONDS = 30;
 
 export interface Daemon {
   services: Services;
@@ -81,10 +82,13 @@ export async function startDaemon(
     services.machine.url = monitor.url;
 
     await services.runWatch.recover();
+    await services.logins.open();
     await pool?.start();
     services.dispatcher.open();
     undo.push(every(TIDY_LOGS_EVERY_SECONDS, services, () => services.logKeeper.tidy()));
     undo.push(every(SAVE_EVERY_SECONDS, services, () => services.jobs.flushAll()));
+    undo.push(every(REVIEW_LOGINS_EVERY_SECONDS, services, () => services.logins.review()));
+    undo.push(every(SAVE_EVERY_SECONDS, services, () => services.outside.save()));
     undo.push(
       every(Math.min(HOUR_SECONDS, config.keepLogsSeconds), services, () => expireHistory(services, Date.now())),
     );

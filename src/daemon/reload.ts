@@ -2,11 +2,13 @@ import type { Executor } from "../executor/executor.js";
 import type { Reloaded } from "../model/lab.js";
 import type { Dispatcher } from "../queue/dispatcher.js";
 import type { EventLog } from "../queue/event-log.js";
+import type { Logins } from "../queue/logins.js";
 import { type Config, configOf, type Settings } from "./config.js";
 
 /** The parts read these from the configuration each time that they use them. */
 const RELOADABLE: ReadonlyArray<keyof Settings> = [
   "admins",
+  "govern",
   "maxRunning",
   "memory",
   "halfLife",
@@ -38,19 +40,27 @@ interface Parts {
   executor: Executor;
   dispatcher: Dispatcher;
   events: EventLog;
+  logins: Logins;
 }
 
 /** Takes from a fresh configuration all that can change while the daemon runs. */
-export function applyConfig({ config, executor, dispatcher, events }: Parts, { settings: fresh }: Config): Reloaded {
+export function applyConfig(
+  { config, executor, dispatcher, events, logins }: Parts,
+  { settings: fresh }: Config,
+): Reloaded {
   const keys = Object.keys({ ...config.settings, ...fresh }) as Array<keyof Settings>;
   // They are compared as text, since the order of `limits` counts.
   const differing = keys.filter((key) => JSON.stringify(config.settings[key]) !== JSON.stringify(fresh[key]));
   // A policy's module is loaded only at the start.
   const isLoaded = executor.facts.policyNames.includes(fresh.policy);
-  const changed = differing.filter((key) => RELOADABLE.includes(key) && (key !== "policy" || isLoaded));
+  const canGovern = config.multiUser && executor.facts.mechanism.startsWith("cgroup");
+  const changed = differing.filter(
+    (key) => RELOADABLE.includes(key) && (key !== "policy" || isLoaded) && (key !== "govern" || canGovern),
+  );
   const changes = Object.fromEntries(changed.map((key) => [key, fresh[key]]));
   Object.assign(config, configOf({ ...config.settings, ...changes }));
 
+  if (changed.includes("govern")) logins.reconsider();
   if (changed.some((key) => key === "policy" || key === "beta" || key === "efficiency")) {
     const { beta, efficiency } = config;
     const name = changed.includes("policy") ? config.policy : executor.policy.name;

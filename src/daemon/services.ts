@@ -1,6 +1,7 @@
 import type { Logger } from "pino";
 import { capacityOf } from "../accounts/charges.js";
 import { Ledger } from "../accounts/ledger.js";
+import { OutsideAccounts } from "../accounts/outside.js";
 import { Reservations } from "../accounts/reservations.js";
 import { Tokens } from "../accounts/tokens.js";
 import { Users } from "../accounts/users.js";
@@ -16,6 +17,7 @@ import { Attachments } from "../queue/attachments.js";
 import { Dispatcher } from "../queue/dispatcher.js";
 import { EventLog } from "../queue/event-log.js";
 import { JobTable } from "../queue/job-table.js";
+import { Logins } from "../queue/logins.js";
 import { LocalMachine } from "../queue/machine.js";
 import { MachineLab } from "../queue/machine-lab.js";
 import { Obstacles } from "../queue/obstacles.js";
@@ -39,6 +41,7 @@ export type Services = MonitorParts &
   PoolParts & {
     config: Config;
     runWatch: RunWatch;
+    logins: Logins;
     spentFolders: SpentFolders;
     logKeeper: LogKeeper;
     audit: AuditLog;
@@ -65,7 +68,9 @@ export function createServices(
     ledger,
     reservations: new Reservations(database, store.idPrefix),
     tokens: new Tokens(database),
+    outside: new OutsideAccounts(database),
   };
+  executor.on("outside", (report) => accounts.outside.add(report));
 
   if (!config.pool) forgetOthersJobs(store, log);
   const jobs = new JobTable(store, ledger, log, config.pool !== null);
@@ -90,6 +95,7 @@ export function createServices(
     jobs,
     executor,
     users,
+    outside: accounts.outside,
     waitOf: (job) => dispatcher.waitOf(job) ?? services.pool?.waitOf(job.id) ?? null,
     expectedSeconds: learnRuntimes(jobs),
   });
@@ -100,6 +106,7 @@ export function createServices(
   const services: Services = {
     ...forQueue,
     runWatch,
+    logins: new Logins(forQueue),
     dispatcher,
     views,
     machineLab,

@@ -2,6 +2,7 @@ import type { EventEmitter } from "node:events";
 import type { ControlReport, JobTerms } from "../control/report.js";
 import type { HookRequest } from "../host/hooks.js";
 import type { RunAdoption, RunOutcome } from "../host/job-host.js";
+import type { OutsideReport } from "../host/outside/outside-work.js";
 import type { AttachedStreams, ProcessLaunch } from "../host/processes.js";
 import type { GpuDevice, GpuStatus, JobGpuDetail } from "../model/gpu.js";
 import type { JobUsage, SignalScope } from "../model/job.js";
@@ -31,6 +32,8 @@ export interface ExecutorReport {
   gpus: GpuStatus[];
   /** Up to a second old. A run that is younger than that may have no entry. */
   gpuDetails: ReadonlyMap<string, JobGpuDetail>;
+  /** On how many GPUs each login has a process. */
+  loginGpus: ReadonlyMap<string, number>;
 }
 
 /** `reservation` is null unless it is in force. The executor divides its cores among the runs inside it. */
@@ -49,6 +52,11 @@ export interface ExecutorEvents {
   ended: [id: string, outcome: RunOutcome];
   overGpuMemory: [id: string, usedBytes: number, fatal: boolean];
   report: [report: ExecutorReport];
+  /** Comes about once a second, and none is ever dropped. */
+  outside: [report: OutsideReport];
+  /** With `--govern`: an ordinary user who has no login is running something outside jobs. */
+  userArrived: [uid: number];
+  loginProblem: [message: string];
   policyFault: [message: string];
   /** The executor has stopped for good. Its jobs run on, with no limits. */
   failed: [error: Error];
@@ -66,6 +74,15 @@ export interface Executor extends EventEmitter<ExecutorEvents> {
   start(launch: ProcessLaunch, hooks: HookRequest, terms: RunTerms): void;
   /** Takes over a run from an earlier daemon. It resolves before any event of that run. */
   recover(hooks: HookRequest, terms: RunTerms): Promise<RunAdoption>;
+  /**
+   * Makes one run of all that the user runs outside jobs, whose totals carry on from `earlier`.
+   * It has no `started`, and ends a while after its last process.
+   */
+  govern(owner: { uid: number; gid: number }, terms: RunTerms, earlier: JobUsage): void;
+  /** Ends a login at once. Its processes run on, as outside load. */
+  endLogin(id: string): void;
+  /** The users and @groups whose login shells get the hook. Every user outside jobs then arrives afresh. */
+  setGoverned(names: readonly string[]): void;
   setTerms(terms: RunTerms): void;
   setPaused(id: string, paused: boolean): void;
   signal(id: string, signal: NodeJS.Signals, scope: SignalScope): void;

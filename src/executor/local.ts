@@ -54,6 +54,9 @@ export class LocalExecutor extends EventEmitter<ExecutorEvents> implements Execu
       started: (id, pid) => this.emit("started", id, pid),
       ended: (id, outcome) => this.onEnded(id, outcome),
       overGpuMemory: (id, usedBytes, fatal) => this.emit("overGpuMemory", id, usedBytes, fatal),
+      outside: (report) => this.emit("outside", report),
+      userArrived: (uid) => this.emit("userArrived", uid),
+      loginProblem: (message) => this.emit("loginProblem", message),
     });
     this.facts = factsOf(this.host, policies);
     this.loop = new ControlLoop(this.host, policy);
@@ -75,6 +78,20 @@ export class LocalExecutor extends EventEmitter<ExecutorEvents> implements Execu
       this.metronome.hurry();
     }
     return adoption;
+  }
+
+  govern(owner: { uid: number; gid: number }, terms: RunTerms, earlier: JobUsage): void {
+    if (this.closed || !this.host.outside?.beginLogin(terms.id, owner, earlier)) return;
+    this.track(terms, null);
+    this.metronome.hurry();
+  }
+
+  endLogin(id: string): void {
+    if (!this.closed) this.host.outside?.endLogin(id);
+  }
+
+  setGoverned(names: readonly string[]): void {
+    if (!this.closed) this.host.outside?.setGoverned(names);
   }
 
   setTerms(terms: RunTerms): void {
@@ -197,13 +214,15 @@ export class LocalExecutor extends EventEmitter<ExecutorEvents> implements Execu
       if (this.facts.gpus.length > 0 && nowMs >= run.gpuDetailDueAtMs) this.readGpuDetailSoon(run);
     }
     const slipsSeconds = slipSeconds === null ? [] : [slipSeconds];
-    return { control, elapsedSeconds, slipsSeconds, usage, gpus: this.host.hooks.gpuStatus(), gpuDetails };
+    const loginGpus = this.host.outside?.loginGpus ?? new Map();
+    return { control, elapsedSeconds, slipsSeconds, usage, loginGpus, gpus: this.host.hooks.gpuStatus(), gpuDetails };
   }
 
   private readGpuDetailSoon(run: ExecutingRun): void {
     run.gpuDetailDueAtMs = performance.now() + GPU_DETAIL_GAP_MS;
     this.command(run.terms.id, () => {
-      run.gpuDetail = this.host.hooks.detail(run.terms.id);
+      const detail = this.host.hooks.detail(run.terms.id);
+      run.gpuDetail = this.host.outside?.amendDetail(run.terms.id, detail) ?? detail;
     });
   }
 }

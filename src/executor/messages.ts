@@ -8,10 +8,22 @@ import type { PolicyChoice } from "./policy-menu.js";
 export interface ThreadOptions extends PolicyChoice {
   cpuControl: CpuControlChoice;
   stateDirectory: string;
+  govern?: readonly string[];
 }
 
 type CommandName =
-  "start" | "recover" | "setTerms" | "setPaused" | "signal" | "note" | "terminate" | "setPolicy" | "close";
+  | "start"
+  | "govern"
+  | "endLogin"
+  | "setGoverned"
+  | "recover"
+  | "setTerms"
+  | "setPaused"
+  | "signal"
+  | "note"
+  | "terminate"
+  | "setPolicy"
+  | "close";
 
 /** A call of one of the executor's methods. */
 export type Command = { [Name in CommandName]: [name: Name, ...Parameters<Executor[Name]>] }[CommandName];
@@ -19,7 +31,8 @@ export type Command = { [Name in CommandName]: [name: Name, ...Parameters<Execut
 /** Commands travel as bytes, so that the thread can put off decoding a burst of them. */
 export type ToThread = Uint8Array | "report-read";
 
-type PlainEvent = "started" | "ended" | "overGpuMemory" | "report" | "policyFault";
+type PlainEvent =
+  "started" | "ended" | "overGpuMemory" | "report" | "outside" | "userArrived" | "loginProblem" | "policyFault";
 
 export type FromThread =
   | { [Name in PlainEvent]: [name: Name, ...ExecutorEvents[Name]] }[PlainEvent]

@@ -6,7 +6,7 @@ import { packagePath } from "../host/install.js";
 import type { RunAdoption } from "../host/job-host.js";
 import { AttachedPipes } from "../host/process/supervisor-link.js";
 import type { ProcessLaunch } from "../host/processes.js";
-import type { SignalScope } from "../model/job.js";
+import type { JobUsage, SignalScope } from "../model/job.js";
 import type { PolicySettings } from "../model/lab.js";
 import type { Executor, ExecutorEvents, ExecutorReport, MachineFacts, RunTerms } from "./executor.js";
 import { type Command, type FromThread, type ThreadOptions, type ToThread, unpackError } from "./messages.js";
@@ -34,12 +34,12 @@ class ThreadExecutor extends EventEmitter<ExecutorEvents> implements Executor {
   private closing: boolean = false;
 
   constructor(
-    { cpuControl, stateDirectory, policy, beta, efficiency }: ThreadOptions,
+    { cpuControl, stateDirectory, govern, policy, beta, efficiency }: ThreadOptions,
     private opening: Pending<Executor> | null,
   ) {
     super();
     this.worker = new Worker(packagePath("dist/executor/worker.js"), {
-      workerData: { cpuControl, stateDirectory, policy, beta, efficiency } satisfies ThreadOptions,
+      workerData: { cpuControl, stateDirectory, govern, policy, beta, efficiency } satisfies ThreadOptions,
       // The addon opens descriptors too, and Node would warn of each that it saw closed but not opened.
       trackUnmanagedFds: false,
     });
@@ -61,6 +61,18 @@ class ThreadExecutor extends EventEmitter<ExecutorEvents> implements Executor {
     if (this.stoppedBy) return Promise.reject(this.stoppedBy);
     this.send("recover", hooks, terms);
     return new Promise((resolve, reject) => this.recoveries.set(hooks.id, { resolve, reject }));
+  }
+
+  govern(owner: { uid: number; gid: number }, terms: RunTerms, earlier: JobUsage): void {
+    this.send("govern", owner, terms, earlier);
+  }
+
+  endLogin(id: string): void {
+    this.send("endLogin", id);
+  }
+
+  setGoverned(names: readonly string[]): void {
+    this.send("setGoverned", names);
   }
 
   setTerms(terms: RunTerms): void {

@@ -17,16 +17,22 @@ function post(...message: FromThread): void {
   port.postMessage(message);
 }
 
-async function open({ cpuControl, stateDirectory, ...choice }: ThreadOptions): Promise<void> {
+async function open({ cpuControl, stateDirectory, govern, ...choice }: ThreadOptions): Promise<void> {
   // The first step is taken before the executor is open, when nobody listens yet.
   const policies = await loadPolicyMenu(choice, (message) => setImmediate(() => post("policyFault", message)));
-  const executor = new LocalExecutor((events) => new LinuxHost({ cpuControl, stateDirectory, events }), policies);
+  const executor = new LocalExecutor(
+    (events) => new LinuxHost({ cpuControl, stateDirectory, govern, events }),
+    policies,
+  );
   const outbox = new ReportOutbox((report) => post("report", report));
   executor
     .on("report", (report) => outbox.offer(report))
     .on("attached", (id, streams) => post("attached", id, (streams as AttachedPipes).descriptors))
     .on("started", (id, pid) => post("started", id, pid))
     .on("overGpuMemory", (id, usedBytes, fatal) => post("overGpuMemory", id, usedBytes, fatal))
+    .on("outside", (report) => post("outside", report))
+    .on("userArrived", (uid) => post("userArrived", uid))
+    .on("loginProblem", (message) => post("loginProblem", message))
     .on("failed", fail)
     .on("ended", (id, outcome) => {
       outbox.onEnded(id);

@@ -24,6 +24,8 @@ export interface HookRequest {
   frames: boolean;
   /** Leaves CUPTI free for a profiler. The job is then unmetered. */
   profiling: boolean;
+  /** Admission has set nothing aside for a login, so its GPU memory counts as held outside. */
+  isLogin?: boolean;
 }
 
 /** The parts of `JobCounters` that come from inside the job. */
@@ -35,6 +37,17 @@ export interface HookCounters {
   unitKind: UnitKind | null;
   sleptSeconds: number;
   gpuMemoryBytes: number;
+}
+
+/** A process on one GPU, by the driver's latest sample. */
+export interface GpuProcess {
+  pid: number;
+  /** False while the driver's process ids seem to be another namespace's. */
+  isPidOurs: boolean;
+  gpu: number;
+  memoryBytes: number;
+  /** The fraction of the time that it had a kernel running, or 0 where the driver will not say. */
+  load: number;
 }
 
 export interface HookEvents {
@@ -63,6 +76,7 @@ export interface Hooks {
   /** Reads the GPU keys of weights and ceilings, and the pacing by unit. Also the heartbeat. */
   enforce(controls: ReadonlyMap<string, JobControl>): void;
   gpuStatus(): GpuStatus[];
+  gpuProcesses(): readonly GpuProcess[];
   detail(id: string): JobGpuDetail;
   close(): void;
 }

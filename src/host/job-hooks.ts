@@ -5,7 +5,7 @@ import { type Channels, openChannels } from "./channel/native.js";
 import { framesEnvironment } from "./frames.js";
 import { type GpuBackend, type GpuOptions, type HookedJob, NO_DETAIL } from "./gpu/backend.js";
 import { openNvidia } from "./gpu/nvidia.js";
-import type { HookCounters, HookRequest, Hooks, VariableReader } from "./hooks.js";
+import type { GpuProcess, HookCounters, HookRequest, Hooks, VariableReader } from "./hooks.js";
 
 /** Each job's channel, which its progress pipe, frame hook and GPU hook all report through. */
 class JobHooks implements Hooks {
@@ -78,6 +78,10 @@ class JobHooks implements Hooks {
 
   gpuStatus(): GpuStatus[] {
     return this.backend.status();
+  }
+
+  gpuProcesses(): readonly GpuProcess[] {
+    return this.backend.processes();
   }
 
   detail(id: string): JobGpuDetail {

@@ -2,6 +2,7 @@ import type { Host } from "../control/host.js";
 import type { JobGpuDetail } from "../model/gpu.js";
 import type { JobUsage } from "../model/job.js";
 import type { HookEvents, HookRequest, Hooks } from "./hooks.js";
+import type { OutsideEvents, OutsideWork } from "./outside/outside-work.js";
 import type { AttachedStreams, ProcessExit, Processes, ProcessLaunch } from "./processes.js";
 
 export interface RunOutcome {
@@ -13,7 +14,7 @@ export interface RunOutcome {
 export type RunAdoption =
   { state: "running"; pid: number } | { state: "unstarted" } | ({ state: "ended" } & RunOutcome);
 
-export interface JobHostEvents extends HookEvents {
+export interface JobHostEvents extends HookEvents, Partial<OutsideEvents> {
   started(id: string, pid: number): void;
   ended(id: string, outcome: RunOutcome): void;
 }
@@ -25,6 +26,8 @@ export interface JobHost extends Host {
     mechanism: string;
   };
   readonly hooks: Pick<Hooks, "gpus" | "gpuProblem" | "gpuStatus" | "detail">;
+  /** A simulated machine has nothing outside its jobs. */
+  readonly outside?: Pick<OutsideWork, "beginLogin" | "endLogin" | "setGoverned" | "amendDetail" | "loginGpus">;
   start(launch: ProcessLaunch, hooks: HookRequest): AttachedStreams | null;
   /** As `Processes.adopt`, with the totals of a run that has ended meanwhile. */
   adopt(hooks: HookRequest): RunAdoption;

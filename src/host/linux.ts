@@ -3,10 +3,12 @@ import { bytesOf } from "../model/bytes.js";
 import type { JobUsage } from "../model/job.js";
 import { CPU, type PerResource } from "../model/resources.js";
 import { sum } from "../model/statistics.js";
+import { commandInImage } from "./containers/image.js";
 import { openProcesses } from "./cpu/open.js";
 import type { HookCounters, HookRequest, Hooks } from "./hooks.js";
 import { openHooks } from "./job-hooks.js";
 import type { JobHost, JobHostEvents, RunAdoption, RunOutcome } from "./job-host.js";
+import { OutsideWork } from "./outside/outside-work.js";
 import type {
   AttachedStreams,
   CpuControl,
@@ -19,6 +21,8 @@ import type {
 export interface LinuxHostOptions {
   cpuControl: CpuControlChoice;
   stateDirectory: string;
+  /** The users and @groups whose logins may be governed. */
+  govern?: readonly string[];
   events: JobHostEvents;
 }
 
@@ -27,16 +31,25 @@ export class LinuxHost implements JobHost {
   readonly simulated: boolean = false;
   readonly processes: Processes;
   readonly hooks: Hooks;
+  readonly outside: OutsideWork;
   readonly capacity: PerResource;
   private usage: Map<string, JobUsage> = new Map();
 
-  constructor({ cpuControl, stateDirectory, events }: LinuxHostOptions) {
+  constructor({ cpuControl, stateDirectory, govern = [], events }: LinuxHostOptions) {
     this.processes = openProcesses({
       cpuControl,
+      needsCgroups: govern.length > 0,
       stateDirectory,
       events: { started: events.started, ended: (id, exit) => events.ended(id, this.conclude(id, exit)) },
     });
     this.hooks = openHooks({ events });
+    this.outside = new OutsideWork({
+      stateDirectory,
+      governed: govern,
+      processes: this.processes,
+      hooks: this.hooks,
+      events,
+    });
     this.capacity = { [CPU]: this.processes.cores };
     for (const gpu of this.hooks.gpus) this.capacity[gpu.resource] = 1;
   }
@@ -44,7 +57,15 @@ export class LinuxHost implements JobHost {
   start(launch: ProcessLaunch, hooks: HookRequest): AttachedStreams | null {
     const variables = this.hooks.prepare(hooks, (name) => variableIn(launch.environment, name));
     try {
-      return this.processes.start({ ...launch, environment: withVariables(launch.environment, variables) });
+      const { image, runDirectory } = launch;
+      const inImage = {
+        runDirectory,
+        command: launch.command,
+        hasGpus: hooks.gpuUuids.length > 0,
+        hookVariables: variables,
+      };
+      const command = image === undefined ? launch.command : commandInImage({ image, ...inImage });
+      return this.processes.start({ ...launch, command, environment: withVariables(launch.environment, variables) });
     } catch (error) {
       this.hooks.release(launch.id);
       throw error;
@@ -60,10 +81,11 @@ export class LinuxHost implements JobHost {
 
   measure(): HostSample {
     const cpu = this.processes.measure();
-    const hooked = this.hooks.measure((id) => this.processes.pidsOf(id));
+    const logins = this.outside.measure(performance.now() / 1000);
+    const hooked = this.hooks.measure((id) => this.outside.gpuPidsOf(id));
     const jobs = new Map<string, JobCounters>();
     this.usage = new Map();
-    for (const [id, tree] of cpu.jobs) {
+    for (const [id, tree] of [...cpu.jobs, ...logins]) {
       const inside = hooked.jobs.get(id);
       jobs.set(id, {
         usedSeconds: { [CPU]: tree.cpuSeconds, ...inside?.gpuSeconds },
@@ -73,9 +95,9 @@ export class LinuxHost implements JobHost {
         unitKind: inside?.unitKind ?? null,
         sleptSeconds: inside?.sleptSeconds ?? 0,
       });
-      this.usage.set(id, usageFrom(tree.cpuSeconds, tree.memoryBytes, inside));
+      this.usage.set(id, this.outside.amendUsage(id, usageFrom(tree.cpuSeconds, tree.memoryBytes, inside)));
     }
-    const outsideSeconds = { [CPU]: cpu.outsideCpuSeconds, ...hooked.outsideGpuSeconds };
+    const outsideSeconds = { [CPU]: cpu.outsideCpuSeconds - this.outside.loginCpuSeconds, ...hooked.outsideGpuSeconds };
     return { atSeconds: performance.now() / 1000, outsideSeconds, jobs };
   }
 
@@ -88,11 +110,12 @@ export class LinuxHost implements JobHost {
     for (const [id, { weights, ceilings }] of controls) {
       cpuControls.set(id, { weight: weights[CPU] ?? null, ceilingCores: ceilings[CPU] ?? null });
     }
-    this.processes.enforce(cpuControls);
+    this.outside.enforce(cpuControls, (logins) => this.processes.enforce(cpuControls, logins));
     this.hooks.enforce(controls);
   }
 
   close(): void {
+    this.outside.close();
     this.hooks.close();
     this.processes.close();
   }

@@ -1,10 +1,20 @@
 import type { Readable, Writable } from "node:stream";
-import type { SignalScope } from "../model/job.js";
+import type { AdoptedProcess, SignalScope } from "../model/job.js";
 import type { Inheritance } from "../model/resource-limits.js";
 import type { WindowSize } from "../model/window.js";
+import type { Cgroup } from "./cpu/own-cgroup.js";
 
 export type CpuControlChoice = "auto" | "cgroup" | "signals";
 export type CpuMechanism = "cgroup-v2" | "cgroup-v1" | "signals";
+
+export interface ControlledJob {
+  readonly id: string;
+  readonly supervisorPid: number;
+  /** How many of its threads have lately been running or waiting to. */
+  readonly runnableThreads: number;
+  /** True while its supervisor needs it left alone: when it is paused, or has just been told to end. */
+  readonly handsOff: boolean;
+}
 
 /** Without limits or a nice value, the job has the daemon's. Root grants whatever they say. */
 export interface ProcessLaunch extends Inheritance {
@@ -29,6 +39,10 @@ export interface ProcessLaunch extends Inheritance {
   attached: boolean;
   stream?: StreamLaunch;
   memoryLimitBytes: number | null;
+  /** A running process to take in with its descendants. No command is then run. */
+  adopted?: AdoptedProcess;
+  /** The container image to run the command in. `JobHost` sees to it. */
+  image?: string;
 }
 
 /** Offers a run's input and output to clients (src/host/stream), beside its log. */
@@ -107,9 +121,15 @@ export interface Processes {
   /** A paused job runs again if the daemon dies. */
   setPaused(id: string, paused: boolean): void;
   pidsOf(id: string): number[];
+  supervisorPids(): Set<number>;
+  /** How many of a job's threads have lately been running or waiting to. */
+  runnableThreads(id: string): number | undefined;
+  /** Makes an empty cgroup beside the jobs', which `enforce` weights with them. Null without cgroups. */
+  placeLogin(id: string, uid: number): Cgroup | null;
+  removeLogin(id: string): void;
   measure(): { outsideCpuSeconds: number; jobs: ReadonlyMap<string, ProcessCounters> };
   /** Also the heartbeat: two seconds after the last call, every limit and pause is lifted. */
-  enforce(controls: ReadonlyMap<string, CpuControl>): void;
+  enforce(controls: ReadonlyMap<string, CpuControl>, logins?: readonly ControlledJob[]): void;
   /** Lifts all limits and lets go of the jobs, which run on. Removes whatever no running job needs. */
   close(): void;
 }

@@ -30,6 +30,8 @@ export function outcomeOf(job: PlacedRecord, exit: Exit): Outcome {
   const final = (state: PastRun["state"], reason: Reason | null): Outcome => ({ state, reason, isRetried: false });
   if (phase.kind === "ending") return final(phase.fate, job.reason);
   if (exit.exitCode === null) return final("lost", { kind: "status-unknown", failure: exit.failure });
+  if (exit.exitCode === 0 && job.submission.kind !== "job")
+    return final("completed", { kind: `${job.submission.kind}-ended` });
   if (exit.exitCode === 0) return final("completed", null);
   const signal = signalThatEnded(phase.run, exit);
   if (signal) return final("cancelled", { kind: "interrupted", signal });

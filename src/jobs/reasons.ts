@@ -35,6 +35,8 @@ type Cause =
   | { kind: "given-up" }
   | { kind: "run-forgotten" }
   | { kind: "left-pool" }
+  | { kind: "login-ended" }
+  | { kind: "adopted-ended" }
   /** Format 1 stored only the sentence. */
   | { kind: "recorded"; code: string; text: string };
 
@@ -159,6 +161,10 @@ function describeCause(cause: Cause): string | null {
       return "Its machine came back with no record of its run.";
     case "left-pool":
       return "It left the pool while this machine was away, and no machine that is up knows how.";
+    case "login-ended":
+      return "Its user has nothing left running outside jobs, or is no longer governed.";
+    case "adopted-ended":
+      return "Its processes have ended. It was adopted, so its exit status and output cannot be known.";
     case "recorded":
       return cause.text;
   }

@@ -2,7 +2,7 @@
 // migration. A record is never changed in place: `transition` makes the next one.
 
 import type { JobGpuDetail } from "../model/gpu.js";
-import type { JobKind, JobSettings, JobState, JobUsage, OpenMode } from "../model/job.js";
+import type { AdoptedProcess, JobKind, JobSettings, JobState, JobUsage, OpenMode } from "../model/job.js";
 import type { Inheritance } from "../model/resource-limits.js";
 import type { WindowSize } from "../model/window.js";
 import type { Reason } from "./reasons.js";
@@ -41,6 +41,7 @@ export interface Launch extends Inheritance {
   script: string | null;
   openMode?: OpenMode;
   windowSize?: WindowSize;
+  adopted?: AdoptedProcess;
 }
 
 /** One execution of a job, from its start to its exit. */
@@ -209,6 +210,11 @@ export function isPlaced(job: JobRecord): job is PlacedRecord {
 
 export function isSuspended({ phase }: JobRecord): boolean {
   return phase.kind === "paused" && phase.by !== "user";
+}
+
+/** A login takes no slot, and nothing is ever done to its processes but to weight them. */
+export function isLogin({ submission }: JobRecord): boolean {
+  return submission.kind === "login";
 }
 
 export function hasEnded({ phase }: JobRecord): boolean {

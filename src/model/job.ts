@@ -72,6 +72,8 @@ export interface JobSettings {
   notifyAddress: string | null;
   /** The machine that `--node` asked for. */
   requestedNode: string | null;
+  /** The container image that the command runs in. */
+  image: string | null;
   /** File name patterns. Null keeps the stream in the job's log. */
   output: string | null;
   error: string | null;
@@ -102,6 +104,7 @@ export const DEFAULT_SETTINGS: Omit<JobSettings, "name"> = {
   notify: [],
   notifyAddress: null,
   requestedNode: null,
+  image: null,
   output: null,
   error: null,
 };
@@ -150,6 +153,24 @@ export interface JobRequest extends Partial<JobSettings>, Inheritance {
   windowSize?: WindowSize;
   /** The job waits until it is resumed. */
   hold?: boolean;
+}
+
+/** One process, which no later one with its number can be taken for. */
+export interface AdoptedProcess {
+  pid: number;
+  startTicks: number;
+  bootId: string;
+  uid: number;
+}
+
+export interface AdoptionRequest
+  extends Partial<
+    Pick<
+      JobSettings,
+      "name" | "weight" | "maxCpus" | "timeLimitSeconds" | "graceSeconds" | "signal" | "priority" | "project"
+    >
+  > {
+  pid: number;
 }
 
 export interface JobUsage {

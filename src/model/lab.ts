@@ -1,4 +1,5 @@
 import type { GpuStatus } from "./gpu.js";
+import type { OutsideProgram } from "./outside.js";
 
 export interface PolicySettings {
   name: string;
@@ -35,6 +36,10 @@ export interface NodeStatus {
   /** Promised to running and paused jobs through `--mem`. */
   committedMemoryBytes: number;
   usedMemoryBytes: number;
+  /** Held by logins and by all else that is no job. */
+  outsideMemoryBytes: number;
+  /** The largest of the programs that are neither jobs nor logins. */
+  outside: OutsideProgram[];
   maxRunning: number;
   running: number;
   /** In a pool, the length of the queue that all its machines share. */

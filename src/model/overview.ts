@@ -6,6 +6,7 @@ import type { JobPortion, ResourceSample, Sample } from "./sample.js";
 export const JOB_ROW_FIELDS = [
   "id",
   "number",
+  "kind",
   "name",
   "user",
   "state",

@@ -1,8 +1,10 @@
 import { Counter, Gauge, Registry } from "prom-client";
 import type { Ledger } from "../accounts/ledger.js";
+import type { OutsideAccounts } from "../accounts/outside.js";
 import { stateOf } from "../jobs/record.js";
 import type { GpuStatus } from "../model/gpu.js";
 import { ACTIVE_STATES, isActive, JOB_STATES } from "../model/job.js";
+import { programLabel } from "../model/outside.js";
 import type { Portion } from "../model/sample.js";
 import { groupBy } from "../model/statistics.js";
 import { listUsers } from "../queue/user-list.js";
@@ -15,7 +17,7 @@ type Reading = [labels: Labels, value: number | null];
 type Report = (name: string, help: string, readings: Reading[] | number | null) => void;
 
 export interface Scrape {
-  parts: OverviewParts & { ledger: Ledger };
+  parts: OverviewParts & { ledger: Ledger; outside: OutsideAccounts };
   tally: Tally;
   viewers: number;
   /** Job ids are unbounded, so they are labels only when asked for. */
@@ -33,7 +35,7 @@ export async function renderMetrics(scrape: Scrape): Promise<{ contentType: stri
     const metric = name.endsWith("_total") ? new Counter(options) : new Gauge(options);
     for (const [labels, value] of readings) metric.inc(labels, value!);
   };
-  for (const part of [reportDaemon, reportMachine, reportUsers, reportJobs]) part(report, scrape);
+  for (const part of [reportDaemon, reportMachine, reportUsers, reportOutside, reportJobs]) part(report, scrape);
   return { contentType: registry.contentType, text: await registry.metrics() };
 }
 
@@ -131,6 +133,18 @@ function reportUsers(report: Report, { parts }: Scrape): void {
   );
   report("user_cpu_seconds_total", "The CPU time of a user's jobs.", charged("cpuSeconds"));
   report("user_gpu_seconds_total", "The GPU time of a user's jobs.", charged("gpuSeconds"));
+}
+
+function reportOutside(report: Report, { parts: { outside } }: Scrape): void {
+  const used = (amount: "cpuSeconds" | "gpuSeconds"): Reading[] =>
+    [...outside.sinceStart.values()].map((use) => [{ user: use.user, program: use.program }, use[amount]]);
+  const held = (amount: "memoryBytes" | "gpuMemoryBytes"): Reading[] =>
+    outside.programs.map((each) => [{ user: each.user, program: programLabel(each) }, each[amount]]);
+  report("memory_outside_bytes", "The memory that all but jobs hold.", outside.memoryBytes);
+  report("outside_cpu_seconds_total", "The CPU time of a program outside jobs and logins.", used("cpuSeconds"));
+  report("outside_gpu_seconds_total", "The GPU time of a program outside jobs and logins.", used("gpuSeconds"));
+  report("outside_memory_bytes", "The memory that a program outside jobs and logins holds.", held("memoryBytes"));
+  report("outside_gpu_memory_bytes", "The GPU memory that such a program holds.", held("gpuMemoryBytes"));
 }
 
 function reportJobs(report: Report, { parts: { jobs, recorder }, tally, withJobs }: Scrape): void {

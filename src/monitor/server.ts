@@ -6,6 +6,7 @@ import { hostname } from "node:os";
 import express, { type Express } from "express";
 import type { Logger } from "pino";
 import type { Ledger } from "../accounts/ledger.js";
+import type { OutsideAccounts } from "../accounts/outside.js";
 import { BY_ADDRESS, RATIONS, Rationing, type Rations } from "../api/rationing.js";
 import { API_ROOT, apiRouter, errorHandler } from "../api/router.js";
 import { packagePath } from "../host/install.js";
@@ -22,7 +23,7 @@ interface PortSettings extends GateSettings {
   tlsKey?: string;
 }
 
-export type MonitorParts = RouteParts & { config: PortSettings; log: Logger; ledger: Ledger };
+export type MonitorParts = RouteParts & { config: PortSettings; log: Logger; ledger: Ledger; outside: OutsideAccounts };
 
 export interface MonitorServer {
   url: string;

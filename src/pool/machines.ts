@@ -4,6 +4,7 @@ import type { OwnSettings } from "../accounts/users.js";
 import { RefusedError } from "../model/errors.js";
 import type { NodeStatus, Reservation, ReservationRequest, UsageAmounts, UsageRow } from "../model/lab.js";
 import { NO_AMOUNTS } from "../model/lab.js";
+import type { OutsideUsageRow } from "../model/outside.js";
 import { groupBy, sum, sumOf } from "../model/statistics.js";
 import type { Booked, Drain } from "../queue/lab.js";
 import type { LogChoice } from "../queue/log-deletion.js";
@@ -89,6 +90,21 @@ export class Machines {
     return sum(await Promise.all([this.parts.machineLab.deleteLogs(choice), ...others]));
   }
 
+  /** A machine that still runs the first release knows of none. */
+  async outsideUsage(query: UsageQuery): Promise<OutsideUsageRow[]> {
+    const answers = await Promise.all(this.peers.others.map((each) => this.peers.survey(each, "outsideUsage", query)));
+    const rows = [this.parts.machineLab.outsideUsage(query), ...answers].flatMap((answer) => answer ?? []);
+    const groups = [...groupBy(rows, ({ period, user, program }) => `${period} ${user} ${program}`)];
+    return groups
+      .sort(([a], [b]) => (a < b ? -1 : 1))
+      .map(([, same]) => ({
+        ...same[0]!,
+        cpuSeconds: sumOf(same, (row) => row.cpuSeconds),
+        gpuSeconds: sumOf(same, (row) => row.gpuSeconds),
+        peakMemoryBytes: Math.max(...same.map((row) => row.peakMemoryBytes)),
+      }));
+  }
+
   private called(name: string): MachineRecord {
     return this.membership.state.machines.get(name) ?? noSuchMachine(name);
   }
@@ -116,11 +132,19 @@ export class Machines {
 
   private async statusOf(record: MachineRecord, own: NodeStatus): Promise<NodeStatus> {
     const answer = this.peers.isSelf(record) ? own : await this.peers.survey(record, "status");
-    if (answer) return answer;
+    const noOutside = { outsideMemoryBytes: 0, outside: [] };
+    if (answer) return { ...noOutside, ...answer };
     const { name, cores, memoryBytes, slots } = record.machine;
     const isAlive = this.membership.state.alive.has(name);
     const reason = isAlive ? `No answer at ${record.peer.host} port ${record.peer.port}.` : null;
-    const unknown = { committedMemoryBytes: 0, usedMemoryBytes: 0, running: 0, cpuUtilization: 0, gpus: [] };
+    const unknown = {
+      ...noOutside,
+      committedMemoryBytes: 0,
+      usedMemoryBytes: 0,
+      running: 0,
+      cpuUtilization: 0,
+      gpus: [],
+    };
     return { ...own, ...unknown, name, state: "down", reason, cores, memoryBytes, maxRunning: slots, url: record.url };
   }
 }

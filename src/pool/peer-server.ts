@@ -41,6 +41,7 @@ export function answersOf(
     deleteLogs: (choice) => machineLab.deleteLogs(choice),
     status: () => machine.status(),
     usage: (query) => machineLab.usage(query),
+    outsideUsage: (query) => machineLab.outsideUsage(query),
     drain: (drain, caller) => announced(machineLab.drain(machine.name, drain, caller)),
     reserve: (request, caller) => announced(machineLab.reserve(request, caller)),
     cancelReservation: (reservation, caller) => announced(machineLab.cancelReservation(reservation, caller)),

@@ -10,6 +10,7 @@ import type { JobRecord } from "../jobs/record.js";
 import { ForbiddenError, InputError, NotFoundError, RefusedError } from "../model/errors.js";
 import type { Explanation, Job } from "../model/job.js";
 import type { NodeStatus, Reservation, ReservationRequest, UsageRow } from "../model/lab.js";
+import type { OutsideUsageRow } from "../model/outside.js";
 import type { Booked, Drain, StreamCall } from "../queue/lab.js";
 import type { LogChoice } from "../queue/log-deletion.js";
 import type { UsageQuery } from "../store/usage.js";
@@ -52,6 +53,7 @@ export interface Questions {
   status(): NodeStatus;
   deleteLogs(choice: LogChoice): Promise<number>;
   usage(query: UsageQuery): UsageRow[];
+  outsideUsage(query: UsageQuery): OutsideUsageRow[];
   drain(drain: Drain, caller: Caller): Promise<NodeStatus>;
   reserve(request: ReservationRequest & { user: string }, caller: Caller): Promise<Booked>;
   cancelReservation(reservation: Reservation, caller: Caller): Promise<void>;

@@ -3,8 +3,9 @@ import type { OwnSettings } from "../accounts/users.js";
 import { closingOf } from "../api/closing.js";
 import type { JobAction } from "../jobs/events.js";
 import type { JobRecord } from "../jobs/record.js";
-import type { AttachNews, DryRun, Explanation, Job, JobRequest } from "../model/job.js";
+import type { AdoptionRequest, AttachNews, DryRun, Explanation, Job, JobRequest } from "../model/job.js";
 import type { NodeStatus, Reservation, ReservationRequest, UsageRow } from "../model/lab.js";
+import type { OutsideUsageRow } from "../model/outside.js";
 import { parseDependency } from "../model/slurm-syntax.js";
 import { checkAction } from "../queue/actions.js";
 import type { Booked, Drain, Lab, StreamCall } from "../queue/lab.js";
@@ -47,6 +48,10 @@ export class PoolLab implements Lab {
   async submit(requests: readonly JobRequest[], caller: Caller): Promise<JobRecord[]> {
     await this.learnOfDependencies(requests, caller);
     return this.roles.submissions.submit(requests, caller);
+  }
+
+  adopt(request: AdoptionRequest, caller: Caller): Promise<JobRecord> {
+    return this.parts.machineLab.adopt(request, caller);
   }
 
   async dryRun(requests: readonly JobRequest[], caller: Caller): Promise<DryRun[]> {
@@ -138,6 +143,10 @@ export class PoolLab implements Lab {
 
   usage(query: UsageQuery): Promise<UsageRow[]> {
     return this.roles.machines.usage(query);
+  }
+
+  outsideUsage(query: UsageQuery): Promise<OutsideUsageRow[]> {
+    return this.roles.machines.outsideUsage(query);
   }
 
   reserve(request: ReservationRequest & { user: string }, caller: Caller): Promise<Booked> {

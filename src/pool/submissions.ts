@@ -67,7 +67,7 @@ export class Submissions {
   async shareEarlierJobs(): Promise<void> {
     const { jobs, store, log } = this.parts;
     const earlier = [...jobs.active.values()].filter(
-      ({ id, pool }) => pool === null && !this.membership.state.jobs.has(id),
+      ({ id, pool, submission }) => pool === null && submission.kind === "job" && !this.membership.state.jobs.has(id),
     );
     for (const [id, [job]] of groupBy(earlier, ({ submission }) => submission.id)) {
       const { submission } = job!;
@@ -137,6 +137,8 @@ export class Submissions {
         writes: [{ path, value: String(next + size) }],
       };
       if (!(await etcd.commit([step]))[0]) return;
+      // A login or an adopted process has taken one of these numbers meanwhile.
+      if (store.nextNumber > next) return;
       store.nextNumber = next + size;
       this.block = { next, end: next + size };
     });

@@ -4,7 +4,7 @@ import { checkMaxTime, type SiteRules } from "../accounts/site-rules.js";
 import { checkStanding } from "../accounts/standing.js";
 import type { Users } from "../accounts/users.js";
 import type { JobAction } from "../jobs/events.js";
-import { hasEnded, isPlaced, type JobRecord, stateOf } from "../jobs/record.js";
+import { hasEnded, isLogin, isPlaced, type JobRecord, stateOf } from "../jobs/record.js";
 import { ForbiddenError, RefusedError } from "../model/errors.js";
 import { type JobChanges, QUEUED_CHANGES } from "../model/job.js";
 import type { QueueSnapshot } from "../schedule/snapshot.js";
@@ -32,6 +32,7 @@ export function checkAction(
   parts: ActionParts,
 ): void {
   checkControl(targets, caller);
+  checkKind(targets[0]!, action);
   // Ending what has already ended is no error, so that scripts can tidy up without a race.
   if (action.kind === "cancel" || action.kind === "interrupt") return;
   const active = targets.filter((job) => !hasEnded(job));
@@ -39,6 +40,20 @@ export function checkAction(
   if (action.kind === "signal" && !active.some(isPlaced))
     throw new RefusedError(`Job ${active[0]!.id} has not started, so it has no process to signal.`);
   if (action.kind === "change") checkChanges(active, caller, action.changes, parts);
+}
+
+/** Refuses what cannot be done to work that Fairwarp did not start. */
+function checkKind(job: JobRecord, action: JobAction): void {
+  const changed = action.kind === "change" ? Object.keys(action.changes) : null;
+  if (isLogin(job) && !changed?.every((key) => key === "weight")) {
+    throw new RefusedError(
+      `${job.id} is a login, which is never ended, paused or signalled. Only its weight can change.`,
+    );
+  }
+  const restarts = action.kind === "requeue" || (action.kind === "change" && action.changes.preempt === "requeue");
+  if (job.submission.kind === "adopted" && restarts) {
+    throw new RefusedError(`Job ${job.id} was adopted, so it could not be started again.`);
+  }
 }
 
 function checkChanges(jobs: readonly JobRecord[], caller: Caller, changes: JobChanges, parts: ActionParts): void {

@@ -103,7 +103,7 @@ export class Dispatcher extends EventEmitter<{ applied: [blockedIds: Iterable<st
 
   snapshot(): QueueSnapshot {
     const { jobs, machine } = this.parts;
-    const placed = [...jobs.placed.values()].map((job) => placedJobOf(job, machine.name));
+    const placed = jobs.admitted.map((job) => placedJobOf(job, machine.name));
     return snapshotOf(this.parts, [machine.forPlanner()], placed);
   }
 

@@ -169,6 +169,15 @@ function resolveDependency(
       position === undefined ? jobs.resolve(condition.target, caller.user) : earlier[Number(position)]?.submission.id;
     if (id === undefined)
       throw new InputError(`The dependency ${quoted(condition.target)} is not an earlier job of this request.`);
+    if (
+      condition.kind !== "after" &&
+      condition.kind !== "afterany" &&
+      (jobs.get(id)?.submission.kind ?? "job") !== "job"
+    ) {
+      throw new InputError(
+        `Job ${id} was not started by Fairwarp, so whether it succeeds cannot be known. Use afterany.`,
+      );
+    }
     condition.target = id;
   }
   return formatDependency(dependency);

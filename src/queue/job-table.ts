@@ -2,7 +2,15 @@ import { EventEmitter } from "node:events";
 import type { Logger } from "pino";
 import type { Ledger } from "../accounts/ledger.js";
 import { Dependencies } from "../jobs/dependencies.js";
-import { hasEnded, isPlaced, isQueued, type JobChange, type JobRecord, type PlacedRecord } from "../jobs/record.js";
+import {
+  hasEnded,
+  isLogin,
+  isPlaced,
+  isQueued,
+  type JobChange,
+  type JobRecord,
+  type PlacedRecord,
+} from "../jobs/record.js";
 import { NotFoundError } from "../model/errors.js";
 import { groupBy } from "../model/statistics.js";
 import { quoted } from "../model/text.js";
@@ -95,6 +103,11 @@ export class JobTable extends EventEmitter<TableEvents> {
     return pool === null || pool.owner === this.store.idPrefix;
   }
 
+  /** The placed jobs that take a slot, which is all but the logins. */
+  get admitted(): PlacedRecord[] {
+    return [...this.placed.values()].filter((job) => !isLogin(job));
+  }
+
   get isWritable(): boolean {
     return this.unsaved.size === 0;
   }
@@ -132,7 +145,7 @@ export class JobTable extends EventEmitter<TableEvents> {
     const typed = reference.trim().toLowerCase();
     const candidates =
       typed === "last" && user !== null
-        ? this.store.list({ user, limit: 1 }).map((job) => job.submission.id)
+        ? this.store.list({ user, exceptKind: "login", limit: 1 }).map((job) => job.submission.id)
         : [typed, `${this.store.idPrefix}-${typed}`, /^\d+$/.test(typed) && this.store.idOfNumber(Number(typed))];
     const id = candidates.find((candidate) => candidate && (this.hasActive(candidate) || this.store.has(candidate)));
     if (candidates.length === 0) throw new NotFoundError("`last` is your newest job, and you have none. Give an id.");

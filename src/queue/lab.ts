@@ -3,8 +3,9 @@ import type { Caller } from "../accounts/identity.js";
 import type { OwnSettings } from "../accounts/users.js";
 import type { JobAction } from "../jobs/events.js";
 import type { JobRecord } from "../jobs/record.js";
-import type { AttachNews, DryRun, Explanation, Job, JobRequest } from "../model/job.js";
+import type { AdoptionRequest, AttachNews, DryRun, Explanation, Job, JobRequest } from "../model/job.js";
 import type { NodeStatus, Reservation, ReservationRequest, UsageRow } from "../model/lab.js";
+import type { OutsideUsageRow } from "../model/outside.js";
 import type { UsageQuery } from "../store/usage.js";
 import type { LogChunks, LogQuery } from "./log-chunks.js";
 import type { LogChoice } from "./log-deletion.js";
@@ -38,6 +39,8 @@ export interface Lab {
   resolve(reference: string, caller: Caller | null): Answer<string>;
   /** Queues all the jobs, or none. */
   submit(requests: readonly JobRequest[], caller: Caller): Answer<JobRecord[]>;
+  /** The process is one of this machine's. */
+  adopt(request: AdoptionRequest, caller: Caller): Promise<JobRecord>;
   dryRun(requests: readonly JobRequest[], caller: Caller): Answer<DryRun[]>;
   describe(jobs: readonly JobRecord[], caller: Caller | null): Answer<Iterable<Job>>;
   explain(job: JobRecord, caller: Caller | null): Answer<Explanation>;
@@ -58,6 +61,7 @@ export interface Lab {
   /** Returns the bytes that it freed. */
   deleteLogs(choice: LogChoice): Answer<number>;
   usage(query: UsageQuery): Answer<UsageRow[]>;
+  outsideUsage(query: UsageQuery): Answer<OutsideUsageRow[]>;
   reserve(request: ReservationRequest & { user: string }, caller: Caller): Answer<Booked>;
   cancelReservation(reservation: Reservation, caller: Caller): Answer<void>;
 }

@@ -105,6 +105,8 @@ export function prepareLaunch(
     attached: false,
     stream: streamOf(job, launch, home),
     memoryLimitBytes: settings.memoryBytes,
+    adopted: launch.adopted,
+    image: settings.image ?? undefined,
   };
 }
 

@@ -1,15 +1,18 @@
 import type { Caller } from "../accounts/identity.js";
 import type { Ledger } from "../accounts/ledger.js";
+import type { OutsideAccounts } from "../accounts/outside.js";
 import type { OwnSettings } from "../accounts/users.js";
 import type { Home } from "../host/home.js";
 import type { JobAction } from "../jobs/events.js";
 import { hasEnded, type JobRecord } from "../jobs/record.js";
 import { NotFoundError, RefusedError } from "../model/errors.js";
-import type { AttachNews, DryRun, Explanation, Job, JobRequest } from "../model/job.js";
+import type { AdoptionRequest, AttachNews, DryRun, Explanation, Job, JobRequest } from "../model/job.js";
 import type { NodeStatus, Reservation, ReservationRequest, UsageRow } from "../model/lab.js";
+import type { OutsideUsageRow } from "../model/outside.js";
 import { quoted } from "../model/text.js";
 import type { UsageQuery } from "../store/usage.js";
 import { checkAction } from "./actions.js";
+import { type AdoptionParts, adopt } from "./adoption.js";
 import type { Attachments } from "./attachments.js";
 import type { Dispatcher } from "./dispatcher.js";
 import type { EventLog } from "./event-log.js";
@@ -21,9 +24,11 @@ import type { LocalMachine } from "./machine.js";
 import type { Runner } from "./runner.js";
 import type { Views } from "./views.js";
 
-export interface MachineLabParts extends IntakeParts {
+export interface MachineLabParts extends IntakeParts, AdoptionParts {
+  config: AdoptionParts["config"];
   home: Home;
   ledger: Ledger;
+  outside: OutsideAccounts;
   events: EventLog;
   machine: LocalMachine;
   runner: Runner;
@@ -50,6 +55,10 @@ export class MachineLab implements Lab {
     jobs.add(prepared);
     dispatcher.pass();
     return this.freshest(prepared.flatMap((submission) => submission.jobs));
+  }
+
+  adopt(request: AdoptionRequest, caller: Caller): Promise<JobRecord> {
+    return adopt(request, caller, this.parts);
   }
 
   dryRun(requests: readonly JobRequest[], caller: Caller): DryRun[] {
@@ -129,6 +138,10 @@ export class MachineLab implements Lab {
   usage(query: UsageQuery): UsageRow[] {
     this.parts.jobs.flushAll();
     return this.parts.ledger.report(query);
+  }
+
+  outsideUsage(query: UsageQuery): OutsideUsageRow[] {
+    return this.parts.outside.report(query);
   }
 
   reserve(request: ReservationRequest & { user: string }, caller: Caller): Booked {

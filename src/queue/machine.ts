@@ -1,11 +1,16 @@
+import { totalmem } from "node:os";
+import type { OutsideAccounts } from "../accounts/outside.js";
 import type { Executor } from "../executor/executor.js";
 import { packageVersion } from "../host/install.js";
 import { memoryCapacityBytes } from "../host/system.js";
 import { describeObstacle } from "../jobs/reasons.js";
+import { isLogin } from "../jobs/record.js";
 import type { GpuStatus } from "../model/gpu.js";
 import type { DaemonStatus, NodeStatus } from "../model/lab.js";
+import { accountOfProject } from "../model/project.js";
 import { CPU } from "../model/resources.js";
 import { sumOf } from "../model/statistics.js";
+import { MIB } from "../model/units.js";
 import type { Gpu, Machine } from "../schedule/snapshot.js";
 import type { Database } from "../store/database.js";
 import { Documents } from "../store/documents.js";
@@ -13,6 +18,12 @@ import type { JobTable } from "./job-table.js";
 import type { Obstacles } from "./obstacles.js";
 
 const SLOTS_PER_CORE = 4;
+/** Memory held outside jobs counts in whole steps, so that an idle shell keeps no job waiting. */
+const MEMORY_STEP_BYTES = 256 * MIB;
+
+function inWholeSteps(bytes: number): number {
+  return Math.max(0, Math.floor(bytes / MEMORY_STEP_BYTES)) * MEMORY_STEP_BYTES;
+}
 
 export interface MachineParts {
   config: { node: string; multiUser: boolean; maxRunning: number | null; memoryBytes: number | null };
@@ -20,6 +31,7 @@ export interface MachineParts {
   executor: Executor;
   jobs: JobTable;
   obstacles: Obstacles;
+  outside: OutsideAccounts;
 }
 
 /** This machine as the queue sees it: its room, its load and whether it takes new jobs. */
@@ -61,6 +73,9 @@ export class LocalMachine {
       slots: this.slots,
       cores: this.parts.executor.facts.cores,
       memoryBytes: this.memoryBytes,
+      // What is not given out to jobs, as with --memory, is the first that outside work takes.
+      outsideMemoryBytes: inWholeSteps(this.parts.outside.memoryBytes - Math.max(0, totalmem() - this.memoryBytes)),
+      logins: this.heldByLogins(),
       cpuLoad: this.loadOn(CPU),
       gpus: this.parts.executor.latest!.gpus.map((gpu) => this.gpuForPlanner(gpu)),
     };
@@ -80,7 +95,7 @@ export class LocalMachine {
 
   status(): NodeStatus {
     const { jobs, executor } = this.parts;
-    const placed = [...jobs.placed.values()];
+    const placed = jobs.admitted;
     const drainState = placed.length > 0 ? "draining" : "drained";
     return {
       name: this.name,
@@ -90,6 +105,8 @@ export class LocalMachine {
       memoryBytes: this.memoryBytes,
       committedMemoryBytes: sumOf(placed, (job) => job.settings.memoryBytes ?? 0),
       usedMemoryBytes: sumOf(placed, (job) => executor.latest!.usage.get(job.id)?.memoryBytes ?? 0),
+      outsideMemoryBytes: this.parts.outside.memoryBytes,
+      outside: this.parts.outside.programs,
       maxRunning: this.slots,
       running: placed.length,
       queued: sumOf(jobs.users, (user) => jobs.queuedCountOf(user)),
@@ -119,6 +136,20 @@ export class LocalMachine {
       gpuProblem: facts.gpuProblem,
       problem: this.problem,
     };
+  }
+
+  private heldByLogins(): NonNullable<Machine["logins"]> {
+    const { jobs, executor } = this.parts;
+    const { usage, loginGpus } = executor.latest!;
+    return [...jobs.placed.values()]
+      .filter(isLogin)
+      .map(({ id, settings: { project }, submission: { user } }) => ({
+        user,
+        ...(project !== null && { projectAccount: accountOfProject(project) }),
+        gpus: loginGpus.get(id) ?? 0,
+        memoryBytes: inWholeSteps(usage.get(id)?.memoryBytes ?? 0),
+      }))
+      .filter(({ gpus, memoryBytes }) => gpus + memoryBytes > 0);
   }
 
   private get problem(): string | null {

@@ -2,6 +2,7 @@ import { readdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Ledger } from "../accounts/ledger.js";
+import type { OutsideAccounts } from "../accounts/outside.js";
 import type { Home } from "../host/home.js";
 import type { AuditStore } from "../store/audit.js";
 import type { JobStore } from "../store/jobs.js";
@@ -17,13 +18,14 @@ interface Parts {
   store: JobStore;
   jobs: JobTable;
   ledger: Ledger;
+  outside: OutsideAccounts;
   events: EventLog;
   audit: { store: AuditStore };
 }
 
 /** Removes the jobs, usage and events older than `keepJobs`, and the logs of jobs that ended before `keepLogs`. */
 export async function expireHistory(
-  { config, home, store, jobs, ledger, events, audit }: Parts,
+  { config, home, store, jobs, ledger, outside, events, audit }: Parts,
   nowMs: number,
 ): Promise<void> {
   // Logs go first, since on a full disk the database cannot even delete.
@@ -38,6 +40,7 @@ export async function expireHistory(
 
   const historyFromMs = nowMs - config.keepJobsSeconds * 1000;
   ledger.expire(historyFromMs);
+  outside.expire(historyFromMs);
   events.store.expire(historyFromMs);
   audit.store.expire(historyFromMs);
   for (let keptCount = 0; ; await nextTurn()) {

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import type { Reservations } from "../accounts/reservations.js";
 import type { ExecutorReport } from "../executor/executor.js";
 import type { RunOutcome } from "../host/job-host.js";
-import type { PlacedRecord } from "../jobs/record.js";
+import { isLogin, type PlacedRecord } from "../jobs/record.js";
 import { hookRequest } from "./launch.js";
 import type { Runner, RunnerParts } from "./runner.js";
 
@@ -31,7 +31,7 @@ export class RunWatch {
   /** Takes over the runs of an earlier daemon. It can be cut short and repeated without harm. */
   async recover(): Promise<void> {
     const { home, jobs, spentFolders } = this.parts;
-    await Promise.all([...jobs.placed.values()].map((job) => this.takeOver(job)));
+    await Promise.all(jobs.admitted.map((job) => this.takeOver(job)));
 
     const inUse = new Set([...jobs.placed.values()].map(({ id, phase }) => home.runDirectory(id, phase.run.attempt)));
     for (const folder of readdirSync(home.runs).map((name) => join(home.runs, name))) {
@@ -65,9 +65,10 @@ export class RunWatch {
     const { jobs, runner, ledger, reservations, spentFolders, obstacles } = this.parts;
     // Until a run's end is in the store, its folder holds the only copy of the exit status.
     if (jobs.isWritable || jobs.flush()) void spentFolders.sweep();
-    for (const { id, phase } of jobs.placed.values()) {
+    for (const job of jobs.placed.values()) {
+      const { id, phase } = job;
       // Until the program has been executed, the report may still hold the totals of the job's run before.
-      const totals = phase.run.pid === null ? undefined : usage.get(id);
+      const totals = phase.run.pid === null && !isLogin(job) ? undefined : usage.get(id);
       runner.note(id, { kind: "measured", usage: totals ?? phase.run.usage });
       if (totals && gpuDetails.get(id)?.waitingFor) runner.apply([id], { kind: "waited-for-gpu" });
     }

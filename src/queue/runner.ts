@@ -5,7 +5,7 @@ import type { Ledger } from "../accounts/ledger.js";
 import type { Executor } from "../executor/executor.js";
 import type { Home } from "../host/home.js";
 import type { Effect, JobEvent } from "../jobs/events.js";
-import { isPlaced, type JobRecord, type PlacedRecord } from "../jobs/record.js";
+import { isLogin, isPlaced, type JobRecord, type PlacedRecord } from "../jobs/record.js";
 import { transition } from "../jobs/transition.js";
 import { messageOf } from "../model/errors.js";
 import type { JobStore } from "../store/jobs.js";
@@ -59,10 +59,15 @@ export class Runner extends EventEmitter<{ changed: [readonly TableChange[]] }> 
   /** Unlike other events, a start does not happen unless it can be stored. */
   start(node: string, starts: ReadonlyArray<{ job: string; gpuUuids: string[] }>): void {
     const { jobs, obstacles } = this.parts;
-    const hasProlog = this.parts.config.prolog !== undefined;
+    // Work that is already running cannot wait for a prolog.
+    const hasProlog = (id: string): boolean =>
+      this.parts.config.prolog !== undefined && jobs.active.get(id)?.submission.kind === "job";
     const nodeHasGpus = this.parts.executor.facts.gpus.length > 0;
     const steps = this.stepsFor(
-      starts.map(({ job, gpuUuids }) => [job, { kind: "start", node, gpuUuids, nodeHasGpus, hasProlog }]),
+      starts.map(({ job, gpuUuids }) => [
+        job,
+        { kind: "start", node, gpuUuids, nodeHasGpus, hasProlog: hasProlog(job) },
+      ]),
     );
     if (steps.length === 0) return;
     obstacles.onTry();
@@ -133,6 +138,11 @@ export class Runner extends EventEmitter<{ changed: [readonly TableChange[]] }> 
 
   private launch(job: PlacedRecord): void {
     const { config, home, executor, store, terms } = this.parts;
+    if (isLogin(job)) {
+      const { uid, gid } = job.submission;
+      executor.govern({ uid, gid }, terms.open(job), job.phase.run.usage);
+      return;
+    }
     try {
       const launch = prepareLaunch(job, store.launchOf(job.submission)!, home, config, executor.facts.cores);
       executor.start(launch, hookRequest(job, home, config), terms.open(job));

@@ -12,7 +12,11 @@ function runOf(job: JobRecord): FinishedJob {
 /** Learns from the history and from each job that ends. The result says how long a job is likely to run in all. */
 export function learnRuntimes(jobs: JobTable): (job: JobRecord) => number | null {
   const runtimes = new ExpectedRuntimes();
-  for (const job of jobs.history({ limit: JOBS_READ_AT_START })) runtimes.record(runOf(job));
-  jobs.on("ended", (job) => runtimes.record(runOf(job)));
-  return (job) => runtimes.expectedSeconds(runOf(job));
+  // Of a login or an adopted process, only a part of the run is known.
+  const learn = (job: JobRecord): void => {
+    if (job.submission.kind === "job") runtimes.record(runOf(job));
+  };
+  jobs.history({ limit: JOBS_READ_AT_START }).forEach(learn);
+  jobs.on("ended", learn);
+  return (job) => (job.submission.kind === "job" ? runtimes.expectedSeconds(runOf(job)) : null);
 }

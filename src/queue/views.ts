@@ -1,4 +1,5 @@
 import { type Caller, mayControl } from "../accounts/identity.js";
+import type { OutsideAccounts } from "../accounts/outside.js";
 import type { Users } from "../accounts/users.js";
 import type { ControlReport, JobReport } from "../control/report.js";
 import type { Executor } from "../executor/executor.js";
@@ -14,6 +15,7 @@ import {
 } from "../jobs/reasons.js";
 import {
   endedAtMsOf,
+  isLogin,
   isPlaced,
   isQueued,
   isSuspended,
@@ -31,6 +33,7 @@ import { wellFormed } from "../model/text.js";
 import { formatDuration, formatPercent, isoTimeOrNull } from "../model/units.js";
 import type { JobTable } from "./job-table.js";
 import { outputPath } from "./launch.js";
+import { describeOutsideShare, describeOutsideWait, describeUnsubmitted } from "./outside-words.js";
 import { resourceName, type SharedCoreLimit, shareOf } from "./share-words.js";
 import { describeRule, inTheWayOf, siteLimitsOf } from "./wait-details.js";
 
@@ -42,6 +45,7 @@ export interface ViewParts {
   jobs: JobTable;
   executor: Executor;
   users: Users;
+  outside: OutsideAccounts;
   waitOf(job: JobRecord): Wait | null;
   /** How long the job's run is likely to take in all, where the history tells. */
   expectedSeconds(job: JobRecord): number | null;
@@ -87,7 +91,7 @@ export class Views {
     const latest = jobs.placed.has(job.id) ? executor.latest : null;
     const now = latest?.usage.get(job.id);
     const gpu = latest ? (latest.gpuDetails.get(job.id) ?? null) : job.gpu;
-    const { name, output, error, notifyAddress, ...openSettings } = settings;
+    const { name, output, error, image, notifyAddress, ...openSettings } = settings;
     return {
       id: job.id,
       name: wellFormed(name),
@@ -104,6 +108,7 @@ export class Views {
       cwd: isOwn ? submission.cwd : null,
       output: isOwn ? outputPath(job, output, node) : null,
       error: isOwn ? outputPath(job, error, node) : null,
+      image: isOwn ? image : null,
       pid: run?.pid ?? null,
       number: job.number,
       kind: submission.kind,
@@ -136,6 +141,7 @@ export class Views {
     return {
       id,
       number,
+      kind: submission.kind,
       name,
       user: submission.user,
       state: stateOf(job),
@@ -184,7 +190,14 @@ export class Views {
     const { id, state, share, reason, exitCode } = view;
     const wait = this.waitOf(job);
     const isEnding = job.phase.kind === "ending";
-    if (wait) return { id, state, kind: wait.kind, reason: reason!, details: this.waitDetails(view) };
+    if (wait)
+      return {
+        id,
+        state,
+        kind: wait.kind,
+        reason: reason!,
+        details: [...describeOutsideWait(wait, view, this.parts), ...this.waitDetails(view)],
+      };
     const lack = this.gpuLackOf(job);
     if (lack) return { id, state, kind: lack.kind, reason: reason!, details: share ? this.shareDetails(view) : [] };
     if (share && !isEnding) {
@@ -193,7 +206,7 @@ export class Views {
         state,
         kind: this.reportOn(id)!.limit.kind,
         reason: share.explanation,
-        details: this.shareDetails(view),
+        details: [...this.shareDetails(view), ...describeUnsubmitted(view, this.parts.outside)],
       };
     }
     const plain = exitCode === null ? `It is ${state}.` : `It exited with ${exitCode}.`;
@@ -219,7 +232,7 @@ export class Views {
   /** A start that is being tried while the machine has a fault will most likely fail too, so it still counts as a wait. */
   private waitOf(job: JobRecord): Wait | null {
     if (isQueued(job) || isSuspended(job)) return this.parts.waitOf(job);
-    const wait = isPlaced(job) && job.phase.run.pid === null ? this.parts.waitOf(job) : null;
+    const wait = isPlaced(job) && job.phase.run.pid === null && !isLogin(job) ? this.parts.waitOf(job) : null;
     return wait?.kind === "machine-fault" ? wait : null;
   }
 
@@ -282,7 +295,7 @@ export class Views {
         ...(resource in allocated ? [`is allocated ${formatPercent(allocated[resource]!)}`] : []),
         `gets ${formatPercent(measured[resource] ?? 0)}`,
       ];
-      return `Of ${resourceName(resource)} it ${figures.join(", ")}.${outside >= 0.05 ? ` Programs outside Fairwarp take ${formatPercent(outside)}.` : ""}`;
+      return `Of ${resourceName(resource)} it ${figures.join(", ")}.${describeOutsideShare(resource, outside, this.parts.outside.programs)}`;
     });
     return [
       ...resources,

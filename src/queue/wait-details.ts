@@ -2,7 +2,7 @@
 import type { Users } from "../accounts/users.js";
 import { queueJobOf } from "../jobs/for-planner.js";
 import type { Wait } from "../jobs/reasons.js";
-import { isPlaced, isSuspended, type JobRecord, type PlacedRecord } from "../jobs/record.js";
+import { isLogin, isPlaced, isSuspended, type JobRecord, type PlacedRecord } from "../jobs/record.js";
 import type { UserSettings } from "../model/lab.js";
 import { projectOfAccount } from "../model/project.js";
 import { plural } from "../model/text.js";
@@ -58,7 +58,8 @@ export function describeRule(users: Users, account: string, key: keyof UserSetti
 }
 
 export function inTheWayOf(job: JobRecord, wait: Wait, { jobs, users }: { jobs: JobTable; users: Users }): string[] {
-  const placed = (): PlacedRecord[] => [...jobs.active.values()].filter(isPlaced).filter(({ id }) => id !== job.id);
+  const placed = (): PlacedRecord[] =>
+    [...jobs.active.values()].filter(isPlaced).filter((other) => other.id !== job.id && !isLogin(other));
   if ("shortages" in wait) {
     const here = placed().filter(({ phase }) => phase.run.node === wait.machine);
     return [...new Set(wait.shortages.flatMap(({ resource }) => holdersOf(here, resource)))];

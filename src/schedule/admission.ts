@@ -41,7 +41,11 @@ export function closestMisfit(bids: readonly Bid[], roomOf: (bid: Bid) => Room):
 
 /** What the machine would offer if nobody used it, from outside the queue either. */
 function vacantRoomOf(machine: Machine): Room {
-  return capacityOf({ ...machine, gpus: machine.gpus.map((gpu) => ({ ...gpu, outsideMemoryBytes: 0 })) });
+  return capacityOf({
+    ...machine,
+    outsideMemoryBytes: 0,
+    gpus: machine.gpus.map((gpu) => ({ ...gpu, outsideMemoryBytes: 0 })),
+  });
 }
 
 /** A snapshot, laid out for one pass. */

@@ -43,7 +43,7 @@ export function emptyRoom(machine: Machine): Room {
 
 /** Everything the machine has, less what processes outside the queue hold. */
 export function capacityOf(machine: Machine): Room {
-  const room = [machine.slots, machine.cores, machine.memoryBytes];
+  const room = [machine.slots, machine.cores, machine.memoryBytes - (machine.outsideMemoryBytes ?? 0)];
   for (const gpu of machine.gpus) room.push(Math.max(0, gpu.memoryBytes - gpu.outsideMemoryBytes), ALL_SEATS);
   return room;
 }

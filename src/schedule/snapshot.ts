@@ -25,6 +25,10 @@ export interface Machine {
   gpus: readonly Gpu[];
   /** How busy its cores are, from 0 to 1. */
   cpuLoad: number;
+  /** The part of `memoryBytes` that processes outside the queue have taken. */
+  outsideMemoryBytes?: number;
+  /** What governed users hold there outside their jobs. It counts towards their limits. */
+  logins?: ReadonlyArray<Pick<QueueJob, "user" | "projectAccount"> & { gpus: number; memoryBytes: number }>;
 }
 
 /** What a job holds besides its one slot. Declared amounts count, and for a running job that declared no memory, what it uses. */

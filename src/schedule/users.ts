@@ -25,8 +25,14 @@ function gpuKey(machine: string, uuid: string): string {
 export class Accounts {
   private readonly byName: Map<string, Account> = new Map();
 
-  constructor({ users, placed }: QueueSnapshot) {
+  constructor({ users, placed, machines }: QueueSnapshot) {
     for (const user of users) this.open(user);
+    for (const login of machines.flatMap(({ logins = [] }) => logins)) {
+      for (const account of this.behind(login)) {
+        account.gpus += login.gpus;
+        account.memoryBytes += login.memoryBytes;
+      }
+    }
     for (const job of placed) {
       for (const account of this.behind(job)) {
         if (job.state !== "suspended") account.runningJobs++;
@@ -106,7 +112,7 @@ export class Accounts {
     return null;
   }
 
-  private behind({ user, projectAccount }: QueueJob): Account[] {
+  private behind({ user, projectAccount }: Pick<QueueJob, "user" | "projectAccount">): Account[] {
     return projectAccount === undefined ? [this.of(user)] : [this.of(user), this.of(projectAccount)];
   }
 

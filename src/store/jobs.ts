@@ -1,6 +1,6 @@
 import { randomInt } from "node:crypto";
 import { endedAtMsOf, type JobRecord, type Launch, type Submission, stateOf } from "../jobs/record.js";
-import type { JobState } from "../model/job.js";
+import type { JobKind, JobState } from "../model/job.js";
 import { commitDurably, type Database, type Statement } from "./database.js";
 import { Documents } from "./documents.js";
 
@@ -21,6 +21,8 @@ export interface JobFilter {
   /** Only the jobs that came before, or after, the one with this id, for paging. */
   before?: string;
   after?: string;
+  /** Leaves out the jobs of this kind. */
+  exceptKind?: JobKind;
   limit: number;
 }
 
@@ -30,6 +32,7 @@ const TESTS: Record<Exclude<keyof JobFilter, "limit">, string> = {
   states: "state IN (SELECT value FROM json_each(@states))",
   search: "(id LIKE @search ESCAPE '!' OR name LIKE @search ESCAPE '!' OR user LIKE @search ESCAPE '!')",
   sinceMs: "(ended_at_ms IS NULL OR ended_at_ms >= @sinceMs)",
+  exceptKind: "(SELECT body ->> '$.kind' FROM submissions WHERE id = submission_id) != @exceptKind",
   before: "position < (SELECT position FROM jobs WHERE id = @before)",
   after: "position > (SELECT position FROM jobs WHERE id = @after)",
 };

@@ -124,5 +124,15 @@ export const MIGRATIONS: readonly string[] = [
 
   CREATE TABLE audit (at_ms INTEGER NOT NULL, user TEXT NOT NULL, action TEXT NOT NULL, target TEXT, details TEXT NOT NULL);
   CREATE INDEX audit_by_time ON audit (at_ms);
+
+  CREATE TABLE outside_usage (
+    at_ms INTEGER NOT NULL,
+    user TEXT NOT NULL,
+    program TEXT NOT NULL,
+    cpu_seconds REAL NOT NULL,
+    gpu_seconds REAL NOT NULL,
+    peak_memory_bytes INTEGER NOT NULL,
+    PRIMARY KEY (at_ms, user, program)
+  ) WITHOUT ROWID;
   `,
 ];

@@ -12,7 +12,7 @@ import type { Database, Statement } from "./database.js";
 const BUCKET_MS = 15 * 60_000;
 
 const LOCAL_TIME = "at_ms / 1000, 'unixepoch', 'localtime'";
-const FIRST_DAY_OF: Record<UsagePeriod, string> = {
+export const FIRST_DAY_OF: Record<UsagePeriod, string> = {
   total: "NULL",
   day: `date(${LOCAL_TIME})`,
   week: `date(${LOCAL_TIME}, '-6 days', 'weekday 1')`,
@@ -99,6 +99,6 @@ export class UsageStore {
   }
 }
 
-function bucketOf(timeMs: number): number {
+export function bucketOf(timeMs: number): number {
   return Math.floor(timeMs / BUCKET_MS) * BUCKET_MS;
 }

@@ -68,7 +68,7 @@ export class SiteHooks {
     const { config, jobs, log } = this.parts;
     if (!before || after.submission.kind === "login") return;
     if (isPlaced(after) && after.phase.run.inProlog && !isPlaced(before)) this.runProlog(after);
-    if (config.epilog && after.pastRuns.length > before.pastRuns.length) {
+    if (config.epilog && after.submission.kind === "job" && after.pastRuns.length > before.pastRuns.length) {
       this.runUnheeded("epilog", { line: config.epilog, event: "epilog", job: this.viewOf(after) });
     }
     if (!config.notifyCommand) return;

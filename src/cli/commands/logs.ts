@@ -38,6 +38,8 @@ export function define(command: Command): void {
         throw new InputError("Give a job's id, or --delete --all.");
       if (options.delete || reference === undefined) return deleteLogs(client, reference, options);
       const job = await client.get<Job>(jobPath(reference));
+      if (job.kind === "adopted" || job.kind === "login")
+        throw new RefusedError(`Fairwarp did not start job ${job.id}, so its output cannot be known.`);
       if (job.error) printWarning(`its standard error is in ${printable(job.error)}`);
       const chunks = job.output ? readOutputFile(client, job, options) : await readDaemonLog(client, job, options);
       const decoder = new TextDecoder();

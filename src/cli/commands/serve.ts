@@ -31,6 +31,7 @@ export function define(command: Command): void {
     .option("--memory <size>", "memory that --mem is admitted against (default: the machine's)")
     .option("--multi-user", "as root: serve every user, and run each job as its owner")
     .option("--admins <names>", "administrators besides root: users and @groups", listFlag)
+    .option("--govern <names>", "share out all that these users and @groups run outside jobs too", listFlag)
     .option("--node <name>", "this machine's name (default: its host name)")
     .option("--half-life <duration>", "how fast past use is forgotten in the queue's order (default: 7d)")
     .option(

@@ -103,6 +103,11 @@ export const JOB_FLAGS = {
     help: "share its GPUs, or with no GPUs the machine, with no other job",
     read: () => ({ exclusive: true }),
   },
+  image: {
+    value: "ref",
+    help: "run it in this container image, with Podman or Apptainer",
+    read: (image) => ({ image }),
+  },
   frames: { help: "count and pace the frames of a GLX, EGL or Vulkan program", read: () => ({ frames: true }) },
   profiling: {
     help: "leave CUPTI to a profiler; the job's GPU time is not metered",

@@ -27,7 +27,7 @@ function describeOutcome({ name, arrayIndex, startsNow, node, gpuUuids, preempts
 }
 
 /** Starts a personal daemon if there is none, unless the home belongs to a shared one. */
-async function withDaemon<T>(client: Client, call: () => Promise<T>): Promise<T> {
+export async function withDaemon<T>(client: Client, call: () => Promise<T>): Promise<T> {
   await endDaemonIfHampered(client.home);
   let daemon: StartingDaemon | null = null;
   for (;;) {

@@ -1,10 +1,11 @@
+import { randomBytes } from "node:crypto";
 import { existsSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { mean } from "../../model/statistics.js";
-import type { CpuControl, CpuMechanism } from "../processes.js";
+import type { ControlledJob, CpuControl, CpuMechanism } from "../processes.js";
 import { CpuGroup, DEFAULT_WEIGHT, MAX_WEIGHT, removeCgroup } from "./cpu-group.js";
 import type { Delegation } from "./delegation.js";
-import type { ControlledJob, Enforcer, Placement } from "./enforcer.js";
+import type { Enforcer, Placement } from "./enforcer.js";
 import { freezerPaths } from "./freezer.js";
 import type { Cgroup } from "./own-cgroup.js";
 import { shortHash } from "./short-hash.js";
@@ -31,14 +32,15 @@ export class CgroupEnforcer implements Enforcer {
   }
 
   place(id: string, runDirectory: string, memoryLimitBytes: number | null): Placement {
-    // The last supervisor of an earlier daemon may have removed it.
-    if (!this.parentReady || !existsSync(this.parent.path)) this.createParent();
-    const group = CpuGroup.create({ ...this.parent, path: join(this.parent.path, `job-${shortHash(runDirectory)}`) });
-    this.groups.set(id, group);
-    group.setWeight(this.startingWeight);
+    const group = this.createGroup(id, `job-${shortHash(runDirectory)}`);
     const kernelLimitsMemory = memoryLimitBytes !== null && this.delegation.controllers.includes("memory");
     if (kernelLimitsMemory) group.limitMemory(memoryLimitBytes);
     return { cgroup: group.cgroup, kernelLimitsMemory, freezerPaths: freezerPaths(this.freezerParents, runDirectory) };
+  }
+
+  placeLogin(id: string, uid: number): Cgroup {
+    // The name is new each time, since a governor may still be removing the user's last group.
+    return this.createGroup(id, `login-${uid}-${randomBytes(4).toString("hex")}`).cgroup;
   }
 
   adopt(id: string, cgroup: Cgroup | null): void {
@@ -94,11 +96,20 @@ export class CgroupEnforcer implements Enforcer {
 
   private listGroups(): string[] {
     try {
-      const names = readdirSync(this.parent.path).filter((name) => name.startsWith("job-"));
+      const names = readdirSync(this.parent.path).filter((name) => /^(job|login)-/.test(name));
       return names.map((name) => join(this.parent.path, name));
     } catch {
       return [];
     }
+  }
+
+  private createGroup(id: string, name: string): CpuGroup {
+    // The last supervisor of an earlier daemon may have removed it.
+    if (!this.parentReady || !existsSync(this.parent.path)) this.createParent();
+    const group = CpuGroup.create({ ...this.parent, path: join(this.parent.path, name) });
+    this.groups.set(id, group);
+    group.setWeight(this.startingWeight);
+    return group;
   }
 
   private createParent(): void {

@@ -1,4 +1,4 @@
-import type { CpuControl, CpuMechanism } from "../processes.js";
+import type { ControlledJob, CpuControl, CpuMechanism } from "../processes.js";
 import type { Cgroup } from "./own-cgroup.js";
 
 /** Controls hold this long after they were last renewed, which leaves time to lift them within two seconds. */
@@ -11,20 +11,13 @@ export interface Placement {
   freezerPaths: string[];
 }
 
-export interface ControlledJob {
-  readonly id: string;
-  readonly supervisorPid: number;
-  /** How many of its threads have lately been running or waiting to. */
-  readonly runnableThreads: number;
-  /** True while its supervisor needs it left alone: when it is paused, or has just been told to end. */
-  readonly handsOff: boolean;
-}
-
 /** One way of making weights and ceilings hold. */
 export interface Enforcer {
   readonly mechanism: CpuMechanism;
   /** Prepares for a job that is about to start. */
   place(id: string, runDirectory: string, memoryLimitBytes: number | null): Placement;
+  /** Only cgroups can hold a login. */
+  placeLogin?(id: string, uid: number): Cgroup;
   adopt(id: string, cgroup: Cgroup | null): void;
   apply(jobs: readonly ControlledJob[], controls: ReadonlyMap<string, CpuControl>): void;
   /** The job's supervisor has lifted its limits, so the next `apply` must set them afresh. */

@@ -13,6 +13,8 @@ import { SignalEnforcer } from "./signal-enforcer.js";
 
 export interface ProcessOptions {
   cpuControl: CpuControlChoice;
+  /** Logins are never stopped, so signals cannot govern them. */
+  needsCgroups?: boolean;
   stateDirectory: string;
   events: ProcessEvents;
   procRoot?: string;
@@ -35,6 +37,7 @@ export function openProcesses(options: ProcessOptions): Processes {
     );
   }
   const { delegation, reason } = chooseMechanism(options, roots);
+  if (options.needsCgroups && !delegation) throw new RefusedError(`--govern needs cgroups. ${reason}`);
   const cpus = new Set(native.allowedCpus());
   const cores = Math.min(cpus.size, quotaCores(delegation?.cgroup ?? findOwnCgroup("cpu", roots)));
   const freezers = options.cpuControl === "signals" ? [] : freezerParents(roots);

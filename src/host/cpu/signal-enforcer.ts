@@ -1,5 +1,5 @@
-import type { CpuControl, CpuMechanism } from "../processes.js";
-import { type ControlledJob, type Enforcer, LEASE_SECONDS, type Placement } from "./enforcer.js";
+import type { ControlledJob, CpuControl, CpuMechanism } from "../processes.js";
+import { type Enforcer, LEASE_SECONDS, type Placement } from "./enforcer.js";
 import { freezerPaths } from "./freezer.js";
 import type { JobTrees } from "./native.js";
 

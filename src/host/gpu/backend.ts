@@ -2,7 +2,7 @@ import type { GpuDevice, GpuStatus, JobGpuDetail } from "../../model/gpu.js";
 import type { PerResource } from "../../model/resources.js";
 import type { JobChannel } from "../channel/job-channel.js";
 import { UNUSED } from "../channel/meter.js";
-import type { HookEvents, HookRequest, VariableReader } from "../hooks.js";
+import type { GpuProcess, HookEvents, HookRequest, VariableReader } from "../hooks.js";
 
 export interface GpuOptions {
   events: HookEvents;
@@ -37,6 +37,7 @@ export interface GpuBackend {
   memoryBytesOf(job: HookedJob): number;
   detail(job: HookedJob): JobGpuDetail;
   status(): GpuStatus[];
+  processes(): readonly GpuProcess[];
   close(): void;
 }
 
@@ -63,6 +64,7 @@ export function noGpus(problem: string | null): GpuBackend {
     memoryBytesOf: () => 0,
     detail: ({ request }) => ({ ...NO_DETAIL, memoryLayer: request.gpuMemoryBytes === null ? null : "advisory" }),
     status: () => [],
+    processes: () => [],
     close: () => {},
   };
 }

@@ -1,12 +1,14 @@
 import { readFileSync } from "node:fs";
 import { CONTEXT_HEADROOM_BYTES, type GpuDevice, type GpuStatus } from "../../model/gpu.js";
 import { sumOf } from "../../model/statistics.js";
+import type { GpuProcess } from "../hooks.js";
 import type { DeviceSample } from "./nvml.js";
 
 export interface CensusJob {
   id: string;
   /** Whether its GPU time is charged to it. If not, it counts as outside load. */
   metered: boolean;
+  isLogin?: boolean;
   /** Live processes that have launched work through the hook, so the driver must know them. */
   cudaProcesses: number;
   allocatedBytes(gpu: number): number;
@@ -33,6 +35,7 @@ function isMpsServer(pid: number): boolean {
 /** Whose the processes on each GPU are, by the driver's latest sample. */
 export class Census {
   status: GpuStatus[] = [];
+  processes: GpuProcess[] = [];
   /** The fraction of each GPU's time that no job is charged for, in the order of `status`. */
   outsideLoads: number[] = [];
   /** False while the driver's process ids seem to be another namespace's, as in a container. */
@@ -63,6 +66,7 @@ export class Census {
     this.holdings = new Map();
     this.shortGpus = new Set();
     this.status = this.gpus.map((gpu) => this.statusOf(gpu, samples[gpu.index]!, jobs));
+    this.processes = this.gpus.flatMap(({ index }) => this.processesOn(index, samples[index]!));
     this.outsideLoads = this.gpus.map((gpu) => this.outsideLoadOf(samples[gpu.index]!, jobs));
   }
 
@@ -83,16 +87,21 @@ export class Census {
       status.exclusiveMode = isTaken ? "taken" : "open";
     }
     if (!this.pidsMatch) {
-      const ours = sumOf(jobs, (job) => job.allocatedBytes(gpu.index) + job.cudaProcesses * CONTEXT_HEADROOM_BYTES);
+      const ours = sumOf(
+        jobs.filter(({ isLogin }) => !isLogin),
+        (job) => job.allocatedBytes(gpu.index) + job.cudaProcesses * CONTEXT_HEADROOM_BYTES,
+      );
       return { ...status, outsideMemoryBytes: Math.max(0, (status.usedMemoryBytes ?? 0) - ours) };
     }
     const held = new Map<string, Holding>();
+    const logins = new Set(jobs.filter(({ isLogin }) => isLogin).map(({ id }) => id));
     for (const [pid, bytes] of sample.bytesByPid ?? []) {
       const id = this.owners.get(pid);
-      if (id === undefined) {
+      if (id === undefined || logins.has(id)) {
         status.outsidePids.push(pid);
         status.outsideMemoryBytes += bytes ?? 0;
-      } else {
+      }
+      if (id !== undefined) {
         const before = held.get(id) ?? { bytes: 0, processes: 0 };
         held.set(id, { gpu: gpu.index, bytes: before.bytes + (bytes ?? 0), processes: before.processes + 1 });
       }
@@ -107,6 +116,18 @@ export class Census {
     const freeBytes = gpu.memoryBytes - (status.usedMemoryBytes ?? 0);
     if (sumOf(untaken, (bytes) => Math.max(0, bytes)) > Math.max(0, freeBytes)) this.shortGpus.add(gpu.index);
     return overrunMemoryBytes > 0 ? { ...status, overrunMemoryBytes } : status;
+  }
+
+  private processesOn(gpu: number, { bytesByPid, loadByPid, sensors }: DeviceSample): GpuProcess[] {
+    // With no figures by process, the GPU's own can be given only to a process that has it to itself.
+    const loadAlone = !loadByPid && bytesByPid?.size === 1 ? sensors.utilization : null;
+    return [...(bytesByPid ?? [])].map(([pid, bytes]) => ({
+      pid,
+      isPidOurs: this.pidsMatch,
+      gpu,
+      memoryBytes: bytes ?? 0,
+      load: loadByPid?.get(pid) ?? loadAlone ?? 0,
+    }));
   }
 
   private outsideLoadOf(sample: DeviceSample, jobs: readonly CensusJob[]): number {

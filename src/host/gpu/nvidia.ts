@@ -9,7 +9,7 @@ import type { PerResource } from "../../model/resources.js";
 import { sumOf } from "../../model/statistics.js";
 import type { JobChannel } from "../channel/job-channel.js";
 import { type MeterState, meterOf, UNUSED, unmetered } from "../channel/meter.js";
-import type { HookRequest, VariableReader } from "../hooks.js";
+import type { GpuProcess, HookRequest, VariableReader } from "../hooks.js";
 import { type GpuBackend, type GpuOptions, type HookedJob, NO_DETAIL, noGpus } from "./backend.js";
 import { Census, type CensusJob } from "./census.js";
 import { type CudaHook, cudaEnvironment, findCudaHook, HOOK_NOT_BUILT } from "./environment.js";
@@ -105,6 +105,10 @@ class NvidiaBackend implements GpuBackend {
     return this.census.status;
   }
 
+  processes(): readonly GpuProcess[] {
+    return this.census.processes;
+  }
+
   detail(job: HookedJob): JobGpuDetail {
     const meter = this.meterOf(job);
     const { kernelCount, kernelSeconds, copiedBytes } = job.channel.reading ?? NO_DETAIL;
@@ -165,6 +169,7 @@ class NvidiaBackend implements GpuBackend {
     const jobs = [...this.jobs].map(([id, job]) => ({
       id,
       metered: this.meterOf(job).meter !== "unmetered",
+      isLogin: job.request.isLogin,
       cudaProcesses: earlier.get(id) ?? 0,
       allocatedBytes: (gpu: number) => job.channel.allocatedBytes(gpu),
       promisedBytes: (gpu: number) => promisedBytesOf(job, gpu),

@@ -1,7 +1,14 @@
 import type { SignalScope } from "../../model/job.js";
-import type { ControlledJob, Placement } from "../cpu/enforcer.js";
+import type { Placement } from "../cpu/enforcer.js";
 import type { Cgroup } from "../cpu/own-cgroup.js";
-import type { Adoption, AttachedStreams, ProcessCounters, ProcessExit, ProcessLaunch } from "../processes.js";
+import type {
+  Adoption,
+  AttachedStreams,
+  ControlledJob,
+  ProcessCounters,
+  ProcessExit,
+  ProcessLaunch,
+} from "../processes.js";
 
 export interface RunEvents {
   started(pid: number): void;

@@ -15,9 +15,12 @@ export function watchedMemoryBytes(launch: ProcessLaunch, placement: Placement):
 
 /** What native/supervisor/launch.cc reads: "key=value" entries, each ended by a NUL. */
 export function encodeLaunch(launch: ProcessLaunch, placement: Placement): Buffer {
-  if (launch.command.length === 0) throw new InputError("the command is empty");
+  const { adopted } = launch;
+  if (adopted && adopted.bootId !== bootId()) throw new InputError("the machine has restarted since it was adopted");
+  if (launch.command.length === 0 && !adopted) throw new InputError("the command is empty");
   const entries: Entry[] = [
     ["owner", launch.owner && `${launch.owner.uid} ${launch.owner.gid}`],
+    ["adopted", adopted ? `${adopted.pid} ${adopted.startTicks} ${adopted.uid}` : null],
     ["cwd", launch.cwd],
     ["umask", launch.umask],
     ["log", resolve(launch.logDirectory)],
@@ -32,7 +35,8 @@ export function encodeLaunch(launch: ProcessLaunch, placement: Placement): Buffe
     ["watchedMemory", watchedMemoryBytes(launch, placement)],
     ["cgroup", placement.cgroup?.path ?? null],
     ["cgroupVersion", placement.cgroup?.version ?? null],
-    ...placement.freezerPaths.map((path): Entry => ["freezer", path]),
+    // A freezer group would take an adopted process out of a group that its session depends on.
+    ...(adopted ? [] : placement.freezerPaths).map((path): Entry => ["freezer", path]),
     ["nice", launch.nice ?? null],
     ...RESOURCE_LIMITS.map((name, number): Entry => {
       const limit = launch.limits?.[name];

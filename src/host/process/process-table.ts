@@ -1,9 +1,11 @@
 import type { SignalScope } from "../../model/job.js";
 import type { OutsideLoad } from "../cpu/capacity.js";
-import type { ControlledJob, Enforcer } from "../cpu/enforcer.js";
+import type { Enforcer } from "../cpu/enforcer.js";
+import type { Cgroup } from "../cpu/own-cgroup.js";
 import type {
   Adoption,
   AttachedStreams,
+  ControlledJob,
   CpuControl,
   CpuMechanism,
   ProcessCounters,
@@ -86,6 +88,22 @@ export class ProcessTable implements Processes {
     return this.drive(id, (driver, handle) => driver.pids(handle)) ?? [];
   }
 
+  supervisorPids(): Set<number> {
+    return new Set(Array.from(this.runs.values(), ({ handle }) => handle.supervisorPid));
+  }
+
+  runnableThreads(id: string): number | undefined {
+    return this.runs.get(id)?.handle.runnableThreads;
+  }
+
+  placeLogin(id: string, uid: number): Cgroup | null {
+    return this.parts.enforcer.placeLogin?.(id, uid) ?? null;
+  }
+
+  removeLogin(id: string): void {
+    this.parts.enforcer.remove(id);
+  }
+
   measure(): { outsideCpuSeconds: number; jobs: ReadonlyMap<string, ProcessCounters> } {
     const { driver, enforcer, outside } = this.parts;
     const { runs, totalCpuSeconds } = driver.usage(({ id }) => enforcer.takeThrottledSeconds(id));
@@ -93,13 +111,10 @@ export class ProcessTable implements Processes {
     return { outsideCpuSeconds: outside.seconds, jobs: runs };
   }
 
-  enforce(controls: ReadonlyMap<string, CpuControl>): void {
+  enforce(controls: ReadonlyMap<string, CpuControl>, logins: readonly ControlledJob[] = []): void {
     if (this.closed) return;
     this.parts.driver.beat();
-    this.parts.enforcer.apply(
-      Array.from(this.runs.values(), ({ handle }) => handle),
-      controls,
-    );
+    this.parts.enforcer.apply([...Array.from(this.runs.values(), ({ handle }) => handle), ...logins], controls);
   }
 
   close(): void {

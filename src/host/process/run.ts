@@ -1,8 +1,7 @@
 import { constants } from "node:os";
 import type { SignalScope } from "../../model/job.js";
 import { printable } from "../../model/text.js";
-import type { ControlledJob } from "../cpu/enforcer.js";
-import type { ProcessCounters } from "../processes.js";
+import type { ControlledJob, ProcessCounters } from "../processes.js";
 import { MemoryGauge } from "./memory-gauge.js";
 import type { SupervisorLink } from "./supervisor-link.js";
 

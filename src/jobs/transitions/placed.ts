@@ -2,7 +2,7 @@ import type { Preemption } from "../../schedule/plan.js";
 import type { Effect, JobEvent, Moment, RunEvent, Transition } from "../events.js";
 import { asksToStop, outcomeOf } from "../outcome.js";
 import { describeIdleness, farewellNote, type Reason } from "../reasons.js";
-import { type Fate, isPlaced, isSuspended, type JobRecord, type Phase, type PlacedRecord } from "../record.js";
+import { type Fate, isLogin, isPlaced, isSuspended, type JobRecord, type Phase, type PlacedRecord } from "../record.js";
 import { accounted, afterRun, launchOf, pausesAfter, withRun } from "./runs.js";
 
 /** A job needs a moment to set up its handler, or the warning would kill it. */
@@ -16,6 +16,7 @@ export function whilePlaced(job: PlacedRecord, event: JobEvent, now: Moment): Tr
     const end = { endedAtMs: job.phase.run.accountedAtMs, exitCode: null, reason: { kind: "restored" } } as const;
     return { job: afterRun(job, { ...end, state: "lost" }, false), effects: [] };
   }
+  if (isLogin(job) && event.kind !== "measured" && event.kind !== "change") return { job, effects: [] };
   // The time since the last event belongs to the phase that the job was in, so it is counted first.
   const counted = accounted(job, now, event.kind === "measured" ? event.usage : undefined);
   const next = afterEvent(counted.job, event, now);
@@ -169,7 +170,9 @@ function exited(
   { exit, usage, gpu }: Extract<RunEvent, { kind: "exited" }>,
   now: Moment,
 ): Transition {
-  const { endedAtMs, exitCode } = exit;
+  const { endedAtMs } = exit;
+  // Only its parent learns how a process ended.
+  const exitCode = job.submission.kind === "job" ? exit.exitCode : null;
   const endedAt = { wallMs: endedAtMs, uptimeMs: now.uptimeMs - Math.max(0, now.wallMs - endedAtMs) };
   const counted = accounted(job, endedAt, usage);
   const { state, reason, isRetried } = outcomeOf(job, exit);

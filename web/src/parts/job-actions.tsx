@@ -16,6 +16,7 @@ export function JobActions({ job, onDone }: { job: Job; onDone(): void }): VNode
     return <p class="muted">Only {printable(job.user)} or an administrator can act on this job.</p>;
   }
 
+  const isLogin = job.kind === "login";
   const signedIn = (act: () => void): (() => void) => (caller.user === null ? askToSignIn : act);
   const button = (label: string, act: () => void, look?: string): VNode => (
     <button type="button" class={look} onClick={signedIn(act)}>
@@ -49,11 +50,12 @@ export function JobActions({ job, onDone }: { job: Job; onDone(): void }): VNode
           </label>
           <button type="submit">Set</button>
         </form>
-        {job.state !== "paused" && button(job.state === "queued" ? "Hold" : "Pause", post("pause"))}
+        {!isLogin && job.state !== "paused" && button(job.state === "queued" ? "Hold" : "Pause", post("pause"))}
         {job.state !== "running" && button(job.state === "queued" ? "Release" : "Resume", post("resume"))}
-        {isConfirming
-          ? button("Really cancel it", post("cancel"), "danger")
-          : button("Cancel job", () => setConfirming(true))}
+        {!isLogin &&
+          (isConfirming
+            ? button("Really cancel it", post("cancel"), "danger")
+            : button("Cancel job", () => setConfirming(true)))}
         {isConfirming && button("Keep it", () => setConfirming(false))}
       </div>
       <Problem message={error} />

@@ -9,6 +9,7 @@ import { nowMs, rangeOf, useTimeline } from "../data/timeline.js";
 import { formatSentence, formatShare } from "../format.js";
 import { Card, Empty, JobLink, Panel, ShareBar, ShareKey, Toolbar } from "../parts/basics.js";
 import { EventsPanel, FairnessPanel, MemoryPanel, ResourcePanels } from "../parts/machine-panels.js";
+import { OutsidePanel } from "../parts/outside-panel.js";
 import { GroupingPicker, groupingOf, LIVE_RANGE, LIVE_SPANS, RangePicker } from "../parts/pickers.js";
 import type { ViewProps } from "./view.js";
 
@@ -32,6 +33,7 @@ export function OverviewView({ overview, query }: ViewProps): VNode {
       </Toolbar>
       <ResourcePanels node={node} timeline={timeline} by={by} sample={sample} />
       {node.gpus.length === 0 && <p class="muted footnote">CPU only. {status.gpuProblem}</p>}
+      <OutsidePanel node={node} />
       <div class="grid">
         <FairnessPanel timeline={timeline} />
         <MemoryPanel node={node} timeline={timeline} by={by} />
@@ -55,7 +57,7 @@ function Headlines({ overview: { node, status, sample }, recent }: { overview: O
   return (
     <div class="cards">
       <Card title="Who is here?" figure={node.running} unit={`running, ${node.queued.toLocaleString("en-US")} waiting`}>
-        {node.running === 0 ? (
+        {node.running === 0 && sample.users.length === 0 ? (
           <>
             Start one: <code>fairwarp run -- COMMAND</code>
           </>
@@ -90,7 +92,8 @@ function Headlines({ overview: { node, status, sample }, recent }: { overview: O
         figure={formatSize(node.usedMemoryBytes)}
         unit={`in use, of ${formatSize(node.memoryBytes)}`}
       >
-        {formatSize(node.committedMemoryBytes)} promised to jobs
+        {formatSize(node.committedMemoryBytes)} promised to jobs · {formatSize(node.outsideMemoryBytes)} held outside
+        them
       </Card>
     </div>
   );

@@ -1,0 +1,69 @@
+import { dirname } from "node:path";
+import { groupBy } from "../../../model/statistics.js";
+import { removeCgroup } from "../../cpu/cpu-group.js";
+import { type Move, type Order, sliceOf } from "../orders.js";
+import { type Hierarchy, isWithin } from "./holding.js";
+import type { Journal } from "./journal.js";
+import { OwnGroups } from "./own-groups.js";
+import { Slices } from "./slices.js";
+
+const NO_LOGINS = { logins: [], userSliceWeight: null, moves: [] };
+
+/** Makes the machine match an order. A step that fails is reported, and does not keep the others from being made. */
+export class Governor {
+  private readonly ownGroups: OwnGroups;
+  private readonly slices: Slices;
+
+  constructor(
+    private readonly hierarchy: Hierarchy,
+    private readonly journal: Journal,
+    private readonly report: (error: unknown) => void,
+  ) {
+    this.ownGroups = new OwnGroups(hierarchy, journal);
+    this.slices = new Slices(hierarchy, journal);
+  }
+
+  async obey({ logins, userSliceWeight, moves }: Omit<Order, "loginScript">): Promise<void> {
+    const { journal, ownGroups, slices } = this;
+    const weights = new Map(logins.map(({ uid, sliceWeight }) => [sliceOf(uid), sliceWeight]));
+    weights.set("user.slice", userSliceWeight);
+    await this.each(Object.keys(journal.slices), (unit) => (weights.get(unit) ? undefined : slices.restore(unit)));
+    for (const [uid, holding] of Object.entries(journal.holdings)) {
+      const login = logins.find((each) => each.uid === Number(uid));
+      if (login && (login.cgroup?.path ?? holding.cgroup.path) === holding.cgroup.path) continue;
+      this.hierarchy.empty(holding);
+      delete journal.holdings[Number(uid)];
+      await this.each([journal], () => journal.save());
+    }
+
+    await this.each([...weights], ([unit, weight]) => (weight ? slices.setWeight(unit, weight) : undefined));
+    const movesByUid = groupBy(moves, ({ to }) => to?.uid);
+    await this.each(logins, ({ uid, cgroup }) => {
+      if (!cgroup) return slices.take(uid, movesByUid.get(uid) ?? []);
+      ownGroups.open(uid, cgroup);
+      return ownGroups.take(uid, movesByUid.get(uid) ?? []);
+    });
+    for (const move of movesByUid.get(undefined) ?? []) this.evict(move);
+  }
+
+  /** Undoes all that this governor or an earlier one has done. */
+  async releaseAll(): Promise<void> {
+    const ours = Object.values(this.journal.holdings).filter(({ isOurs }) => isOurs);
+    await this.obey(NO_LOGINS);
+    await this.each([this.slices], (slices) => slices.finish());
+    // The jobs' groups share this parent, which stays for as long as they do.
+    for (const { cgroup } of ours) removeCgroup(dirname(cgroup.path));
+  }
+
+  private evict(move: Move): void {
+    const current = this.hierarchy.cgroupOf(move);
+    const holding = Object.values(this.journal.holdings).find(
+      ({ cgroup }) => current && isWithin(current, cgroup.path),
+    );
+    if (holding) this.hierarchy.sendBack(move.pid, holding);
+  }
+
+  private async each<T>(items: readonly T[], step: (item: T) => Promise<void> | void): Promise<void> {
+    await Promise.all(items.map(async (item) => step(item)).map((done) => done.catch(this.report)));
+  }
+}

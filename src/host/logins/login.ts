@@ -1,0 +1,147 @@
+import { sumOf } from "../../model/statistics.js";
+import type { Cgroup } from "../cpu/own-cgroup.js";
+import type { ProcessSource } from "../outside/proc.js";
+import type { KnownProcess } from "../outside/process-watch.js";
+import type { ControlledJob, ProcessCounters } from "../processes.js";
+import type { Lane } from "./orders.js";
+
+const SMOOTHING_SECONDS = 0.5;
+/** A process's lane is chosen afresh after watching it for this long. */
+const WINDOW_SECONDS = 0.9;
+/** A process is busy if it uses this much of a core, keeps several threads ready to run, or is ready and never sleeps. */
+const BUSY_CORES = 0.6;
+const SEVERAL_THREADS = 1.5;
+const ALWAYS_READY = 0.8;
+const FEWEST_SLEEPS = 2;
+
+/** A process that has lately used the CPU. */
+interface Activity {
+  queuedTotalSeconds: number;
+  windowStartSeconds: number;
+  usedSeconds: number;
+  queuedSeconds: number;
+  sleepsBefore: number;
+}
+
+/** All that one user runs outside jobs, measured as one workload. */
+export class Login implements ControlledJob {
+  readonly lanes: Map<KnownProcess, Lane> = new Map();
+  runnableThreads: number = 0;
+  /** Null under systemd. */
+  cgroup: Cgroup | null = null;
+  occupiedAtSeconds: number;
+  readonly supervisorPid: number = 0;
+  readonly handsOff: boolean = false;
+  private readonly active: Map<KnownProcess, Activity> = new Map();
+  private readonly usedNow: Map<KnownProcess, number> = new Map();
+  private cpuSeconds: number = 0;
+  private cpuWaitedSeconds: number = 0;
+  private recentUsedSeconds: number = 0;
+  private recentQueuedSeconds: number = 0;
+
+  constructor(
+    readonly id: string,
+    readonly uid: number,
+    private readonly source: ProcessSource,
+    private measuredAtSeconds: number,
+  ) {
+    this.occupiedAtSeconds = measuredAtSeconds;
+  }
+
+  get counters(): ProcessCounters {
+    const { cpuSeconds, cpuWaitedSeconds } = this;
+    return { cpuSeconds, cpuWaitedSeconds, memoryBytes: sumOf(this.lanes.keys(), ({ facts }) => facts.memoryBytes) };
+  }
+
+  /** The kernel starts a process in its parent's lane. */
+  add(process: KnownProcess): Lane {
+    const lane = this.lanes.get(process) ?? (process.parent && this.lanes.get(process.parent)) ?? "prompt";
+    this.lanes.set(process, lane);
+    if (lane === "busy") this.charge(process, 0);
+    return lane;
+  }
+
+  remove(process: KnownProcess): void {
+    this.lanes.delete(process);
+    this.active.delete(process);
+  }
+
+  charge(process: KnownProcess, cpuSeconds: number): void {
+    this.usedNow.set(process, (this.usedNow.get(process) ?? 0) + cpuSeconds);
+  }
+
+  /** Adds up what the sweep has charged. Returns the processes that must change lanes. */
+  measure(nowSeconds: number): KnownProcess[] {
+    const elapsedSeconds = nowSeconds - this.measuredAtSeconds;
+    this.measuredAtSeconds = nowSeconds;
+    if (this.lanes.size > 0) this.occupiedAtSeconds = nowSeconds;
+    const kept = Math.exp(-elapsedSeconds / SMOOTHING_SECONDS);
+    this.recentUsedSeconds *= kept;
+    this.recentQueuedSeconds *= kept;
+
+    let usedSeconds = 0;
+    let queuedSeconds = 0;
+    let unobservedSeconds = 0;
+    for (const [process, seconds] of this.usedNow) {
+      usedSeconds += seconds;
+      const queued = this.observe(process, seconds, nowSeconds);
+      if (queued === null) unobservedSeconds += seconds;
+      else queuedSeconds += queued;
+    }
+    this.usedNow.clear();
+    this.recentUsedSeconds += usedSeconds - unobservedSeconds;
+    this.recentQueuedSeconds += queuedSeconds;
+    // The kernel forgets how long an ended process waited. Assume that it waited as the observed ones have lately.
+    const waitRatio = this.recentUsedSeconds > 0 ? this.recentQueuedSeconds / this.recentUsedSeconds : 0;
+    queuedSeconds += Math.min(unobservedSeconds * waitRatio, this.active.size * elapsedSeconds);
+
+    this.cpuSeconds += usedSeconds;
+    this.cpuWaitedSeconds += queuedSeconds;
+    this.runnableThreads =
+      (this.runnableThreads * SMOOTHING_SECONDS + usedSeconds + queuedSeconds) / (SMOOTHING_SECONDS + elapsedSeconds);
+    return this.chooseLanes(nowSeconds);
+  }
+
+  /** Returns how long the process has waited since it was last read, or null if that is not known. */
+  private observe(process: KnownProcess, usedSeconds: number, nowSeconds: number): number | null {
+    const lane = this.lanes.get(process);
+    if (!lane || (lane === "prompt" && nowSeconds >= process.busyUntilSeconds)) return null;
+    const queuedTotalSeconds = this.source.queuedSeconds(process.pid, process.facts.threads);
+    const activity = this.active.get(process);
+    if (!activity) {
+      const window = { windowStartSeconds: nowSeconds, usedSeconds: 0, queuedSeconds: 0 };
+      this.active.set(process, { ...window, queuedTotalSeconds, sleepsBefore: process.facts.sleeps });
+      return null;
+    }
+    // The total falls when a thread ends.
+    const queuedSeconds = Math.max(0, queuedTotalSeconds - activity.queuedTotalSeconds);
+    activity.queuedTotalSeconds = queuedTotalSeconds;
+    activity.usedSeconds += usedSeconds;
+    activity.queuedSeconds += queuedSeconds;
+    return queuedSeconds;
+  }
+
+  private chooseLanes(nowSeconds: number): KnownProcess[] {
+    const moved: KnownProcess[] = [];
+    for (const [process, activity] of this.active) {
+      const seconds = nowSeconds - activity.windowStartSeconds;
+      if (seconds < WINDOW_SECONDS) continue;
+      const lane = this.isBusy(process, activity, seconds) ? "busy" : "prompt";
+      if (lane !== this.lanes.get(process)) moved.push(process);
+      this.lanes.set(process, lane);
+      Object.assign(activity, { windowStartSeconds: nowSeconds, usedSeconds: 0, queuedSeconds: 0 });
+      if (lane === "prompt" && nowSeconds >= process.busyUntilSeconds) this.active.delete(process);
+    }
+    return moved;
+  }
+
+  private isBusy(process: KnownProcess, activity: Activity, seconds: number): boolean {
+    const readyThreads = (activity.usedSeconds + activity.queuedSeconds) / seconds;
+    if (activity.usedSeconds >= BUSY_CORES * seconds || readyThreads >= SEVERAL_THREADS) return true;
+    // A light process that is being starved is ready nearly all the time too, but it still sleeps.
+    const facts = (readyThreads >= ALWAYS_READY && this.source.describe(process.pid)) || process.facts;
+    const sleeps = facts.sleeps - activity.sleepsBefore;
+    activity.sleepsBefore = facts.sleeps;
+    return readyThreads >= ALWAYS_READY && sleeps < FEWEST_SLEEPS;
+  }
+}

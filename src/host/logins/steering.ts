@@ -1,0 +1,135 @@
+import { chmodSync, existsSync, mkdirSync, readdirSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { messageOf } from "../../model/errors.js";
+import { findOwnCgroup, SYSTEM_ROOTS } from "../cpu/own-cgroup.js";
+import type { KnownProcess } from "../outside/process-watch.js";
+import type { CpuControl, Processes } from "../processes.js";
+import { GovernorLink } from "./governor-link.js";
+import type { Login } from "./login.js";
+import { journalPath, loginsFolder, type Move, type Order, sliceOf } from "./orders.js";
+import { type Contender, sliceWeights } from "./slice-weights.js";
+
+const RESTART_GAP_MS = 1000;
+
+export type SteeredProcesses = Pick<Processes, "cores" | "placeLogin" | "removeLogin" | "runnableThreads">;
+
+export interface SteeringParts {
+  stateDirectory: string;
+  processes: SteeredProcesses;
+  logins: ReadonlyMap<number, Login>;
+  onProblem(message: string): void;
+}
+
+export function isUnderSystemd(): boolean {
+  return existsSync("/run/systemd/system");
+}
+
+/** For a daemon that governs nobody: removes what an earlier one has left. */
+export function releaseEarlierLogins(stateDirectory: string): void {
+  const folder = loginsFolder(stateDirectory);
+  if (!existsSync(folder)) return;
+  for (const name of readdirSync(folder).filter((each) => /^\d+$/.test(each))) {
+    rmSync(join(folder, name), { recursive: true });
+  }
+  if (existsSync(journalPath(stateDirectory))) new GovernorLink(stateDirectory, () => {}).close();
+  else rmSync(folder, { recursive: true });
+}
+
+/** Tells the governor, at every step, what the logins should get and which processes have joined them. */
+export class Steering {
+  loginScript: string = "";
+  private readonly usesSlices: boolean = isUnderSystemd();
+  private readonly userSlicePath: string = join(findOwnCgroup("cpu", SYSTEM_ROOTS)?.mount ?? "", "user.slice");
+  private readonly moves: Map<KnownProcess, Move["to"]> = new Map();
+  private governor: GovernorLink;
+  private governorStartedAtMs: number = 0;
+
+  constructor(private readonly parts: SteeringParts) {
+    mkdirSync(loginsFolder(parts.stateDirectory), { recursive: true });
+    chmodSync(loginsFolder(parts.stateDirectory), 0o711);
+    this.governor = this.startGovernor();
+  }
+
+  move(process: KnownProcess, to: Move["to"]): void {
+    this.moves.set(process, to);
+  }
+
+  release(login: Login): void {
+    this.parts.processes.removeLogin(login.id);
+    login.cgroup = null;
+  }
+
+  /** Comes before the weights are written, so that each login has a group to write them to. */
+  prepare(): void {
+    const { logins, processes, onProblem } = this.parts;
+    if (this.governor.hasEnded) {
+      if (performance.now() < this.governorStartedAtMs + RESTART_GAP_MS) return;
+      this.governor = this.startGovernor();
+      for (const login of logins.values()) {
+        this.release(login);
+        for (const [process, lane] of login.lanes) this.move(process, { uid: login.uid, lane });
+      }
+    }
+    if (this.usesSlices) return;
+    for (const login of logins.values()) {
+      try {
+        login.cgroup ??= processes.placeLogin(login.id, login.uid);
+      } catch (error) {
+        onProblem(`No cgroup could be made for the login of uid ${login.uid}: ${messageOf(error)}`);
+      }
+    }
+  }
+
+  /** `busyUids` are the users who are not governed, and use the CPU outside jobs. */
+  send(controls: ReadonlyMap<string, CpuControl>, busyUids: readonly number[]): void {
+    const logins = [...this.parts.logins.values()].filter(({ cgroup }) => cgroup || this.usesSlices);
+    const moves: Move[] = [];
+    for (const [process, to] of this.moves) {
+      if (to && !process.isGone && this.parts.logins.get(to.uid)?.cgroup === null && !this.usesSlices) continue;
+      this.moves.delete(process);
+      if (!process.isGone) moves.push({ pid: process.pid, startTicks: process.facts.startTicks, to });
+    }
+    const order: Order = {
+      logins: logins.map(({ uid, cgroup }) => ({ uid, cgroup, sliceWeight: null })),
+      userSliceWeight: null,
+      moves,
+      loginScript: this.loginScript,
+    };
+    if (this.usesSlices) this.weighSlices(order, logins, controls, busyUids);
+    this.governor.send(order);
+  }
+
+  close(onReleased?: () => void): void {
+    this.governor.close(onReleased);
+  }
+
+  private weighSlices(
+    order: Order,
+    logins: readonly Login[],
+    controls: ReadonlyMap<string, CpuControl>,
+    busyUids: readonly number[],
+  ): void {
+    const { processes } = this.parts;
+    const contender = (id: string, runnableThreads: number | undefined): Contender[] => {
+      const { weight, ceilingCores } = controls.get(id) ?? {};
+      if (!weight || runnableThreads === undefined) return [];
+      return [{ weight, wantedCores: Math.min(runnableThreads, ceilingCores ?? processes.cores) }];
+    };
+    const users = logins.flatMap(({ id, runnableThreads }) => contender(id, runnableThreads));
+    // Under a policy that gives no shares, the slices are left as they were.
+    if (users.length < logins.length) return;
+    const jobs = [...controls.keys()].flatMap((id) => contender(id, processes.runnableThreads(id)));
+    const others = busyUids.filter((uid) => existsSync(join(this.userSlicePath, sliceOf(uid))));
+    const weights = sliceWeights(users, jobs, others.length, processes.cores);
+    order.userSliceWeight = weights.userSlice;
+    order.logins.forEach((login, at) => {
+      login.sliceWeight = weights.logins[at]!;
+    });
+  }
+
+  private startGovernor(): GovernorLink {
+    const { stateDirectory, onProblem } = this.parts;
+    this.governorStartedAtMs = performance.now();
+    return new GovernorLink(stateDirectory, onProblem);
+  }
+}

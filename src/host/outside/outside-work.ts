@@ -1,0 +1,250 @@
+import { freemem, totalmem } from "node:os";
+import { messageOf } from "../../model/errors.js";
+import type { JobGpuDetail } from "../../model/gpu.js";
+import type { JobUsage } from "../../model/job.js";
+import { groupBy, sumOf } from "../../model/statistics.js";
+import { unmetered } from "../channel/meter.js";
+import type { GpuProcess, Hooks } from "../hooks.js";
+import type { Login } from "../logins/login.js";
+import { LOGIN_LINGER_SECONDS, type LoginEvents, Logins } from "../logins/logins.js";
+import { releaseEarlierLogins } from "../logins/steering.js";
+import { unrecordedExit } from "../process/run-files.js";
+import type { ControlledJob, CpuControl, ProcessCounters, ProcessExit, Processes } from "../processes.js";
+import { ContainerNames } from "./container-names.js";
+import { PROC } from "./proc.js";
+import { type KnownProcess, ProcessWatch } from "./process-watch.js";
+import { ProgramTally, type ProgramUse, programName } from "./programs.js";
+
+const REPORT_GAP_SECONDS = 0.9;
+/** A user whose programs keep this much of a core busy competes for the CPU. */
+const BUSY_CORES = 0.1;
+
+/** What ran outside jobs since the report before. */
+export interface OutsideReport {
+  seconds: number;
+  /** A governed user's are listed too, though their login is what is charged. */
+  programs: Array<ProgramUse & { governed: boolean }>;
+  /** What they hold together. Memory that forked processes share counts once at most. */
+  memoryBytes: number;
+}
+
+export interface OutsideEvents extends LoginEvents {
+  outside(report: OutsideReport): void;
+}
+
+export interface OutsideParts {
+  stateDirectory: string;
+  /** The users and @groups of `--govern`. */
+  governed: readonly string[];
+  processes: Processes;
+  hooks: Hooks;
+  events: Partial<OutsideEvents> & {
+    ended(id: string, outcome: { exit: ProcessExit; usage: JobUsage; gpu: JobGpuDetail }): void;
+  };
+}
+
+/** GPU use that the hook does not see, which is charged by the driver's figures. */
+interface Unmetered {
+  gpuSeconds: number;
+  gpuMemoryBytes: number;
+  programs: Set<string>;
+}
+
+interface LoginAccount {
+  /** What an earlier daemon has charged. */
+  earlier: JobUsage;
+  /** What its channel had counted when this daemon first read it. */
+  hookedBeforeSeconds: number | null;
+  latest: JobUsage;
+}
+
+/** Everything that runs outside jobs: it names all of it, and governs the logins among it. */
+export class OutsideWork {
+  /** The CPU time of all logins, ended ones included. It is no longer outside load. */
+  loginCpuSeconds: number = 0;
+  /** On how many GPUs each login has a process, by id. */
+  loginGpus: Map<string, number> = new Map();
+  private logins: Logins | null = null;
+  private readonly accounts: Map<string, LoginAccount> = new Map();
+  private readonly tally: ProgramTally = new ProgramTally(new ContainerNames());
+  private readonly watch: ProcessWatch;
+  private readonly unmetered: Map<string, Unmetered> = new Map();
+  /** For each process on a GPU, the login whose channel it reports to, if any. */
+  private hookedLogins: Map<number, Login | undefined> = new Map();
+  private busyUids: number[] = [];
+  private reportedAtSeconds: number | null = null;
+
+  constructor(private readonly parts: OutsideParts) {
+    this.setGoverned(parts.governed);
+    this.watch = new ProcessWatch(
+      PROC,
+      {
+        changed: (known) => {
+          this.tally.identify(known);
+          this.logins?.changed(known);
+        },
+        used: (known, cpuSeconds) => this.charge(known, cpuSeconds),
+        gone: (known) => this.logins?.gone(known),
+      },
+      process.pid,
+    );
+  }
+
+  /** With no names, every login ends and the governor leaves. */
+  setGoverned(names: readonly string[]): void {
+    const { stateDirectory, processes, hooks } = this.parts;
+    const { userArrived = (): void => {}, loginProblem = (): void => {} } = this.parts.events;
+    const events = { userArrived, loginProblem };
+    if (names.length > 0) {
+      this.logins ??= new Logins({ stateDirectory, source: PROC, processes, hooks, events });
+      this.logins.setGoverned(names);
+    } else if (this.logins) {
+      for (const id of this.accounts.keys()) this.endLogin(id);
+      const { steering } = this.logins;
+      this.logins = null;
+      steering.close(() => {
+        try {
+          if (!this.logins) releaseEarlierLogins(stateDirectory);
+        } catch (error) {
+          loginProblem(messageOf(error));
+        }
+      });
+    } else releaseEarlierLogins(stateDirectory);
+  }
+
+  /** Returns false for a user who cannot be governed, or is already. */
+  beginLogin(id: string, owner: { uid: number; gid: number }, earlier: JobUsage): boolean {
+    if (!this.logins?.begin(id, owner, this.watch.outside())) return false;
+    this.accounts.set(id, { earlier, hookedBeforeSeconds: null, latest: earlier });
+    return true;
+  }
+
+  endLogin(id: string, endedAtMs: number = Date.now()): void {
+    const login = [...(this.logins?.byUid.values() ?? [])].find((each) => each.id === id);
+    if (!login) return;
+    const { hooks, events } = this.parts;
+    const exit = { ...unrecordedExit(0, ""), failure: null, endedAtMs };
+    const outcome = { exit, usage: this.accounts.get(id)!.latest, gpu: hooks.detail(id) };
+    this.logins!.end(login);
+    this.accounts.delete(id);
+    this.unmetered.delete(id);
+    // After the step that is under way, and ahead of any announcement that its user is back.
+    queueMicrotask(() => events.ended(id, outcome));
+  }
+
+  /** Returns each login's totals, by id. */
+  measure(nowSeconds: number): Map<string, ProcessCounters> {
+    const { processes, events } = this.parts;
+    const isReportDue = nowSeconds >= (this.reportedAtSeconds ?? Number.NEGATIVE_INFINITY) + REPORT_GAP_SECONDS;
+    // Only the control of logins needs a sweep at every step.
+    if (this.logins || (isReportDue && events.outside)) {
+      this.watch.sweep(nowSeconds, processes.supervisorPids());
+      this.findHookedLogins();
+      for (const { id } of this.logins?.measure(nowSeconds) ?? [])
+        this.endLogin(id, Date.now() - LOGIN_LINGER_SECONDS * 1000);
+      if (isReportDue) this.report(nowSeconds);
+    }
+    return new Map([...(this.logins?.byUid.values() ?? [])].map((login) => [login.id, login.counters]));
+  }
+
+  /** `weigh` writes the weights of the jobs' cgroups, and with them those of the logins that it is given. */
+  enforce(controls: ReadonlyMap<string, CpuControl>, weigh: (logins: readonly ControlledJob[]) => void): void {
+    this.logins?.steering.prepare();
+    weigh([...(this.logins?.byUid.values() ?? [])].filter(({ cgroup }) => cgroup !== null));
+    this.logins?.steering.send(controls, this.busyUids);
+  }
+
+  /** A job's processes. For a login, only those on a GPU that report to its channel: the rest are outside load. */
+  gpuPidsOf(id: string): number[] {
+    if (!this.accounts.has(id)) return this.parts.processes.pidsOf(id);
+    return [...this.hookedLogins].flatMap(([pid, login]) => (login?.id === id ? [pid] : []));
+  }
+
+  /** Adds to a login's totals what came before this daemon, and what the hook does not see. */
+  amendUsage(id: string, usage: JobUsage): JobUsage {
+    const account = this.accounts.get(id);
+    if (!account) return usage;
+    const { gpuSeconds = 0, gpuMemoryBytes = 0 } = this.unmetered.get(id) ?? {};
+    account.hookedBeforeSeconds ??= usage.gpuSeconds;
+    account.latest = {
+      cpuSeconds: account.earlier.cpuSeconds + usage.cpuSeconds,
+      gpuSeconds: account.earlier.gpuSeconds + usage.gpuSeconds - account.hookedBeforeSeconds + gpuSeconds,
+      memoryBytes: usage.memoryBytes,
+      gpuMemoryBytes: usage.gpuMemoryBytes + gpuMemoryBytes,
+    };
+    return account.latest;
+  }
+
+  /** Says which of a login's programs use a GPU without the hook. */
+  amendDetail(id: string, detail: JobGpuDetail): JobGpuDetail {
+    const programs = [...(this.unmetered.get(id)?.programs ?? [])];
+    if (programs.length === 0) return detail;
+    const reason =
+      `${programs.join(", ")} started without the hook, so that GPU time is charged by the driver's figures and is ` +
+      'not paced. "fairwarp logins install" sets the hook for new login shells.';
+    return { ...detail, ...unmetered(reason) };
+  }
+
+  close(): void {
+    this.logins?.steering.close();
+  }
+
+  private charge(known: KnownProcess, cpuSeconds: number): void {
+    this.tally.useOf(known).cpuSeconds += cpuSeconds;
+    const login = this.logins?.byUid.get(known.owner);
+    if (!login) return;
+    login.charge(known, cpuSeconds);
+    this.loginCpuSeconds += cpuSeconds;
+  }
+
+  private findHookedLogins(): void {
+    const { logins, hookedLogins } = this;
+    if (!logins) return;
+    this.hookedLogins = new Map();
+    const gpusById = new Map<string, Set<number>>();
+    for (const { pid, gpu } of this.parts.hooks.gpuProcesses()) {
+      const known = this.watch.get(pid);
+      const login = known?.supervisorPid === 0 && logins.byUid.get(known.owner);
+      if (!login) continue;
+      const isHooked = hookedLogins.has(pid) ? hookedLogins.get(pid) : logins.channels.get(login)?.isOpenIn(pid);
+      this.hookedLogins.set(pid, isHooked ? login : undefined);
+      gpusById.set(login.id, (gpusById.get(login.id) ?? new Set<number>()).add(gpu));
+    }
+    this.loginGpus = new Map([...gpusById].map(([id, gpus]) => [id, gpus.size]));
+  }
+
+  private report(nowSeconds: number): void {
+    const { hooks, events } = this.parts;
+    const seconds = nowSeconds - (this.reportedAtSeconds ?? nowSeconds);
+    this.reportedAtSeconds = nowSeconds;
+    for (const use of this.unmetered.values()) Object.assign(use, { gpuMemoryBytes: 0, programs: new Set() });
+    for (const onGpu of hooks.gpuProcesses()) this.chargeGpu(onGpu, seconds);
+
+    const programs = this.tally
+      .take(this.watch.outside())
+      .map((use) => ({ ...use, governed: this.logins?.byUid.has(use.uid) ?? false }));
+    const ungoverned = programs.filter(({ governed }) => !governed);
+    const byUid = groupBy(ungoverned, ({ uid }) => uid);
+    const isBusy = (uid: number): boolean => sumOf(byUid.get(uid)!, (use) => use.cpuSeconds) > BUSY_CORES * seconds;
+    this.busyUids = [...byUid.keys()].filter(isBusy);
+    for (const { uid, processes } of ungoverned) if (processes > 0) this.logins?.announce(uid);
+
+    const heldBytes = sumOf(programs, (use) => use.memoryBytes);
+    events.outside?.({ seconds, programs, memoryBytes: Math.min(heldBytes, totalmem() - freemem()) });
+  }
+
+  private chargeGpu({ pid, load, memoryBytes, isPidOurs }: GpuProcess, seconds: number): void {
+    const known = this.watch.get(pid);
+    if (!known || !isPidOurs || known.supervisorPid !== 0) return;
+    const use = this.tally.useOf(known);
+    use.gpuSeconds += load * seconds;
+    use.gpuMemoryBytes += memoryBytes;
+    const id = this.logins?.byUid.get(known.owner)?.id;
+    if (id === undefined || this.hookedLogins.get(pid)) return;
+    const total = this.unmetered.get(id) ?? { gpuSeconds: 0, gpuMemoryBytes: 0, programs: new Set() };
+    total.gpuSeconds += load * seconds;
+    total.gpuMemoryBytes += memoryBytes;
+    total.programs.add(programName(known));
+    this.unmetered.set(id, total);
+  }
+}
