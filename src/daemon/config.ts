@@ -11,7 +11,7 @@ import { validate } from "../input/validate.js";
 import { InputError } from "../model/errors.js";
 import { GPU_NAMES } from "../model/gpu.js";
 import { DAY_SECONDS, MIB } from "../model/units.js";
-import { type PoolSettings, REBALANCING_MODES } from "../pool/settings.js";
+import { type PoolSettings, REBALANCING_MODES, REBALANCING_POLICIES } from "../pool/settings.js";
 import { DEFAULT_HALF_LIFE_SECONDS } from "../schedule/fair-share.js";
 import { DEFAULT_QUEUE_SETTINGS, type QueueSettings } from "../schedule/settings.js";
 import { parseRanking } from "../schedule/victims/objectives.js";
@@ -85,6 +85,7 @@ const settingsSchema = z.strictObject({
   peerPort: z.int().min(0).max(65_535).default(0),
   lostAfter: durationField().default(10),
   rebalance: z.enum(REBALANCING_MODES).default("off"),
+  rebalancePolicy: z.enum(REBALANCING_POLICIES).default("heuristic"),
   rebalanceEvery: positiveDuration.refine((seconds) => seconds <= DAY_SECONDS, "must be at most a day").default(60),
 });
 

@@ -4,7 +4,7 @@ import type { Job } from "../model/job.js";
 import { CPU } from "../model/resources.js";
 import { sumOf } from "../model/statistics.js";
 import { neverFits } from "../schedule/admission.js";
-import { mergeTables } from "../schedule/consolidation/learner.js";
+import { Learner, mergeTables } from "../schedule/consolidation/learner.js";
 import { OUTLOOK_HISTORY_LENGTH } from "../schedule/consolidation/outlook.js";
 import {
   type JobMove,
@@ -27,7 +27,7 @@ import { poolSnapshotOf, queueOf } from "./snapshot.js";
 const PERIODS_BEFORE_A_MOVE = 5;
 const PERIODS_BETWEEN_SAVES = 10;
 
-/** While this machine leads its group: runs the simulator's learner on the group's live machines. */
+/** While this machine leads its group: runs the simulator's planner on the group's live machines. */
 export class Rebalancing {
   readonly chore: Chore;
   private rebalancer: Rebalancer | null = null;
@@ -60,17 +60,19 @@ export class Rebalancing {
     for (const { jobId: id, from, to } of rebalance === "move" ? plan.moves : []) {
       await peers.survey(state.machines.get(from)!, "move", id, to);
     }
-    if (++this.periods % PERIODS_BETWEEN_SAVES > 0) return;
-    const writes = [{ path: PATHS.learned(self.group), value: formatLearnedTable(this.rebalancer.table()) }];
+    const { learner } = this.rebalancer;
+    if (!learner || ++this.periods % PERIODS_BETWEEN_SAVES > 0) return;
+    const writes = [{ path: PATHS.learned(self.group), value: formatLearnedTable(learner.table()) }];
     await membership.commit([{ guards: [membership.standingOf(self.machine.name)], writes }]);
   }
 
-  /** A new lead starts from what all the groups have learnt. */
+  /** A new lead's learner starts from what all the groups have learnt. */
   private async resume(): Promise<Rebalancer> {
+    if (this.settings.rebalancePolicy === "heuristic") return new Rebalancer();
     const { etcd } = await this.pool.membership.connected();
     const { entries } = await etcd.readAll(PATHS.learned(""));
     const tables = entries.map(({ value }) => learnedTableSchema.parse(JSON.parse(String(value))));
-    return new Rebalancer(tables.length > 0 ? mergeTables(tables) : undefined);
+    return new Rebalancer(new Learner(tables.length > 0 ? mergeTables(tables) : undefined));
   }
 
   private async observe(members: readonly MachineRecord[]): Promise<LiveMachine[]> {

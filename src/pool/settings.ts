@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import { InputError, messageOf } from "../model/errors.js";
 import { quoted } from "../model/text.js";
 
+export const REBALANCING_POLICIES = ["heuristic", "rl"] as const;
 export const REBALANCING_MODES = ["off", "advise", "move"] as const;
 
 /** How a daemon reaches its pool. The files are named by their paths. */
@@ -21,6 +22,7 @@ export interface PoolSettings {
   peerPort: number;
   lostAfterSeconds: number;
   rebalance: (typeof REBALANCING_MODES)[number];
+  rebalancePolicy: (typeof REBALANCING_POLICIES)[number];
   rebalanceEverySeconds: number;
 }
 

@@ -54,7 +54,9 @@ test("logs -f follows a job to the machine of its retry", async (context) => {
 /** A daemon in this process on a simulated machine, since real ones here would all feel the same cores' load. */
 async function simulatedMember(pool, node, rebalance) {
   const home = new Home(join(pool.root, node));
-  const flags = { port: 0, etcd: pool.urls, node, rebalance, rebalanceEvery: "200ms" };
+  // Each policy gets one of the two modes.
+  const rebalancePolicy = rebalance === "advise" ? "rl" : undefined;
+  const flags = { port: 0, etcd: pool.urls, node, rebalance, rebalancePolicy, rebalanceEvery: "200ms" };
   const config = await loadConfig(flags, { path: home.config, required: false });
   const programs = { busy: { workload: { cpuSeconds: 1, gpuSeconds: 0, threads: 3 } } };
   const openHost = (events) => new SimulatedMachine({ cores: 4, gpus: 0, programs }, events);

@@ -75,6 +75,7 @@ export function define(command: Command): void {
     .option("--peer-port <n>", "and on which port (default: a free one)", integerFlag(0, 65_535))
     .option("--lost-after <duration>", "how long a machine without a lease keeps its jobs (default: 10s)")
     .option("--rebalance <mode>", "off (default), advise, or move restartable jobs off stressed machines")
+    .option("--rebalance-policy <name>", "what judges a machine's load: heuristic (default), or rl, which learns")
     .option("--rebalance-every <duration>", "how often (default: 1m)")
     .action(serve);
 }

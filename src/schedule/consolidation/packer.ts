@@ -80,7 +80,9 @@ export class Packer implements Algorithm {
   }
 }
 
-/** The ablation: a fixed rule in the learner's place. It keeps `spreads` spreads between the mean load and capacity. */
+export const USUAL_SPREADS: number = 1.5;
+
+/** The heuristic: a fixed rule in the learner's place. It keeps `spreads` spreads between the mean load and capacity. */
 export class FixedJudge implements Judge {
   constructor(private readonly spreads: number) {}
 

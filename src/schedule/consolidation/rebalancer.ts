@@ -1,7 +1,7 @@
-import { type LearnedTable, Learner } from "./learner.js";
+import type { Learner } from "./learner.js";
 import { type Guest, Machine } from "./machine.js";
 import { OUTLOOK_HISTORY_LENGTH } from "./outlook.js";
-import { Packer } from "./packer.js";
+import { FixedJudge, Packer, USUAL_SPREADS } from "./packer.js";
 import { type Move, Planner } from "./planner.js";
 
 export interface LiveJob {
@@ -59,18 +59,13 @@ function guestOf(job: LiveJob, machines: readonly LiveMachine[]): JobGuest {
   };
 }
 
-/** The simulator's learner and planner, for live machines. It keeps nothing between calls but what it has learnt. */
+/** The simulator's planner, for live machines. It keeps nothing between calls but what a learner has learnt. */
 export class Rebalancer {
-  private readonly learner: Learner;
   private readonly packer: Packer;
 
-  constructor(table?: LearnedTable) {
-    this.learner = new Learner(table);
-    this.packer = new Packer(this.learner);
-  }
-
-  table(): LearnedTable {
-    return this.learner.table();
+  /** With no learner it judges by the heuristic, which the learner has not beaten in simulation. */
+  constructor(readonly learner: Learner | null = null) {
+    this.packer = new Packer(learner ?? new FixedJudge(USUAL_SPREADS));
   }
 
   /** Learns from the newest period, so call it once in each. */

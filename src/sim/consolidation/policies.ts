@@ -6,7 +6,7 @@ import {
   mergeTables,
 } from "../../schedule/consolidation/learner.js";
 import { OUTLOOK_HISTORY_LENGTH } from "../../schedule/consolidation/outlook.js";
-import { FixedJudge, Packer } from "../../schedule/consolidation/packer.js";
+import { FixedJudge, Packer, USUAL_SPREADS } from "../../schedule/consolidation/packer.js";
 import { FALLBACK_THRESHOLD, ThresholdAlgorithm } from "../../schedule/consolidation/thresholds.js";
 
 export const THRESHOLD_POLICIES = ["thr", "iqr", "mad", "lr"] as const;
@@ -21,7 +21,7 @@ export const PARAMETERS: Record<MigratingPolicyName, { meaning: string; usual: n
   mad: { meaning: "the median absolute deviations kept free", usual: 2.5, low: 0, high: 20 },
   lr: { meaning: "the factor on the forecast", usual: 1.2, low: 1, high: 10 },
   rl: { meaning: "the cost of a saturated period", usual: DEFAULT_SATURATION_COST, low: 0.1, high: 1000 },
-  heuristic: { meaning: "the standard deviations kept free", usual: 1.5, low: 0, high: 10 },
+  heuristic: { meaning: "the standard deviations kept free", usual: USUAL_SPREADS, low: 0, high: 10 },
 };
 
 export interface PolicySettings {

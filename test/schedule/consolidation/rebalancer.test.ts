@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { sum, sumOf } from "../../../src/model/statistics.js";
+import { Learner } from "../../../src/schedule/consolidation/learner.js";
 import { type LiveJob, type LiveMachine, Rebalancer } from "../../../src/schedule/consolidation/rebalancer.js";
 
 const rebalancer = new Rebalancer();
@@ -40,9 +41,15 @@ test("says which moves would let a machine be powered down, apart from those tha
 });
 
 test("learns from each running machine, and goes on from its table", () => {
-  const first = new Rebalancer(rebalancer.table());
+  const first = new Rebalancer(new Learner());
   first.learn([machine("a", job("1", 4)), machine("b", job("2", 1)), machine("c")]);
-  expect(sum(new Rebalancer(JSON.parse(JSON.stringify(first.table()))).table().visits)).toBe(2);
+  expect(sum(new Learner(JSON.parse(JSON.stringify(first.learner.table()))).table().visits)).toBe(2);
+});
+
+test("by default it is the heuristic, which moves nothing off a machine until that is saturated", () => {
+  const swinging = job("1", 5, { wantedCores: [5, 1, 5, 1, 5, 1] });
+  expect(rebalancer.learner).toBeNull();
+  expect(rebalancer.plan([machine("a", swinging, job("2", 2.9)), machine("b")]).stressed).toEqual([]);
 });
 
 const anyJob = fc.record({
