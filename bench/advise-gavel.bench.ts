@@ -1,99 +1,15 @@
-import { type InstanceType, jobKeyOf, type Run } from "../src/advise/runs.js";
-import { readTable } from "../src/input/table.js";
-import { groupBy, mean } from "../src/model/statistics.js";
-import {
-  adviceFrom,
-  COVERAGE,
-  covered,
-  recordAugmentation,
-  recordHeldOutRows,
-  runOn,
-  scoreOf,
-} from "./support/advise.js";
+import { recordAugmentation, recordHeldOutRows, recordNewJobs } from "./support/advise.js";
 import type { Benchmark } from "./support/benchmark.js";
-
-const STEPS = 100_000;
-/** Assumed, since the data has no prices. */
-const USD_PER_GPU_HOUR = new Map([
-  ["k80", 0.45],
-  ["p100", 1.46],
-  ["v100", 2.48],
-]);
-
-function typeOf(gpuModel: string, gpuCount: number): InstanceType {
-  const usdPerHour = gpuCount * USD_PER_GPU_HOUR.get(gpuModel)!;
-  const [vcpus, memoryGib] = [8 * gpuCount, 60 * gpuCount];
-  return {
-    name: `${gpuModel}.${gpuCount}`,
-    provider: null,
-    vcpus,
-    memoryGib,
-    usdPerHour,
-    clockMhz: null,
-    gpuCount,
-    gpuModel,
-    gpuTflops: null,
-  };
-}
-
-/** Consolidated GPUs are one instance, and unconsolidated ones an instance each. A run is a fixed number of steps. */
-function readRuns(path: string): Run[] {
-  const { rows } = readTable(path, { required: ["gpu", "placement", "job_type", "num_gpus", "steps_per_s"] });
-  const types = new Map<string, InstanceType>();
-  const jobs = new Map<string, Run["job"]>();
-  return rows.flatMap((row) => {
-    const [name, gpus, speed] = [row.text("job_type").toLowerCase(), row.number("num_gpus"), row.number("steps_per_s")];
-    const isSpread = row.text("placement") === "unconsolidated";
-    if (isSpread && gpus === 1) return [];
-    const made = typeOf(row.text("gpu"), isSpread ? 1 : gpus);
-    if (!types.has(made.name)) types.set(made.name, made);
-    if (!jobs.has(name)) {
-      const [, model, batch = ""] = /^(.*?)(?: \(batch size (\d+)\))?$/.exec(name)!;
-      jobs.set(name, new Map(Object.entries({ model: model!, batch })));
-    }
-    const job = jobs.get(name)!;
-    const seconds = speed > 0 ? STEPS / speed : 0;
-    return {
-      job,
-      jobKey: jobKeyOf(job),
-      type: types.get(made.name)!,
-      count: isSpread ? gpus : 1,
-      seconds,
-      completed: speed > 0,
-    };
-  });
-}
+import { readGavel } from "./support/gavel.js";
 
 export const benchmark: Benchmark = {
-  about: "the advisor's augmentation, intervals and choices on the Gavel training speeds",
+  about: "the advisor's choices, intervals and augmentation on the Gavel training speeds",
   data: "THROUGHPUTS.csv",
   run(record, [path]): void {
-    const runs = readRuns(path!);
-    recordAugmentation(record, runs, ({ type }) => type.gpuModel!);
+    const runs = readGavel(path!);
+    recordNewJobs(record, "a new batch size", runs);
+    recordNewJobs(record, "a new model", runs, "model");
     recordHeldOutRows(record, runs);
-
-    const history = { columns: ["model", "batch"], ignoredColumns: [], runs, newestMs: null, warnings: [] };
-    const answers = [...groupBy(runs, ({ job }) => job)].map(([job, own]) => {
-      const { options } = adviceFrom(
-        history,
-        runs.filter((run) => run.job !== job),
-        job,
-      );
-      const first = options.flatMap((option) => runOn(own, option) ?? [])[0];
-      return { own, score: scoreOf(own, first), hits: covered(options, own) };
-    });
-    const fixed = [...USD_PER_GPU_HOUR.keys()].map((gpu) =>
-      mean(
-        answers.map(({ own }) =>
-          scoreOf(
-            own,
-            own.find(({ type, count }) => type.name === `${gpu}.1` && count === 1),
-          ),
-        ),
-      ),
-    );
-    record({ name: "cost, best single GPU in hindsight", value: Math.min(...fixed), unit: "x the cheapest" });
-    record({ name: "cost, job held out", value: mean(answers.map(({ score }) => score)), unit: "x the cheapest" });
-    record({ name: "coverage, job held out", value: mean(answers.flatMap(({ hits }) => hits)), ...COVERAGE });
+    recordAugmentation(record, runs, ({ type }) => type.gpuModel!);
   },
 };

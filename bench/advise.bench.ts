@@ -6,11 +6,14 @@ import { readPrices } from "../src/advise/prices.js";
 import { replay } from "../src/advise/replay.js";
 import type { Run } from "../src/advise/runs.js";
 import { Random } from "../src/model/random.js";
-import { recordHeldOutRows, recordReplay, timeAdvice } from "./support/advise.js";
+import { recordHeldOutRows, recordNewJobs, recordReplay, timeAdvice } from "./support/advise.js";
 import type { Benchmark } from "./support/benchmark.js";
 import { driftingCsv, historyCsv, PRICES_CSV, randomProgram, randomRuns } from "./support/made-up-cloud.js";
+import { iterativeRuns, quirkyRuns } from "./support/odd-cloud.js";
 
 const ROWS = 1242;
+/** Not the seed that the advisor was developed on. */
+const ODD_SEED = 2;
 const DRIFT_SEEDS = [2, 3, 4];
 
 function csvOf(rowCount: number): string {
@@ -36,6 +39,8 @@ export const benchmark: Benchmark = {
       });
       record({ name: "ten times the rows and jobs", value: large! / small!, unit: "x the CPU time", atMost: 10 });
       recordHeldOutRows(record, runsIn(csvOf(ROWS)));
+      recordNewJobs(record, "programs with quirks", quirkyRuns(ODD_SEED));
+      recordNewJobs(record, "an iterative program", iterativeRuns(ODD_SEED));
       const replays = DRIFT_SEEDS.map((seed) => replay(runsIn(driftingCsv(seed)), { warmUp: 0.25, maxDecisions: 60 }));
       recordReplay(record, "drift", ...replays);
     } finally {

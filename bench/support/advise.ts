@@ -1,18 +1,19 @@
 import { execFileSync } from "node:child_process";
-import { type Advice, advise } from "../../src/advise/advice.js";
 import { Advisor } from "../../src/advise/advisor.js";
+import { tryNewJobs } from "../../src/advise/new-jobs.js";
 import type { Option } from "../../src/advise/options.js";
 import { Predictor } from "../../src/advise/predict/predictor.js";
 import type { Replay } from "../../src/advise/replay.js";
-import { costUsd, distinctSetups, type History, type JobDescription, type Run } from "../../src/advise/runs.js";
+import { costUsd, distinctSetups, type Run } from "../../src/advise/runs.js";
 import { packagePath } from "../../src/host/install.js";
 import { Random } from "../../src/model/random.js";
 import { groupBy, mean } from "../../src/model/statistics.js";
+import { meanInterval } from "../../src/report/interval.js";
 import type { Figure } from "./benchmark.js";
 
 export type Recorder = (figure: Figure) => void;
 
-export const COVERAGE = { unit: "of runs", atLeast: 0.7, atMost: 0.9 };
+const COVERAGE = { unit: "of runs", atLeast: 0.75, atMost: 0.88 };
 
 /** Cost over the job's cheapest. A failed run scores as its dearest. */
 export function scoreOf(own: readonly Run[], chosen: Run | undefined): number {
@@ -20,23 +21,33 @@ export function scoreOf(own: readonly Run[], chosen: Run | undefined): number {
   return (chosen?.completed ? costUsd(chosen, chosen.seconds) : Math.max(...costs)) / Math.min(...costs);
 }
 
-/** Trains and answers as the command does, offering the types that these runs used. */
-export function adviceFrom(
-  history: History,
-  runs: Run[],
-  job: JobDescription,
-  predictor = new Predictor(runs),
-): Advice {
-  const types = [...new Set(runs.map(({ type }) => type))];
-  return advise(predictor, { ...history, runs }, types, { jobs: [job] }, 0);
+/** Holds out each job, or all that share a value in a column, and sets the advisor beside simpler ways to choose. */
+export function recordNewJobs(record: Recorder, name: string, runs: readonly Run[], holdOutColumn?: string): void {
+  const result = tryNewJobs(runs, { trials: 3, reruns: 10, holdOutColumn, maxJobs: 40, maxFolds: 40 })!;
+  const neighbour = result.strategies.find(({ strategy }) => strategy === "nearestNeighbour")!;
+  const stages = [
+    ["firstChoiceRatio", "no trials"],
+    ["choiceRatio", "after three trials"],
+    ["totalRatio", "with the trials charged"],
+  ] as const;
+  for (const [key, stage] of stages) {
+    for (const costs of result.strategies) {
+      const { margin } = meanInterval(result.byJob.map((job) => job[costs.strategy][key]));
+      const target = costs.strategy === "advisor" && { atMost: Number(neighbour[key].toFixed(3)) + 0.005 };
+      const unit = `± ${margin.toFixed(2)} x the cheapest`;
+      record({ name: `${name}, ${stage}: ${costs.strategy}`, value: costs[key], unit, ...target });
+    }
+  }
+  record({ name: `${name}, coverage with no trials`, value: result.firstCoverage, ...COVERAGE });
+  record({ name: `${name}, coverage after three trials`, value: result.coverage!, ...COVERAGE });
 }
 
-export function runOn(runs: readonly Run[], option: Option): Run | undefined {
+function runOn(runs: readonly Run[], option: Option): Run | undefined {
   return runs.find(({ type, count }) => type.name === option.instanceType && count === option.instanceCount);
 }
 
 /** For each completed run, whether its option's interval holds it. */
-export function covered(options: readonly Option[], runs: readonly Run[]): number[] {
+function covered(options: readonly Option[], runs: readonly Run[]): number[] {
   return options.flatMap((option) => {
     const run = runOn(runs, option);
     return run?.completed ? [Number(run.seconds >= option.secondsLow && run.seconds <= option.secondsHigh)] : [];

@@ -1,11 +1,13 @@
 // Choosing under doubt. Each possible truth about the job gives every option a regret: its expected cost over the
 // least that any option would cost. Options rank by mean regret, and a trial is worth what it takes off that.
 
-import { sumOf } from "../model/statistics.js";
+import { mostBy, sumOf } from "../model/statistics.js";
 import { addScaled, vectorOf } from "./learn/algebra.js";
 
 const OUTCOME_BINS = 6;
 const MAX_CONTENDERS = 80;
+/** A trial's own cost is set against what it would save over this many later runs. */
+const LATER_RUNS = 20;
 const TINY = 1e-12;
 
 export interface Prospects {
@@ -43,7 +45,8 @@ export function meanRegrets(regrets: readonly Float64Array[]): Float64Array {
 
 /**
  * The knowledge gradient: for each trial, the truths are sorted by what it would show and cut into bins, and the best
- * option is chosen afresh in each bin. The gain is the fall in mean regret, as a fraction of it.
+ * option is chosen afresh in each bin. The gain is the fall in mean regret, as a fraction of it. The best trial is the
+ * one whose gain most outweighs what it costs above the best option.
  */
 export function bestTrial(
   { curves, risks, eligible }: Prospects,
@@ -71,5 +74,5 @@ export function bestTrial(
     // A trial that fails shows no time.
     return { option, gain: (1 - risks[option]!) * Math.max(0, 1 - after / now) };
   });
-  return gains.reduce((best, trial) => (trial.gain > best.gain + TINY ? trial : best));
+  return mostBy(gains, ({ option, gain }) => LATER_RUNS * gain - means[option]! / now);
 }

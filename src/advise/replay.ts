@@ -3,6 +3,7 @@
 import { InputError } from "../model/errors.js";
 import { groupBy, leastBy, mean, sumOf } from "../model/statistics.js";
 import { Advisor } from "./advisor.js";
+import { expectedBest, neighboursChoices } from "./baselines.js";
 import type { Candidate } from "./candidates.js";
 import { MIN_COMPLETED_RUNS } from "./history.js";
 import { thinned } from "./learn/algebra.js";
@@ -18,6 +19,8 @@ export const STRATEGIES = [
   "advisorWithoutEither",
   "actual",
   "bestFixed",
+  "nearestNeighbour",
+  "randomTrials",
 ] as const;
 export type Strategy = (typeof STRATEGIES)[number];
 
@@ -116,6 +119,25 @@ function choicesOf(advisor: Advisor, job: JobDescription, outcomes: Outcomes): A
   return [ofAll, tried.length === all.length ? ofAll : choose(tried)];
 }
 
+/** The nearest job's cheapest setup so far, and the best of as many random setups as this job has been tried on. */
+function baselinesOf(
+  known: readonly Run[],
+  run: Run,
+  outcomes: Outcomes,
+): Record<"nearestNeighbour" | "randomTrials", number> {
+  const offered = outcomes.runs.map(setupKey);
+  const choices = neighboursChoices(known, run.job, new Set(offered)).map(([cheapest]) => cheapest!);
+  const tried = new Set(known.filter(({ jobKey }) => jobKey === run.jobKey).map(setupKey));
+  const usdOf = (key: string): number => outcomes.usdOf(key);
+  return {
+    nearestNeighbour: mean((choices.length > 0 ? choices : [setupKey(run)]).map(usdOf)),
+    randomTrials: expectedBest(
+      offered.map(usdOf).sort((a, b) => a - b),
+      tried.size,
+    ),
+  };
+}
+
 function bestFixedOf(runs: readonly Run[], moments: readonly Outcomes[]): string {
   const scores = [...new Set(runs.map(setupKey))].map((key) => ({
     key,
@@ -153,6 +175,7 @@ export function replay(runs: readonly Run[], { warmUp, maxDecisions, onProgress 
         advisorWithoutEither: usdOf(stale[1]),
         actual: usdOf(setupKey(run)),
         bestFixed: usdOf(bestFixed),
+        ...baselinesOf(known, run, outcomes),
       },
     };
   });

@@ -37,7 +37,7 @@ export interface GroupedExamples extends Examples {
 export interface Score {
   algorithm: Algorithm;
   setting: string;
-  /** Root mean squared error on held-out groups. */
+  /** Root mean squared error on held-out groups, or for stage two its own loss. */
   error: number;
 }
 

@@ -1,6 +1,7 @@
 import { mean } from "../../model/statistics.js";
 import { addScaled, dot, Factored, vectorOf, zeroVectors } from "../learn/algebra.js";
 import { MEMORY_STEPS, type Point, SPILLS } from "./law.js";
+import { runVarianceOf } from "./observations.js";
 
 /** What is known of a job's needs: a Gaussian over the linear ones, and chances over a grid of memory needs. */
 export interface Needs {
@@ -26,6 +27,7 @@ export interface Evidence {
   point: Point;
   logSeconds: number;
   runCount: number;
+  squares: number;
   staleVariance: number;
 }
 
@@ -41,11 +43,12 @@ export interface Projection {
 }
 
 /** All evidence is made here, so that it has one shape and the loops that read it stay fast. */
-export function evidenceAt(point: Point, seen: Omit<Evidence, "point">, correction: number = 0): Evidence {
+export function evidenceAt(point: Point, seen: Omit<Evidence, "point">): Evidence {
   return {
     point,
-    logSeconds: seen.logSeconds - correction,
+    logSeconds: seen.logSeconds,
     runCount: seen.runCount,
+    squares: seen.squares,
     staleVariance: seen.staleVariance,
   };
 }
@@ -91,7 +94,7 @@ export class Belief {
     const spreads = evidence.map(({ point }) => this.spreadOf(point));
     this.factored = new Factored(size, (row, column) => {
       const { point, runCount, staleVariance } = evidence[row]!;
-      const noise = row === column ? scatter.run / runCount + staleVariance : 0;
+      const noise = row === column ? runVarianceOf(evidence[row], scatter.run) / runCount + staleVariance : 0;
       return this.priorCovariance(point, spreads[row]!, evidence[column]!.point) + noise;
     });
     const whitenedColumns = (rows: Float64Array[], width: number): Float64Array[] =>
@@ -126,6 +129,19 @@ export class Belief {
     );
   }
 
+  /** The expected log time at any point, which costs less than its projection. */
+  expectation(): (point: Point) => number {
+    const errors = this.weightedErrors();
+    return (point) => {
+      const spread = this.spreadOf(point);
+      let expected = dot(this.prior.mean, point.basis) + this.spillAt(point);
+      for (let at = 0; at < errors.length; at++) {
+        expected += errors[at]! * this.priorCovariance(point, spread, this.evidence[at]!.point);
+      }
+      return expected;
+    };
+  }
+
   spillAt(point: Point): number {
     return dot(this.spills, point.shortfalls);
   }
@@ -157,12 +173,12 @@ export class Belief {
     return this.priorCovariance(a.point, a.spread, b.point) - dot(a.explained, b.explained);
   }
 
-  /** Of the log time of one more run. */
+  /** Of the true log time. */
   moments(projection: Projection): { mean: number; variance: number } {
     const { base, exposure } = projection;
     const { cliffChances } = this.needs;
     const shift = dot(this.spills, exposure);
-    let variance = this.covariance(projection, projection) + this.scatter.run;
+    let variance = this.covariance(projection, projection);
     for (let cell = 0; cell < cliffChances.length; cell++) {
       variance += cliffChances[cell]! * (spillOf(cell) * exposure[stepOf(cell)]! - shift) ** 2;
     }

@@ -1,10 +1,12 @@
-import { groupBy, mean, median, sumOf } from "../../model/statistics.js";
+import { GAUSSIAN_REACH_80, groupBy, mean, median, quantile, sumOf } from "../../model/statistics.js";
 import { type JobDescription, type Run, type Setup, setupKey } from "../runs.js";
 
 /** Only the latest runs on a setup count, so that a slow change is followed. */
 export const RECENT_RUNS: number = 4;
 const MAX_SETUPS_PER_JOB = 100;
-const FEWEST_REPEATS = 20;
+const FEWEST_REPEATS = 8;
+/** A setup with more than this many times the usual variance between runs is taken to be noisy itself. */
+const NOISY_SETUP = 4;
 const SURPRISES_FOR_CHANGE = 3;
 const SMALLEST_CHANGE = Math.log(1.2);
 /** The median gap between two runs is about one standard deviation, so this is a rare gap. */
@@ -17,6 +19,8 @@ export interface Observation {
   runCount: number;
   /** The sum of the runs' squared distances from their mean. */
   squares: number;
+  /** Each repeat's distance from the mean, scaled to stand for the error of one run. */
+  deviations: number[];
   /** Added doubt, for runs from before the job changed. */
   staleVariance: number;
 }
@@ -33,6 +37,8 @@ interface Series {
   setup: Setup;
   logs: number[];
   staleVariance: number;
+  /** Where in the job's runs the setup was first used. */
+  firstRun: number;
 }
 
 /** The gap between repeats of a job on a setup that noise alone does not explain. */
@@ -44,20 +50,37 @@ export function surprisingGap(runs: readonly Run[]): number {
   return Math.max(SMALLEST_CHANGE, gaps.length > 0 ? SURPRISE_IN_MEDIAN_GAPS * median(gaps) : 0);
 }
 
-/** The variance of a run's log time, where enough repeats show it directly. Their means alone make it look smaller. */
+/**
+ * The variance of a run's log time, where enough repeats show it directly. It is that of the Gaussian with the same 80%
+ * interval, so that a few stragglers do not widen every interval.
+ */
 export function repeatVariance(records: readonly JobRecord[]): number | null {
   const observations = records.flatMap((record) => record.observations);
-  const repeats = sumOf(observations, ({ runCount }) => runCount - 1);
-  return repeats < FEWEST_REPEATS ? null : sumOf(observations, ({ squares }) => squares) / repeats;
+  if (sumOf(observations, ({ runCount }) => runCount - 1) < FEWEST_REPEATS) return null;
+  return (
+    (quantile(
+      observations.flatMap(({ deviations }) => deviations),
+      0.8,
+    ) /
+      GAUSSIAN_REACH_80) **
+    2
+  );
+}
+
+/** The variance of a run on a setup: the usual one, unless the job's own repeats there show far more. */
+export function runVarianceOf(seen: Pick<Observation, "runCount" | "squares"> | undefined, usual: number): number {
+  const own = seen && seen.runCount > 1 ? seen.squares / (seen.runCount - 1) : 0;
+  return own > NOISY_SETUP * usual ? own : usual;
 }
 
 /**
- * Condenses a job's runs, oldest first. When several repeats in a row are surprising in the same direction the job has
- * changed, and its earlier runs are moved by that factor and trusted less.
+ * Condenses a job's runs, oldest first. The job has changed when several repeats in a row are surprising in the same
+ * direction, on at least two setups that it had used before the first surprise. One setup alone may just be noisy.
+ * Its earlier runs are then moved by that factor and trusted less.
  */
 export function recordOf(runs: readonly Run[], gapLimit: number): JobRecord {
   const bySetup = new Map<string, Series>();
-  let surprises: Array<{ series: Series; log: number; gap: number }> = [];
+  let surprises: Array<{ series: Series; log: number; gap: number; run: number }> = [];
   let change: number | null = null;
   const append = (series: Series, log: number): void => {
     series.logs = series.staleVariance > 0 ? [log] : [...series.logs, log].slice(-RECENT_RUNS);
@@ -68,9 +91,9 @@ export function recordOf(runs: readonly Run[], gapLimit: number): JobRecord {
     surprises = [];
   };
 
-  for (const run of runs.filter(({ completed }) => completed)) {
+  for (const [at, run] of runs.filter(({ completed }) => completed).entries()) {
     const log = Math.log(run.seconds);
-    const series = bySetup.get(setupKey(run)) ?? { setup: run, logs: [], staleVariance: 0 };
+    const series = bySetup.get(setupKey(run)) ?? { setup: run, logs: [], staleVariance: 0, firstRun: at };
     bySetup.delete(setupKey(run));
     bySetup.set(setupKey(run), series);
     const isRepeat = series.logs.length > 0 && series.staleVariance === 0;
@@ -80,9 +103,13 @@ export function recordOf(runs: readonly Run[], gapLimit: number): JobRecord {
       append(series, log);
       continue;
     }
-    if (surprises.some((earlier) => earlier.gap * gap < 0)) settle();
-    surprises.push({ series, log, gap });
+    if (surprises.some((earlier) => earlier.gap * gap < 0 || earlier.run < series.firstRun)) settle();
+    surprises.push({ series, log, gap, run: at });
     if (surprises.length < SURPRISES_FOR_CHANGE) continue;
+    if (surprises.every((surprise) => surprise.series === series)) {
+      settle();
+      continue;
+    }
     const shift = mean(surprises.map((surprise) => surprise.gap));
     for (const old of bySetup.values()) {
       old.logs = old.logs.map((oldLog) => oldLog + shift);
@@ -98,6 +125,8 @@ export function recordOf(runs: readonly Run[], gapLimit: number): JobRecord {
     logSeconds: mean(logs),
     runCount: logs.length,
     squares: sumOf(logs, (log) => (log - mean(logs)) ** 2),
+    deviations:
+      logs.length < 2 ? [] : logs.map((log) => Math.abs(log - mean(logs)) * Math.sqrt(logs.length / (logs.length - 1))),
     staleVariance,
   }));
   return { key: runs[0]!.jobKey, job: runs[0]!.job, observations, change };

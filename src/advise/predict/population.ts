@@ -10,12 +10,13 @@ import { MEMORY_STEPS, type Point, SPILLS, Space } from "./law.js";
 import { type JobRecord, repeatVariance } from "./observations.js";
 
 const PASSES = 4;
+const LANDMARKS = 23;
 const OBSERVATIONS_PER_PASS = 1500;
 /** Before any data: doubling the cores gives about 1.6 times the speed, and half of all jobs have no memory cliff. */
 const USUAL_SCALING = -0.7;
 const USUAL_DEVIATIONS = [2, 0.25, 0.4, 0.1, 0.3];
 const USUAL_SPILL_CHANCES = [1 / 2, 1 / 6, 1 / 6, 1 / 6];
-const USUAL_SCATTER: Scatter = { smooth: 0.01, type: 0.005, setup: 0.005, run: 0.005 };
+const USUAL_SCATTER: Scatter = { smooth: 0.01, type: 0.005, setup: 0.009, run: 0.001 };
 const SMALLEST_SCATTER = 1e-4;
 /** The usual values count as this many jobs. */
 export const PRIOR_JOBS: number = 2;
@@ -68,6 +69,8 @@ export class Population {
   readonly beliefs: Belief[];
   /** The scatter between runs, where repeats have measured it. */
   readonly repeatVariance: number | null;
+  /** A few of the tried setups, on which the lengths of jobs are compared. */
+  readonly landmarks: Point[];
   private readonly points = new Map<string, Point>();
 
   constructor(
@@ -106,6 +109,7 @@ export class Population {
       this.fitBaseline(new Map(sample.map((record, at) => [record, beliefs[at]!])));
     }
     this.beliefs = records.map(beliefOf);
+    this.landmarks = thinned(this.triedSetups, LANDMARKS).map((setup) => this.pointOf(setup));
   }
 
   /** For a setup of a tried type. */

@@ -1,6 +1,6 @@
 import type { Random } from "../../model/random.js";
 import { addScaled, vectorOf, zeroVectors } from "../learn/algebra.js";
-import { type Belief, type Projection, spillOf, stepOf } from "./belief.js";
+import type { Belief, Projection } from "./belief.js";
 
 const MAX_RANK = 16;
 const NOISE_SHIFTS = 4096;
@@ -21,34 +21,38 @@ function mainDirections(belief: Belief, projections: Projection[]): { directions
   return { directions, rest };
 }
 
+/** Rival explanations that share one covariance, each with its chance and its expected log time at every point. */
+export interface Mixture {
+  chances: Float64Array;
+  centreOf(index: number): Float64Array;
+}
+
 /** Possible truths: each draw gives the job's log time at every point. They come in mirrored pairs, for less noise. */
 export function drawCurves(
   belief: Belief,
   projections: Projection[],
+  { chances, centreOf }: Mixture,
   pairCount: number,
   random: Random,
 ): Float64Array[] {
   const { directions, rest } = mainDirections(belief, projections);
-  const { cliffChances } = belief.needs;
   const deviations = rest.map(Math.sqrt);
   // Fresh numbers for every point of every draw would take most of the time, so each draw reads a window of these.
   const normals = vectorOf(NOISE_SHIFTS + rest.length, () => random.normal());
   const curves = zeroVectors(2 * pairCount, rest.length);
-  let cell = 0;
-  let covered = cliffChances[0]!;
+  let [chosen, covered, centres] = [-1, 0, rest];
   for (let pair = 0; pair < pairCount; pair++) {
-    while (covered < (pair + 0.5) / pairCount && cell < cliffChances.length - 1) covered += cliffChances[++cell]!;
-    const [spill, step] = [spillOf(cell), stepOf(cell)];
+    const before = chosen;
+    while (covered < (pair + 0.5) / pairCount && chosen < chances.length - 1) covered += chances[++chosen]!;
+    if (chosen !== before) centres = centreOf(chosen);
     const above = curves[2 * pair]!;
     const below = curves[2 * pair + 1]!;
     for (const direction of directions) addScaled(above, direction, random.normal());
     const offset = random.below(NOISE_SHIFTS);
     for (let at = 0; at < rest.length; at++) {
-      const { base, exposure } = projections[at]!;
       const noise = above[at]! + deviations[at]! * normals[offset + at]!;
-      const centre = base + spill * exposure[step]!;
-      above[at] = centre + noise;
-      below[at] = centre - noise;
+      above[at] = centres[at]! + noise;
+      below[at] = centres[at]! - noise;
     }
   }
   return curves;

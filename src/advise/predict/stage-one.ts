@@ -21,8 +21,8 @@ const NEED_NAMES = [...LINEAR_NEEDS, "spill", "memory"];
 const SPILL = NEED_NAMES.indexOf("spill");
 const MEMORY = NEED_NAMES.indexOf("memory");
 const CANDIDATES: Candidate[] = [
-  ...[100, 3, 0.3, 0.01].map(scalingModel),
-  ...[2, 6].map(nearestNeighbours),
+  ...[1e4, 100, 3, 0.3, 0.01].map(scalingModel),
+  ...[1, 2, 6].map(nearestNeighbours),
   gaussianProcess(1, 0.3),
   gaussianProcess(1, 0.01),
   boostedTrees(1, 3),
@@ -76,14 +76,10 @@ function tilted(usual: readonly number[], meanSpill: number): number[] {
 
 export class StageOne {
   readonly choices: StageOneChoices = {};
-  readonly groupCount: number;
   private readonly models: Tuned[];
   private readonly usual: Estimate[];
-  private readonly groups: string[];
   private readonly rowByJob: Map<string, number>;
   private readonly needsByJob = new Map<string, Needs>();
-  private readonly heldOut: Needs[] = [];
-  private readonly outOfFold: number[][];
   private readonly covariance: Float64Array[];
   private readonly memoryVariance: number;
 
@@ -100,8 +96,8 @@ export class StageOne {
   ) {
     const { records, beliefs, space } = population;
     this.usual = estimatesOf(population.needs, space.memoryGrid);
-    this.groups = records.map(({ job, key }) => (newColumn === null ? key : job.get(newColumn)!));
-    this.groupCount = new Set(this.groups).size;
+    const groups = records.map(({ job, key }) => (newColumn === null ? key : job.get(newColumn)!));
+    const groupCount = new Set(groups).size;
     this.rowByJob = new Map(records.map(({ key }, row) => [key, row]));
     const inputs = records.map(({ job }) => encoder.encode(job));
     const fitted = beliefs.map(({ needs }) => estimatesOf(needs, space.memoryGrid));
@@ -120,20 +116,16 @@ export class StageOne {
     };
     this.models = NEED_NAMES.map((name, need) => {
       const targets = fitted.map((estimates) => estimates[need]!.mean - this.usual[need]!.mean);
-      const model = new Tuned(
-        { inputs, targets, weights: weights[need]!, groups: this.groups },
-        tuning,
-        earlier?.[name],
-      );
+      const model = new Tuned({ inputs, targets, weights: weights[need]!, groups }, tuning, earlier?.[name]);
       this.choices[name] = model.choice;
       return model;
     });
 
-    this.outOfFold = inputs.map((input, row) =>
-      this.models.map((model, need) => this.usual[need]!.mean + model.outOfFold(this.groups[row])(input)),
+    const outOfFold = inputs.map((input, row) =>
+      this.models.map((model, need) => this.usual[need]!.mean + model.outOfFold(groups[row])(input)),
     );
     const errors = NEED_NAMES.map((_, need) =>
-      Float64Array.from(fitted, (estimates, row) => estimates[need]!.mean - this.outOfFold[row]![need]!),
+      Float64Array.from(fitted, (estimates, row) => estimates[need]!.mean - outOfFold[row]![need]!),
     );
     this.covariance = LINEAR_NEEDS.map((_, a) =>
       vectorOf(LINEAR_NEEDS.length, (b) => {
@@ -141,20 +133,13 @@ export class StageOne {
         // The doubt that a few jobs leave fades with their number, faster than a share of the whole spread would.
         const doubt = a === b ? (PRIOR_JOBS * this.usual[a]!.variance) / records.length : 0;
         // A few programs of like length say little about the length of the next.
-        const novelty = newColumn !== null && a === 0 && b === 0 ? (NEW_WORK_DEVIATION / this.groupCount) ** 2 : 0;
+        const novelty = newColumn !== null && a === 0 && b === 0 ? (NEW_WORK_DEVIATION / groupCount) ** 2 : 0;
         return (seen + doubt) / records.length + novelty;
       }),
     );
     const memoryErrors = sumOf(errors[MEMORY]!.entries(), ([row, error]) => weights[MEMORY]![row]! * error ** 2);
     this.memoryVariance =
       space.memoryStep ** 2 + (memoryErrors + this.usual[MEMORY]!.variance) / (sum(weights[MEMORY]!) + 1);
-  }
-
-  /** For one of the population's records, as predicted with its fold held out. */
-  heldOutNeeds(row: number): Needs {
-    const { job } = this.population.records[row]!;
-    this.heldOut[row] ??= this.needsFrom(this.outOfFold[row]!, job, (other) => this.groups[other] !== this.groups[row]);
-    return this.heldOut[row];
   }
 
   /** From the other jobs alone: the job's own runs are weighed afterwards, and must not count twice. */

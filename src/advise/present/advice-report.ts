@@ -42,9 +42,9 @@ export function costAgainstTime({ options, best, here }: Advice, { deadlineSecon
   const tried = options.filter(({ basis }) => basis === "history");
   const sound = tried.filter(({ failureRisk }) => failureRisk < LIKELY_TO_FAIL);
   const frontier = frontierOf(sound);
-  const untried = options
-    .filter((option) => option.basis !== "history" && option !== best)
-    .slice(0, MAX_UNTRIED_POINTS);
+  const untried = options.filter((option) => option.basis !== "history" && option !== best);
+  const untriedNote =
+    untried.length > MAX_UNTRIED_POINTS ? ` (the best ${MAX_UNTRIED_POINTS} of ${untried.length})` : "";
   const series = [
     {
       name: "Frontier",
@@ -55,9 +55,13 @@ export function costAgainstTime({ options, best, here }: Advice, { deadlineSecon
       name: "Other tried",
       points: sound.filter((option) => !frontier.includes(option) && option !== best).map(pointOf),
     },
-    { name: "Never run", points: untried.map(tried.length > 0 ? pointOf : labelled) },
+    {
+      name: `Never run${untriedNote}`,
+      points: untried.slice(0, MAX_UNTRIED_POINTS).map(tried.length > 0 ? pointOf : labelled),
+    },
     { name: "Likely to fail", points: tried.filter((option) => !sound.includes(option)).map(pointOf) },
-    { name: "Best, with 80% intervals", points: best ? [withIntervals(best)] : [] },
+    // A label beside a point gives way to others where they crowd, so the legend names the best too.
+    { name: `Best: ${best && nameOf(best)}, with 80% intervals`, points: best ? [withIntervals(best)] : [] },
   ];
   const references: Reference[] = [];
   if (here?.finishSeconds) references.push({ x: here.finishSeconds / unit.seconds, label: HERE });
@@ -77,17 +81,25 @@ export function costAgainstTime({ options, best, here }: Advice, { deadlineSecon
 }
 
 function modelSection({ stageOne, stageTwo }: NonNullable<Advice["models"]>): Section {
-  const columns: Column<Score>[] = [
+  const columnsOf = (title: string): Column<Score>[] => [
     { title: "Algorithm", value: (score) => score.algorithm },
     { title: "Setting", value: (score) => score.setting },
-    { title: "Error in log time, on held-out jobs", value: (score) => score.error.toFixed(3) },
+    { title, value: (score) => score.error.toFixed(3) },
   ];
   const bestFirst = (scores: Score[]): Score[] => scores.toSorted((a, b) => a.error - b.error);
   return {
     title: "What each stage compared",
     blocks: [
-      table(columns, bestFirst(stageOne.candidates), "Stage one: a job's amount of work, from its description."),
-      table(columns, bestFirst(stageTwo.candidates), "Stage two: its time on a setup, from its needs."),
+      table(
+        columnsOf("Error in log time, on held-out jobs"),
+        bestFirst(stageOne.candidates),
+        "Stage one: a job's amount of work, from its description.",
+      ),
+      table(
+        columnsOf("Excess log cost plus half the error, on held-out jobs"),
+        bestFirst(stageTwo.candidates),
+        "Stage two: its time on each setup, for a job with as many runs known as this one.",
+      ),
     ],
   };
 }
@@ -95,6 +107,11 @@ function modelSection({ stageOne, stageTwo }: NonNullable<Advice["models"]>): Se
 export function adviceReport(advice: Advice, limits: Limits, subject: string, top: number): string {
   const lines = linesOf(advice, top);
   const caption = "Nothing that has been tried beats the frontier on both time and cost.";
+  const shownCount = lines.length - Number(advice.here !== null);
+  const leftOut =
+    shownCount < advice.options.length
+      ? `${shownCount} of ${advice.options.length} options. See --top or --csv for the rest.`
+      : undefined;
   return formatReport({
     title: `Where to run ${subject || "the job"}`,
     notes: advice.warnings,
@@ -102,7 +119,7 @@ export function adviceReport(advice: Advice, limits: Limits, subject: string, to
     sections: [
       {
         title: "Options",
-        blocks: [table(columnsFor(lines, limits), lines), figure(costAgainstTime(advice, limits), caption)],
+        blocks: [table(columnsFor(lines, limits), lines, leftOut), figure(costAgainstTime(advice, limits), caption)],
       },
       ...(advice.models ? [modelSection(advice.models)] : []),
     ],

@@ -3,6 +3,7 @@ import { formatPercent } from "../../model/units.js";
 import { figure, formatReport, table } from "../../report/html.js";
 import { linePlot, type Point } from "../../report/plot.js";
 import { type Column, type Field, formatFields, formatTable } from "../../report/table.js";
+import type { NewJobs } from "../new-jobs.js";
 import { type Decision, type Replay, STRATEGIES, type Strategy } from "../replay.js";
 import { formatUsd } from "./advice-text.js";
 
@@ -14,6 +15,8 @@ const NAMES: Record<Strategy, string> = {
   advisorWithoutEither: "Without either",
   actual: "Actual choices",
   bestFixed: "Best fixed choice",
+  nearestNeighbour: "Nearest neighbour",
+  randomTrials: "Best of random trials",
 };
 
 export const DECISION_CSV_COLUMNS: Column<Decision>[] = [
@@ -42,8 +45,36 @@ function summaryOf({ decisions, warmUpRuns, retrainings, promotions, bestFixed }
   ];
 }
 
-export function replayText(result: Replay): string {
-  return `${formatTable(columnsFor(result), result.strategies)}\n\n${formatFields(summaryOf(result))}`;
+/** All that `evaluate` found. `newJobs` is null where the history has no job that could be held out. */
+export interface Evaluation extends Replay {
+  newJobs: NewJobs | null;
+}
+
+function newJobColumns({ trials }: NewJobs): Column<NewJobs["strategies"][number]>[] {
+  return [
+    { title: "STRATEGY", value: ({ strategy }) => NAMES[strategy] },
+    { title: "NO TRIALS", value: ({ firstChoiceRatio }) => firstChoiceRatio.toFixed(2) },
+    { title: `AFTER ${trials}`, value: ({ choiceRatio }) => choiceRatio.toFixed(2) },
+    { title: "TRIALS CHARGED", value: ({ totalRatio }) => totalRatio.toFixed(2) },
+  ];
+}
+
+function describeNewJobs({ jobs, trials, reruns, firstCoverage, coverage }: NewJobs): string[] {
+  const after = coverage === null ? "" : `, and ${formatPercent(coverage)} after them`;
+  return [
+    `${plural(jobs, "job")} held out as new, as cost over the cheapest setup. The last column is for ${plural(trials, "trial")} and then ${plural(reruns, "run")}.`,
+    `The advisor's 80% intervals held ${formatPercent(firstCoverage)} of their runs before the trials${after}.`,
+  ];
+}
+
+export function replayText(result: Evaluation): string {
+  const { newJobs } = result;
+  const ofNewJobs = newJobs
+    ? [formatTable(newJobColumns(newJobs), newJobs.strategies), describeNewJobs(newJobs).join("\n")]
+    : [];
+  return [formatTable(columnsFor(result), result.strategies), formatFields(summaryOf(result)), ...ofNewJobs].join(
+    "\n\n",
+  );
 }
 
 function excessOf(decisions: readonly Decision[], strategy: Strategy): Point[] {
@@ -54,7 +85,8 @@ function excessOf(decisions: readonly Decision[], strategy: Strategy): Point[] {
   });
 }
 
-export function replayReport(result: Replay, sourceName: string): string {
+export function replayReport(result: Evaluation, sourceName: string): string {
+  const { newJobs } = result;
   const plot = linePlot({
     x: { title: "Run in the history" },
     y: { title: "Spent above the optimum (USD)", min: 0 },
@@ -67,6 +99,16 @@ export function replayReport(result: Replay, sourceName: string): string {
   return formatReport({
     title: `The advisor replayed on ${sourceName}`,
     settings: summaryOf(result),
-    sections: [{ title: "Cost", blocks: [table(columnsFor(result), result.strategies), figure(plot, caption)] }],
+    sections: [
+      { title: "Cost", blocks: [table(columnsFor(result), result.strategies), figure(plot, caption)] },
+      ...(newJobs
+        ? [
+            {
+              title: "New jobs",
+              blocks: [table(newJobColumns(newJobs), newJobs.strategies, describeNewJobs(newJobs).join(" "))],
+            },
+          ]
+        : []),
+    ],
   });
 }

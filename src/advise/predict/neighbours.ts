@@ -1,0 +1,118 @@
+// The simple rival to the scaling law: a job runs as some other job did, apart from a factor and a small, smooth
+// difference. It starts from the jobs that are described most alike, and moves to those that its own runs agree with.
+import { mean, sum } from "../../model/statistics.js";
+import { addScaled, dot, vectorOf } from "../learn/algebra.js";
+import { Belief, type Evidence, type Needs, type Projection } from "./belief.js";
+import type { Point } from "./law.js";
+import type { Opinion } from "./opinion.js";
+import type { Population } from "./population.js";
+import { drawCurves } from "./sampling.js";
+
+export const MAX_NEIGHBOURS: number = 24;
+/** A job differs from its neighbour by this part of the variance that there is among all jobs. */
+const DIFFERENCE = 0.3;
+/** The chance that the job is like one that its description does not point to. */
+const SURPRISE = 0.1;
+/** The degrees of freedom of the differences, which are heavy-tailed. */
+const TAIL_DEGREES = 4;
+const TIE = 1e-9;
+
+export interface Neighbour {
+  /** Between the two descriptions, squared. */
+  distance: number;
+  /** What it was measured to take, or where it never ran, what the law and its other runs give. */
+  logSecondsAt(point: Point): number;
+}
+
+/** One neighbour's curve, moved to pass through the job's own runs. */
+interface Reading {
+  means: Float64Array;
+  logLikelihood: number;
+  /** How much more the job's runs differ from this neighbour than was expected, as a factor on the variance. */
+  misfit: number;
+}
+
+export class Neighbourhood {
+  private readonly difference: Belief;
+  private readonly projections: Projection[];
+  private readonly readings: Reading[];
+
+  /** `neighbours` come nearest first. `described` gives the job's length, which its neighbours need not share. */
+  constructor(
+    private readonly neighbours: readonly Neighbour[],
+    population: Population,
+    described: Needs,
+    evidence: readonly Evidence[],
+    points: readonly Point[],
+  ) {
+    const { needs, scatter, landmarks } = population;
+    const prior: Needs = {
+      mean: new Float64Array(needs.mean.length),
+      covariance: needs.covariance.map((row, need) =>
+        need === 0 ? row.with(0, described.covariance[0]![0]!) : row.map((value) => DIFFERENCE * value),
+      ),
+      cliffChances: needs.cliffChances.map((_, cell) => Number(cell === 0)),
+    };
+    const [smooth, type, setup] = [scatter.smooth, scatter.type, scatter.setup].map((part) => DIFFERENCE * part);
+    this.difference = new Belief(prior, { smooth: smooth!, type: type!, setup: setup!, run: scatter.run }, evidence);
+    this.projections = points.map((point) => this.difference.project(point));
+
+    const law = new Belief(described, scatter, []);
+    const level = mean(landmarks.map((point) => law.lawAt(point)));
+    this.readings = neighbours.map(({ logSecondsAt }) => {
+      const shift = level - mean(landmarks.map(logSecondsAt));
+      const errors = this.difference.factored.whiten(
+        Float64Array.from(evidence, ({ point, logSeconds }) => logSeconds - logSecondsAt(point) - shift),
+      );
+      const squares = dot(errors, errors);
+      return {
+        means: Float64Array.from(
+          this.projections,
+          ({ point, explained }) => logSecondsAt(point) + shift + dot(explained, errors),
+        ),
+        logLikelihood: (-(TAIL_DEGREES + evidence.length) / 2) * Math.log1p(squares / TAIL_DEGREES),
+        misfit: (TAIL_DEGREES + squares) / (TAIL_DEGREES + evidence.length),
+      };
+    });
+  }
+
+  /** Trusts the `count` nearest most, and any that tie with the last of them. */
+  opinionOf(count: number): Opinion {
+    const { readings, projections, difference } = this;
+    const chances = this.chancesOf(count);
+    const means = new Float64Array(projections.length);
+    for (const [at, reading] of readings.entries()) addScaled(means, reading.means, chances[at]!);
+    const misfit = dot(
+      chances,
+      Float64Array.from(readings, (reading) => reading.misfit),
+    );
+    const variances = Float64Array.from(
+      projections,
+      (projection) => misfit * difference.covariance(projection, projection),
+    );
+    for (const [at, reading] of readings.entries()) {
+      for (let point = 0; point < means.length; point++) {
+        variances[point]! += chances[at]! * (reading.means[point]! - means[point]!) ** 2;
+      }
+    }
+    return {
+      means,
+      variances,
+      drawCurves: (pairCount, random) =>
+        drawCurves(difference, projections, { chances, centreOf: (at) => readings[at]!.means }, pairCount, random),
+    };
+  }
+
+  private chancesOf(count: number): Float64Array {
+    const { neighbours, readings } = this;
+    const radius = neighbours[Math.min(count, neighbours.length) - 1]!.distance + TIE;
+    const closeness = neighbours.map(({ distance }) => (distance <= radius ? 1 / (distance + TIE) : 0));
+    const highest = Math.max(...readings.map(({ logLikelihood }) => logLikelihood));
+    const weights = vectorOf(neighbours.length, (at) => {
+      const expected = ((1 - SURPRISE) * closeness[at]!) / sum(closeness) + SURPRISE / neighbours.length;
+      return expected * Math.exp(readings[at]!.logLikelihood - highest);
+    });
+    const total = sum(weights);
+    return weights.map((weight) => weight / total);
+  }
+}
