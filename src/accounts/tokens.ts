@@ -1,4 +1,5 @@
 import { createHash, randomBytes } from "node:crypto";
+import { EventEmitter } from "node:events";
 import type { Database } from "../store/database.js";
 import { Documents } from "../store/documents.js";
 import type { Account } from "./identity.js";
@@ -17,10 +18,11 @@ function hashOf(token: string): string {
 }
 
 /** Bearer tokens, which carry an identity from the socket over to TCP. Only their hashes are stored. */
-export class Tokens {
+export class Tokens extends EventEmitter<{ revoked: [] }> {
   private readonly store: Documents<TokenRecord>;
 
   constructor(database: Database) {
+    super();
     this.store = new Documents(database, "tokens");
   }
 
@@ -42,6 +44,7 @@ export class Tokens {
   revokeAll({ uid }: Account): number {
     const hashes = this.hashesOf(uid);
     for (const hash of hashes) this.store.delete(hash);
+    this.emit("revoked");
     return hashes.length;
   }
 

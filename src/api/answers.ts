@@ -9,6 +9,7 @@ import type {
   UsageRow,
   User,
 } from "../model/lab.js";
+import type { LogPart } from "../model/log-part.js";
 import type { OutsideUsageRow } from "../model/outside.js";
 import type { Overview, StreamMessage } from "../model/overview.js";
 import type { Project } from "../model/project.js";
@@ -33,6 +34,7 @@ export interface Answers {
   resumeJob: Job[];
   requeueJob: Job[];
   readLog: "text/plain";
+  readLogPart: LogPart;
   attachToJob: "application/x-ndjson";
   joinStream: "application/octet-stream";
   interruptJob: Job[];

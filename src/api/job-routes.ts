@@ -23,10 +23,14 @@ export type JobRouteParts = JobCall["parts"];
 
 const route = routesOn<JobRouteParts>();
 
-function listed(jobs: JobTable, { all, since, state, limit, ...query }: z.output<typeof jobQuery>): JobRecord[] {
+function listed(
+  jobs: JobTable,
+  { all, since, state: states, limit, ...query }: z.output<typeof jobQuery>,
+): JobRecord[] {
   const { user, name, search, before, after } = query;
-  const filter = { user, name, search, before, after, states: state && [state] };
-  const wantsHistory = all || since !== undefined || search !== undefined || (state && !isActive({ state }));
+  const filter = { user, name, search, before, after, states };
+  const wantsHistory =
+    all || since !== undefined || search !== undefined || states?.some((state) => !isActive({ state }));
   if (wantsHistory) {
     const sinceMs = since === undefined ? undefined : Date.parse(since);
     return jobs.history({ ...filter, sinceMs, limit: limit ?? MAX_PAGE_SIZE });
@@ -37,9 +41,7 @@ function listed(jobs: JobTable, { all, since, state, limit, ...query }: z.output
   }
   const unfinished = [...(user === undefined ? jobs.active : jobs.unfinishedOf(user)).values()];
   return unfinished
-    .filter(
-      (job) => (state === undefined || stateOf(job) === state) && (name ?? job.settings.name) === job.settings.name,
-    )
+    .filter((job) => (states?.includes(stateOf(job)) ?? true) && (name ?? job.settings.name) === job.settings.name)
     .slice(-(limit ?? Infinity));
 }
 

@@ -117,7 +117,12 @@ export const jobQuery = z.strictObject({
   all: z.stringbool().default(false).describe("Ended jobs too, a page at a time."),
   user: z.string().optional(),
   name: z.string().optional(),
-  state: z.enum(JOB_STATES).optional(),
+  state: z
+    .string()
+    .transform((text) => text.split(","))
+    .pipe(z.array(z.enum(JOB_STATES)))
+    .optional()
+    .describe("One state, or several with commas between them."),
   since: time.optional().describe("Also the jobs that have ended since then, a page at a time."),
   search: z.string().max(200).optional().describe("Text in the id, name or user, over the whole history."),
   limit: z.coerce

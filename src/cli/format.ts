@@ -19,11 +19,6 @@ export function optionalSize(bytes: number | null): string | undefined {
   return bytes ? formatSize(bytes) : undefined;
 }
 
-/** As it could be typed into a shell. */
-export function formatCommand(words: readonly string[]): string {
-  return words.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(" ");
-}
-
 export function formatState({ state, exitCode, idleSince }: Job): string {
   if (idleSince) return `${state} (idle)`;
   return state === "failed" && exitCode !== null ? `failed (${exitCode})` : state;

@@ -52,7 +52,10 @@ export interface Sample {
 export interface History {
   stepSeconds: number;
   samples: Sample[];
+  /** The newest of the range. */
   events: LabEvent[];
+  /** How many earlier events the range has. */
+  omittedEvents: number;
 }
 
 /** Four figures are more than any chart shows, and keep samples small. */

@@ -22,6 +22,21 @@ export function quoted(text: string): string {
   return `"${printable(text.length > 80 ? `${text.slice(0, 80)}…` : text)}"`;
 }
 
+function shellWord(word: string, at: number): string {
+  // An equals sign would make the first word an assignment, and zsh expands a word that begins with one.
+  if (/^[\w@%+:,./-][\w@%+=:,./-]*$/.test(word) && !(at === 0 && word.includes("="))) return word;
+  if (printable(word) === word) return `'${word.replaceAll("'", "'\\''")}'`;
+  const octal = (byte: number): string => `\\${byte.toString(8).padStart(3, "0")}`;
+  const escaped = (character: string): string =>
+    ({ "\n": "\\n", "\t": "\\t" })[character] ?? Array.from(new TextEncoder().encode(character), octal).join("");
+  return `$'${word.replace(/['\\]/g, "\\$&").replace(CONTROL_CHARACTERS, escaped)}'`;
+}
+
+/** One printable line that gives the same words when it is pasted into bash or zsh. */
+export function formatCommand(words: readonly string[]): string {
+  return words.map(shellWord).join(" ");
+}
+
 export function plural(count: number, noun: string): string {
   return `${count.toLocaleString("en-US")} ${noun}${count === 1 ? "" : "s"}`;
 }

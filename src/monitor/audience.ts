@@ -6,13 +6,11 @@ import { Frame } from "./frame.js";
 /** A viewer has this many frames in which to answer a ping. */
 export const FRAMES_PER_PING: number = 15;
 const MAX_EVENTS_PER_FRAME = 100;
-const POLICY_VIOLATION = 1008;
 
-export type ViewerSocket = Pick<WebSocket, "bufferedAmount" | "send" | "ping" | "pong" | "close" | "terminate" | "on">;
+export type ViewerSocket = Pick<WebSocket, "bufferedAmount" | "send" | "ping" | "pong" | "terminate" | "on">;
 
 interface Viewer {
   socket: ViewerSocket;
-  isStillAllowed(): boolean;
   /** It has missed an update, so only a snapshot can bring it up to date. */
   isBehind: boolean;
   owesPong: boolean;
@@ -36,8 +34,8 @@ export class Audience {
     return this.viewers.size;
   }
 
-  admit(socket: ViewerSocket, isStillAllowed: () => boolean): void {
-    const viewer = { socket, isStillAllowed, isBehind: false, owesPong: false, frames: 0 };
+  admit(socket: ViewerSocket): void {
+    const viewer = { socket, isBehind: false, owesPong: false, frames: 0 };
     socket.on("error", () => socket.terminate());
     socket.on("close", () => this.viewers.delete(viewer));
     socket.on("pong", () => {
@@ -74,13 +72,11 @@ export class Audience {
     for (const { socket } of this.viewers) socket.terminate();
   }
 
-  /** Drops a viewer that has gone silent or whose token has lapsed. Returns whether it stays. */
+  /** Drops a viewer that has not answered the last ping. Returns whether it stays. */
   private check(viewer: Viewer): boolean {
     const { socket, owesPong } = viewer;
     viewer.owesPong = true;
     if (owesPong) socket.terminate();
-    else if (viewer.isStillAllowed()) return true;
-    else socket.close(POLICY_VIOLATION, "The token has expired or been revoked.");
-    return false;
+    return !owesPong;
   }
 }

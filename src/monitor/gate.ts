@@ -18,7 +18,7 @@ function parseUrl(text: string): URL | null {
   return URL.canParse(text) ? new URL(text) : null;
 }
 
-function tokenIn(headers: IncomingHttpHeaders): string | undefined {
+export function tokenIn(headers: IncomingHttpHeaders): string | undefined {
   return (
     /^bearer +(\S+)/i.exec(headers.authorization ?? "")?.[1] ??
     /(?:^|[ ,])bearer\.([\w-]+)/.exec(headers["sec-websocket-protocol"] ?? "")?.[1]

@@ -21,6 +21,7 @@ import type { Database } from "../store/database.js";
 import { Documents } from "../store/documents.js";
 import { SampleStore, TIERS } from "../store/samples.js";
 import { Colours } from "./colours.js";
+import { markPolicyAtStart } from "./policy-marks.js";
 
 /** One transaction for this many samples keeps the disk quiet. A crash loses no more. */
 const SAMPLES_PER_WRITE = 5;
@@ -64,6 +65,7 @@ export class Recorder extends EventEmitter<{ sample: [takenAtMs: number] }> {
     this.jobColours = new Colours(adopted?.map(({ id, colour }) => [id, colour] as const));
     this.recentlyEnded = jobs.history({ limit: RECENTLY_ENDED }).filter(({ id }) => !jobs.active.has(id));
 
+    markPolicyAtStart(parts);
     this.onStep(executor.latest!.control);
     executor.on("report", ({ control }) => this.onStep(control));
     jobs.on("ended", (job) => {
@@ -86,7 +88,10 @@ export class Recorder extends EventEmitter<{ sample: [takenAtMs: number] }> {
       return this.store.read({ sinceMs, untilMs, nowMs: Date.now() }, narrow);
     });
     this.lastRead = read.catch(() => {}).then(() => void this.waitingReads--);
-    return { ...(await read), events: this.parts.events.store.between(sinceMs, untilMs, MAX_EVENTS) };
+    const { store } = this.parts.events;
+    const samples = await read;
+    const events = store.between(sinceMs, untilMs, MAX_EVENTS);
+    return { ...samples, events, omittedEvents: store.countBetween(sinceMs, untilMs) - events.length };
   }
 
   /** Samples that cannot be written are dropped: a full disk must not fill the memory too. */

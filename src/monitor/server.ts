@@ -16,6 +16,7 @@ import { Gate, type GateSettings } from "./gate.js";
 import { ROUTES, type RouteParts } from "./routes.js";
 import { MAX_VIEWERS, Stream } from "./stream.js";
 import { Tally } from "./tally.js";
+import { TokenWatch } from "./token-watch.js";
 
 interface PortSettings extends GateSettings {
   port: number;
@@ -51,11 +52,15 @@ export async function listenOnPort(parts: MonitorParts, rations: Rations = PORT_
   const rationing = new Rationing(rations, BY_ADDRESS);
   const ration = ({ socket, headers }: IncomingMessage): void =>
     rationing.onRequest(socket, gate.holderOf(headers)?.uid);
-  const stream = new Stream(parts, gate, ration);
+  const tokenWatch = new TokenWatch(tokens, parts.recorder);
+  const stream = new Stream(parts, gate, tokenWatch, ration);
   const server = await createListener(config);
   // Jobs need descriptors too, so connections must not take them all.
   server.maxConnections = 2 * MAX_VIEWERS;
   server.on("connection", (socket) => rationing.onConnection(socket));
+  server.on("request", (request, response) =>
+    tokenWatch.watch(request, response, () => response.writableEnded || response.destroy()),
+  );
   server.on("request", createApp(parts, gate, stream, ration));
   server.on("upgrade", (request, socket, head) => void stream.upgrade(request, socket, head));
 

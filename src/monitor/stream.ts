@@ -10,8 +10,10 @@ import type { EventLog } from "../queue/event-log.js";
 import { Audience } from "./audience.js";
 import type { Gate } from "./gate.js";
 import { type OverviewParts, overviewOf } from "./overview.js";
+import type { TokenWatch } from "./token-watch.js";
 
 export const MAX_VIEWERS: number = 1000;
+const POLICY_VIOLATION = 1008;
 
 async function openSocketServer(): Promise<WebSocketServer> {
   const { WebSocketServer } = await import("ws");
@@ -34,6 +36,7 @@ export class Stream {
   constructor(
     private readonly parts: OverviewParts & { events: EventLog; log: Logger },
     private readonly gate: Gate,
+    private readonly tokenWatch: TokenWatch,
     private readonly ration: (request: IncomingMessage) => void,
   ) {
     this.audience = new Audience(() => overviewOf(parts));
@@ -59,23 +62,17 @@ export class Stream {
       const socketServer = await this.socketServer;
       if (this.audience.size >= MAX_VIEWERS)
         throw new RefusedError(`The stream has its limit of ${MAX_VIEWERS} viewers.`);
-      socketServer.handleUpgrade(request, socket, head, (viewer) =>
-        this.audience.admit(viewer, () => this.isAllowed(request)),
-      );
+      socketServer.handleUpgrade(request, socket, head, (viewer) => {
+        this.audience.admit(viewer);
+        this.tokenWatch.watch(request, viewer, () =>
+          viewer.close(POLICY_VIOLATION, "The token has expired or been revoked."),
+        );
+      });
     } catch (error) {
       const [status, message] = describeError(error);
       if (status >= 500) this.parts.log.error({ err: error }, "cannot open the stream");
       const start = `HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\nConnection: close\r\nContent-Type: application/json`;
       socket.end(`${start}\r\n\r\n${JSON.stringify({ error: message })}`, () => socket.destroy());
-    }
-  }
-
-  private isAllowed({ headers }: IncomingMessage): boolean {
-    try {
-      this.gate.admit(headers);
-      return true;
-    } catch {
-      return false;
     }
   }
 }

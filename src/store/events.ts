@@ -18,6 +18,11 @@ export class EventStore {
     return rows.reverse().map(({ atMs, ...event }) => ({ at: new Date(atMs).toISOString(), ...event }));
   }
 
+  countBetween(sinceMs: number, untilMs: number): number {
+    const count = this.database.prepare("SELECT count(*) FROM events WHERE at_ms BETWEEN ? AND ?").pluck();
+    return count.get(sinceMs, untilMs) as number;
+  }
+
   expire(beforeMs: number): void {
     this.database.prepare("DELETE FROM events WHERE at_ms < ?").run(beforeMs);
   }

@@ -71,9 +71,13 @@ export class SampleStore {
 
   /** The range in the finest step that is still kept and gives at most `MAX_SAMPLES`. `narrow` drops what is not wanted. */
   async read(
-    { sinceMs, untilMs, nowMs }: { sinceMs: number; untilMs: number; nowMs: number },
+    asked: { sinceMs: number; untilMs: number; nowMs: number },
     narrow: (sample: Sample) => Sample,
   ): Promise<{ stepSeconds: number; samples: Sample[] }> {
+    // The step is chosen for the part of the range that can have samples, so that a young daemon's are not lumped together.
+    const { nowMs } = asked;
+    const firstTimesMs = TIERS.map(({ stepSeconds }) => this.select.get(stepSeconds, 0, nowMs + 1, 1)?.atMs ?? nowMs);
+    const [sinceMs, untilMs] = [Math.max(asked.sinceMs, Math.min(...firstTimesMs)), Math.min(asked.untilMs, nowMs + 1)];
     const leastStepSeconds = (untilMs - sinceMs) / 1000 / (MAX_SAMPLES - 1);
     const fits = (tier: Tier): boolean =>
       tier.stepSeconds >= leastStepSeconds && sinceMs >= nowMs - tier.keepSeconds * 1000;
@@ -84,7 +88,7 @@ export class SampleStore {
     let bucket: Sample[] = [];
     let bucketMs = floorTo(sinceMs, stepSeconds);
     const closeBucket = (): void => {
-      if (bucket.length > 0) samples.push(narrow(mergeSamples(bucket, bucketMs)));
+      if (bucket.length > 0) samples.push(narrow(mergeSamples(bucket, Date.parse(bucket[0]!.at))));
       bucket = [];
     };
     // The newest stretch has not reached the chosen tier yet, so the finer ones supply it.

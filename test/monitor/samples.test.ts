@@ -77,12 +77,21 @@ describe("the store of samples", () => {
     restart();
     record(seconds(700, 618), (second) => sample(second, 0));
     for (const span of [HOUR, 6 * HOUR, 3 * DAY, 30 * DAY, 3000 * DAY]) {
-      const { samples, stepSeconds } = await read(1318 - span, 1318);
+      const { samples } = await read(1318 - span, 1318);
       const total = mergeSamples(samples, 0);
-      expect(span / stepSeconds).toBeLessThan(MAX_SAMPLES);
+      expect(samples.length).toBeLessThan(MAX_SAMPLES);
       expect(total.seconds).toBe(655 + 618);
       expect(total.resources.cpu.used).toBeCloseTo(655 / 1273, 3);
     }
+  });
+
+  it("gives ten minutes of samples their own times in a range of a year", async () => {
+    const { record, read } = history();
+    record(seconds(5 * HOUR + 1800, 600));
+    const { samples, stepSeconds } = await read(6 * HOUR - 365 * DAY, 6 * HOUR);
+    expect(stepSeconds).toBeLessThanOrEqual(10);
+    expect(samples[0].at).toBe(sample(5 * HOUR + 1800, 0).at);
+    expect(mergeSamples(samples, 0).seconds).toBe(600);
   });
 
   it("forgets each tier at its age, and answers for the old range from a coarser one", async () => {
@@ -101,6 +110,7 @@ describe("the store of samples", () => {
     const jobs = seconds(1, 300).map((number) => job(`j${number}`, number / 1e4));
     record([0, 10], (second) => sample(second, 1, jobs));
     expect((await read(0, 1)).samples[0].jobs).toHaveLength(256);
-    expect((await read(-HOUR + 20, 10)).samples[0].jobs).toEqual(jobs.slice(-128));
+    record([2 * HOUR]);
+    expect((await read(0, 1)).samples[0].jobs).toEqual(jobs.slice(-128));
   });
 });

@@ -95,6 +95,32 @@ describe("the port", () => {
     expect([await statuses(signed), await watch({ headers: signed })]).toEqual([[200, 200, 401, 401], 401]);
   });
 
+  it.each(["revoked", "expired"])("ends open logs, waits and streams when their token is %s", async (how) => {
+    const { ask, url, id, signed, services } = await servedLab();
+    const [log] = await once(http.get(`${url}/api/v1/jobs/${id}/log?follow=true`, { headers: signed }), "response");
+    const wait = http.get(`${url}/api/v1/jobs/${id}/wait`, { headers: signed });
+    const [stream, viewer] = [signed, {}].map((headers) => new WebSocket(`${url}/api/v1/stream`, { headers }));
+    await Promise.all([once(stream, "message"), once(viewer, "message")]);
+    const ends = Promise.all([once(stream, "close"), once(log.resume(), "error"), once(wait, "error")]);
+    if (how === "revoked") {
+      expect((await ask("/api/v1/tokens", { method: "delete", headers: signed })).json()).toEqual({ revoked: 1 });
+    } else {
+      vi.setSystemTime(Date.now() + 61_000);
+      services.recorder.emit("sample", Date.now());
+    }
+    expect((await ends)[0][0]).toBe(1008);
+    expect(viewer.readyState).toBe(WebSocket.OPEN);
+  });
+
+  it("lists the jobs of several states at once", async () => {
+    const { ask, call, id } = await servedLab();
+    await call("pauseJob", { id });
+    const states = async (query: string) => (await ask(`/api/v1/jobs?${query}`)).json().map(({ state }) => state);
+    expect(await states("state=paused,queued")).toEqual(["paused", "queued"]);
+    expect(await states("state=failed,running,paused&search=hog")).toEqual(["running"]);
+    expect((await ask("/api/v1/jobs?state=running,odd")).status).toBe(400);
+  });
+
   it("opens beyond loopback only when told who may view", () => {
     const open = (settings) => () => new Gate({ listen: "127.0.0.1", node: "here", ...settings }, null);
     for (const beyond of [
@@ -142,7 +168,14 @@ describe("the history", () => {
     for (const query of ["", "since=yesterday", `since=${inSeconds(0)}&until=${inSeconds(-1)}`]) {
       expect((await history(query)).status).toBe(400);
     }
-    expect((await history("since=0001-01-01T00:00:00Z&until=9999-01-01T00:00:00Z")).json().samples).toHaveLength(1);
+    expect((await history("since=0001-01-01T00:00:00Z&until=9999-01-01T00:00:00Z")).json().samples).toHaveLength(13);
+  });
+
+  it("counts the events that it leaves out", async () => {
+    const { call, services, inSeconds } = await virtualLab();
+    for (let count = 0; count < 230; count++) services.events.record("drain", `Number ${count}.`);
+    const { events, omittedEvents } = await call("getHistory", { query: { since: inSeconds(-60) } });
+    expect([events.length, events[0].text, omittedEvents]).toEqual([200, "Number 30.", 30]);
   });
 });
 

@@ -15,7 +15,6 @@ class Viewer extends EventEmitter {
   send = (buffer: Buffer) => this.buffers.push(buffer);
   ping = () => this.bufferedAmount === 0 && this.emit("pong");
   pong = () => this.pongs++;
-  close = () => this.end("closed");
   terminate = () => this.end("dropped");
 
   get messages() {
@@ -34,9 +33,9 @@ async function watchedLab(flags = {}) {
   const audience = new Audience(overview);
   lab.services.recorder.on("sample", (takenAtMs) => audience.broadcast(takenAtMs));
   lab.services.events.on("event", (event) => audience.announce(event));
-  const join = (isAllowed = () => true) => {
+  const join = () => {
     const viewer = new Viewer();
-    audience.admit(viewer, isAllowed);
+    audience.admit(viewer);
     return viewer;
   };
   return { ...lab, overview, join };
@@ -89,12 +88,12 @@ describe("the stream", () => {
     expect(slow.pongs).toBe(0);
   });
 
-  it("drops a stalled viewer and one whose token has lapsed, and keeps the others", async () => {
+  it("drops a stalled viewer, and keeps the others", async () => {
     const { pass, join } = await watchedLab();
-    const [stalled, lapsed, well] = [join(), join(() => false), join()];
+    const [stalled, well] = [join(), join()];
     stalled.bufferedAmount = 1;
     pass(2 * FRAMES_PER_PING);
-    expect([stalled.ending, lapsed.ending, well.ending]).toEqual(["dropped", "closed", null]);
+    expect([stalled.ending, well.ending]).toEqual(["dropped", null]);
   });
 
   it("holds no command, folder or environment", async () => {
@@ -153,6 +152,22 @@ describe("the recorder", () => {
     pass(1);
     expect(colours(restarted)).toEqual(later);
     expect(restarted.colourOfUser("grace")).toBe(1);
+  });
+
+  it("marks a restart that changes the policy, and no other", async () => {
+    const { call, services, inSeconds } = await watchedLab();
+    const configured = services.executor.policy;
+    const marks = async () => (await call("getHistory", { query: { since: inSeconds(-60) } })).events;
+    new Recorder(services);
+    expect(await marks()).toEqual([]);
+    await call("changePolicy", { body: { beta: 8 } });
+    services.executor.setPolicy(configured);
+    new Recorder(services);
+    new Recorder(services);
+    expect(await marks()).toMatchObject([
+      {},
+      { kind: "policy", text: expect.stringMatching(/^A restart.*was.*beta 8/) },
+    ]);
   });
 
   it("carries on when samples cannot be stored", async () => {

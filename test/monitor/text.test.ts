@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { stripVTControlCharacters } from "node:util";
 import { gzipSync } from "node:zlib";
@@ -5,6 +6,7 @@ import { describe, expect, it } from "vitest";
 import { topLines } from "../../src/cli/top-screen.js";
 import { packagePath } from "../../src/host/install.js";
 import { sumOf } from "../../src/model/statistics.js";
+import { formatCommand, printable } from "../../src/model/text.js";
 import { displayWidth } from "../../src/report/table.js";
 import { readableLog } from "../../web/src/data/log-text.js";
 import { member, virtualLab } from "../support/virtual-lab.js";
@@ -42,6 +44,15 @@ describe("top", () => {
       expect(lines.join("")).not.toContain("\x07");
     }
   });
+});
+
+it("writes a command so that a shell reads the same words back", () => {
+  const words = ["a=b", "", "$HOME `id` !!", "it's", 'two  "spaces"', "~", "*", "=ls", "a\\n\n'b'\t\x1b1\u202eé"];
+  const line = formatCommand(words);
+  expect(printable(line)).toBe(line);
+  expect(line).toMatch(/^'a=b' /);
+  const echoed = execFileSync("bash", ["-c", `printf '%s\\0' ${line}`], { encoding: "utf8" });
+  expect(echoed.split("\0").slice(0, -1)).toEqual(words);
 });
 
 describe("the page", () => {

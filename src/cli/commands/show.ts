@@ -1,10 +1,11 @@
 import type { Command } from "commander";
 import type { JobGpuDetail } from "../../model/gpu.js";
 import type { Job, JobShare } from "../../model/job.js";
+import { formatCommand } from "../../model/text.js";
 import { formatDuration, formatPercent, formatSize } from "../../model/units.js";
 import { type Field, formatFields } from "../../report/table.js";
 import { Client } from "../client.js";
-import { formatCommand, formatTime, optionalSize, withLocalTimes } from "../format.js";
+import { formatTime, optionalSize, withLocalTimes } from "../format.js";
 import { printResult } from "../output.js";
 import { formatJobs } from "./ps.js";
 

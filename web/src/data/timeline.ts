@@ -83,7 +83,7 @@ export function useTimeline(range: Range, job?: string): Timeline {
   const message = useStore(lastMessage);
   return useMemo(() => {
     const [fromMs, untilMs] = boundsOf(range);
-    const { stepSeconds, ...past } = stored ?? { stepSeconds: 1, samples: [], events: [] };
+    const { stepSeconds, ...past } = stored ?? { stepSeconds: 1, samples: [], events: [], omittedEvents: 0 };
     const from = new Date(fromMs - stepSeconds * 1000).toISOString();
     const join = <T extends { at: string }>(older: T[], newer: T[]): T[] =>
       [...older, ...newer.filter(({ at }) => at > (older.at(-1)?.at ?? ""))].filter(({ at }) => at >= from);
@@ -91,6 +91,6 @@ export function useTimeline(range: Range, job?: string): Timeline {
     const firstMs = "lastSeconds" in range && samples[0] ? Date.parse(samples[0].at) : fromMs;
     const sinceMs = Math.max(fromMs, Math.min(firstMs, untilMs - LEAST_SPAN_MS));
     const events = join(past.events, heard.current.events);
-    return { stepSeconds, samples, events, sinceMs, untilMs, isLoading: !stored && !error, error };
+    return { ...past, stepSeconds, samples, events, sinceMs, untilMs, isLoading: !stored && !error, error };
   }, [key, stored, error, isOpen && message]);
 }
