@@ -1,3 +1,4 @@
+import { localOffsetMs } from "../input/zone.js";
 import type { Job } from "../model/job.js";
 import { withTimes } from "../model/text.js";
 import { formatSize } from "../model/units.js";
@@ -5,8 +6,8 @@ import { formatSize } from "../model/units.js";
 /** Local time to the second, which is what people compare with the clock on their wall. */
 export function formatTime(time: string | null): string | undefined {
   if (time === null) return undefined;
-  const date = new Date(time);
-  return new Date(date.getTime() - date.getTimezoneOffset() * 60_000).toISOString().slice(0, 19).replace("T", " ");
+  const atMs = Date.parse(time);
+  return new Date(atMs + localOffsetMs(atMs)).toISOString().slice(0, 19).replace("T", " ");
 }
 
 /** Turns the ISO times in one of the daemon's sentences into local ones. */

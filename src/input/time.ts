@@ -1,6 +1,7 @@
 import { InputError } from "../model/errors.js";
 import { quoted } from "../model/text.js";
 import { parseDuration } from "../model/units.js";
+import { instantOfLocal, localOffsetMs } from "./zone.js";
 
 export interface TimeOptions {
   /** Which way to look from now for a time without a day, or a day without a year. By default, today and this year. */
@@ -28,6 +29,8 @@ const WEEKDAY = /^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? /;
 const YEAR_FIRST = /^(\d{4})(?:[-/.](\d{1,2})[-/.](\d{1,2})|(\d\d)(\d\d))$/;
 const YEAR_LAST = /^(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d\d)$/;
 const NAMED_MONTH = /^(?:(\d{1,2})[ -]([a-z]{3,})\.?|([a-z]{3,})\.?[ -](\d{1,2}))(?:,?[ -](\d{4}))?$/;
+/** A month with no day, which stands for its first. A point is no separator here, since 2026.5 is a number. */
+const MONTH_ALONE = /^(?:(\d{4})[-/](\d{1,2})|(\d{1,2})[-/](\d{4})|([a-z]{3,})\.?,?[ -](\d{4}))$/;
 const MAX_LENGTH = 100;
 
 function notATime(text: string): InputError {
@@ -49,12 +52,12 @@ function clockOf(match: RegExpExecArray, text: string): Clock {
 }
 
 function instantOf({ year, month, day }: Day, { sinceMidnightMs, zoneMinutes }: Clock): number {
-  if (zoneMinutes === undefined) return new Date(year, month - 1, day, 0, 0, 0, sinceMidnightMs).getTime();
-  return Date.UTC(year, month - 1, day, 0, -zoneMinutes, 0, sinceMidnightMs);
+  const shownMs = Date.UTC(year, month - 1, day) + sinceMidnightMs;
+  return zoneMinutes === undefined ? instantOfLocal(shownMs) : shownMs - zoneMinutes * 60_000;
 }
 
 function dayAt(nowMs: number, { zoneMinutes }: Clock): Day {
-  const shifted = new Date(nowMs + (zoneMinutes ?? -new Date(nowMs).getTimezoneOffset()) * 60_000);
+  const shifted = new Date(nowMs + (zoneMinutes === undefined ? localOffsetMs(nowMs) : zoneMinutes * 60_000));
   return { year: shifted.getUTCFullYear(), month: shifted.getUTCMonth() + 1, day: shifted.getUTCDate() };
 }
 
@@ -74,10 +77,19 @@ function numberedDay(written: string, text: string): Day {
   return { year, month: Math.min(first, second), day: Math.max(first, second) };
 }
 
+function monthCalled(start: string): number {
+  return MONTHS.findIndex((name) => name.startsWith(start)) + 1;
+}
+
 function writtenDay(written: string, today: Day, direction: number, text: string): Day {
+  const alone = MONTH_ALONE.exec(written);
+  if (alone) {
+    const month = alone[5] ? monthCalled(alone[5]) : Number(alone[2] ?? alone[3]);
+    return { year: Number(alone[1] ?? alone[4] ?? alone[6]), month, day: 1 };
+  }
   const named = NAMED_MONTH.exec(written.replace(/(?<=\d)(st|nd|rd|th)\b/, ""));
   if (!named) return numberedDay(written, text);
-  const month = MONTHS.findIndex((name) => name.startsWith((named[2] ?? named[3])!)) + 1;
+  const month = monthCalled((named[2] ?? named[3])!);
   const day = Number(named[1] ?? named[4]);
   const isOnWrongSide = (month - today.month || day - today.day) * direction < 0;
   return { year: named[5] ? Number(named[5]) : today.year + (isOnWrongSide ? direction : 0), month, day };
