@@ -23,7 +23,7 @@ for command in run submit ps wait; do
     import { runProgram } from './dist/cli/program.js';
     runProgram(async () => command);" |
     esbuild --bundle --platform=node --outfile="dist/cli/quick-$command.cjs" --minify --log-level=warning \
-      --external:zod --external:yaml --supported:dynamic-import=false --define:import.meta.dirname=__dirname \
+      --external:zod --external:yaml --external:jsonc-parser --supported:dynamic-import=false --define:import.meta.dirname=__dirname \
       --banner:js='"use strict";'
 done
 sh scripts/cache-commands.sh

@@ -1,3 +1,4 @@
+import { type JSONVisitor, printParseErrorCode, visit } from "jsonc-parser";
 import { InputError, messageOf } from "../model/errors.js";
 import { printable } from "../model/text.js";
 import { duplicateKey, type Parsed, type Source, tooDeep, ValueCounter, type ValueLimits } from "./syntax.js";
@@ -39,60 +40,49 @@ export function parseRequestJson(body: Buffer | undefined): unknown {
   }
 }
 
-/**
- * Visits each key and list item, since JSON.parse tells neither positions nor duplicate keys, and has no limit on depth.
- * It stops at the first sign that the text is YAML.
- */
-function walk(source: Source, maxDepth: number, visit?: (path: FieldPath, offset: number) => void): void {
-  const { text } = source;
-  const path: (string | number)[] = [];
-  const keysOfOpen: (Set<string> | null)[] = [];
-  let expectsEntry = false;
-  for (let at = 0; at < text.length; at++) {
-    const character = text[at]!;
-    if (character <= " ") continue;
-    if (character === "}" || character === "]") {
-      path.pop();
-      keysOfOpen.pop();
-      expectsEntry = false;
-      continue;
-    }
-    if (character === "'" || character === "#" || (path.length === 0 && character !== "{" && character !== "[")) return;
-    const end = character === '"' ? closingQuote(text, at) : at;
-    if (expectsEntry) {
-      const keys = keysOfOpen.at(-1);
-      if (keys) {
-        if (character !== '"') return;
-        const written = text.slice(at + 1, end);
-        const key: string = written.includes("\\") ? JSON.parse(`"${written}"`) : written;
-        if (keys.has(key)) throw duplicateKey(source, at, key);
-        keys.add(key);
-        path[path.length - 1] = key;
-      } else {
-        path[path.length - 1] = Number(path.at(-1)) + 1;
-      }
-      visit?.(path, at);
-    }
-    expectsEntry = character === "," || character === "{" || character === "[";
-    if (character === "{" || character === "[") {
-      if (path.push(-1) > maxDepth) throw tooDeep(source, at, maxDepth);
-      keysOfOpen.push(character === "{" ? new Set() : null);
-    }
-    at = end;
-  }
+/** JSON.parse lets a duplicate key pass, has no limit on depth, and gives no line for a fault. */
+function checkStructure(source: Source, maxDepth: number): void {
+  const keysOfOpen: Set<string>[] = [];
+  const open = (offset: number): void => {
+    if (keysOfOpen.push(new Set()) > maxDepth) throw tooDeep(source, offset, maxDepth);
+  };
+  const close = (): unknown => keysOfOpen.pop();
+  visit(source.text, {
+    onObjectBegin: open,
+    onArrayBegin: open,
+    onObjectEnd: close,
+    onArrayEnd: close,
+    onObjectProperty(key, offset) {
+      if (keysOfOpen.at(-1)!.has(key)) throw duplicateKey(source, offset, key);
+      keysOfOpen.at(-1)!.add(key);
+    },
+    onError(code, _offset, _length, line) {
+      throw new SyntaxError(`${printParseErrorCode(code)} on line ${line + 1}`);
+    },
+  });
+}
+
+function offsetIn(text: string, wanted: FieldPath): number {
+  let nearest = 0;
+  const note = (path: FieldPath, offset: number): void => {
+    if (path.every((step, depth) => step === wanted[depth])) nearest = offset;
+  };
+  // An item of a list starts at its value, and a field of an object at its key.
+  const noteItem: JSONVisitor["onArrayBegin"] = (offset, _length, _line, _column, pathOf) => {
+    if (typeof pathOf().at(-1) === "number") note(pathOf(), offset);
+  };
+  visit(text, {
+    onObjectBegin: noteItem,
+    onArrayBegin: noteItem,
+    onLiteralValue: (_value, ...place) => noteItem(...place),
+    onObjectProperty: (key, offset, _length, _line, _column, pathOf) => note([...pathOf(), key], offset),
+  });
+  return nearest;
 }
 
 /** Throws a SyntaxError when the text is not JSON. */
 export function parseJson(source: Source, maxDepth: number, limits: ValueLimits): Parsed {
   countValues(source, limits);
-  walk(source, maxDepth);
-  const value: unknown = JSON.parse(source.text);
-  const offsetOf = (wanted: FieldPath): number => {
-    let nearest = 0;
-    walk(source, maxDepth, (path, offset) => {
-      if (path.every((step, depth) => step === wanted[depth])) nearest = offset;
-    });
-    return nearest;
-  };
-  return { value, offsetOf };
+  checkStructure(source, maxDepth);
+  return { value: JSON.parse(source.text), offsetOf: (path) => offsetIn(source.text, path) };
 }

@@ -2,7 +2,6 @@ import { CsvError, type Options, parse } from "csv-parse/sync";
 import { InputError } from "../model/errors.js";
 import { mostBy } from "../model/statistics.js";
 import { plainName } from "./spelling.js";
-import { withoutStacks } from "./syntax.js";
 
 export interface CsvRecord {
   line: number;
@@ -28,33 +27,19 @@ function lineBreaksIn(cells: readonly string[]): number {
   return breaks;
 }
 
-function addUnlessEmpty(records: CsvRecord[], line: number, written: readonly string[]): void {
-  const cells = written.map((cell) => cell.trim());
-  if (cells.some((cell) => cell !== "")) records.push({ line, cells });
-}
-
-function splitQuoted(text: string, separator: string, options: Options): CsvRecord[] {
+function split(text: string, separator: string, options: Options): CsvRecord[] {
+  // Trimming on the left lets a quoted cell follow a space, but would swallow the empty cells between tabs.
+  const ltrim = separator !== "\t" && text.includes(`${separator} "`);
+  const relaxed = { relax_column_count: true, relax_quotes: true, skip_empty_lines: true, ltrim };
+  // Asking the library for each record's line would double its time.
+  const lines = text.split("\n");
+  let line = Number(options.from_line ?? 1);
   const records: CsvRecord[] = [];
-  parse(text, {
-    delimiter: separator,
-    record_delimiter: "\n",
-    relax_column_count: true,
-    relax_quotes: true,
-    skip_empty_lines: true,
-    // Trimming on the left lets a quoted cell follow a space, but would swallow the empty cells between tabs.
-    ltrim: separator !== "\t" && text.includes(`${separator} "`),
-    on_record: (cells, { lines }) => void addUnlessEmpty(records, lines - lineBreaksIn(cells), cells),
-    ...options,
-  });
-  return records;
-}
-
-/** The library builds an Error for each row unlike its first, so it starts at the header, and only if there are quotes. */
-function splitFrom(firstLine: number, text: string, separator: string): CsvRecord[] {
-  if (text.includes('"')) return withoutStacks(() => splitQuoted(text, separator, { from_line: firstLine }));
-  const records: CsvRecord[] = [];
-  for (const [at, line] of text.split("\n").entries()) {
-    if (line !== "" && at + 1 >= firstLine) addUnlessEmpty(records, at + 1, line.split(separator));
+  for (const written of parse(text, { delimiter: separator, record_delimiter: "\n", ...relaxed, ...options })) {
+    while ((ltrim ? lines[line - 1]?.trim() : lines[line - 1]) === "") line++;
+    const cells = written.map((cell) => cell.trim());
+    if (cells.some((cell) => cell !== "")) records.push({ line, cells });
+    line += 1 + lineBreaksIn(written);
   }
   return records;
 }
@@ -79,7 +64,7 @@ function findHeader(sample: readonly CsvRecord[], expected: ReadonlySet<string>)
 function findLayout(text: string, separators: string[], expected: Set<string>): { separator: string; line: number } {
   const start = text.slice(0, SAMPLE_CHARACTERS);
   const layouts = separators.map((separator) => {
-    const sample = splitQuoted(start, separator, { to_line: SAMPLE_LINES, skip_records_with_error: true });
+    const sample = split(start, separator, { to_line: SAMPLE_LINES, skip_records_with_error: true });
     const { at, score } = findHeader(sample, expected);
     return { separator, line: sample[at]?.line ?? 1, score };
   });
@@ -106,7 +91,7 @@ export function splitRecords(written: string, sourceName: string, expectedColumn
   const present = SEPARATORS.filter((separator) => separator === "," || text.includes(separator));
   try {
     const { separator, line } = findLayout(text, stated ? [stated] : present, new Set(expectedColumns.map(plainName)));
-    const [header, ...rest] = splitFrom(line, text, separator);
+    const [header, ...rest] = split(text, separator, { from_line: line });
     if (!header) throw new InputError(`${sourceName} is empty.`);
     const body = rest.filter((record) => !isAside(record, header));
     // A spreadsheet's closing row of sums is not data.

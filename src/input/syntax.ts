@@ -62,14 +62,3 @@ export function duplicateKey(source: Source, offset: number, key: string): Input
 export function tooDeep(source: Source, offset: number, maxDepth: number): InputError {
   return errorAt(source, offset, `nesting is deeper than the limit of ${maxDepth} levels. Check the brackets.`);
 }
-
-/** The YAML and CSV libraries make an Error for every oddity in a file, and its stack is most of what that costs. */
-export function withoutStacks<T>(parse: () => T): T {
-  const { stackTraceLimit } = Error;
-  Error.stackTraceLimit = 0;
-  try {
-    return parse();
-  } finally {
-    Error.stackTraceLimit = stackTraceLimit;
-  }
-}

@@ -1,16 +1,7 @@
 import { Composer, CST, type Document, isAlias, isMap, isNode, isScalar, isSeq, Lexer, Parser, visit } from "yaml";
 import { InputError, messageOf } from "../model/errors.js";
 import { printable, quoted } from "../model/text.js";
-import {
-  duplicateKey,
-  errorAt,
-  type Parsed,
-  type Source,
-  tooDeep,
-  ValueCounter,
-  type ValueLimits,
-  withoutStacks,
-} from "./syntax.js";
+import { duplicateKey, errorAt, type Parsed, type Source, tooDeep, ValueCounter, type ValueLimits } from "./syntax.js";
 import type { FieldPath } from "./validate.js";
 
 const MAX_EXPANDED_VALUES = 2_000_000;
@@ -42,7 +33,11 @@ function countValues({ name, text }: Source): void {
 function* tokensOf(source: Source, maxDepth: number): Generator<CST.Token> {
   const parser = new Parser();
   for (const lexeme of new Lexer().lex(source.text)) {
-    yield* parser.next(lexeme);
+    for (const token of parser.next(lexeme)) {
+      yield token;
+      // Only the first fault is reported, and each further one would cost an Error.
+      if (token.type === "error") return;
+    }
     // Besides the open collections, the stack holds the document and the current scalar.
     if (parser.stack.length > maxDepth + 2) throw tooDeep(source, parser.offset, maxDepth);
   }
@@ -128,7 +123,7 @@ function offsetIn(document: Document, path: FieldPath): number {
 
 export function parseYaml(source: Source, maxDepth: number, maxAliases: number): Parsed {
   if (source.text.length > WRITTEN_VALUES.maxCollections) countValues(source);
-  const document = withoutStacks(() => onlyDocument(source, maxDepth));
+  const document = onlyDocument(source, maxDepth);
   checkKeysAndAliases(source, document, maxAliases);
   return { value: expand(source, document, maxDepth, maxAliases), offsetOf: (path) => offsetIn(document, path) };
 }

@@ -77,3 +77,10 @@ test("fails only with an InputError", () => {
     { numRuns: 500 },
   );
 });
+
+test.each(['a,b\n\n1,"x\n\ny"\n \n,\n\n2,z\n', 'a, "b"\n\n1, "x\n\ny"\n \n,\n\n2,z\n'])(
+  "numbers rows by their first line, past empty lines and cells of several: %j",
+  (text) => {
+    expect(parseTable(`Title\n\n${text}`, "t.csv").rows.map(({ line }) => line)).toEqual([5, 11]);
+  },
+);
