@@ -1,7 +1,7 @@
 import { readHistory } from "../src/advise/history.js";
 import { readPrices } from "../src/advise/prices.js";
 import { replay } from "../src/advise/replay.js";
-import { type History, jobKeyOf, type Run, setupKey } from "../src/advise/runs.js";
+import { type History, jobKeyOf, type RecordedRun, setupKey } from "../src/advise/runs.js";
 import { Random } from "../src/model/random.js";
 import { groupBy, mean } from "../src/model/statistics.js";
 import {
@@ -19,7 +19,7 @@ import type { Benchmark } from "./support/benchmark.js";
 function withGrowingInputs(record: Recorder, { runs }: History): void {
   const shuffled = new Random(1).shuffled(runs);
   const hidden = ["huge", "bigdata"].flatMap((size) => shuffled.filter(({ job }) => job.get("datasize") === size));
-  const described = hidden.map((run): Run => {
+  const described = hidden.map((run): RecordedRun => {
     const job = new Map([...run.job].filter(([column]) => column !== "datasize"));
     return { ...run, job, jobKey: jobKeyOf(job) };
   });

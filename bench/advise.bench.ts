@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { readHistory } from "../src/advise/history.js";
 import { readPrices } from "../src/advise/prices.js";
 import { replay } from "../src/advise/replay.js";
-import type { Run } from "../src/advise/runs.js";
+import type { RecordedRun } from "../src/advise/runs.js";
 import { Random } from "../src/model/random.js";
 import { recordHeldOutRows, recordNewJobs, recordReplay, timeAdvice } from "./support/advise.js";
 import type { Benchmark } from "./support/benchmark.js";
@@ -27,7 +27,7 @@ export const benchmark: Benchmark = {
   run(record): void {
     const folder = mkdtempSync(join(tmpdir(), "fairwarp-advise-"));
     const [historyPath, pricesPath] = [join(folder, "runs.csv"), join(folder, "prices.csv")];
-    const runsIn = (csv: string): Run[] => {
+    const runsIn = (csv: string): RecordedRun[] => {
       writeFileSync(historyPath, csv);
       return readHistory(historyPath, readPrices(pricesPath)).runs;
     };

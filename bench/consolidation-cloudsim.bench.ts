@@ -1,9 +1,15 @@
-import type { PolicyName } from "../src/sim/consolidation/policies.js";
+import type { ConsolidationPolicyName } from "../src/sim/consolidation/policies.js";
 import type { Figures } from "../src/sim/consolidation/results.js";
 import type { Benchmark, Figure } from "./support/benchmark.js";
 import { PLANETLAB, planetLabDays, type TimedRun, timedSimulation } from "./support/simulations.js";
 
-type Reference = readonly [day: string, policy: PolicyName, kwh: number, migrations: number, slavPercent: number];
+type Reference = readonly [
+  day: string,
+  policy: ConsolidationPolicyName,
+  kwh: number,
+  migrations: number,
+  slavPercent: number,
+];
 
 /** What CloudSim 4.0's own examples give, with the traces sorted by name. */
 const CLOUDSIM: readonly Reference[] = [
@@ -23,7 +29,7 @@ const CLOUDSIM: readonly Reference[] = [
 ];
 const TIMED_RUNS: number = 3;
 
-function simulate(trace: string, policy: PolicyName): TimedRun<Figures> {
+function simulate(trace: string, policy: ConsolidationPolicyName): TimedRun<Figures> {
   return timedSimulation(["consolidation", "--cloudsim", "--trace", trace, "--policy", policy]);
 }
 

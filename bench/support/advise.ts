@@ -4,7 +4,7 @@ import { tryNewJobs } from "../../src/advise/new-jobs.js";
 import type { Option } from "../../src/advise/options.js";
 import { Predictor } from "../../src/advise/predict/predictor.js";
 import type { Replay } from "../../src/advise/replay.js";
-import { costUsd, distinctSetups, type Run } from "../../src/advise/runs.js";
+import { costUsd, distinctSetups, type RecordedRun } from "../../src/advise/runs.js";
 import { packagePath } from "../../src/host/install.js";
 import { Random } from "../../src/model/random.js";
 import { groupBy, mean } from "../../src/model/statistics.js";
@@ -16,13 +16,18 @@ export type Recorder = (figure: Figure) => void;
 const COVERAGE = { unit: "of runs", atLeast: 0.75, atMost: 0.88 };
 
 /** Cost over the job's cheapest. A failed run scores as its dearest. */
-export function scoreOf(own: readonly Run[], chosen: Run | undefined): number {
+export function scoreOf(own: readonly RecordedRun[], chosen: RecordedRun | undefined): number {
   const costs = own.filter(({ completed }) => completed).map((run) => costUsd(run, run.seconds));
   return (chosen?.completed ? costUsd(chosen, chosen.seconds) : Math.max(...costs)) / Math.min(...costs);
 }
 
 /** Holds out each job, or all that share a value in a column, and sets the advisor beside simpler ways to choose. */
-export function recordNewJobs(record: Recorder, name: string, runs: readonly Run[], holdOutColumn?: string): void {
+export function recordNewJobs(
+  record: Recorder,
+  name: string,
+  runs: readonly RecordedRun[],
+  holdOutColumn?: string,
+): void {
   const result = tryNewJobs(runs, { trials: 3, reruns: 10, holdOutColumn, maxJobs: 40, maxFolds: 40 })!;
   const neighbour = result.strategies.find(({ strategy }) => strategy === "nearestNeighbour")!;
   const stages = [
@@ -42,12 +47,12 @@ export function recordNewJobs(record: Recorder, name: string, runs: readonly Run
   record({ name: `${name}, coverage after three trials`, value: result.coverage!, ...COVERAGE });
 }
 
-function runOn(runs: readonly Run[], option: Option): Run | undefined {
+function runOn(runs: readonly RecordedRun[], option: Option): RecordedRun | undefined {
   return runs.find(({ type, count }) => type.name === option.instanceType && count === option.instanceCount);
 }
 
 /** For each completed run, whether its option's interval holds it. */
-function covered(options: readonly Option[], runs: readonly Run[]): number[] {
+function covered(options: readonly Option[], runs: readonly RecordedRun[]): number[] {
   return options.flatMap((option) => {
     const run = runOn(runs, option);
     return run?.completed ? [Number(run.seconds >= option.secondsLow && run.seconds <= option.secondsHigh)] : [];
@@ -56,17 +61,17 @@ function covered(options: readonly Option[], runs: readonly Run[]): number[] {
 
 /** Trains without the removed runs, and gives the typical factor by which it misses them, less one. */
 function errorOnRemoved(
-  runs: readonly Run[],
-  isRemoved: (run: Run) => boolean,
+  runs: readonly RecordedRun[],
+  isRemoved: (run: RecordedRun) => boolean,
 ): Record<"plain" | "augmented" | "coverage", number> {
   const kept = runs.filter((run) => !isRemoved(run));
   const removed = runs.filter((run) => isRemoved(run) && run.completed);
   const predictor = new Predictor(kept);
-  const missesWith = (augments: boolean): Array<{ miss: number; reach: number }> =>
+  const missesWith = (augments: boolean): Array<{ miss: number; halfWidth: number }> =>
     [...new Set(removed.map(({ job }) => job))].flatMap((job) => {
       const targets = removed.filter((run) => run.job === job);
       const setups = distinctSetups(targets);
-      const { logSeconds, reaches } = predictor.forecast(
+      const { logSeconds, halfWidths } = predictor.forecast(
         job,
         kept.filter((run) => run.job === job),
         setups,
@@ -74,19 +79,23 @@ function errorOnRemoved(
       );
       return targets.map((run) => {
         const at = setups.findIndex(({ type, count }) => type === run.type && count === run.count);
-        return { miss: Math.abs(Math.log(run.seconds) - logSeconds[at]!), reach: reaches[at]! };
+        return { miss: Math.abs(Math.log(run.seconds) - logSeconds[at]!), halfWidth: halfWidths[at]! };
       });
     });
   const [plain, augmented] = [missesWith(false), missesWith(true)];
   return {
     plain: Math.expm1(mean(plain.map(({ miss }) => miss))),
     augmented: Math.expm1(mean(augmented.map(({ miss }) => miss))),
-    coverage: mean(augmented.map(({ miss, reach }) => Number(miss <= reach))),
+    coverage: mean(augmented.map(({ miss, halfWidth }) => Number(miss <= halfWidth))),
   };
 }
 
 /** Removes each family of types in turn. The target is on the mean over families. */
-export function recordAugmentation(record: Recorder, runs: readonly Run[], familyOf: (run: Run) => string): void {
+export function recordAugmentation(
+  record: Recorder,
+  runs: readonly RecordedRun[],
+  familyOf: (run: RecordedRun) => string,
+): void {
   const errors = [...new Set(runs.map(familyOf))].map((family) => {
     const error = errorOnRemoved(runs, (run) => familyOf(run) === family);
     const plain = Number((100 * error.plain).toFixed(2));
@@ -98,7 +107,7 @@ export function recordAugmentation(record: Recorder, runs: readonly Run[], famil
   record({ name: "error with augmentation, mean", value: mean(errors), unit: "x that without", atMost: 1 });
 }
 
-export function recordHeldOutRows(record: Recorder, runs: readonly Run[]): void {
+export function recordHeldOutRows(record: Recorder, runs: readonly RecordedRun[]): void {
   const shuffled = new Random(1).shuffled(runs);
   const hits = [0, 1, 2, 3, 4].flatMap((fold) => {
     const heldOut = new Set(shuffled.filter((_, at) => at % 5 === fold));

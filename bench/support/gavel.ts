@@ -1,4 +1,4 @@
-import { type InstanceType, jobKeyOf, type Run } from "../../src/advise/runs.js";
+import { type InstanceType, jobKeyOf, type RecordedRun } from "../../src/advise/runs.js";
 import { readTable } from "../../src/input/table.js";
 
 const STEPS = 100_000;
@@ -26,10 +26,10 @@ function typeOf(gpuModel: string, gpuCount: number): InstanceType {
 }
 
 /** Consolidated GPUs are one instance, and unconsolidated ones an instance each. A run is a fixed number of steps. */
-export function readGavel(path: string): Run[] {
+export function readGavel(path: string): RecordedRun[] {
   const { rows } = readTable(path, { required: ["gpu", "placement", "job_type", "num_gpus", "steps_per_s"] });
   const types = new Map<string, InstanceType>();
-  const jobs = new Map<string, Run["job"]>();
+  const jobs = new Map<string, RecordedRun["job"]>();
   return rows.flatMap((row) => {
     const [name, gpus, speed] = [row.text("job_type").toLowerCase(), row.number("num_gpus"), row.number("steps_per_s")];
     const isSpread = row.text("placement") === "unconsolidated";

@@ -1,5 +1,5 @@
 // Invented histories that the advisor's scaling law fits badly, to show what the law cannot be tuned to.
-import { type InstanceType, jobKeyOf, type Run } from "../../src/advise/runs.js";
+import { type InstanceType, jobKeyOf, type RecordedRun } from "../../src/advise/runs.js";
 import { Random } from "../../src/model/random.js";
 
 const FAMILIES = [
@@ -23,7 +23,11 @@ const TYPES: InstanceType[] = FAMILIES.flatMap(({ name, gibPerCore, usdPerCore }
 const COUNTS: number[] = [2, 4, 6, 8, 12];
 const SETUPS = TYPES.flatMap((type) => COUNTS.map((count) => ({ type, count })));
 
-function runsOf(description: Record<string, string>, repeats: number, secondsOn: (setup: number) => number): Run[] {
+function runsOf(
+  description: Record<string, string>,
+  repeats: number,
+  secondsOn: (setup: number) => number,
+): RecordedRun[] {
   const job = new Map(Object.entries(description));
   return SETUPS.flatMap((setup, at) =>
     Array.from({ length: repeats }, () => ({
@@ -37,7 +41,7 @@ function runsOf(description: Record<string, string>, repeats: number, secondsOn:
 }
 
 /** Five programs at four sizes. Each has luck of its own on every setup, as when partitions divide unevenly. */
-export function quirkyRuns(seed: number): Run[] {
+export function quirkyRuns(seed: number): RecordedRun[] {
   const random = new Random(seed);
   return ["a", "b", "c", "d", "e"].flatMap((program) => {
     const [work, scaling] = [random.logBetween(500, 5000), random.between(0.6, 1)];
@@ -52,7 +56,7 @@ export function quirkyRuns(seed: number): Run[] {
 }
 
 /** One iterative program with two settings, a start-up time and a cache. Each run is made thrice, and some straggle. */
-export function iterativeRuns(seed: number): Run[] {
+export function iterativeRuns(seed: number): RecordedRun[] {
   const random = new Random(seed);
   const gibPerGb = random.between(1.5, 4);
   return [10, 15, 20, 25, 30].flatMap((size) =>

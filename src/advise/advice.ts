@@ -1,8 +1,8 @@
 import { plural, printable } from "../model/text.js";
 import { DAY_SECONDS } from "../model/units.js";
-import { Advisor, type Request, type Trial } from "./advisor.js";
+import { type AdviceRequest, Advisor, type Trial } from "./advisor.js";
 import type { Here } from "./here.js";
-import type { Choice } from "./learn/tuning.js";
+import type { TunedChoice } from "./learn/tuning.js";
 import type { ModelStatus } from "./model-file.js";
 import type { Option } from "./options.js";
 import type { Forecast, Predictor } from "./predict/predictor.js";
@@ -19,7 +19,7 @@ export interface Advice {
   /** Null only when there are no options. */
   nextTrial: Trial | null;
   /** Stage one's own figures are for the amount of work, and `needs` has those for every need. */
-  models: { stageOne: Choice & { needs: Record<string, Choice> }; stageTwo: Choice } | null;
+  models: { stageOne: TunedChoice & { needs: Record<string, TunedChoice> }; stageTwo: TunedChoice } | null;
   storedModel: ModelStatus | null;
   here: Here | null;
   warnings: string[];
@@ -61,7 +61,7 @@ export function advise(
   predictor: Predictor,
   history: History,
   types: readonly InstanceType[],
-  request: Request,
+  request: AdviceRequest,
   nowMs: number,
 ): Advice {
   const advisor = new Advisor(predictor, history.runs);

@@ -2,15 +2,15 @@ import { mean } from "../model/statistics.js";
 import { type Candidate, candidatesFor } from "./candidates.js";
 import { bestTrial, meanRegrets, type Prospects, regretsOf } from "./decision.js";
 import { sigmoid } from "./learn/algebra.js";
-import { aimsAtSpeed, type Limits, type Option, optionOf, ranked, type Timing } from "./options.js";
+import { aimsAtSpeed, type DeadlineAndBudget, type Option, optionOf, ranked, type Timing } from "./options.js";
 import { FailureModel } from "./predict/failure.js";
 import type { Forecast, Predictor } from "./predict/predictor.js";
-import { costUsd, type InstanceType, type JobDescription, jobKeyOf, type Run, setupKey } from "./runs.js";
+import { costUsd, type InstanceType, type JobDescription, jobKeyOf, type RecordedRun, setupKey } from "./runs.js";
 
 const CURVE_PAIRS = 500;
 const MAX_TRIALS = 120;
 
-export interface Request extends Limits {
+export interface AdviceRequest extends DeadlineAndBudget {
   /** The jobs that the user may mean. */
   jobs: readonly JobDescription[];
   /** Lets setups that nobody has run rank among the rest, and be suggested as trials. */
@@ -23,7 +23,7 @@ export interface Trial extends Option {
   reason: string;
 }
 
-export interface Ranking {
+export interface RankedOptions {
   /** Best first. */
   options: Option[];
   forecasts: Forecast[];
@@ -33,12 +33,12 @@ export interface Ranking {
 /** A quantile of the forecasts' mixture. Each is taken as the logistic distribution with its median and interval. */
 function mixedSeconds(forecasts: readonly Forecast[], at: number, fraction: number): number {
   const logOdds = Math.log(fraction / (1 - fraction)) / Math.log(9);
-  const own = forecasts.map(({ logSeconds, reaches }) => logSeconds[at]! + logOdds * reaches[at]!);
+  const own = forecasts.map(({ logSeconds, halfWidths }) => logSeconds[at]! + logOdds * halfWidths[at]!);
   let [low, high] = [Math.min(...own), Math.max(...own)];
   while (high - low > 1e-4) {
     const middle = (low + high) / 2;
-    const below = forecasts.map(({ logSeconds, reaches }) =>
-      sigmoid((Math.log(9) * (middle - logSeconds[at]!)) / reaches[at]!),
+    const below = forecasts.map(({ logSeconds, halfWidths }) =>
+      sigmoid((Math.log(9) * (middle - logSeconds[at]!)) / halfWidths[at]!),
     );
     if (mean(below) < fraction) low = middle;
     else high = middle;
@@ -60,7 +60,7 @@ export class Advisor {
 
   constructor(
     private readonly predictor: Predictor,
-    private readonly runs: readonly Run[],
+    private readonly runs: readonly RecordedRun[],
   ) {
     this.failures = new FailureModel(runs);
   }
@@ -69,7 +69,7 @@ export class Advisor {
     return candidatesFor(this.runs, types, this.predictor.population.space);
   }
 
-  rank(request: Request, candidates: readonly Candidate[]): Ranking {
+  rank(request: AdviceRequest, candidates: readonly Candidate[]): RankedOptions {
     const { jobs, explores = false } = request;
     const ownRuns = jobs.map(jobKeyOf).map((key) => this.runs.filter(({ jobKey }) => jobKey === key));
     const forecasts = jobs.map((job, at) => this.predictor.forecast(job, ownRuns[at]!, candidates));

@@ -2,12 +2,12 @@
 import { groupBy, leastBy, mean } from "../model/statistics.js";
 import { squaredDistance } from "./learn/algebra.js";
 import { JobEncoder } from "./predict/features.js";
-import { costUsd, type JobDescription, type Run, setupKey } from "./runs.js";
+import { costUsd, type JobDescription, type RecordedRun, setupKey } from "./runs.js";
 
 const TIE = 1e-9;
 
 /** A job's setups, from the cheapest to the dearest by its latest run on each. Those that failed are left out. */
-function cheapestFirst(runs: readonly Run[]): string[] {
+function cheapestFirst(runs: readonly RecordedRun[]): string[] {
   return [...new Map(runs.map((run) => [setupKey(run), run]))]
     .filter(([, run]) => run.completed)
     .sort(([, a], [, b]) => costUsd(a, a.seconds) - costUsd(b, b.seconds))
@@ -18,7 +18,11 @@ function cheapestFirst(runs: readonly Run[]): string[] {
  * The plain nearest neighbour: the setups of the job whose description is nearest, cheapest first. Jobs that are equally
  * near each give a list, so that the order of the file decides nothing. Only `offered` setups are listed.
  */
-export function neighboursChoices(runs: readonly Run[], job: JobDescription, offered: ReadonlySet<string>): string[][] {
+export function neighboursChoices(
+  runs: readonly RecordedRun[],
+  job: JobDescription,
+  offered: ReadonlySet<string>,
+): string[][] {
   const others = [...groupBy(runs, ({ jobKey }) => jobKey).values()]
     .map((own) => ({ job: own[0]!.job, choices: cheapestFirst(own).filter((key) => offered.has(key)) }))
     .filter(({ choices }) => choices.length > 0);

@@ -1,7 +1,7 @@
 import { groupBy } from "../model/statistics.js";
 import { thinned } from "./learn/algebra.js";
 import type { Space } from "./predict/law.js";
-import { distinctSetups, type InstanceType, type Run, type Setup } from "./runs.js";
+import { distinctSetups, type InstanceType, type RecordedRun, type Setup } from "./runs.js";
 
 /** What an estimate rests on: runs on this very setup, runs on its type, or only the type's specifications. */
 export type Basis = "history" | "new-count" | "augmented";
@@ -17,7 +17,7 @@ const MAX_COUNTS_PER_TYPE = 6;
  * Every setup in the history, and then each priced type at the counts that keep its total size within the history's
  * range. A type that no such count suits is offered at the nearest one.
  */
-export function candidatesFor(runs: readonly Run[], types: readonly InstanceType[], space: Space): Candidate[] {
+export function candidatesFor(runs: readonly RecordedRun[], types: readonly InstanceType[], space: Space): Candidate[] {
   const tried = distinctSetups(runs);
   const triedByType = groupBy(tried, ({ type }) => type.name);
   const totals = tried.map(({ type, count }) => count * space.unitsOf(type)).filter((total) => total > 0);

@@ -1,5 +1,6 @@
-// Choosing under doubt. Each possible truth about the job gives every option a regret: its expected cost over the
-// least that any option would cost. Options rank by mean regret, and a trial is worth what it takes off that.
+// Chooses an option when run times are uncertain. In each sample from the forecast, an option's regret is its cost over
+// the least that any option costs. Options rank by their mean regret, and a trial run is worth the amount by which it
+// is expected to lower that.
 
 import { mostBy, sumOf } from "../model/statistics.js";
 import { addScaled, vectorOf } from "./learn/algebra.js";
@@ -11,16 +12,19 @@ const LATER_RUNS = 20;
 const TINY = 1e-12;
 
 export interface Prospects {
-  /** Possible truths, each a log time for every option. */
+  /** Samples from the forecast, each with a log time for every option. */
   curves: Float64Array[];
-  /** By option: what a second on it costs, in whatever is to be minimised. */
+  /** For each option, what one second costs in the quantity being minimised: dollars, or time itself. */
   rates: number[];
   risks: number[];
   /** The options that could be chosen. */
   eligible: number[];
 }
 
-/** By truth, then by option. A failed run is paid for, and then run again at the mean cost of the eligible options. */
+/**
+ * The regret of each option in each sample. A failed run is paid for, and then repeated at the mean cost of the
+ * eligible options.
+ */
 export function regretsOf({ curves, rates, risks, eligible }: Prospects): Float64Array[] {
   return curves.map((curve) => {
     const regrets = new Float64Array(curve.length);
@@ -44,9 +48,9 @@ export function meanRegrets(regrets: readonly Float64Array[]): Float64Array {
 }
 
 /**
- * The knowledge gradient: for each trial, the truths are sorted by what it would show and cut into bins, and the best
- * option is chosen afresh in each bin. The gain is the fall in mean regret, as a fraction of it. The best trial is the
- * one whose gain most outweighs what it costs above the best option.
+ * Picks a trial by the knowledge gradient. For each trial, the samples are put into bins by the time that it would
+ * show, and the best option is chosen anew in each bin. The gain is the relative fall in mean regret. The best trial is
+ * the one whose gain most outweighs its own extra cost.
  */
 export function bestTrial(
   { curves, risks, eligible }: Prospects,
@@ -58,17 +62,17 @@ export function bestTrial(
   const now = means[contenders[0]!]!;
   const contested = regrets.map((regret) => vectorOf(contenders.length, (at) => regret[contenders[at]!]!));
   const gains = trials.map((option) => {
-    const shown = vectorOf(curves.length, (truth) => curves[truth]![option]!);
+    const shown = vectorOf(curves.length, (sample) => curves[sample]![option]!);
     const sorted = shown.toSorted();
     const cuts = Array.from(
       { length: OUTCOME_BINS - 1 },
       (_, at) => sorted[Math.floor(((at + 1) * sorted.length) / OUTCOME_BINS)]!,
     );
     const totals = Array.from({ length: OUTCOME_BINS }, () => new Float64Array(contenders.length));
-    for (let truth = 0; truth < curves.length; truth++) {
+    for (let sample = 0; sample < curves.length; sample++) {
       let bin = 0;
-      while (bin < cuts.length && shown[truth]! >= cuts[bin]!) bin++;
-      addScaled(totals[bin]!, contested[truth]!, 1 / curves.length);
+      while (bin < cuts.length && shown[sample]! >= cuts[bin]!) bin++;
+      addScaled(totals[bin]!, contested[sample]!, 1 / curves.length);
     }
     const after = sumOf(totals, (bin) => Math.min(...bin));
     // A trial that fails shows no time.

@@ -2,7 +2,7 @@
 import type { DryRun, Job } from "../model/job.js";
 import { ExpectedRuntimes } from "./expected-runtimes.js";
 import type { LabRecord } from "./lab-record.js";
-import type { Limits, Timing } from "./options.js";
+import type { DeadlineAndBudget, Timing } from "./options.js";
 
 /** The timing is of the run alone. */
 export interface Here extends Timing {
@@ -49,7 +49,7 @@ function waitOf(queue: Queue): number {
   return expectedStartAt ? Math.max(0, (Date.parse(expectedStartAt) - queue.nowMs) / 1000) : waitByHabit(queue);
 }
 
-export function hereOf(record: LabRecord, queue: Queue, { deadlineSeconds = Infinity }: Limits): Here {
+export function hereOf(record: LabRecord, queue: Queue, { deadlineSeconds = Infinity }: DeadlineAndBudget): Here {
   const { seconds, secondsLow, secondsHigh, failureRisk, runCount } = record;
   const wait = waitOf(queue);
   const isKnown = Number.isFinite(wait);

@@ -9,7 +9,7 @@ import { plural, printable } from "../model/text.js";
 import { MIB } from "../model/units.js";
 import { flawsOf, type RunFacts } from "./job-columns.js";
 import type { PriceList } from "./prices.js";
-import { type History, jobKeyOf, type Run } from "./runs.js";
+import { type History, jobKeyOf, type RecordedRun } from "./runs.js";
 
 export const RUN_COLUMNS: readonly string[] = ["instance_type", "instance_count", "elapsed_s", "completed"];
 /** A time is known by another name only where that name gives its unit. */
@@ -82,7 +82,7 @@ function secondsIn(row: Row, completed: boolean): number {
   throw row.error("a completed run must take some time. Correct it, or mark the run as not completed.", "elapsed_s");
 }
 
-function checkSize(runs: Run[], table: Table, unpricedNote: string | null): void {
+function checkSize(runs: RecordedRun[], table: Table, unpricedNote: string | null): void {
   const completedCount = runs.filter(({ completed }) => completed).length;
   if (completedCount < MIN_COMPLETED_RUNS) {
     throw new InputError(
@@ -138,9 +138,9 @@ function historyIn(table: Table, prices: PriceList): History {
 
   const times = timesIn(table, dateColumns[0], warnings);
   const order = [...table.rows.keys()].sort((a, b) => (times ? times[a]! - times[b]! : 0));
-  const jobs = new Map<string, Run["job"]>();
+  const jobs = new Map<string, RecordedRun["job"]>();
   const unpriced: string[] = [];
-  const runs: Run[] = [];
+  const runs: RecordedRun[] = [];
   for (const at of order) {
     const { setup, seconds, completed } = facts[at]!;
     const job = new Map([...described].map(([column, values]) => [column, values[at]!]));

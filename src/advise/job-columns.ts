@@ -24,7 +24,10 @@ const SETUP_AMOUNTS: ReadonlyArray<(setup: Setup) => number> = [
   ({ type, count }) => count * type.usdPerHour,
 ];
 const RESOURCE_NAME = /mem|ram|cpu|core|slot|gpu|node|worker|executor|price|usd|family|provider|instance|machine|vm/i;
-/** This many agreements between different jobs on the same setup are no coincidence. */
+/**
+ * A column is taken to describe the setup once different jobs have had the same value on the same setup this many
+ * times.
+ */
 const ENOUGH_AGREEMENTS = 3;
 
 function givesAwayFailure(values: Values, runs: readonly RunFacts[]): boolean {
@@ -63,7 +66,10 @@ function rowsBySetupIfFixed(values: Values, runs: readonly RunFacts[]): number[]
   return isFixed && new Set(priced.map((at) => values[at])).size > 1 ? groups : null;
 }
 
-/** A job that only ever ran on its own setups has columns fixed by the setup too, so more evidence is needed. */
+/**
+ * Finds the columns that describe the setup. One value on each setup is not proof enough, since a true job column looks
+ * like that when no two jobs shared a setup.
+ */
 function setupColumnsOf(columns: ReadonlyMap<string, Values>, runs: readonly RunFacts[]): string[] {
   const fixed = new Map([...columns].map(([column, values]) => [column, rowsBySetupIfFixed(values, runs)]));
   const others = [...columns].filter(([column]) => !fixed.get(column)).map(([, values]) => values);

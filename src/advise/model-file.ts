@@ -5,9 +5,9 @@ import { readDocument } from "../input/document.js";
 import { InputError } from "../model/errors.js";
 import { plural, printable } from "../model/text.js";
 import { checkWritable, writeOutput } from "../report/files.js";
-import { Learner, type Review } from "./learning.js";
 import type { Predictor } from "./predict/predictor.js";
-import type { Run } from "./runs.js";
+import { Retrainer, type Review } from "./retraining.js";
+import type { RecordedRun } from "./runs.js";
 
 const FORMAT = 1;
 const count = z.int().min(0);
@@ -42,7 +42,7 @@ export interface ModelInService {
 }
 
 /** Ties a model to the runs that it was trained on, and to its place among them. */
-function digestOf(runs: readonly Run[], firstRun: number, endRun: number): string {
+function digestOf(runs: readonly RecordedRun[], firstRun: number, endRun: number): string {
   const hash = createHash("sha256").update(`${firstRun} ${endRun}`);
   for (const { jobKey, type, count, seconds, completed } of runs.slice(firstRun, endRun)) {
     hash.update(JSON.stringify([jobKey, type.name, count, seconds, completed]));
@@ -59,14 +59,14 @@ function readModel(path: string): z.output<typeof stored> | null {
 }
 
 /** Loads the stored model, or trains the first, retrains it if that is due, and stores what is then in service. */
-export function modelInService(path: string, runs: readonly Run[], nowMs: number): ModelInService {
+export function modelInService(path: string, runs: readonly RecordedRun[], nowMs: number): ModelInService {
   checkWritable(path);
   const earlier = readModel(path);
   const stillFits =
     earlier !== null &&
     earlier.endRun <= earlier.reviewedRuns &&
     earlier.digest === digestOf(runs, earlier.firstRun, earlier.endRun);
-  const learner = stillFits ? Learner.resuming(earlier) : Learner.trainedOn(runs, (earlier?.version ?? 0) + 1);
+  const learner = stillFits ? Retrainer.resuming(earlier) : Retrainer.trainedOn(runs, (earlier?.version ?? 0) + 1);
   const review: Review = stillFits
     ? learner.review(runs)
     : { outcome: "trained", cause: null, championError: null, challengerError: null };

@@ -8,7 +8,7 @@ import { MIN_COMPLETED_RUNS } from "./history.js";
 import { thinned } from "./learn/algebra.js";
 import type { Option } from "./options.js";
 import { Predictor } from "./predict/predictor.js";
-import { costUsd, type Run, setupKey } from "./runs.js";
+import { costUsd, type RecordedRun, setupKey } from "./runs.js";
 
 const SMALLEST_COST_USD = 1e-9;
 export const NEW_JOB_STRATEGIES = ["advisor", "nearestNeighbour", "randomTrials"] as const;
@@ -48,15 +48,15 @@ export interface NewJobs {
 }
 
 class HeldOutJob {
-  readonly runsBySetup: Map<string, Run[]>;
+  readonly runsBySetup: Map<string, RecordedRun[]>;
   readonly ratios: Map<string, number>;
 
   constructor(
-    readonly runs: readonly Run[],
+    readonly runs: readonly RecordedRun[],
     private readonly settings: NewJobSettings,
   ) {
     this.runsBySetup = groupBy(runs, setupKey);
-    const costOf = (run: Run): number => costUsd(run, run.seconds) + SMALLEST_COST_USD;
+    const costOf = (run: RecordedRun): number => costUsd(run, run.seconds) + SMALLEST_COST_USD;
     const dearestUsd = Math.max(...runs.filter(({ completed }) => completed).map(costOf));
     const costs = [...this.runsBySetup].map(([key, own]) => ({
       key,
@@ -73,7 +73,7 @@ class HeldOutJob {
   }
 
   /** Tries the neighbour's cheapest setups, and keeps the best. */
-  byNeighbour(known: readonly Run[]): NewJobCosts {
+  byNeighbour(known: readonly RecordedRun[]): NewJobCosts {
     const lists = neighboursChoices(known, this.runs[0]!.job, new Set(this.ratios.keys()));
     if (lists.length === 0) return this.atRandom();
     const all = lists.map((keys) => {
@@ -99,11 +99,11 @@ class HeldOutJob {
     return keys.toSorted((a, b) => shown(a) - shown(b)).map((key) => this.ratios.get(key)!);
   }
 
-  hitsOf(options: readonly Option[], tried: readonly Run[]): number[] {
+  hitsOf(options: readonly Option[], tried: readonly RecordedRun[]): number[] {
     return options.flatMap((option) => {
       const runs = this.runsBySetup.get(keyOf(option))!;
       if (runs.some((run) => tried.includes(run))) return [];
-      const within = ({ seconds }: Run): number =>
+      const within = ({ seconds }: RecordedRun): number =>
         Number(seconds >= option.secondsLow && seconds <= option.secondsHigh);
       return runs.filter(({ completed }) => completed).map(within);
     });
@@ -126,7 +126,7 @@ function meanCosts(all: readonly NewJobCosts[]): NewJobCosts {
 /** Follows the advice, as with a stored model: the job's own trials count at once, and nothing is trained again. */
 function advised(
   held: HeldOutJob,
-  known: readonly Run[],
+  known: readonly RecordedRun[],
   predictor: Predictor,
   trials: number,
 ): { costs: NewJobCosts; firstHits: number[]; hits: number[] } {
@@ -138,7 +138,7 @@ function advised(
       basis: used.has(key) ? "history" : "augmented",
     }),
   );
-  const tried: Run[] = [];
+  const tried: RecordedRun[] = [];
   const rank = (): ReturnType<Advisor["rank"]> =>
     new Advisor(predictor, [...known, ...tried]).rank({ jobs: [held.runs[0]!.job], explores: true }, candidates);
   const first = rank();
@@ -160,10 +160,11 @@ function advised(
 }
 
 /** Null where no job can be held out: it needs two setups of its own, and the other jobs need enough runs. */
-export function tryNewJobs(runs: readonly Run[], settings: NewJobSettings): NewJobs | null {
+export function tryNewJobs(runs: readonly RecordedRun[], settings: NewJobSettings): NewJobs | null {
   const { trials, reruns, holdOutColumn, maxJobs, maxFolds, onProgress } = settings;
-  const groupOf = (run: Run): string => (holdOutColumn === undefined ? run.jobKey : run.job.get(holdOutColumn)!);
-  const hasChoice = (own: Run[]): boolean => new Set(own.filter((run) => run.completed).map(setupKey)).size > 1;
+  const groupOf = (run: RecordedRun): string =>
+    holdOutColumn === undefined ? run.jobKey : run.job.get(holdOutColumn)!;
+  const hasChoice = (own: RecordedRun[]): boolean => new Set(own.filter((run) => run.completed).map(setupKey)).size > 1;
   const jobs = thinned([...groupBy(runs, ({ jobKey }) => jobKey).values()].filter(hasChoice), maxJobs);
   const groups = [...groupBy(jobs, (own) => groupOf(own[0]!)).values()];
   const folds = [...groupBy(groups.entries(), ([at]) => at % maxFolds).values()];

@@ -1,7 +1,7 @@
 import type { Basis, Candidate } from "./candidates.js";
 import { costUsd } from "./runs.js";
 
-export interface Limits {
+export interface DeadlineAndBudget {
   deadlineSeconds?: number;
   budgetUsd?: number;
 }
@@ -28,7 +28,7 @@ export interface Option extends Timing {
   withinLimits: boolean;
 }
 
-export function optionOf(candidate: Candidate, timing: Timing, failureRisk: number, limits: Limits): Option {
+export function optionOf(candidate: Candidate, timing: Timing, failureRisk: number, limits: DeadlineAndBudget): Option {
   const { deadlineSeconds = Infinity, budgetUsd = Infinity } = limits;
   const cost = costUsd(candidate, timing.seconds);
   return {
@@ -47,7 +47,7 @@ export function optionOf(candidate: Candidate, timing: Timing, failureRisk: numb
 }
 
 /** With only a budget the aim is speed, since the cheapest option would meet any budget that can be met. */
-export function aimsAtSpeed({ deadlineSeconds, budgetUsd }: Limits): boolean {
+export function aimsAtSpeed({ deadlineSeconds, budgetUsd }: DeadlineAndBudget): boolean {
   return budgetUsd !== undefined && deadlineSeconds === undefined;
 }
 
@@ -58,7 +58,7 @@ export function aimsAtSpeed({ deadlineSeconds, budgetUsd }: Limits): boolean {
 export function ranked(
   options: readonly Option[],
   regrets: ArrayLike<number>,
-  limits: Limits,
+  limits: DeadlineAndBudget,
   explores: boolean,
 ): number[] {
   const { deadlineSeconds = Infinity, budgetUsd = Infinity } = limits;

@@ -7,8 +7,8 @@ import { expectedBest, neighboursChoices } from "./baselines.js";
 import type { Candidate } from "./candidates.js";
 import { MIN_COMPLETED_RUNS } from "./history.js";
 import { thinned } from "./learn/algebra.js";
-import { Learner } from "./learning.js";
-import { costUsd, type JobDescription, type Run, setupKey } from "./runs.js";
+import { Retrainer } from "./retraining.js";
+import { costUsd, type JobDescription, type RecordedRun, setupKey } from "./runs.js";
 
 const SMALLEST_COST_USD = 1e-9;
 export const STRATEGIES = [
@@ -49,13 +49,13 @@ export interface Replay {
 
 /** What each setup would have cost a job at one moment, going by its nearest run there. */
 class Outcomes {
-  readonly runs: Run[];
+  readonly runs: RecordedRun[];
   readonly cheapestUsd: number;
   private readonly dearestUsd: number;
   private readonly usdBySetup: Map<string, number>;
 
   constructor(
-    history: readonly Run[],
+    history: readonly RecordedRun[],
     ownRows: readonly number[],
     readonly row: number,
   ) {
@@ -73,12 +73,12 @@ class Outcomes {
   }
 }
 
-function warmUpRunsOf(runs: readonly Run[], fraction: number): number {
+function warmUpRunsOf(runs: readonly RecordedRun[], fraction: number): number {
   const completedRows = [...runs.keys()].filter((row) => runs[row]!.completed);
   return Math.max(Math.round(fraction * runs.length), completedRows[MIN_COMPLETED_RUNS - 1]! + 1);
 }
 
-function momentsIn(runs: readonly Run[], warmUpRuns: number, limit: number): Outcomes[] {
+function momentsIn(runs: readonly RecordedRun[], warmUpRuns: number, limit: number): Outcomes[] {
   const rowsByJob = groupBy(runs.keys(), (row) => runs[row]!.jobKey);
   const comparable = [...rowsByJob.values()].filter(
     (rows) => new Set(rows.map((row) => setupKey(runs[row]!))).size > 1,
@@ -121,8 +121,8 @@ function choicesOf(advisor: Advisor, job: JobDescription, outcomes: Outcomes): A
 
 /** The nearest job's cheapest setup so far, and the best of as many random setups as this job has been tried on. */
 function baselinesOf(
-  known: readonly Run[],
-  run: Run,
+  known: readonly RecordedRun[],
+  run: RecordedRun,
   outcomes: Outcomes,
 ): Record<"nearestNeighbour" | "randomTrials", number> {
   const offered = outcomes.runs.map(setupKey);
@@ -138,7 +138,7 @@ function baselinesOf(
   };
 }
 
-function bestFixedOf(runs: readonly Run[], moments: readonly Outcomes[]): string {
+function bestFixedOf(runs: readonly RecordedRun[], moments: readonly Outcomes[]): string {
   const scores = [...new Set(runs.map(setupKey))].map((key) => ({
     key,
     ratio: mean(moments.map((outcomes) => outcomes.usdOf(key) / outcomes.cheapestUsd)),
@@ -146,11 +146,11 @@ function bestFixedOf(runs: readonly Run[], moments: readonly Outcomes[]): string
   return leastBy(scores, ({ ratio }) => ratio).key;
 }
 
-export function replay(runs: readonly Run[], { warmUp, maxDecisions, onProgress }: ReplaySettings): Replay {
+export function replay(runs: readonly RecordedRun[], { warmUp, maxDecisions, onProgress }: ReplaySettings): Replay {
   const warmUpRuns = warmUpRunsOf(runs, warmUp);
   const moments = momentsIn(runs, warmUpRuns, maxDecisions);
   const bestFixed = bestFixedOf(runs, moments);
-  const learner = Learner.trainedOn(runs.slice(0, warmUpRuns));
+  const learner = Retrainer.trainedOn(runs.slice(0, warmUpRuns));
   const frozen = new Advisor(learner.predictor(runs), runs.slice(0, warmUpRuns));
   const staleChoices = new Map<string, Array<string | undefined>>();
   let retrainings = 0;

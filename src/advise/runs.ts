@@ -21,7 +21,7 @@ export interface Setup {
   count: number;
 }
 
-export interface Run extends Setup {
+export interface RecordedRun extends Setup {
   job: JobDescription;
   /** Equal for all runs of one job. */
   jobKey: string;
@@ -35,7 +35,7 @@ export interface History {
   /** Those that do not: dates, run ids and outcomes. */
   ignoredColumns: string[];
   /** Oldest first. */
-  runs: Run[];
+  runs: RecordedRun[];
   /** When the newest run took place, if the file says. */
   newestMs: number | null;
   warnings: string[];

@@ -1,11 +1,12 @@
 import { type Floats, floatsFor, NO_FLOATS } from "./buffers.js";
 
-/** No gap or price loses more than this part of itself in one step. */
+/** One step may shrink a slack or a multiplier by at most this fraction, which keeps both positive. */
 const MOST_LOST: number = 0.99;
 
 /**
- * A family of constraints in an interior-point method. Each has a gap that must stay positive, and a price.
- * Steps steer gap × price towards softness × weight, and a constraint of weight 0 is absent.
+ * A family of inequality constraints in an interior-point method. Each has a slack (`gap`), which must stay positive,
+ * and a Lagrange multiplier (`price`). Steps steer gap × price towards mu × weight, where mu is the barrier parameter.
+ * A constraint of weight 0 is absent.
  */
 export class Barrier {
   weight: Floats = NO_FLOATS;
@@ -23,18 +24,18 @@ export class Barrier {
     this.change = floatsFor(count, this.change);
   }
 
-  start(at: number, weight: number, gap: number, softness: number): void {
+  start(at: number, weight: number, gap: number, mu: number): void {
     this.weight[at] = weight;
     this.gap[at] = weight > 0 ? gap : 1;
-    this.price[at] = (softness * weight) / this.gap[at]!;
+    this.price[at] = (mu * weight) / this.gap[at]!;
   }
 
-  /** The price that the present gap calls for. */
-  push(at: number, softness: number): number {
-    return (softness * this.weight[at]!) / this.gap[at]!;
+  /** The multiplier that would put this constraint on the central path at its present slack. */
+  centralPrice(at: number, mu: number): number {
+    return (mu * this.weight[at]!) / this.gap[at]!;
   }
 
-  stiffness(at: number): number {
+  curvature(at: number): number {
     return this.price[at]! / this.gap[at]!;
   }
 
@@ -53,7 +54,7 @@ export class Barrier {
     return slope;
   }
 
-  /** What a step adds to that sum. */
+  /** How much a step of this length raises the sum of weight × log(gap). */
   gain(length: number): number {
     let gain = 0;
     for (let at = 0; at < this.count; at++)
@@ -61,9 +62,9 @@ export class Barrier {
     return gain;
   }
 
-  advance(length: number, softness: number): void {
+  advance(length: number, mu: number): void {
     for (let at = 0; at < this.count; at++) {
-      const predicted = this.push(at, softness) - this.stiffness(at) * this.change[at]!;
+      const predicted = this.centralPrice(at, mu) - this.curvature(at) * this.change[at]!;
       this.price[at] = Math.max(predicted, (1 - MOST_LOST) * this.price[at]!);
       if (this.weight[at]! > 0) this.gap[at]! += length * this.change[at]!;
     }

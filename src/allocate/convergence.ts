@@ -1,6 +1,6 @@
-import { Clearing } from "./clearing.js";
 import { Limits } from "./limits.js";
 import { Market } from "./market.js";
+import { PriceSolver } from "./price-solver.js";
 import type { Problem } from "./problem.js";
 import { SubgradientAllocator } from "./subgradient.js";
 import { DemandTable } from "./table.js";
@@ -30,7 +30,7 @@ export function convergenceOf(problem: Problem): Convergence {
   new Limits(table).fitFloors(FLOORS_FIT);
   const market = new RecordingMarket(table);
   market.reset();
-  new Clearing(market).run();
+  new PriceSolver(market).run();
   const best = market.shares.at(-1)!;
   const errorOf = (shareAt: (row: number) => number): number =>
     best.reduce((worst, share, row) => (share > 0 ? Math.max(worst, Math.abs(shareAt(row) / share - 1)) : worst), 0);

@@ -9,7 +9,7 @@ const DAMPING: number = 1e-11;
 export class Curvature {
   /** The change of each price, as a fraction of itself. */
   direction: Floats = NO_FLOATS;
-  /** The part of their q that a resource makes up for its users, on average. */
+  /** For each resource, the mean fraction of what its users pay that is paid for this resource. */
   ownPart: Floats = NO_FLOATS;
   private readonly system = new LinearSystem();
   /** Where each resource stands in the system, or -1 if it is free. */
@@ -45,7 +45,10 @@ export class Curvature {
     }
   }
 
-  /** In reverse: the resource that everyone shares, the CPU, is usually listed first. */
+  /**
+   * Numbers the priced resources in reverse. The CPU, which everyone shares, is usually listed first, and the solver is
+   * fastest with it last.
+   */
   private placeResources(): void {
     const { logPrice, table } = this.market;
     this.position = integersFor(table.resourceCount, this.position);

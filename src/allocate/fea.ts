@@ -1,8 +1,8 @@
 import { copy, type Floats, floatsFor, NO_FLOATS, total } from "./buffers.js";
-import { Clearing } from "./clearing.js";
 import { InteriorPoint } from "./interior.js";
 import { Limits, LOAD_TOLERANCE } from "./limits.js";
 import { FREE, Market } from "./market.js";
+import { PriceSolver } from "./price-solver.js";
 import type { Allocation, FloorOptions, FloorScale, Problem } from "./problem.js";
 import { boundWithEfficiency, gapBetween, logMeanShare, objective, scoreFrom } from "./score.js";
 import { DemandTable } from "./table.js";
@@ -12,7 +12,7 @@ export class FeaAllocator {
   private readonly table = new DemandTable();
   private readonly limits = new Limits(this.table);
   private readonly market = new Market(this.table);
-  private readonly clearing = new Clearing(this.market);
+  private readonly priceSolver = new PriceSolver(this.market);
   private readonly interior = new InteriorPoint(this.table);
   /** The weights that the score uses: after groups have moved weight between their members, and adding up to 1. */
   private weight: Floats = NO_FLOATS;
@@ -28,7 +28,7 @@ export class FeaAllocator {
     const floorScale = this.limits.fitFloors(this.options.scaleFloorsTo);
     market.reset();
     this.carryPricesOver();
-    this.clearing.run();
+    this.priceSolver.run();
     const fairBound = this.readMarket();
     const refines = table.efficiency > 0 && total(market.share, table.rowCount) > 0;
     const { bound, steps } = refines ? this.addEfficiency() : { bound: fairBound, steps: 0 };
@@ -71,7 +71,9 @@ export class FeaAllocator {
     }
   }
 
-  /** Takes the weights and prices from the market, and returns the dual's bound on the objective at efficiency 0. */
+  /**
+   * Copies the weights and prices from the market, and returns the dual bound on the objective at an efficiency of 0.
+   */
   private readMarket(): number {
     const { table, market } = this;
     const { rowCount, resourceCount, beta } = table;
@@ -109,7 +111,10 @@ export class FeaAllocator {
     return { bound: boundWithEfficiency(table, weight, share, price), steps: 0 };
   }
 
-  /** True when each row is either satisfied for free or takes just its share from the full resources, as on one CPU. */
+  /**
+   * Whether the fair shares already have the largest possible sum. That holds when every workload either uses no full
+   * resource, or uses the full ones in the amount of its dominant share, as on a machine with only a CPU.
+   */
   private isTotalAtItsMost(): boolean {
     const { table, market } = this;
     const isFull = market.logPrice.map((logPrice) => (logPrice === FREE ? 0 : 1));

@@ -12,7 +12,7 @@ const MAX_STEPS: number = 200;
  * spend the group's weight in all.
  */
 export class Groups {
-  /** 0 when factors could change nothing. */
+  /** The number of groups. It is 0 when moving weight could change no share, as when one group holds every workload. */
   count: number = 0;
   /** Each row's weight times its group's factor. */
   weight: Floats = NO_FLOATS;
@@ -49,7 +49,10 @@ export class Groups {
     for (let group = 0; group < this.count; group++) this.balance(group, cost);
   }
 
-  /** Spending is piecewise linear in the factor: Newton's method within a bracket, from the last factor. */
+  /**
+   * Finds one group's factor. The group's spending is piecewise linear in it, so this uses Newton's method within a
+   * bracket, starting from the last factor.
+   */
   balance(group: number, cost: Floats): void {
     const { members } = this;
     const { weight, floor, ceiling } = this.table;

@@ -6,19 +6,22 @@ import { LinearSystem } from "./linear.js";
 import { logMeanShare } from "./score.js";
 import type { DemandTable } from "./table.js";
 
-const FIRST_SOFTNESS: number = 0.1;
-const SOFTNESS_FACTOR: number = 0.1;
+const FIRST_MU: number = 0.1;
+const MU_FACTOR: number = 0.1;
 const STAGES: number = 10;
 const MAX_STEPS_PER_STAGE: number = 200;
 const SHARE_TOLERANCE: number = 1e-6;
 const MAX_HALVINGS: number = 40;
-/** As a part of the mean weight. A barrier any weaker lets its row hit a bound and block everyone's step. */
+/**
+ * The least weight of a row's barriers, as a fraction of the mean weight. With a weaker barrier the row would reach its
+ * bound, and shorten the step for all rows.
+ */
 const LEAST_BARRIER: number = 1e-3;
 
 /**
- * Maximises the objective when efficiency counts, by a primal-dual interior-point method. Prices alone will not do:
- * a well-off workload's share hangs on the difference between its price and the bonus for efficiency, which rounding
- * wipes out. The barriers are weighted, so workloads that the objective cannot tell apart share by weight.
+ * Maximises the objective at an efficiency above 0, by a primal-dual interior-point method. Iterating on prices fails
+ * there: a large share depends on the small difference between its price and the reward for efficiency, which is lost
+ * to rounding. The barriers are weighted, so that workloads share by weight wherever the objective is indifferent.
  */
 export class InteriorPoint {
   steps: number = 0;
@@ -32,11 +35,12 @@ export class InteriorPoint {
   private trial: Floats = NO_FLOATS;
   /** The slope of the log mean share. */
   private marginal: Floats = NO_FLOATS;
-  /** How far a row moves per unit of force, and the force on it. */
-  private give: Floats = NO_FLOATS;
-  private force: Floats = NO_FLOATS;
+  /** For each row, the inverse of the Hessian's diagonal and the gradient of the Lagrangian. */
+  private inverseCurvature: Floats = NO_FLOATS;
+  private gradient: Floats = NO_FLOATS;
   private perResource: Floats = NO_FLOATS;
-  private softness: number = 0;
+  /** The barrier parameter, which falls towards 0 stage by stage. */
+  private mu: number = 0;
   private beta: number = 0;
 
   constructor(private readonly table: DemandTable) {}
@@ -46,14 +50,15 @@ export class InteriorPoint {
     const { table } = this;
     this.weight = weight;
     this.share = share;
-    this.softness = FIRST_SOFTNESS * (1 + table.efficiency);
+    this.mu = FIRST_MU * (1 + table.efficiency);
     this.start();
-    for (let stage = 1; stage <= STAGES; stage++, this.softness *= SOFTNESS_FACTOR) {
-      // A large beta makes the objective nearly a minimum, whose corners must sharpen no faster than the barriers'.
-      this.beta = Math.min(table.beta, SOFTNESS_FACTOR ** -stage);
+    for (let stage = 1; stage <= STAGES; stage++, this.mu *= MU_FACTOR) {
+      // At a large beta the objective is nearly a minimum, with sharp corners. So beta is raised in step with the fall
+      // of mu.
+      this.beta = Math.min(table.beta, MU_FACTOR ** -stage);
       for (let step = 0; step < MAX_STEPS_PER_STAGE; step++) {
         const gain = this.step();
-        if (stage < STAGES ? gain < this.softness : this.hasSettled()) break;
+        if (stage < STAGES ? gain < this.mu : this.hasSettled()) break;
       }
     }
     for (let resource = 0; resource < table.resourceCount; resource++)
@@ -61,9 +66,11 @@ export class InteriorPoint {
     this.snapToBounds();
   }
 
-  /** Every row takes half of what its weight would get of the room above the floors. */
+  /**
+   * Finds a strictly feasible start: each row gets its floor, plus half of its weighted part of what the floors leave.
+   */
   private start(): void {
-    const { table, share, softness } = this;
+    const { table, share, mu } = this;
     const { rowCount, resourceCount, floor, ceiling } = table;
     const weight = this.weight.map((own) => Math.max(own, LEAST_BARRIER / rowCount));
     this.steps = 0;
@@ -72,8 +79,8 @@ export class InteriorPoint {
     this.capacities.resize(resourceCount);
     this.trial = floatsFor(rowCount, this.trial);
     this.marginal = floatsFor(rowCount, this.marginal);
-    this.give = floatsFor(rowCount, this.give);
-    this.force = floatsFor(rowCount, this.force);
+    this.inverseCurvature = floatsFor(rowCount, this.inverseCurvature);
+    this.gradient = floatsFor(rowCount, this.gradient);
     this.perResource = floatsFor(resourceCount, this.perResource);
 
     const level = this.perResource;
@@ -86,23 +93,23 @@ export class InteriorPoint {
       const range = ceiling[row]! - floor[row]!;
       const rise = range > 0 ? Math.min(range, weight[row]! * table.leastInRow(row, level)) / 2 : 0;
       share[row] = floor[row]! + rise;
-      this.floors.start(row, rise > 0 ? weight[row]! : 0, rise, softness);
-      this.ceilings.start(row, rise > 0 ? weight[row]! : 0, range - rise, softness);
+      this.floors.start(row, rise > 0 ? weight[row]! : 0, rise, mu);
+      this.ceilings.start(row, rise > 0 ? weight[row]! : 0, range - rise, mu);
     }
     table.measureLoad(share, load);
     for (let resource = 0; resource < resourceCount; resource++) {
       const room = 1 - load[resource]!;
-      this.capacities.start(resource, 1 / resourceCount, room < LOAD_TOLERANCE / 4 ? 1 : room, softness);
+      this.capacities.start(resource, 1 / resourceCount, room < LOAD_TOLERANCE / 4 ? 1 : room, mu);
     }
   }
 
   /** One Newton step, shortened until it gains. Returns the gain that its slope promised. */
   private step(): number {
-    const { table, share, trial, softness, barriers } = this;
+    const { table, share, trial, mu, barriers } = this;
     const { change } = this.floors;
     const logMean = logMeanShare(table, this.weight, share, this.beta);
     const totalShare = total(share, table.rowCount);
-    this.findForces(logMean, table.efficiency / totalShare);
+    this.findGradients(logMean, table.efficiency / totalShare);
     this.findDirection(table.efficiency / totalShare ** 2);
 
     const totalChange = total(change, table.rowCount) / totalShare;
@@ -110,7 +117,7 @@ export class InteriorPoint {
     for (let row = 0; row < table.rowCount; row++) slope += this.marginal[row]! * change[row]!;
     let length = 1;
     for (const barrier of barriers) {
-      slope += softness * barrier.slope();
+      slope += mu * barrier.slope();
       length = Math.min(length, barrier.longestStep());
     }
     const rounding = (1e-13 * (1 + table.efficiency + Math.abs(logMean))) / Math.min(1, Math.abs(1 - this.beta) || 1);
@@ -118,9 +125,9 @@ export class InteriorPoint {
       for (let row = 0; row < table.rowCount; row++) trial[row] = share[row]! + length * change[row]!;
       let gain = logMeanShare(table, this.weight, trial, this.beta) - logMean;
       gain += table.efficiency * Math.log1p(length * totalChange);
-      for (const barrier of barriers) gain += softness * barrier.gain(length);
+      for (const barrier of barriers) gain += mu * barrier.gain(length);
       if (!(gain >= 0.01 * length * slope - rounding)) continue;
-      for (const barrier of barriers) barrier.advance(length, softness);
+      for (const barrier of barriers) barrier.advance(length, mu);
       for (let row = 0; row < table.rowCount; row++) share[row] = trial[row]!;
       break;
     }
@@ -128,17 +135,18 @@ export class InteriorPoint {
     return slope;
   }
 
-  private findForces(logMean: number, bonus: number): void {
-    const { table, floors, ceilings, share, marginal, softness, beta } = this;
+  private findGradients(logMean: number, bonus: number): void {
+    const { table, floors, ceilings, share, marginal, mu, beta } = this;
     for (let row = 0; row < table.rowCount; row++) {
       if (floors.weight[row] === 0) {
-        marginal[row] = this.give[row] = this.force[row] = 0;
+        marginal[row] = this.inverseCurvature[row] = this.gradient[row] = 0;
         continue;
       }
       marginal[row] = Math.exp((beta - 1) * logMean - beta * Math.log(share[row]! / this.weight[row]!));
       const surplus = marginal[row]! + (bonus - table.weighRow(row, this.capacities.price));
-      this.force[row] = surplus + floors.push(row, softness) - ceilings.push(row, softness);
-      this.give[row] = 1 / ((beta * marginal[row]!) / share[row]! + floors.stiffness(row) + ceilings.stiffness(row));
+      this.gradient[row] = surplus + floors.centralPrice(row, mu) - ceilings.centralPrice(row, mu);
+      this.inverseCurvature[row] =
+        1 / ((beta * marginal[row]!) / share[row]! + floors.curvature(row) + ceilings.curvature(row));
     }
   }
 
@@ -147,20 +155,20 @@ export class InteriorPoint {
    * the system has only that many unknowns: the changes of the prices, of the bonus and of the scale of the marginals.
    */
   private findDirection(bonusCurvature: number): void {
-    const { table, system, capacities, give, force, marginal, perResource: priceChange } = this;
+    const { table, system, capacities, inverseCurvature, gradient, marginal, perResource: priceChange } = this;
     const { rowCount, resourceCount, firstEntry, entryResource, entryUse } = table;
     const [totalAt, meanAt, size] = [resourceCount, resourceCount + 1, resourceCount + 2];
     const last = resourceCount - 1;
     system.clear(size);
     const { matrix, vector } = system;
     const addEquation = (row: number, at: number, coefficient: number): void => {
-      const moved = coefficient * give[row]!;
+      const moved = coefficient * inverseCurvature[row]!;
       for (let entry = firstEntry[row]!; entry < firstEntry[row + 1]!; entry++) {
         matrix[at * size + last - entryResource[entry]!]! += moved * entryUse[entry]!;
       }
       matrix[at * size + totalAt]! += moved;
       matrix[at * size + meanAt]! += moved * marginal[row]!;
-      vector[at]! += moved * force[row]!;
+      vector[at]! += moved * gradient[row]!;
     };
     for (let row = 0; row < rowCount; row++) {
       for (let entry = firstEntry[row]!; entry < firstEntry[row + 1]!; entry++) {
@@ -171,9 +179,9 @@ export class InteriorPoint {
     }
     for (let resource = 0; resource < resourceCount; resource++) {
       const at = last - resource;
-      const slack = 1 / capacities.stiffness(resource);
+      const slack = 1 / capacities.curvature(resource);
       matrix[at * size + at] = matrix[at * size + at]! * (1 + 1e-15) + slack;
-      vector[at]! += slack * (capacities.push(resource, this.softness) - capacities.price[resource]!);
+      vector[at]! += slack * (capacities.centralPrice(resource, this.mu) - capacities.price[resource]!);
     }
     matrix[totalAt * size + totalAt]! += 1;
     matrix[meanAt * size + meanAt]! += 1;
@@ -182,13 +190,13 @@ export class InteriorPoint {
     for (let resource = 0; resource < resourceCount; resource++) priceChange[resource] = vector[last - resource]!;
     for (let row = 0; row < rowCount; row++) {
       const resisted = table.weighRow(row, priceChange) + vector[totalAt]! + marginal[row]! * vector[meanAt]!;
-      this.floors.change[row] = give[row]! * (force[row]! - resisted);
+      this.floors.change[row] = inverseCurvature[row]! * (gradient[row]! - resisted);
       this.ceilings.change[row] = -this.floors.change[row]!;
     }
     // Adding up the rows' changes would give the same, but with rounding as large as the room that is left.
     for (let resource = 0; resource < resourceCount; resource++) {
-      const priceShortfall = capacities.push(resource, this.softness) - capacities.price[resource]!;
-      capacities.change[resource] = (priceShortfall - priceChange[resource]!) / capacities.stiffness(resource);
+      const priceShortfall = capacities.centralPrice(resource, this.mu) - capacities.price[resource]!;
+      capacities.change[resource] = (priceShortfall - priceChange[resource]!) / capacities.curvature(resource);
     }
   }
 

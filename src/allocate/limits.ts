@@ -88,7 +88,10 @@ export class Limits {
     }
   }
 
-  /** Sets the factor by which the rest of each load must shrink to fit beside the part kept. Returns the least. */
+  /**
+   * For each resource, sets the factor by which the load that may be cut must shrink to fit beside the load that is
+   * kept. Returns the smallest factor.
+   */
   private findFactors(wholeLoad: Floats, keptLoad: Floats): number {
     let least = 1;
     for (let resource = 0; resource < this.table.resourceCount; resource++) {
@@ -100,7 +103,10 @@ export class Limits {
     return least;
   }
 
-  /** Only floors on an overcommitted resource shrink, and an absurd one counts for no more than the whole resource. */
+  /**
+   * Scales down only the floors that use an overcommitted resource. A floor larger than the whole resource counts as
+   * the whole resource.
+   */
   private scaleFloors(limit: number): number {
     const { table, factor, floorLoad } = this;
     const asked = table.floor.slice(0, table.rowCount);

@@ -6,7 +6,10 @@ import type { DemandTable } from "./table.js";
 
 /** The log price of a resource that costs nothing. */
 export const FREE: number = -Infinity;
-/** Within this, prices can be added up as ordinary numbers. A large beta takes them far beyond. */
+/**
+ * While every log price is within this bound, prices can be added as ordinary numbers without overflow. A large beta
+ * exceeds it.
+ */
 const PLAIN_LOG_PRICE: number = 300;
 
 /**
@@ -47,7 +50,10 @@ export class Market {
     this.responses = 0;
   }
 
-  /** Above 1 it is costs that change little with beta, and below 1 prices. */
+  /**
+   * Rescales the prices to be a good start for another beta. Above a beta of 1 the costs, q^(1/beta), change little
+   * with beta, and below 1 the prices do.
+   */
   changeBeta(beta: number): void {
     const scale = Math.max(1, beta) / Math.max(1, this.beta);
     for (let resource = 0; resource < this.table.resourceCount; resource++) this.logPrice[resource]! *= scale;

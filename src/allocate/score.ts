@@ -54,9 +54,10 @@ export function gapBetween(table: DemandTable, value: number, bound: number): nu
 }
 
 /**
- * The dual bound on the objective when efficiency counts. It is valid for any prices, and tight for the right ones.
- * The shares only set the scale and the bonus b. Every row answers the prices as best it can; the mean share lies
- * under its tangent T at those answers, and the prices limit T + b × total share to a budget, best split 1 : efficiency.
+ * An upper bound on the objective at an efficiency above 0. It holds for any prices, and is tight for the optimal ones.
+ * Each row takes its best share at the prices, less a reward b for each unit of share. The mean share is concave, so it
+ * lies below its tangent T at those shares. The prices then bound T + b × total share, and the objective is greatest
+ * when that bound is split between the two terms as 1 to `efficiency`. `share` only sets the scale and b.
  */
 export function boundWithEfficiency(table: DemandTable, weight: Floats, share: Floats, price: Floats): number {
   const { rowCount, resourceCount, beta, efficiency, floor, ceiling } = table;

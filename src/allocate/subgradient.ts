@@ -4,7 +4,10 @@ import { Market } from "./market.js";
 import type { FloorOptions, Problem, WorkloadAllocation } from "./problem.js";
 import { DemandTable } from "./table.js";
 
-/** A price that fell to zero could never rise again, so it stops where it changes a share by a factor of this. */
+/**
+ * A price of zero could never be multiplied up again. So prices are kept within the range that changes a share a
+ * thousandfold.
+ */
 const LOG_PRICE_RANGE: number = Math.log(1000);
 
 /**

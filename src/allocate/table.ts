@@ -3,7 +3,7 @@ import { quoted } from "../model/text.js";
 import { type Floats, fill, floatsFor, type Integers, integersFor, NO_FLOATS, NO_INTEGERS, total } from "./buffers.js";
 import { DEFAULT_BETA, type Problem, type Workload, type WorkloadAllocation } from "./problem.js";
 
-/** The ceiling of a workload that has none: out of reach, so that it is prices that hold the workload back. */
+/** Stands for no ceiling. No share can reach it, so only prices limit such a workload. */
 const NO_CEILING: number = 2;
 const ROUNDING: number = 1e-14;
 
@@ -138,7 +138,8 @@ export class DemandTable {
     for (const name in demand) {
       const amount = demand[name]!;
       if (!(amount > 0)) continue;
-      // From one solve to the next an entry is nearly always for the same resource, and that is quicker to confirm.
+      // An entry is nearly always for the same resource as in the last solve, and checking that is quicker than a map
+      // lookup.
       const last = entryResource[end]!;
       const resource = last < resourceCount && resourceNames[last] === name ? last : this.resourceIndex.get(name);
       if (resource === undefined) {

@@ -4,12 +4,21 @@ import type { HeadroomOf, ReferenceRule, VgasaJob, VgasaSnapshot } from "./vgasa
 
 /** A resource this busy has no slack, give or take the noise in its measurement. */
 const FULL_LOAD = 0.97;
-/** A job that wants less than this multiple of its use is at its own limit, and no help would speed it. */
+/**
+ * A job that wants less than this multiple of what it uses is limited by itself, so more resources would not speed it
+ * up.
+ */
 const EAGER_GROWTH = 1.04;
-/** FSA frees enough for a job to pass its target by the first margin, and slows none that is within the second. */
+/**
+ * FSA frees enough for a job to reach TARGET_MARGIN times its target, and slows no job below PROTECTED_MARGIN times its
+ * own.
+ */
 const TARGET_MARGIN = 1.01;
 const PROTECTED_MARGIN = 1.05;
-/** A count of whole frames dips below a target that is being met, so FSA first waits for this much lost time. */
+/**
+ * Whole frames are counted, so a rate dips below a target that is being met. FSA acts only once a job has fallen this
+ * far behind.
+ */
 const MISSED_SECONDS = 0.05;
 const MISSED_ATTAINMENT = 0.98;
 const LOWEST_CAP = 0.01;

@@ -28,7 +28,7 @@ export interface ReferenceRule {
 export interface VgasaGains {
   proportional: number;
   integral: number;
-  /** How much of its own error a reference that moves corrects at each sample. */
+  /** The fraction of its error that a moving reference rate corrects at each sample. */
   reference: number;
 }
 

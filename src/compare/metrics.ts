@@ -1,9 +1,9 @@
 import type { PolicyOptions } from "../control/policy.js";
 import { CPU, gpuResource, type PerResource } from "../model/resources.js";
 import { mean, standardDeviation, sumOf } from "../model/statistics.js";
-import { Judge, type Verdict } from "./judge.js";
 import { type NeutralFigures, neutralFigures } from "./neutral.js";
 import { capacityOf, type Epoch, epochsOf, type Scenario } from "./scenario.js";
+import { Scorer, type Scores } from "./scorer.js";
 import { type ShareOf, settlingSeconds } from "./settling.js";
 import type { Trace } from "./trace.js";
 
@@ -11,7 +11,7 @@ const TARGET_TOLERANCE = 0.02;
 const FRAME_QUANTILE = 0.99;
 
 /** The figures of one run. NaN stands for a figure that the run does not have. */
-export interface RunFigures extends Verdict, NeutralFigures {
+export interface RunFigures extends Scores, NeutralFigures {
   /** The time of a frame that 99% of frames keep within, for the worst of the workloads that have a target. */
   frameSecondsP99: number;
   utilization: PerResource;
@@ -35,7 +35,7 @@ export interface BestFigures {
 
 /** An epoch's part of the second half of the run. */
 interface Span {
-  judge: Judge;
+  scorer: Scorer;
   from: number;
   to: number;
 }
@@ -55,15 +55,15 @@ export class Assessor {
     this.spans = this.epochs
       .filter((epoch) => epoch.endSeconds > half)
       .map((epoch) => ({
-        judge: new Judge(scenario, epoch, options),
+        scorer: new Scorer(scenario, epoch, options),
         from: Math.max(half, epoch.startSeconds),
         to: epoch.endSeconds,
       }));
     this.best = {
-      score: meanOver(this.spans, ({ judge }) => judge.bestScore),
+      score: meanOver(this.spans, ({ scorer }) => scorer.bestScore),
       workloads: scenario.workloads.map((_, index) => ({
-        rate: this.whileRunning(index, ({ judge }, at) => judge.bestRates[at]!),
-        dominantShare: this.whileRunning(index, ({ judge }, at) => judge.bestShares[at]!),
+        rate: this.whileRunning(index, ({ scorer }, at) => scorer.bestRates[at]!),
+        dominantShare: this.whileRunning(index, ({ scorer }, at) => scorer.bestShares[at]!),
       })),
     };
   }
@@ -72,9 +72,9 @@ export class Assessor {
     const { scenario, spans } = this;
     const shareOf: ShareOf = (index, from, to) => trace.dominantShareOf(index, scenario.cores, from, to);
     const verdicts = spans.map((span) => {
-      const shares = span.judge.epoch.running.map((index) => shareOf(index, span.from, span.to));
-      const rates = span.judge.epoch.running.map((index) => trace.rateOf(index, "units", span.from, span.to));
-      return { ...span, ...span.judge.judge(shares), ...neutralFigures(scenario, span.judge.epoch, rates) };
+      const shares = span.scorer.epoch.running.map((index) => shareOf(index, span.from, span.to));
+      const rates = span.scorer.epoch.running.map((index) => trace.rateOf(index, "units", span.from, span.to));
+      return { ...span, ...span.scorer.scoresOf(shares), ...neutralFigures(scenario, span.scorer.epoch, rates) };
     });
     const workloads = scenario.workloads.map((_, index) => ({
       rate: this.whileRunning(index, ({ from, to }) => trace.rateOf(index, "units", from, to)),
@@ -99,8 +99,8 @@ export class Assessor {
   }
 
   private whileRunning(index: number, valueIn: (span: Span, at: number) => number): number {
-    const spans = this.spans.filter(({ judge }) => judge.epoch.running.includes(index));
-    return meanOver(spans, (span) => valueIn(span, span.judge.epoch.running.indexOf(index)));
+    const spans = this.spans.filter(({ scorer }) => scorer.epoch.running.includes(index));
+    return meanOver(spans, (span) => valueIn(span, span.scorer.epoch.running.indexOf(index)));
   }
 
   private utilizationOf(trace: Trace): PerResource {
@@ -127,7 +127,7 @@ export class Assessor {
 
   private frameTailOf(trace: Trace): number {
     const tails = this.scenario.workloads.flatMap(({ terms }, index) => {
-      const spans = this.spans.filter(({ judge }) => judge.epoch.running.includes(index));
+      const spans = this.spans.filter(({ scorer }) => scorer.epoch.running.includes(index));
       if (terms.targetRate === null || spans.length === 0) return [];
       return [trace.unitSecondsAt(index, FRAME_QUANTILE, spans[0]!.from, spans.at(-1)!.to)];
     });
@@ -135,8 +135,8 @@ export class Assessor {
   }
 
   private rateVariationOf(trace: Trace): number {
-    const variations = this.spans.flatMap(({ judge, from, to }) =>
-      judge.epoch.running.flatMap((index) => {
+    const variations = this.spans.flatMap(({ scorer, from, to }) =>
+      scorer.epoch.running.flatMap((index) => {
         const seconds = Array.from({ length: Math.floor(to - from) }, (_, second) => from + second);
         const rates = seconds.map((start) => trace.rateOf(index, "units", start, start + 1));
         return rates.length > 1 && mean(rates) > 0 ? [{ from, to, value: standardDeviation(rates) / mean(rates) }] : [];

@@ -1,8 +1,8 @@
 // Measures that no policy here maximises, so that none is judged by its own objective.
 import type { PerResource } from "../model/resources.js";
 import { groupBy, mean, sum, sumOf } from "../model/statistics.js";
-import { trueWorkload } from "./judge.js";
 import { capacityOf, type Epoch, type Scenario } from "./scenario.js";
+import { trueWorkload } from "./scorer.js";
 
 /** A user is worse off only by more than this, as a target is missed only by more. */
 const NOTICEABLE_GAIN = 1.02;

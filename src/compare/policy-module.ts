@@ -54,7 +54,7 @@ function timeLimited(policy: CustomPolicy, limitMs: number): CustomPolicy {
         return plan;
       } catch (error) {
         if (codeOf(error) !== "ERR_SCRIPT_EXECUTION_TIMEOUT") throw error;
-        // Once may be an overloaded machine's fault.
+        // A single overrun may be the fault of an overloaded machine.
         if (overran) restsUntilSeconds = snapshot.atSeconds + REST_SECONDS;
         overran = true;
         throw tooSlow();

@@ -4,10 +4,10 @@ import { InputError } from "../model/errors.js";
 import { formatDuration } from "../model/units.js";
 import { type Experiment, type Runner, simulateComparison } from "./comparison.js";
 import { gridOf, SWEPT_BETAS, SWEPT_EFFICIENCIES, traceFrontier } from "./frontier.js";
-import { Judge } from "./judge.js";
 import type { Outcome } from "./output/outcome.js";
 import { epochsOf, type Scenario } from "./scenario.js";
 import { LONGEST_RUN_SECONDS, SHORTEST_RUN_SECONDS } from "./scenario-schema.js";
+import { Scorer } from "./scorer.js";
 import { simulate } from "./simulate.js";
 
 export const SIMULATED_REPEATS: number = 5;
@@ -56,7 +56,7 @@ export async function compareSimulated(
     comparison: await simulateComparison(experiment, onAdvance),
     prediction: null,
     frontier: sweeps ? await traceFrontier(experiment, grid, run) : null,
-    convergence: extras.convergence ? convergenceOf(new Judge(scenario, lastMix, options).problem) : undefined,
+    convergence: extras.convergence ? convergenceOf(new Scorer(scenario, lastMix, options).problem) : undefined,
     notes: [],
   };
 }

@@ -3,7 +3,10 @@ import type { Epoch } from "./scenario.js";
 
 const HOLD_SECONDS = 2;
 const WINDOW_SECONDS = 0.5;
-/** Bands about the final share, as fractions of it: one for each window, and a narrower one for the whole hold. */
+/**
+ * How far a share may be from its final value, as a fraction of that: in each short window, and on average over the
+ * whole time that it must hold.
+ */
 const WINDOW_BAND = 0.1;
 const HOLD_BAND = 0.05;
 /** No band is narrower than this part of the machine, or the tiniest workload would decide everything. */

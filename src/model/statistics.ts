@@ -1,5 +1,5 @@
 /** Where a Gaussian's 80% interval ends, in standard deviations. */
-export const GAUSSIAN_REACH_80: number = 1.2816;
+export const NORMAL_QUANTILE_90: number = 1.2816;
 
 export function clamp(value: number, low: number, high: number): number {
   return Math.min(high, Math.max(low, value));

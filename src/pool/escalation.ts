@@ -1,5 +1,5 @@
 // The live pool's side of the hierarchy: what a group tells the others, and where a job goes when its group has no room.
-import { Pool } from "../schedule/admission.js";
+import { Timelines } from "../schedule/admission.js";
 import { Hierarchy } from "../schedule/hierarchy/escalation.js";
 import { roominess, type Room as SummaryRoom, summarize } from "../schedule/hierarchy/summary.js";
 import { candidatesOn } from "../schedule/preemption.js";
@@ -44,7 +44,7 @@ function needOf({ needs, priority }: QueueJob, search: Search): SummaryRoom {
 }
 
 export function summarizeGroup(snapshot: QueueSnapshot, nowSeconds: number): GroupSummary {
-  const timelines = new Pool(snapshot, nowSeconds).timelines.filter(({ machine }) => !machine.draining);
+  const timelines = new Timelines(snapshot, nowSeconds).timelines.filter(({ machine }) => !machine.draining);
   const clearable = timelines.flatMap((timeline) => {
     const room = [...timeline.settled];
     const offersByPriority = new Map<number, number[]>();

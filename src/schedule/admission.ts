@@ -4,10 +4,10 @@ import type { Bid } from "./backfill.js";
 import type { Misfit, NeverFits, Start, WaitReason } from "./plan.js";
 import { askOf, askOfPlaced, capacityOf, fits, hasBasics, type Room, shortagesOf, withoutMemory } from "./room.js";
 import type { Machine, PlacedJob, QueueJob, QueueSnapshot, Reservation } from "./snapshot.js";
-import { type Request, secondsLeftOf, Timeline } from "./timeline.js";
+import { type RoomRequest, secondsLeftOf, Timeline } from "./timeline.js";
 import { Accounts } from "./users.js";
 
-function requestOn(timeline: Timeline, job: QueueJob | PlacedJob, reservation: Reservation | undefined): Request {
+function requestOn(timeline: Timeline, job: QueueJob | PlacedJob, reservation: Reservation | undefined): RoomRequest {
   const inside = timeline.reservationOf(job);
   if (!("state" in job)) {
     const ask = askOf(job.needs, timeline.machine, reservation);
@@ -48,8 +48,8 @@ function vacantRoomOf(machine: Machine): Room {
   });
 }
 
-/** A snapshot, laid out for one pass. */
-export class Pool {
+/** A timeline for each machine of a snapshot, built once for each planning pass. */
+export class Timelines {
   readonly timelines: Timeline[];
   readonly accounts: Accounts;
   private readonly reservations: Map<string, Reservation>;
@@ -120,7 +120,7 @@ export class Pool {
 
 /** Why the job could not start however long it waited, or null if it could. For refusing it when it is submitted. */
 export function neverFits(job: QueueJob, snapshot: QueueSnapshot, nowSeconds: number): NeverFits | null {
-  const bids = new Pool({ ...snapshot, placed: [] }, nowSeconds).possibleBids(job);
+  const bids = new Timelines({ ...snapshot, placed: [] }, nowSeconds).possibleBids(job);
   return Array.isArray(bids) ? null : bids;
 }
 
@@ -132,7 +132,7 @@ export function recheckStart(start: Start, snapshot: QueueSnapshot, nowSeconds: 
   const job = snapshot.waiting.find(({ id }) => id === start.job);
   if (!job) throw new Error(`job ${start.job} is not waiting`);
   const machines = snapshot.machines.filter(({ name }) => name === start.machine);
-  const bids = new Pool({ ...snapshot, machines }, nowSeconds).openBids(job);
+  const bids = new Timelines({ ...snapshot, machines }, nowSeconds).openBids(job);
   if (!Array.isArray(bids)) return bids;
 
   const { timeline, request } = bids[0]!;
@@ -142,12 +142,12 @@ export function recheckStart(start: Start, snapshot: QueueSnapshot, nowSeconds: 
   const { machine } = start;
   if (!fits(ask, room))
     return { kind: "no-room", machine, shortages: shortagesOf(ask, room), expectedStartSeconds: null };
-  const outlook = timeline.outlook({ ...request, ask }, room);
-  if (!("opening" in outlook)) return null;
+  const availability = timeline.availability({ ...request, ask }, room);
+  if (!("opening" in availability)) return null;
   return {
     kind: "held-for-reservation",
     machine,
-    reservation: outlook.opening.reservation.id,
+    reservation: availability.opening.reservation.id,
     expectedStartSeconds: null,
   };
 }

@@ -1,10 +1,10 @@
 // Holding room for a blocked job, so that those who pass it cannot delay it.
 import { addTo, fits, fittingGpus, type Room } from "./room.js";
-import { FOREVER_SECONDS, type Request, type Timeline } from "./timeline.js";
+import { FOREVER_SECONDS, type RoomRequest, type Timeline } from "./timeline.js";
 
 export interface Bid {
   timeline: Timeline;
-  request: Request;
+  request: RoomRequest;
 }
 
 interface Chance extends Bid {
@@ -26,8 +26,8 @@ function firstChance({ timeline, request }: Bid): Chance | null {
   for (const [index, { atSeconds, demand, sign }] of changes.entries()) {
     addTo(room, demand, sign);
     if (changes[index + 1]?.atSeconds === atSeconds || !fits(request.ask, room)) continue;
-    const outlook = timeline.outlook(request, room, atSeconds);
-    if ("room" in outlook) return { timeline, request, atSeconds, room: outlook.room };
+    const availability = timeline.availability(request, room, atSeconds);
+    if ("room" in availability) return { timeline, request, atSeconds, room: availability.room };
   }
   return null;
 }

@@ -2,7 +2,7 @@
 import { InputError, RefusedError } from "../model/errors.js";
 import { sumOf } from "../model/statistics.js";
 import { plural, quoted } from "../model/text.js";
-import { Pool } from "./admission.js";
+import { Timelines } from "./admission.js";
 import { conflictOf, victimsFor } from "./clearing.js";
 import { describeShortages } from "./explain.js";
 import type { ReservationConflict, Shortage } from "./plan.js";
@@ -63,7 +63,7 @@ function shortagesBeside(
     { resource: "slots", needed: slotsOf(wanted), available: machine.slots - peakOf(slotsOf) },
   ];
   const lacking = shortages.filter(({ needed, available }) => needed > available + 1e-9);
-  // Slots follow from the rest, so they are worth naming only on their own.
+  // A reservation's slots follow from its cores, so they are named only when nothing else is short.
   return lacking.length > 1 ? lacking.filter(({ resource }) => resource !== "slots") : lacking;
 }
 
@@ -94,7 +94,7 @@ function assess(
 ): Booking & { choice: Choice | null } {
   const machines = snapshot.machines.filter(({ name }) => name === reservation.machine);
   const reservations = [...snapshot.reservations, reservation];
-  const timeline = new Pool({ ...snapshot, machines, reservations }, nowSeconds).timelines[0]!;
+  const timeline = new Timelines({ ...snapshot, machines, reservations }, nowSeconds).timelines[0]!;
   const opening = timeline.openings.find((one) => one.reservation === reservation);
   const choice = victimsFor(timeline, victimMethod(snapshot.settings.preemption), reservation, opening);
   for (const { job } of choice?.victims ?? []) timeline.evict(job);

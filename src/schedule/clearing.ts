@@ -1,4 +1,4 @@
-// Having a reservation's room ready at its start.
+// Preempts jobs in time for a reservation's room to be free at its start.
 import type { Preemption, ReservationConflict } from "./plan.js";
 import { candidatesOn, preempt } from "./preemption.js";
 import { addTo, type Room, reservedRoom } from "./room.js";
@@ -8,7 +8,10 @@ import type { VictimMethod } from "./victims/methods.js";
 import { type Candidate, type Choice, isMetBy } from "./victims/shortfall.js";
 
 const SOON_SECONDS = 0.001;
-/** A pass comes a little after it is due, and that should not change its mind about a victim. */
+/**
+ * A pass runs a little after it is due. A victim that would be this much too late still counts as in time, or the pass
+ * would pick another.
+ */
 const TARDY_SECONDS = 0.5;
 
 export interface Clearing {
@@ -66,7 +69,10 @@ export function conflictOf(
   return jobs.length === 0 ? null : { reservation: reservation.id, machine: reservation.machine, jobs };
 }
 
-/** The jobs that a pass starts may need more notice than those that it found, so this comes after the starts. */
+/**
+ * When to plan again for the jobs that this pass started, since they may need more notice of a reservation than those
+ * that were running.
+ */
 export function noticeForNewcomers(timeline: Timeline): number[] {
   if (!timeline.hasNewcomers) return [];
   const soonSeconds = timeline.nowSeconds + SOON_SECONDS;

@@ -3,28 +3,29 @@ import { groupBy } from "../model/statistics.js";
 import { DAY_SECONDS } from "../model/units.js";
 import { takesWholeMachine } from "./room.js";
 import type { QueueJob, QueueSnapshot } from "./snapshot.js";
-import type { Account, Accounts } from "./users.js";
+import type { Accounts, UserHoldings } from "./users.js";
 
 export const DEFAULT_HALF_LIFE_SECONDS: number = 7 * DAY_SECONDS;
 
-/** Use from some time ago, as it counts now. */
+/** Past use, decayed by the half-life to what it counts for now. */
 export function decayedUse(use: number, elapsedSeconds: number, halfLifeSeconds: number): number {
   return use * 0.5 ** (Math.max(0, elapsedSeconds) / halfLifeSeconds);
 }
 
 /**
- * Lower goes first. Recent use over weight comes too late to divide room that is free all at once, so it grows with
- * each job that the user has running. The added second keeps that working between users who have used nothing.
+ * A user's place in the order, where lower goes first. It is recent use over weight, and it grows with each running
+ * job, because recent use lags and would give one user all the room that comes free at once. One second is added to the
+ * use so that this also works between users who have used nothing.
  */
-function standingOf({ user, runningJobs }: Account): number {
+function standingOf({ user, runningJobs }: UserHoldings): number {
   return ((user.recentUse + 1) / user.weight) * (1 + runningJobs / user.weight);
 }
 
 /** One user's jobs of one priority and project, oldest first. */
 interface Line {
-  account: Account;
+  account: UserHoldings;
   /** The project's account, or the user's own outside a project. Those are weighed against each other first. */
-  top: Account;
+  top: UserHoldings;
   jobs: QueueJob[];
   next: number;
   isOverdue: boolean;
@@ -39,7 +40,7 @@ function goesBefore(first: Line, second: Line): boolean {
 }
 
 export class QueueOrder {
-  /** When a job's wait will next move it forward. */
+  /** The next time at which a large job will have waited long enough to move up in the order. */
   readonly wakeAtSeconds: number[] = [];
   private readonly snapshot: QueueSnapshot;
   private readonly accounts: Accounts;
@@ -65,7 +66,10 @@ export class QueueOrder {
     }
   }
 
-  /** The lines stay sorted. Without projects, only the one that was served can have moved, and only backwards. */
+  /**
+   * Keeps the users' queues sorted. Only the one that was just served can have changed its place, and only towards the
+   * back.
+   */
   private interleave(lines: Line[], visit: (job: QueueJob) => void): void {
     const sort = (): unknown =>
       lines.sort((first, second) => Number(goesBefore(second, first)) - Number(goesBefore(first, second)));

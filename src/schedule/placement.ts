@@ -95,8 +95,8 @@ function jobsFed({ cores, memoryBytes }: Appetite, room: Room): number {
 }
 
 /**
- * What some idle cards are worth to one kind of job, as the mean of three views: the cards that its next job could
- * use, the part of those that cores and memory could feed, and what whole jobs would fill.
+ * What some idle GPUs are worth to one kind of job. It is the mean of three amounts: the GPUs that its next job could
+ * use, the part of those that the free cores and memory could keep busy, and the part that whole jobs would fill.
  */
 function worthOf(usableCards: number, places: number, cardsEach: number, fed: number): number {
   if (fed < 1) return 0;
@@ -107,7 +107,7 @@ function worthOf(usableCards: number, places: number, cardsEach: number, fed: nu
 export class Placer {
   private readonly machine: Machine;
   private readonly families: Family[];
-  /** Callers price many asks against one room. */
+  /** Prepares for one state of the machine, since callers price many requests against the same free room. */
   private lastPriced: { room: Room; worth: number } = { room: [], worth: 0 };
 
   constructor(machine: Machine, families: Family[]) {
@@ -177,7 +177,8 @@ export class Placer {
       }
       if (usableGpus < ask.gpus) continue;
       places /= ask.gpus;
-      // Where even the hungriest could be fed in full, all of a family count the same.
+      // Where cores and memory suffice for even the family's largest kind, all its kinds are worth the same and are
+      // computed once.
       const leastFed = jobsFed(whole, room);
       if (leastFed >= places && leastFed * cards >= usableCards) {
         worth += whole.frequency * worthOf(usableCards, places, cards, leastFed);

@@ -1,5 +1,5 @@
 // One pass over the queue: a snapshot and the time in, a plan and its reasons out.
-import { closestMisfit, Pool } from "./admission.js";
+import { closestMisfit, Timelines } from "./admission.js";
 import { type Bid, holdRoom } from "./backfill.js";
 import { clearReservations, noticeForNewcomers } from "./clearing.js";
 import { QueueOrder } from "./fair-share.js";
@@ -28,8 +28,9 @@ function offersOf(bids: readonly Bid[], roomOf: (bid: Bid) => Room): Offer[] {
   const offers: Offer[] = [];
   for (const bid of bids) {
     const room = roomOf(bid);
-    const outlook = fits(bid.request.ask, room) ? bid.timeline.outlook(bid.request, room) : null;
-    if (outlook && "room" in outlook) offers.push({ timeline: bid.timeline, request: bid.request, room: outlook.room });
+    const availability = fits(bid.request.ask, room) ? bid.timeline.availability(bid.request, room) : null;
+    if (availability && "room" in availability)
+      offers.push({ timeline: bid.timeline, request: bid.request, room: availability.room });
   }
   return offers;
 }
@@ -63,7 +64,7 @@ function isFresh(job: QueueJob): boolean {
   return job.preemptions === 0 && !("state" in job);
 }
 
-/** A class, since a getter in an object literal keeps each pass from being collected young, and slows a replay. */
+/** This is a class because an object literal with a getter survives V8's young collections, which slows a replay. */
 class Plan implements QueuePlan {
   preemptions: QueuePlan["preemptions"] = [];
   resumes: QueuePlan["resumes"] = [];
@@ -86,7 +87,7 @@ class Plan implements QueuePlan {
 class Pass {
   private readonly snapshot: QueueSnapshot;
   private readonly nowSeconds: number;
-  private readonly pool: Pool;
+  private readonly machines: Timelines;
   private readonly spreader: Spreader;
   private readonly method: VictimMethod;
   private readonly preemptor: Preemptor;
@@ -100,27 +101,27 @@ class Pass {
   constructor(snapshot: QueueSnapshot, nowSeconds: number) {
     this.snapshot = snapshot;
     this.nowSeconds = nowSeconds;
-    this.pool = new Pool(snapshot, nowSeconds);
-    this.spreader = new Spreader(snapshot, this.pool.accounts);
+    this.machines = new Timelines(snapshot, nowSeconds);
+    this.spreader = new Spreader(snapshot, this.machines.accounts);
     this.method = victimMethod(snapshot.settings.preemption);
     this.preemptor = new Preemptor(this.method);
-    this.reclaimer = new Reclaimer(this.method, this.pool.accounts);
+    this.reclaimer = new Reclaimer(this.method, this.machines.accounts);
     this.holdsLeft = snapshot.settings.holdDepth;
   }
 
   run(): QueuePlan {
     const { snapshot, plan } = this;
-    for (const timeline of this.pool.timelines) {
+    for (const timeline of this.machines.timelines) {
       const clearing = clearReservations(timeline, this.method);
       plan.preemptions.push(...clearing.preemptions);
       plan.conflicts.push(...clearing.conflicts);
       this.wakeAt(clearing.wakeAtSeconds);
     }
-    const order = new QueueOrder(snapshot, this.pool.accounts, this.nowSeconds);
+    const order = new QueueOrder(snapshot, this.machines.accounts, this.nowSeconds);
     // A job that is past its promised end and still paused has no use for a slot.
     const suspended = snapshot.placed.filter((job) => job.state === "suspended" && !overstays(job, this.nowSeconds));
     order.forEach([...suspended, ...snapshot.waiting], (job) => this.consider(job));
-    for (const timeline of this.pool.timelines) this.wakeAt(noticeForNewcomers(timeline));
+    for (const timeline of this.machines.timelines) this.wakeAt(noticeForNewcomers(timeline));
     if (this.waiters.length > 0) {
       this.wakeAt(order.wakeAtSeconds);
       this.wakeAt(snapshot.placed.flatMap((job) => job.promisedEndSeconds ?? []));
@@ -130,12 +131,12 @@ class Pass {
   }
 
   private consider(job: QueueJob): void {
-    const isShutOut = this.holdsLeft === 0 && isFresh(job) && this.pool.shutsOut(job);
+    const isShutOut = this.holdsLeft === 0 && isFresh(job) && this.machines.shutsOut(job);
     const reason = isShutOut ? null : this.startOrExplain(job);
     if (isShutOut || reason) this.waiters.push({ job, reason });
   }
 
-  /** Room only shrinks once a job has been shut out, so trying it again after the pass cannot start it. */
+  /** Free room only shrinks during a pass, so working out a blocked job's reason afterwards cannot start it. */
   private explainWaits(): QueuePlan["waits"] {
     const waits: QueuePlan["waits"] = new Map();
     for (const { job, reason } of this.waiters) waits.set(job.id, reason ?? this.startOrExplain(job)!);
@@ -168,7 +169,7 @@ class Pass {
 
   /** Starts the job, or promises it room that is being cleared, or preempts for it, or else says why it waits. */
   private findRoom(job: QueueJob): WaitReason | null {
-    const bids = this.pool.openBids(job);
+    const bids = this.machines.openBids(job);
     if (!Array.isArray(bids)) return bids;
     let offers = offersOf(bids, settledRoom);
     const reclaimed = offers.length === 0 ? this.reclaimer.reclaim(bids) : null;
@@ -193,7 +194,7 @@ class Pass {
     const { timeline, request, gpus, shownGpus } = this.spreader.place(startsNow ? immediate : offers);
     const { machine } = timeline;
     timeline.grant(request, gpus, startsNow);
-    this.pool.accounts.charge(job);
+    this.machines.accounts.charge(job);
     if (!startsNow) return { kind: "clearing", machine: machine.name };
     if ("state" in job) this.plan.resumes.push(job.id);
     else
@@ -207,7 +208,7 @@ class Pass {
 
   private blocked(job: QueueJob, bids: readonly Bid[]): WaitReason {
     const reason = this.promiseInTheWay(bids) ?? this.lackOfRoom(job, bids);
-    // A reservation is its own hold, and its jobs should not tie up the room around it too.
+    // A reservation already keeps room for its jobs, so no more is held for them outside it.
     if (this.holdsLeft === 0 || bids[0]!.request.inside) return reason;
     this.holdsLeft--;
     reason.expectedStartSeconds = holdRoom(bids);
@@ -219,13 +220,13 @@ class Pass {
       const { timeline, request } = bid;
       const machine = timeline.machine.name;
       if (fits(request.ask, settledRoom(bid))) {
-        const outlook = timeline.outlook(request, settledRoom(bid));
-        if ("hold" in outlook)
-          return { kind: "held-for-job", job: outlook.hold.job, machine, expectedStartSeconds: null };
-        if ("opening" in outlook) {
+        const availability = timeline.availability(request, settledRoom(bid));
+        if ("hold" in availability)
+          return { kind: "held-for-job", job: availability.hold.job, machine, expectedStartSeconds: null };
+        if ("opening" in availability) {
           return {
             kind: "held-for-reservation",
-            reservation: outlook.opening.reservation.id,
+            reservation: availability.opening.reservation.id,
             machine,
             expectedStartSeconds: null,
           };

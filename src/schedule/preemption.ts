@@ -13,7 +13,10 @@ import { type Candidate, type Choice, shortfallOf } from "./victims/shortfall.js
 const REPEAT_PREEMPTIONS = 2;
 /** The delay before a requeued job returns doubles with each repeat, up to this many times the guard. */
 const LONGEST_DELAY_GUARDS = 16;
-/** Victims may suffice now and still not clear a later promise. A pass gives up after this many such searches. */
+/**
+ * Victims that make room now may still leave the job in the way of a later reservation. A pass gives up after this many
+ * such failed searches.
+ */
 const MOST_WASTED_SEARCHES = 32;
 
 /** Until when a repeat victim that has returned is safe from higher priorities. Reservations take it regardless. */
@@ -96,9 +99,9 @@ export class Preemptor {
     if (!choice) return null;
 
     const undoers = choice.victims.map(({ job }) => timeline.evict(job));
-    const outlook = timeline.outlook(request, timeline.seenBy(request, timeline.settled));
+    const availability = timeline.availability(request, timeline.seenBy(request, timeline.settled));
     for (const undo of undoers.reverse()) undo();
-    if ("room" in outlook) return choice;
+    if ("room" in availability) return choice;
     this.wastedSearches++;
     return null;
   }

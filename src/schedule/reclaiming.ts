@@ -64,7 +64,7 @@ export class Reclaimer {
     const room = timeline.seenBy(request, timeline.settled);
     if (ask.slots !== 1 || room[SLOTS] !== 0 || this.accounts.of(newcomer.user).runningJobs > 0) return null;
     const slotless = { ...request, ask: { ...ask, slots: 0 } };
-    if (!fits(slotless.ask, room) || !("room" in timeline.outlook(slotless, room))) return null;
+    if (!fits(slotless.ask, room) || !("room" in timeline.availability(slotless, room))) return null;
 
     const countOf = ({ user }: PlacedJob): number => this.accounts.of(user).runningJobs;
     const mayYield = (job: PlacedJob): boolean =>
@@ -88,7 +88,7 @@ export class Reclaimer {
   private wouldMakeRoom(victims: readonly Victim[], { timeline, request }: Bid): boolean {
     const undoers = victims.map(({ job, mode }) => timeline.evict(job, mode));
     const room = timeline.seenBy(request, timeline.settled);
-    const hasRoom = fits(request.ask, room) && "room" in timeline.outlook(request, room);
+    const hasRoom = fits(request.ask, room) && "room" in timeline.availability(request, room);
     for (const undo of undoers.reverse()) undo();
     return hasRoom;
   }

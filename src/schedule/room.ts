@@ -57,7 +57,8 @@ function wholeCardBytes(gpu: Gpu): number {
 }
 
 function bytesOn(gpu: Gpu, needs: Needs): number {
-  // Memory, unlike a seat, stays taken while a job is suspended, and so does such a card.
+  // A card in the driver's exclusive mode stays taken while its job is suspended. Memory behaves so and a seat does
+  // not, so the job is charged all the card's memory.
   if (gpu.exclusiveMode) return Math.max(wholeCardBytes(gpu), needs.gpuMemoryBytes);
   return needs.exclusive && needs.gpus > 0 && needs.gpuMemoryBytes === 0 ? wholeCardBytes(gpu) : needs.gpuMemoryBytes;
 }

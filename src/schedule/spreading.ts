@@ -8,11 +8,11 @@ import type { Machine, QueueSnapshot } from "./snapshot.js";
 import type { Timeline } from "./timeline.js";
 import type { Accounts } from "./users.js";
 
-/** In stranded GPUs: what it costs to join one more job, or a fully busy device or machine. */
+/** The cost of sharing with one more job, or of a fully busy device or machine. Its unit is one GPU left unusable. */
 const CROWDING_COST = 0.15;
 /** A user at their limit of GPUs is kept to the cards that their jobs with no GPU flags can see, if those have room. */
 const PAST_LIMIT_COST = 100;
-/** Enough of the queue to tell what kinds of job come. */
+/** This many waiting jobs are read to tell which kinds of job are common. */
 const MIX_SAMPLE = 1000;
 
 export interface Offer extends Bid {

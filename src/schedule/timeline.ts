@@ -32,7 +32,7 @@ export interface Stay {
   job: QueueJob | null;
 }
 
-export interface Hold {
+export interface HeldRoom {
   atSeconds: number;
   free: Room;
   job: string;
@@ -47,13 +47,13 @@ export interface Opening {
 }
 
 /** A job that wants room on this machine. */
-export interface Request {
+export interface RoomRequest {
   job: QueueJob;
   ask: Ask;
   runSeconds: number;
   /**
-   * A reservation's jobs were promised their room first. And a suspended job that keeps memory must be let finish,
-   * since whoever the room is held for may need that memory.
+   * Whether the job may use room that is held for a blocked job. A reservation's jobs may, since theirs was promised
+   * first. So may a suspended job that keeps memory, since the blocked job may be waiting for that memory.
    */
   ignoresHolds: boolean;
   /** The reservation that it runs in, which has begun. */
@@ -61,7 +61,7 @@ export interface Request {
 }
 
 /** What is left to a request, once the promises that it would run into are kept. */
-export type Outlook = { room: Room } | { hold: Hold } | { opening: Opening };
+export type Availability = { room: Room } | { hold: HeldRoom } | { opening: Opening };
 
 export class Timeline {
   readonly machine: Machine;
@@ -72,15 +72,15 @@ export class Timeline {
   readonly free: Room;
   /** Free once the jobs that are ending have gone, less what is promised to those that wait for them. */
   readonly settled: Room;
-  readonly holds: Hold[] = [];
+  readonly holds: HeldRoom[] = [];
   readonly openings: Opening[];
-  /** Those that have begun. */
+  /** The reservations that have begun. */
   readonly reservations: Reservation[];
   /** The jobs that were running or paused when the pass began, and have not been preempted in it. */
   running: PlacedJob[];
   /** The jobs, suspended ones too, that pauses have kept past their promised end. */
   readonly overstayers: PlacedJob[];
-  /** Of those that were running when the pass began. */
+  /** The lowest priority among the jobs that were running when the pass began. */
   readonly lowestPriority: number;
   stays: Stay[] = [];
   /** Whether this pass has started or resumed a job. */
@@ -121,7 +121,7 @@ export class Timeline {
     for (const job of placed) this.addPlaced(job);
   }
 
-  /** Enough to clear the whole machine. */
+  /** The notice that it would take to preempt every job on the machine. */
   get longestNoticeSeconds(): number {
     return this.longestGraceSeconds + this.swapOutSeconds;
   }
@@ -135,17 +135,20 @@ export class Timeline {
     return demand.map((amount, at) => (this.preemptionFrees(job, at) ? amount : 0));
   }
 
-  /** A room as the request sees it at some time: with what its own reservation has not yet used. */
-  seenBy(request: Request, room: Room, atSeconds: number = this.nowSeconds): Room {
+  /**
+   * The room that a request may use at some time: the given free room, plus what its own reservation has not yet used.
+   */
+  seenBy(request: RoomRequest, room: Room, atSeconds: number = this.nowSeconds): Room {
     if (!request.inside || atSeconds >= request.inside.endSeconds) return room;
     const unused = this.unusedByReservation.get(request.inside.id)!;
-    // A shortfall now is physical. One in the future is for preemption to mend, and not this reservation's concern.
+    // A shortfall now is real. One in the future will be met by preemption, so it is not counted against this
+    // reservation.
     const floor = atSeconds > this.nowSeconds ? 0 : -Infinity;
     return room.map((amount, at) => Math.max(floor, amount) + unused[at]!);
   }
 
   /** Narrows the room that a request has at `startSeconds` by each later promise, or names one that it would break. */
-  outlook(request: Request, roomAtStart: Room, startSeconds: number = this.nowSeconds): Outlook {
+  availability(request: RoomRequest, roomAtStart: Room, startSeconds: number = this.nowSeconds): Availability {
     let room = roomAtStart;
     for (const opening of this.openings) {
       const limit = this.limitAtOpening(request, opening, startSeconds);
@@ -162,7 +165,7 @@ export class Timeline {
   }
 
   /** A reservation that has begun and whose idle room the request would fit in. */
-  reservationInTheWay(request: Request): Reservation | undefined {
+  reservationInTheWay(request: RoomRequest): Reservation | undefined {
     return this.reservations.find((reservation) => {
       if (reservation === request.inside) return false;
       const room = [...this.seenBy(request, this.settled)];
@@ -172,14 +175,14 @@ export class Timeline {
   }
 
   /** Gives a request its room: at once if it starts, and otherwise as soon as the jobs that are ending have gone. */
-  grant(request: Request, gpus: readonly number[], startsNow: boolean): void {
+  grant(request: RoomRequest, gpus: readonly number[], startsNow: boolean): void {
     const taken = this.addJob(request.job, demandOf(request.ask, gpus), this.nowSeconds + request.runSeconds);
     if (!startsNow) addTo(this.free, taken);
     this.countNotice(request.job);
     this.hasNewcomers ||= startsNow;
   }
 
-  holdFor(request: Request, gpus: readonly number[], atSeconds: number): void {
+  holdFor(request: RoomRequest, gpus: readonly number[], atSeconds: number): void {
     const free = [...this.capacity];
     for (const stay of this.stays) if (covers(stay, atSeconds)) addTo(free, stay.demand, -1);
     this.holds.push({ atSeconds, free, job: request.job.id });
@@ -214,7 +217,7 @@ export class Timeline {
     return job.preempt === "suspend" ? this.settings.swap !== null || !isMemory(at) : job.preempt !== "never";
   }
 
-  private limitAtOpening({ job, runSeconds }: Request, opening: Opening, startSeconds: number): Room | null {
+  private limitAtOpening({ job, runSeconds }: RoomRequest, opening: Opening, startSeconds: number): Room | null {
     const secondsLeft = opening.reservation.startSeconds - startSeconds;
     if (secondsLeft <= 0 || runSeconds + job.graceSeconds <= secondsLeft) return null;
     if (job.preempt === "never") return opening.freeIfCleared;
@@ -224,7 +227,7 @@ export class Timeline {
     return opening.freeIfCleared.map((amount, at) => (this.preemptionFrees(job, at) ? Infinity : amount));
   }
 
-  private runsInto({ runSeconds }: Request, hold: Hold, startSeconds: number): boolean {
+  private runsInto({ runSeconds }: RoomRequest, hold: HeldRoom, startSeconds: number): boolean {
     if (hold.atSeconds < startSeconds) return false;
     const isBlind = hold.atSeconds - startSeconds > FOREVER_SECONDS / 2;
     return isBlind ? runSeconds > this.settings.blindBackfillSeconds : startSeconds + runSeconds > hold.atSeconds;

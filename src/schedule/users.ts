@@ -4,16 +4,16 @@ import { NO_LIMITS, type PlacedJob, type QueueJob, type QueueSnapshot, type Queu
 
 const LIMITS = ["runningJobs", "gpus", "memoryBytes"] as const;
 
-export type Holding = Record<(typeof LIMITS)[number], number>;
+export type HeldAmounts = Record<(typeof LIMITS)[number], number>;
 
-export interface Account extends Holding {
+export interface UserHoldings extends HeldAmounts {
   user: QueueUser;
   /** The GPUs that its jobs can see, used or not. It is kept only where there is a limit on GPUs. */
   shownGpus: Set<string>;
 }
 
 /** What starting the job adds, or resuming it: a suspended job has its GPUs and memory already. */
-function holdingOf(job: QueueJob | PlacedJob): Holding {
+function holdingOf(job: QueueJob | PlacedJob): HeldAmounts {
   if ("state" in job) return { runningJobs: 1, gpus: 0, memoryBytes: 0 };
   return { runningJobs: 1, gpus: job.needs.gpus, memoryBytes: job.needs.memoryBytes };
 }
@@ -23,7 +23,7 @@ function gpuKey(machine: string, uuid: string): string {
 }
 
 export class Accounts {
-  private readonly byName: Map<string, Account> = new Map();
+  private readonly byName: Map<string, UserHoldings> = new Map();
 
   constructor({ users, placed, machines }: QueueSnapshot) {
     for (const user of users) this.open(user);
@@ -51,7 +51,7 @@ export class Accounts {
     for (const job of placed) if (job.needs.gpuOptional) this.show(job, job.machine, job.gpuUuids);
   }
 
-  of(name: string): Account {
+  of(name: string): UserHoldings {
     return this.byName.get(name) ?? this.open({ name, weight: 1, recentUse: 0, limits: NO_LIMITS });
   }
 
@@ -112,11 +112,11 @@ export class Accounts {
     return null;
   }
 
-  private behind({ user, projectAccount }: Pick<QueueJob, "user" | "projectAccount">): Account[] {
+  private behind({ user, projectAccount }: Pick<QueueJob, "user" | "projectAccount">): UserHoldings[] {
     return projectAccount === undefined ? [this.of(user)] : [this.of(user), this.of(projectAccount)];
   }
 
-  private open(user: QueueUser): Account {
+  private open(user: QueueUser): UserHoldings {
     const account = { user, runningJobs: 0, gpus: 0, memoryBytes: 0, shownGpus: new Set<string>() };
     this.byName.set(user.name, account);
     return account;

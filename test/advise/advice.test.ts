@@ -240,12 +240,12 @@ it("covers about 80% of further runs on setups that a job has often run on", () 
   const [kept, later] = [runs.slice(0, 550), runs.slice(550).filter(({ completed }) => completed)];
   const trained = new Predictor(kept);
   const hits = later.map((run) => {
-    const { logSeconds, reaches } = trained.forecast(
+    const { logSeconds, halfWidths } = trained.forecast(
       run.job,
       kept.filter(({ jobKey }) => jobKey === run.jobKey),
       [run],
     );
-    return Number(Math.abs(Math.log(run.seconds) - logSeconds[0]) <= reaches[0]);
+    return Number(Math.abs(Math.log(run.seconds) - logSeconds[0]) <= halfWidths[0]);
   });
   expect(mean(hits)).toBeGreaterThan(0.7);
   expect(mean(hits)).toBeLessThan(0.9);

@@ -1,5 +1,5 @@
 import { describe } from "vitest";
-import { Lab } from "../../src/compare/live/lab.js";
+import { LiveWorkloads } from "../../src/compare/live/lab.js";
 import { packagePath } from "../../src/host/install.js";
 import { hostContract, UNIT_SECONDS } from "./host-contract.js";
 
@@ -7,7 +7,7 @@ const LOAD = packagePath("build/Release/fairwarp-cpu-load");
 
 describe("the Host contract", () => {
   hostContract(() => {
-    const lab = new Lab("auto");
+    const lab = new LiveWorkloads("auto");
     return {
       host: lab.host,
       start(threads) {

@@ -1,7 +1,7 @@
 import type { Random } from "../../src/model/random.js";
 import { sumOf } from "../../src/model/statistics.js";
 import { GIB } from "../../src/model/units.js";
-import { Pool } from "../../src/schedule/admission.js";
+import { Timelines } from "../../src/schedule/admission.js";
 import { candidatesOn } from "../../src/schedule/preemption.js";
 import { fits } from "../../src/schedule/room.js";
 import { DEFAULT_QUEUE_SETTINGS } from "../../src/schedule/settings.js";
@@ -58,7 +58,7 @@ export interface VictimProblem {
 export function victimProblem(random: Random, jobCount: number): VictimProblem {
   for (;;) {
     const world = crowdedHost(random, jobCount);
-    const bids = new Pool(world, NOW).possibleBids(world.waiting[0]!);
+    const bids = new Timelines(world, NOW).possibleBids(world.waiting[0]!);
     if (!Array.isArray(bids)) continue;
     const { timeline, request } = bids[0]!;
     const problem = { shortfall: shortfallOf(request.ask, timeline.settled), candidates: candidatesOn(timeline) };

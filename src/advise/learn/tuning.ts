@@ -3,28 +3,28 @@ import { thinned, weightedMean } from "./algebra.js";
 import { type Examples, fitGaussianProcess, fitNeighbours, fitRidge, type Predict } from "./regression.js";
 import { fitBoostedTrees } from "./trees.js";
 
-export type Algorithm = "scaling-model" | "nearest-neighbours" | "gaussian-process" | "boosted-trees";
+export type RegressorName = "scaling-model" | "nearest-neighbours" | "gaussian-process" | "boosted-trees";
 
-export interface Candidate {
-  algorithm: Algorithm;
+export interface Regressor {
+  algorithm: RegressorName;
   setting: string;
   fit(examples: Examples): Predict;
 }
 
-export function scalingModel(penalty: number): Candidate {
+export function scalingModel(penalty: number): Regressor {
   return { algorithm: "scaling-model", setting: `penalty ${penalty}`, fit: (data) => fitRidge(data, penalty) };
 }
 
-export function nearestNeighbours(count: number): Candidate {
+export function nearestNeighbours(count: number): Regressor {
   return { algorithm: "nearest-neighbours", setting: `k ${count}`, fit: (data) => fitNeighbours(data, count) };
 }
 
-export function gaussianProcess(lengthScale: number, noise: number): Candidate {
+export function gaussianProcess(lengthScale: number, noise: number): Regressor {
   const setting = `length ${lengthScale}, noise ${noise}`;
   return { algorithm: "gaussian-process", setting, fit: (data) => fitGaussianProcess(data, lengthScale, noise) };
 }
 
-export function boostedTrees(depth: number, leafPenalty: number): Candidate {
+export function boostedTrees(depth: number, leafPenalty: number): Regressor {
   const setting = `depth ${depth}, leaf penalty ${leafPenalty}`;
   return { algorithm: "boosted-trees", setting, fit: (data) => fitBoostedTrees(data, depth, leafPenalty) };
 }
@@ -35,18 +35,18 @@ export interface GroupedExamples extends Examples {
 }
 
 export interface Score {
-  algorithm: Algorithm;
+  algorithm: RegressorName;
   setting: string;
   /** Root mean squared error on held-out groups, or for stage two its own loss. */
   error: number;
 }
 
-export interface Choice extends Score {
+export interface TunedChoice extends Score {
   candidates: Score[];
 }
 
-export interface Tuning {
-  candidates: readonly Candidate[];
+export interface TuningSettings {
+  candidates: readonly Regressor[];
   foldCount: number;
   /** The candidates are compared on at most this many examples. */
   exampleLimit: number;
@@ -64,8 +64,8 @@ function subset(examples: Examples, rows: readonly number[]): Examples {
 
 /** The best of several candidates by grouped cross-validation. Models are fitted when first asked for. */
 export class Tuned {
-  readonly choice: Choice;
-  private readonly winner: Candidate;
+  readonly choice: TunedChoice;
+  private readonly winner: Regressor;
   private readonly rows: number[];
   private readonly outOfFoldRows: readonly number[];
   private readonly foldByGroup = new Map<string, number>();
@@ -74,15 +74,15 @@ export class Tuned {
   /** `earlier` repeats a stored choice without comparing again. */
   constructor(
     private readonly examples: GroupedExamples,
-    { candidates, foldCount, exampleLimit, outOfFoldLimit }: Tuning,
-    earlier?: Choice,
+    { candidates, foldCount, exampleLimit, outOfFoldLimit }: TuningSettings,
+    earlier?: TunedChoice,
   ) {
     for (const group of examples.groups) {
       if (!this.foldByGroup.has(group)) this.foldByGroup.set(group, this.foldByGroup.size % foldCount);
     }
     this.rows = examples.groups.map((_, row) => row);
     this.outOfFoldRows = thinned(this.rows, outOfFoldLimit);
-    const named = (score: Score): Candidate | undefined =>
+    const named = (score: Score): Regressor | undefined =>
       candidates.find(({ algorithm, setting }) => algorithm === score.algorithm && setting === score.setting);
     this.choice = earlier && named(earlier) ? earlier : this.compare(candidates, thinned(this.rows, exampleLimit));
     this.winner = named(this.choice)!;
@@ -110,11 +110,11 @@ export class Tuned {
   }
 
   /** Targets are departures from a baseline, so with nothing to learn from the answer is zero. */
-  private fit(candidate: Candidate, rows: readonly number[]): Predict {
+  private fit(candidate: Regressor, rows: readonly number[]): Predict {
     return rows.length === 0 ? () => 0 : candidate.fit(subset(this.examples, rows));
   }
 
-  private compare(candidates: readonly Candidate[], rows: readonly number[]): Choice {
+  private compare(candidates: readonly Regressor[], rows: readonly number[]): TunedChoice {
     const { inputs, targets, weights } = subset(this.examples, rows);
     const folds = rows.map((row) => this.foldOf(row));
     const fitted = candidates.map(() => new Map<number, Predict>());

@@ -14,14 +14,20 @@ const TRANSFER_DEVIATION = 0.15;
 const PROVIDER_DEVIATION = 0.15;
 /** Programs gain very unequally from another model of GPU. */
 const GPU_MODEL_DEVIATION = 0.35;
-/** The effect on log time of paper speed, memory a core and size, all as logarithms, and the doubt in each. */
+/**
+ * The prior effect on log time of rated speed, memory per core and size, all as logarithms. The next line has their
+ * standard deviations.
+ */
 export const USUAL_EFFECTS: readonly number[] = [-0.75, 0, 0];
 const EFFECT_DEVIATIONS = [0.35, 0.1, 0.1];
 /** How far a family's slowness strays from what its specifications explain. */
 const FAMILY_DEVIATION = 0.05;
 /** A provider that sells a core for less than this part of its usual price is selling a share of one. */
 const SHARED_CORE_PRICE = 0.5;
-/** The doubt added for each unit of log difference in size, memory a core, or price that speed does not explain. */
+/**
+ * The standard deviation added for each unit of log difference in size, in memory per core, or in price beyond what
+ * speed explains.
+ */
 const DEVIATION_PER_DIFFERENCE = 0.2;
 
 function logRatio(a: number | null, b: number | null): number | null {
@@ -33,7 +39,9 @@ function priceGap(a: InstanceType, b: InstanceType, countsGpus: boolean): number
   return logRatio(unitPrice(a), unitPrice(b)) ?? 0;
 }
 
-/** How much faster a's core or GPU is than b's on paper, as a logarithm. Of unknown GPUs, only the price tells. */
+/**
+ * The log of how much faster a's core or GPU is than b's by their specifications. For unknown GPUs the price stands in.
+ */
 function paperGain(a: InstanceType, b: InstanceType, countsGpus: boolean): number {
   if (!countsGpus && !(a.gpuCount > 0 && b.gpuCount > 0)) return logRatio(a.clockMhz, b.clockMhz) ?? 0;
   if (a.gpuModel !== null && a.gpuModel === b.gpuModel) return 0;
@@ -56,7 +64,10 @@ function effectOf(differences: readonly number[], effects: readonly number[]): n
   return dot(Float64Array.from(differences), Float64Array.from(effects));
 }
 
-/** Bayesian linear regression: with each input in units of its prior doubt, that is a ridge with a penalty of one. */
+/**
+ * Fits the three effects to the tried types by Bayesian linear regression. With each input scaled by its prior
+ * deviation, that is ridge regression with a penalty of 1.
+ */
 export function effectsAmong(tried: readonly TriedType[], countsGpus: boolean): number[] {
   const differences = tried.map(({ type }) => differencesOf(type, tried[0]!.type, countsGpus));
   // The sizes of one family are the same hardware, so together they count once.

@@ -1,18 +1,21 @@
 import { mean } from "../../model/statistics.js";
 import { addScaled, dot, Factored, vectorOf, zeroVectors } from "../learn/algebra.js";
-import { MEMORY_STEPS, type Point, SPILLS } from "./law.js";
+import { MEMORY_STEPS, type SetupPoint, SPILLS } from "./law.js";
 import { runVarianceOf } from "./observations.js";
 
-/** What is known of a job's needs: a Gaussian over the linear ones, and chances over a grid of memory needs. */
-export interface Needs {
+/**
+ * A distribution over a job's coefficients in the scaling law: a Gaussian over the linear ones, and probabilities over
+ * a grid of memory cliffs.
+ */
+export interface Coefficients {
   mean: Float64Array;
   covariance: Float64Array[];
-  /** By memory step, then by spill. */
+  /** The probability of each cliff, indexed by its amount of memory and then by its slowdown (its spill). */
   cliffChances: Float64Array;
 }
 
-/** The variances of what the law leaves unexplained in a job's log time. */
-export interface Scatter {
+/** The variance in a job's log time that the law leaves unexplained, split by which runs share the error. */
+export interface ResidualVariance {
   /** Shared by setups of like size. */
   smooth: number;
   /** Shared by setups of one type. */
@@ -24,16 +27,16 @@ export interface Scatter {
 }
 
 export interface Evidence {
-  point: Point;
+  point: SetupPoint;
   logSeconds: number;
   runCount: number;
   squares: number;
   staleVariance: number;
 }
 
-/** A point with the part of its covariances that the evidence explains. */
+/** A setup, with the terms that predicting it from the job's runs takes. */
 export interface Projection {
-  point: Point;
+  point: SetupPoint;
   /** The needs' covariance times the point's basis. */
   spread: Float64Array;
   explained: Float64Array;
@@ -42,8 +45,8 @@ export interface Projection {
   exposure: Float64Array;
 }
 
-/** All evidence is made here, so that it has one shape and the loops that read it stay fast. */
-export function evidenceAt(point: Point, seen: Omit<Evidence, "point">): Evidence {
+/** Every Evidence is made here, so that V8 gives them all one shape and the loops that read them stay fast. */
+export function evidenceAt(point: SetupPoint, seen: Omit<Evidence, "point">): Evidence {
   return {
     point,
     logSeconds: seen.logSeconds,
@@ -53,7 +56,7 @@ export function evidenceAt(point: Point, seen: Omit<Evidence, "point">): Evidenc
   };
 }
 
-export function likeness(a: Point, b: Point): number {
+export function likeness(a: SetupPoint, b: SetupPoint): number {
   return Math.exp(-((a.logUnits - b.logUnits) ** 2 + (a.logMemory - b.logMemory) ** 2) / 2);
 }
 
@@ -78,7 +81,7 @@ function transposed(rows: readonly Float64Array[], width: number): Float64Array[
  * Gaussian processes that share one covariance, and a single factorisation serves them all.
  */
 export class Belief {
-  readonly needs: Needs;
+  readonly needs: Coefficients;
   readonly factored: Factored;
   /** The expected spill that begins at each memory step. */
   private readonly spills = new Float64Array(MEMORY_STEPS);
@@ -86,15 +89,15 @@ export class Belief {
   private readonly whiteShortfalls: Float64Array[];
 
   constructor(
-    private readonly prior: Needs,
-    private readonly scatter: Scatter,
+    private readonly prior: Coefficients,
+    private readonly residual: ResidualVariance,
     readonly evidence: readonly Evidence[],
   ) {
     const size = evidence.length;
     const spreads = evidence.map(({ point }) => this.spreadOf(point));
     this.factored = new Factored(size, (row, column) => {
       const { point, runCount, staleVariance } = evidence[row]!;
-      const noise = row === column ? runVarianceOf(evidence[row], scatter.run) / runCount + staleVariance : 0;
+      const noise = row === column ? runVarianceOf(evidence[row], residual.run) / runCount + staleVariance : 0;
       return this.priorCovariance(point, spreads[row]!, evidence[column]!.point) + noise;
     });
     const whitenedColumns = (rows: Float64Array[], width: number): Float64Array[] =>
@@ -129,8 +132,8 @@ export class Belief {
     );
   }
 
-  /** The expected log time at any point, which costs less than its projection. */
-  expectation(): (point: Point) => number {
+  /** Returns a function for the expected log time on a setup. It is cheaper than `project`, but gives no variance. */
+  expectation(): (point: SetupPoint) => number {
     const errors = this.weightedErrors();
     return (point) => {
       const spread = this.spreadOf(point);
@@ -142,16 +145,16 @@ export class Belief {
     };
   }
 
-  spillAt(point: Point): number {
+  spillAt(point: SetupPoint): number {
     return dot(this.spills, point.shortfalls);
   }
 
   /** The law alone, at the expected needs. */
-  lawAt(point: Point): number {
+  lawAt(point: SetupPoint): number {
     return dot(this.needs.mean, point.basis) + this.spillAt(point);
   }
 
-  project(point: Point): Projection {
+  project(point: SetupPoint): Projection {
     const spread = this.spreadOf(point);
     const explained = new Float64Array(this.evidence.length);
     for (let at = 0; at < explained.length; at++)
@@ -168,12 +171,12 @@ export class Belief {
     };
   }
 
-  /** Between the true log times at two points, for a given cliff. */
+  /** The posterior covariance of the log times on two setups, for a fixed cliff and without the noise of a run. */
   covariance(a: Projection, b: Projection): number {
     return this.priorCovariance(a.point, a.spread, b.point) - dot(a.explained, b.explained);
   }
 
-  /** Of the true log time. */
+  /** The posterior mean and variance of the log time on a setup, without the noise of a run. */
   moments(projection: Projection): { mean: number; variance: number } {
     const { base, exposure } = projection;
     const { cliffChances } = this.needs;
@@ -185,14 +188,14 @@ export class Belief {
     return { mean: base + shift, variance };
   }
 
-  private spreadOf(point: Point): Float64Array {
+  private spreadOf(point: SetupPoint): Float64Array {
     const spread = new Float64Array(point.basis.length);
     for (let need = 0; need < spread.length; need++) spread[need] = dot(this.prior.covariance[need]!, point.basis);
     return spread;
   }
 
-  private priorCovariance(a: Point, spreadOfA: Float64Array, b: Point): number {
-    const { smooth, type, setup } = this.scatter;
+  private priorCovariance(a: SetupPoint, spreadOfA: Float64Array, b: SetupPoint): number {
+    const { smooth, type, setup } = this.residual;
     const ofType = a.typeName === b.typeName ? type + a.slownessVariance + (a.key === b.key ? setup : 0) : 0;
     return dot(spreadOfA, b.basis) + smooth * likeness(a, b) + ofType;
   }
@@ -218,12 +221,16 @@ export class Belief {
 }
 
 /**
- * A job can be a hundred times longer than its description suggests. The doubt in its work is widened to reach its
- * runs, or the surprise would be put down to poor scaling and a lack of memory.
+ * A job can be a hundred times longer than its description suggests. This widens the prior variance of its work to
+ * cover its runs, or the difference would be blamed on poor scaling or a lack of memory.
  */
-export function allowingFor(evidence: readonly Evidence[], prior: Needs, scatter: Scatter): Needs {
+export function widenedToCover(
+  evidence: readonly Evidence[],
+  prior: Coefficients,
+  residual: ResidualVariance,
+): Coefficients {
   if (evidence.length === 0) return prior;
-  const expected = new Belief(prior, scatter, []);
+  const expected = new Belief(prior, residual, []);
   const surprise = mean(evidence.map(({ point, logSeconds }) => logSeconds - expected.lawAt(point)));
   const [ofWork, ...rest] = prior.covariance;
   return { ...prior, covariance: [ofWork!.with(0, Math.max(ofWork![0]!, surprise ** 2)), ...rest] };

@@ -2,7 +2,7 @@
 // penalised term for each job, type, and job on a type. The job's own outcomes on that very setup then outweigh it.
 import { clamp, groupBy, mean } from "../../model/statistics.js";
 import { sigmoid } from "../learn/algebra.js";
-import { type JobDescription, jobKeyOf, type Run, type Setup, setupKey } from "../runs.js";
+import { type JobDescription, jobKeyOf, type RecordedRun, type Setup, setupKey } from "../runs.js";
 import { JobEncoder } from "./features.js";
 import { RECENT_RUNS } from "./observations.js";
 
@@ -11,7 +11,7 @@ const MAX_RUNS = 20_000;
 /** Prior variances, in log odds. */
 const WIDE = 4;
 const NARROW = 1;
-/** How many runs on a setup the regression is worth. */
+/** The regression's estimate weighs as much as this many of the job's own runs on the setup. */
 const REGRESSION_RUNS = 0.5;
 
 interface Term {
@@ -31,10 +31,10 @@ export class FailureModel {
   private readonly encoder: JobEncoder;
   private readonly coefficients = new Map<string, Coefficient>();
   private readonly baseLogOdds: number;
-  private readonly bySetup: Map<string, Run[]>;
+  private readonly bySetup: Map<string, RecordedRun[]>;
   private readonly centre: number[];
 
-  constructor(allRuns: readonly Run[]) {
+  constructor(allRuns: readonly RecordedRun[]) {
     this.bySetup = groupBy(allRuns.slice(-MAX_RUNS), (run) => run.jobKey + setupKey(run));
     const runs = [...this.bySetup.values()].flatMap((repeats) => repeats.slice(-RECENT_RUNS));
     this.encoder = new JobEncoder([...new Map(runs.map(({ jobKey, job }) => [jobKey, job])).values()]);
@@ -65,14 +65,14 @@ export class FailureModel {
   private regressedRisk(job: JobDescription, setup: Setup): number {
     if (this.coefficients.size === 0) return sigmoid(this.baseLogOdds);
     let logOdds = this.baseLogOdds;
-    let doubt = 0;
+    let unseenVariance = 0;
     for (const { name, value, variance } of this.termsOf(job, jobKeyOf(job), setup)) {
       const coefficient = this.coefficients.get(name);
       logOdds += value * (coefficient?.value ?? 0);
-      doubt += coefficient ? 0 : value ** 2 * variance;
+      unseenVariance += coefficient ? 0 : value ** 2 * variance;
     }
     // Terms never seen could go either way, which pulls the odds towards even (the probit approximation).
-    return sigmoid(logOdds / Math.sqrt(1 + (Math.PI * doubt) / 8));
+    return sigmoid(logOdds / Math.sqrt(1 + (Math.PI * unseenVariance) / 8));
   }
 
   private termsOf(job: JobDescription, jobKey: string, setup: Setup): Term[] {

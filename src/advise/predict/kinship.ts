@@ -1,6 +1,7 @@
-// Jobs that differ in one column only are kin. If that column is a size, a relative's memory cliff says where this
-// job's lies, once moved in proportion to the work. If it is a setting, the cliff may stay put, and if it names the
-// program, the relative says little. Which holds for each column is learned from the kin in the history.
+// Two jobs that differ in one column only are called relatives. If that column is a size, a relative's memory cliff
+// says where this job's lies, once scaled by the work. If it is a setting, the cliff may stay where it is, and if it
+// names the program, the relative says little. Which case holds for each column is learnt from the relatives in the
+// history.
 import { clamp, groupBy, sum } from "../../model/statistics.js";
 import { addScaled, dot, thinned, vectorOf } from "../learn/algebra.js";
 import { fitRidge, type Predict } from "../learn/regression.js";
@@ -13,7 +14,7 @@ const MAX_RELATIVES = 4;
 const MAX_TEST_JOBS = 40;
 const PASSES = 20;
 const WORK_PENALTY = 0.1;
-/** The doubt in a relative's cliff: in its place, as a logarithm of memory, and in its height. */
+/** The standard deviations of a cliff that is taken from a relative: of its log memory, and of its log slowdown. */
 const PLACE_DEVIATION = 0.25;
 const HEIGHT_DEVIATION = 0.25;
 
@@ -103,7 +104,10 @@ export class Kinship {
     return normalised(result);
   }
 
-  /** Expectation-maximisation of how well each reading of its relatives explains a job's own runs. */
+  /**
+   * Estimates the probability of each of the three cases, by expectation-maximisation over the jobs that have
+   * relatives.
+   */
   private trustAmong(families: readonly number[][]): Trust {
     const { records, beliefs, needs } = this.population;
     const tests = families.filter((rows) => rows.length > 1).flatMap((rows) => rows.map((row) => ({ row, rows })));

@@ -11,14 +11,14 @@ export const LINEAR_NEEDS: readonly string[] = ["work", "scaling", "serial", "lo
 export const SPILLS: readonly number[] = [0, 0.35, 0.8, 1.4];
 export const MEMORY_STEPS: number = 18;
 
-/** A type's log run time beside the other types', at equal cores, and the doubt in that. */
+/** A type's log run time relative to the other types at equal cores, and the variance of that estimate. */
 export interface Slowness {
   value: number;
   variance: number;
 }
 
 /** A setup in the law's coordinates. */
-export interface Point {
+export interface SetupPoint {
   key: string;
   typeName: string;
   /** What each linear need multiplies. */
@@ -30,7 +30,7 @@ export interface Point {
   slownessVariance: number;
 }
 
-/** The scales of one history. */
+/** Turns setups into the law's coordinates, centred on the setups of one history. */
 export class Space {
   /** The amounts of memory that a job might need, as logarithms: the history's range, and a step past each end. */
   readonly memoryGrid: Float64Array;
@@ -54,7 +54,7 @@ export class Space {
     return this.countsGpus ? type.gpuCount : type.vcpus;
   }
 
-  pointOf(setup: Setup, slowness: Slowness): Point {
+  pointOf(setup: Setup, slowness: Slowness): SetupPoint {
     const { type, count } = setup;
     const logUnits = Math.log(count * this.unitsOf(type)) - this.centreUnits;
     const logMemory = Math.log(count * type.memoryGib);

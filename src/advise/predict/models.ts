@@ -2,14 +2,14 @@
 import { squaredDistance } from "../learn/algebra.js";
 import { type JobDescription, jobKeyOf, type Setup } from "../runs.js";
 import { augmentedSlowness, effectsAmong, extrapolatedSlowness } from "./augmentation.js";
-import { allowingFor, Belief, type Evidence, evidenceAt, type Needs, spillOf, stepOf } from "./belief.js";
+import { Belief, type Coefficients, type Evidence, evidenceAt, spillOf, stepOf, widenedToCover } from "./belief.js";
 import { JobEncoder } from "./features.js";
 import { Kinship } from "./kinship.js";
-import type { Point } from "./law.js";
+import type { SetupPoint } from "./law.js";
 import { MAX_NEIGHBOURS, type Neighbour, Neighbourhood } from "./neighbours.js";
-import type { JobRecord, Observation } from "./observations.js";
-import type { Opinion } from "./opinion.js";
+import type { Observation, ObservedJob } from "./observations.js";
 import { Population } from "./population.js";
+import type { Prediction } from "./prediction.js";
 import { drawCurves } from "./sampling.js";
 import { StageOne, type StageOneChoices } from "./stage-one.js";
 
@@ -23,9 +23,9 @@ export interface Question {
   augments: boolean;
 }
 
-export interface Opinions {
-  points: Point[];
-  law: Opinion;
+export interface Predictions {
+  points: SetupPoint[];
+  law: Prediction;
   /** Null where there is no other job. */
   neighbourhood: Neighbourhood | null;
 }
@@ -40,7 +40,7 @@ export class Models {
 
   /** `choicesFor` gives stage one's earlier choices for a kind of new job, which spares it the tuning. */
   constructor(
-    records: readonly JobRecord[],
+    records: readonly ObservedJob[],
     private readonly choicesFor: (newColumn: string | null) => StageOneChoices | undefined,
   ) {
     this.encoder = new JobEncoder(records.map(({ job }) => job));
@@ -57,22 +57,26 @@ export class Models {
     return stageOne;
   }
 
-  opinionsOn({ job, newColumn, observations, setups, augments }: Question): Opinions {
+  predictionsOn({ job, newColumn, observations, setups, augments }: Question): Predictions {
     const { population } = this;
     const evidence = observations.map((seen) => evidenceAt(this.pointOf(seen.setup, augments), seen));
-    const described = allowingFor(evidence, this.stageOneFor(newColumn).needsOf(job), population.scatter);
+    const described = widenedToCover(evidence, this.stageOneFor(newColumn).needsOf(job), population.residual);
     const points = setups.map((setup) => this.pointOf(setup, augments));
     const neighbours = this.neighboursOf(job);
     return {
       points,
-      law: this.lawOpinion(described, evidence, points),
+      law: this.lawPrediction(described, evidence, points),
       neighbourhood:
         neighbours.length > 0 ? new Neighbourhood(neighbours, population, described, evidence, points) : null,
     };
   }
 
-  private lawOpinion(described: Needs, evidence: readonly Evidence[], points: readonly Point[]): Opinion {
-    const belief = new Belief(described, this.population.scatter, evidence);
+  private lawPrediction(
+    described: Coefficients,
+    evidence: readonly Evidence[],
+    points: readonly SetupPoint[],
+  ): Prediction {
+    const belief = new Belief(described, this.population.residual, evidence);
     const projections = points.map((point) => belief.project(point));
     const moments = projections.map((projection) => belief.moments(projection));
     const cliffs = {
@@ -113,7 +117,7 @@ export class Models {
     return this.curves.get(row)!;
   }
 
-  private pointOf(setup: Setup, augments: boolean): Point {
+  private pointOf(setup: Setup, augments: boolean): SetupPoint {
     const { triedTypes, space } = this.population;
     if (triedTypes.has(setup.type.name)) return this.population.pointOf(setup);
     const tried = [...triedTypes.values()];

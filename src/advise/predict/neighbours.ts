@@ -2,10 +2,10 @@
 // difference. It starts from the jobs that are described most alike, and moves to those that its own runs agree with.
 import { mean, sum } from "../../model/statistics.js";
 import { addScaled, dot, vectorOf } from "../learn/algebra.js";
-import { Belief, type Evidence, type Needs, type Projection } from "./belief.js";
-import type { Point } from "./law.js";
-import type { Opinion } from "./opinion.js";
+import { Belief, type Coefficients, type Evidence, type Projection } from "./belief.js";
+import type { SetupPoint } from "./law.js";
 import type { Population } from "./population.js";
+import type { Prediction } from "./prediction.js";
 import { drawCurves } from "./sampling.js";
 
 export const MAX_NEIGHBOURS: number = 24;
@@ -21,10 +21,10 @@ export interface Neighbour {
   /** Between the two descriptions, squared. */
   distance: number;
   /** What it was measured to take, or where it never ran, what the law and its other runs give. */
-  logSecondsAt(point: Point): number;
+  logSecondsAt(point: SetupPoint): number;
 }
 
-/** One neighbour's curve, moved to pass through the job's own runs. */
+/** One neighbour's times, shifted and bent to pass through the job's own runs. */
 interface Reading {
   means: Float64Array;
   logLikelihood: number;
@@ -37,27 +37,30 @@ export class Neighbourhood {
   private readonly projections: Projection[];
   private readonly readings: Reading[];
 
-  /** `neighbours` come nearest first. `described` gives the job's length, which its neighbours need not share. */
+  /**
+   * `neighbours` come nearest first. The job's overall length comes from `described`, and only the shape over setups
+   * from the neighbours.
+   */
   constructor(
     private readonly neighbours: readonly Neighbour[],
     population: Population,
-    described: Needs,
+    described: Coefficients,
     evidence: readonly Evidence[],
-    points: readonly Point[],
+    points: readonly SetupPoint[],
   ) {
-    const { needs, scatter, landmarks } = population;
-    const prior: Needs = {
+    const { needs, residual, landmarks } = population;
+    const prior: Coefficients = {
       mean: new Float64Array(needs.mean.length),
       covariance: needs.covariance.map((row, need) =>
         need === 0 ? row.with(0, described.covariance[0]![0]!) : row.map((value) => DIFFERENCE * value),
       ),
       cliffChances: needs.cliffChances.map((_, cell) => Number(cell === 0)),
     };
-    const [smooth, type, setup] = [scatter.smooth, scatter.type, scatter.setup].map((part) => DIFFERENCE * part);
-    this.difference = new Belief(prior, { smooth: smooth!, type: type!, setup: setup!, run: scatter.run }, evidence);
+    const [smooth, type, setup] = [residual.smooth, residual.type, residual.setup].map((part) => DIFFERENCE * part);
+    this.difference = new Belief(prior, { smooth: smooth!, type: type!, setup: setup!, run: residual.run }, evidence);
     this.projections = points.map((point) => this.difference.project(point));
 
-    const law = new Belief(described, scatter, []);
+    const law = new Belief(described, residual, []);
     const level = mean(landmarks.map((point) => law.lawAt(point)));
     this.readings = neighbours.map(({ logSecondsAt }) => {
       const shift = level - mean(landmarks.map(logSecondsAt));
@@ -77,7 +80,7 @@ export class Neighbourhood {
   }
 
   /** Trusts the `count` nearest most, and any that tie with the last of them. */
-  opinionOf(count: number): Opinion {
+  predictionOf(count: number): Prediction {
     const { readings, projections, difference } = this;
     const chances = this.chancesOf(count);
     const means = new Float64Array(projections.length);

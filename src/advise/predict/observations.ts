@@ -1,5 +1,5 @@
-import { GAUSSIAN_REACH_80, groupBy, mean, median, quantile, sumOf } from "../../model/statistics.js";
-import { type JobDescription, type Run, type Setup, setupKey } from "../runs.js";
+import { groupBy, mean, median, NORMAL_QUANTILE_90, quantile, sumOf } from "../../model/statistics.js";
+import { type JobDescription, type RecordedRun, type Setup, setupKey } from "../runs.js";
 
 /** Only the latest runs on a setup count, so that a slow change is followed. */
 export const RECENT_RUNS: number = 4;
@@ -9,7 +9,9 @@ const FEWEST_REPEATS = 8;
 const NOISY_SETUP = 4;
 const SURPRISES_FOR_CHANGE = 3;
 const SMALLEST_CHANGE = Math.log(1.2);
-/** The median gap between two runs is about one standard deviation, so this is a rare gap. */
+/**
+ * The median gap between two repeats is about one standard deviation, so a gap of this many medians is rarely noise.
+ */
 const SURPRISE_IN_MEDIAN_GAPS = 3.5;
 
 /** What one job's completed runs on one setup say. */
@@ -21,11 +23,11 @@ export interface Observation {
   squares: number;
   /** Each repeat's distance from the mean, scaled to stand for the error of one run. */
   deviations: number[];
-  /** Added doubt, for runs from before the job changed. */
+  /** Extra variance, for runs made before the job changed. */
   staleVariance: number;
 }
 
-export interface JobRecord {
+export interface ObservedJob {
   key: string;
   job: JobDescription;
   observations: Observation[];
@@ -42,7 +44,7 @@ interface Series {
 }
 
 /** The gap between repeats of a job on a setup that noise alone does not explain. */
-export function surprisingGap(runs: readonly Run[]): number {
+export function surprisingGap(runs: readonly RecordedRun[]): number {
   const completed = runs.filter((run) => run.completed);
   const gaps = [...groupBy(completed, (run) => run.jobKey + setupKey(run)).values()].flatMap((repeats) =>
     repeats.slice(1).map((run, at) => Math.abs(Math.log(run.seconds / repeats[at]!.seconds))),
@@ -54,7 +56,7 @@ export function surprisingGap(runs: readonly Run[]): number {
  * The variance of a run's log time, where enough repeats show it directly. It is that of the Gaussian with the same 80%
  * interval, so that a few stragglers do not widen every interval.
  */
-export function repeatVariance(records: readonly JobRecord[]): number | null {
+export function repeatVariance(records: readonly ObservedJob[]): number | null {
   const observations = records.flatMap((record) => record.observations);
   if (sumOf(observations, ({ runCount }) => runCount - 1) < FEWEST_REPEATS) return null;
   return (
@@ -62,7 +64,7 @@ export function repeatVariance(records: readonly JobRecord[]): number | null {
       observations.flatMap(({ deviations }) => deviations),
       0.8,
     ) /
-      GAUSSIAN_REACH_80) **
+      NORMAL_QUANTILE_90) **
     2
   );
 }
@@ -78,7 +80,7 @@ export function runVarianceOf(seen: Pick<Observation, "runCount" | "squares"> | 
  * direction, on at least two setups that it had used before the first surprise. One setup alone may just be noisy.
  * Its earlier runs are then moved by that factor and trusted less.
  */
-export function recordOf(runs: readonly Run[], gapLimit: number): JobRecord {
+export function recordOf(runs: readonly RecordedRun[], gapLimit: number): ObservedJob {
   const bySetup = new Map<string, Series>();
   let surprises: Array<{ series: Series; log: number; gap: number; run: number }> = [];
   let change: number | null = null;

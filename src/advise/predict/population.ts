@@ -1,13 +1,21 @@
-// What the jobs of a history have in common, by expectation-maximisation: the speed of each instance type, the spread
-// of needs among jobs, and the scatter that the law leaves. Each job's own needs fall out of the last pass.
+// Fits what the jobs of a history have in common, by expectation-maximisation: the speed of each instance type, the
+// spread of coefficients among jobs, and the residual variance. The last pass also gives each job's own coefficients.
 import { clamp, mean, sumOf } from "../../model/statistics.js";
 import { addScaled, dot, thinned, vectorOf, zeroVectors } from "../learn/algebra.js";
 import { type Examples, fitRidge } from "../learn/regression.js";
 import { distinctSetups, type InstanceType, type Setup, setupKey } from "../runs.js";
-import { Belief, type Evidence, evidenceAt, likeness, type Needs, type Scatter, spillOf } from "./belief.js";
+import {
+  Belief,
+  type Coefficients,
+  type Evidence,
+  evidenceAt,
+  likeness,
+  type ResidualVariance,
+  spillOf,
+} from "./belief.js";
 import type { JobEncoder } from "./features.js";
-import { MEMORY_STEPS, type Point, SPILLS, Space } from "./law.js";
-import { type JobRecord, repeatVariance } from "./observations.js";
+import { MEMORY_STEPS, type SetupPoint, SPILLS, Space } from "./law.js";
+import { type ObservedJob, repeatVariance } from "./observations.js";
 
 const PASSES = 4;
 const LANDMARKS = 23;
@@ -16,11 +24,11 @@ const OBSERVATIONS_PER_PASS = 1500;
 const USUAL_SCALING = -0.7;
 const USUAL_DEVIATIONS = [2, 0.25, 0.4, 0.1, 0.3];
 const USUAL_SPILL_CHANCES = [1 / 2, 1 / 6, 1 / 6, 1 / 6];
-const USUAL_SCATTER: Scatter = { smooth: 0.01, type: 0.005, setup: 0.009, run: 0.001 };
-const SMALLEST_SCATTER = 1e-4;
-/** The usual values count as this many jobs. */
+const USUAL_RESIDUAL: ResidualVariance = { smooth: 0.01, type: 0.005, setup: 0.009, run: 0.001 };
+const SMALLEST_RESIDUAL = 1e-4;
+/** The default values weigh as much as this many jobs of the history. */
 export const PRIOR_JOBS: number = 2;
-/** How much more jobs are taken to differ from their descriptions than runs from their job. */
+/** The assumed variance between jobs with the same description, over the variance between one job's runs. */
 const JOB_TO_RUN_VARIANCE = 10;
 const BASELINE_PENALTY = 0.1;
 
@@ -36,8 +44,11 @@ export function cliffGrid(stepChances: ArrayLike<number>, spillChances: readonly
   );
 }
 
-/** Adds, for each part of `Scatter` in order, the scatter that it explains in a job's runs and the scatter that it expects. */
-function tallyScatter(belief: Belief, explained: Float64Array, expected: Float64Array): void {
+/**
+ * For each component of the residual variance, adds up the two sides of MacKay's update: the squared error that it
+ * explains in a job's runs, and the amount that it is expected to explain.
+ */
+function tallyResidual(belief: Belief, explained: Float64Array, expected: Float64Array): void {
   const { evidence } = belief;
   const errors = belief.weightedErrors();
   const precisions = belief.factored.inverse();
@@ -61,20 +72,20 @@ export class Population {
   readonly space: Space;
   readonly triedSetups: Setup[];
   triedTypes: Map<string, TriedType>;
-  scatter: Scatter = USUAL_SCATTER;
+  residual: ResidualVariance = USUAL_RESIDUAL;
   spillChances: number[] = USUAL_SPILL_CHANCES;
   /** The needs of a job of which nothing is known. */
-  needs: Needs;
-  /** One for each record, from its runs alone. */
+  needs: Coefficients;
+  /** Each job's posterior, from its own runs and without its description. */
   readonly beliefs: Belief[];
-  /** The scatter between runs, where repeats have measured it. */
+  /** The variance between runs, where repeats have measured it. */
   readonly repeatVariance: number | null;
   /** A few of the tried setups, on which the lengths of jobs are compared. */
-  readonly landmarks: Point[];
-  private readonly points = new Map<string, Point>();
+  readonly landmarks: SetupPoint[];
+  private readonly points = new Map<string, SetupPoint>();
 
   constructor(
-    readonly records: readonly JobRecord[],
+    readonly records: readonly ObservedJob[],
     private readonly encoder: JobEncoder,
   ) {
     this.repeatVariance = repeatVariance(records);
@@ -89,12 +100,12 @@ export class Population {
     };
     const observationCount = sumOf(records, ({ observations }) => observations.length);
     const sample = thinned(records, Math.ceil((records.length * OBSERVATIONS_PER_PASS) / observationCount));
-    const beliefOf = (record: JobRecord): Belief => new Belief(this.needs, this.scatter, this.evidenceOf(record));
+    const beliefOf = (record: ObservedJob): Belief => new Belief(this.needs, this.residual, this.evidenceOf(record));
 
     this.fitBaseline(new Map());
     for (let pass = 0; pass < PASSES; pass++) {
       const beliefs = sample.map(beliefOf);
-      this.scatter = this.rescaledScatter(beliefs);
+      this.residual = this.rescaledResidual(beliefs);
       this.spillChances = SPILLS.map((spill, at) => {
         const seen = sumOf(beliefs, ({ needs }) =>
           sumOf(needs.cliffChances.entries(), ([cell, chance]) => (spillOf(cell) === spill ? chance : 0)),
@@ -113,14 +124,14 @@ export class Population {
   }
 
   /** For a setup of a tried type. */
-  pointOf(setup: Setup): Point {
+  pointOf(setup: Setup): SetupPoint {
     const key = setupKey(setup);
     const slowness = { value: this.triedTypes.get(setup.type.name)!.slowness, variance: 0 };
     if (!this.points.has(key)) this.points.set(key, this.space.pointOf(setup, slowness));
     return this.points.get(key)!;
   }
 
-  evidenceOf({ observations }: JobRecord): Evidence[] {
+  evidenceOf({ observations }: ObservedJob): Evidence[] {
     return observations.map((observation) => evidenceAt(this.pointOf(observation.setup), observation));
   }
 
@@ -128,11 +139,12 @@ export class Population {
    * One regression over all jobs gives the mean scaling and each type's slowness. Most of each job's mean is taken
    * off its rows first (a random effect), so that a type is not thought slow because the long jobs were sent to it.
    */
-  private fitBaseline(beliefs: Map<JobRecord, Belief>): void {
+  private fitBaseline(beliefs: Map<ObservedJob, Belief>): void {
     const typeNames = [...this.triedTypes.keys()];
     const examples: Examples = { inputs: [], targets: [], weights: [] };
-    const expectedSpill = new Belief(this.needs, this.scatter, []);
-    const spillAt = (record: JobRecord, point: Point): number => (beliefs.get(record) ?? expectedSpill).spillAt(point);
+    const expectedSpill = new Belief(this.needs, this.residual, []);
+    const spillAt = (record: ObservedJob, point: SetupPoint): number =>
+      (beliefs.get(record) ?? expectedSpill).spillAt(point);
     for (const record of this.records) {
       const evidence = this.evidenceOf(record);
       const described = this.encoder.encode(record.job);
@@ -154,7 +166,7 @@ export class Population {
         addScaled(input, centre, -pull);
         examples.inputs.push(input);
         examples.targets.push(targets[at]! - pull * level);
-        examples.weights.push(this.scatter.run / (this.scatter.run + evidence[at]!.staleVariance));
+        examples.weights.push(this.residual.run / (this.residual.run + evidence[at]!.staleVariance));
       }
     }
     const predict = fitRidge(examples, BASELINE_PENALTY);
@@ -190,20 +202,23 @@ export class Population {
     );
   }
 
-  /** MacKay's fixed point: each variance is scaled by the scatter that it explains over the scatter that it expects. */
-  private rescaledScatter(beliefs: Belief[]): Scatter {
-    const parts = Object.keys(USUAL_SCATTER) as Array<keyof Scatter>;
+  /**
+   * MacKay's fixed-point update: each variance is multiplied by the error that it explains over the error that it is
+   * expected to explain.
+   */
+  private rescaledResidual(beliefs: Belief[]): ResidualVariance {
+    const parts = Object.keys(USUAL_RESIDUAL) as Array<keyof ResidualVariance>;
     const explained = new Float64Array(parts.length);
     const expected = new Float64Array(parts.length);
-    for (const belief of beliefs) tallyScatter(belief, explained, expected);
-    const scatter = { ...this.scatter };
+    for (const belief of beliefs) tallyResidual(belief, explained, expected);
+    const residual = { ...this.residual };
     for (const [at, part] of parts.entries()) {
-      const now = scatter[part];
+      const now = residual[part];
       const next =
         (part === "run" ? this.repeatVariance : null) ??
-        (now * now * explained[at]! + PRIOR_JOBS * USUAL_SCATTER[part]) / (now * expected[at]! + PRIOR_JOBS);
-      scatter[part] = clamp(next, SMALLEST_SCATTER, 1);
+        (now * now * explained[at]! + PRIOR_JOBS * USUAL_RESIDUAL[part]) / (now * expected[at]! + PRIOR_JOBS);
+      residual[part] = clamp(next, SMALLEST_RESIDUAL, 1);
     }
-    return scatter;
+    return residual;
   }
 }

@@ -1,7 +1,7 @@
 import { Random } from "../../model/random.js";
-import { GAUSSIAN_REACH_80, groupBy } from "../../model/statistics.js";
-import type { Choice } from "../learn/tuning.js";
-import { type JobDescription, jobKeyOf, type Run, type Setup, setupKey } from "../runs.js";
+import { groupBy, NORMAL_QUANTILE_90 } from "../../model/statistics.js";
+import type { TunedChoice } from "../learn/tuning.js";
+import { type JobDescription, jobKeyOf, type RecordedRun, type Setup, setupKey } from "../runs.js";
 import { Models } from "./models.js";
 import { recordOf, runVarianceOf, surprisingGap } from "./observations.js";
 import type { Population } from "./population.js";
@@ -13,14 +13,14 @@ const MAX_JOBS = 1500;
 /** What tuning chose. With the runs, it is enough to rebuild a predictor exactly. */
 export interface Recipe {
   stageOne: StageOneChoices;
-  stageTwo: Choice;
+  stageTwo: TunedChoice;
 }
 
 export interface Forecast {
   /** By setup: the median log time, and half the width of its 80% interval. */
   logSeconds: number[];
-  reaches: number[];
-  /** Possible truths, each a log time for every setup. */
+  halfWidths: number[];
+  /** Draws samples, each with a log time for every setup. */
   drawCurves(pairCount: number): Float64Array[];
   /** The column in which no other job has this job's value, if there is one. */
   newColumn: string | null;
@@ -38,7 +38,7 @@ export class Predictor {
   private readonly stageTwo: StageTwo;
 
   /** `runs` must hold a completed one. With a `recipe`, stage one is not tuned again. */
-  constructor(runs: readonly Run[], recipe?: Recipe) {
+  constructor(runs: readonly RecordedRun[], recipe?: Recipe) {
     this.gapLimit = surprisingGap(runs);
     const completed = runs.filter((run) => run.completed);
     const newestFirst = [...groupBy(completed.toReversed(), (run) => run.jobKey).values()].slice(0, MAX_JOBS);
@@ -50,39 +50,45 @@ export class Predictor {
 
   /** Stage two chooses anew for each job, by what is known of it. This is its choice for a job that has never run. */
   get recipe(): Recipe {
-    return { stageOne: this.models.stageOneFor(null).choices, stageTwo: this.stageTwo.verdictFor(null, []).choice };
+    return { stageOne: this.models.stageOneFor(null).choices, stageTwo: this.stageTwo.selectionFor(null, []).choice };
   }
 
   /** `ownRuns` are the job's runs so far, which may be newer than the training. */
-  forecast(job: JobDescription, ownRuns: readonly Run[], setups: readonly Setup[], augments: boolean = true): Forecast {
+  forecast(
+    job: JobDescription,
+    ownRuns: readonly RecordedRun[],
+    setups: readonly Setup[],
+    augments: boolean = true,
+  ): Forecast {
     const newColumn = this.newColumnOf(job);
     const { observations, change } =
       ownRuns.length > 0 ? recordOf(ownRuns, this.gapLimit) : { observations: [], change: null };
-    const opinions = this.models.opinionsOn({ job, newColumn, observations, setups, augments });
-    const { choice, reach, opinionOf } = this.stageTwo.verdictFor(
+    const predictions = this.models.predictionsOn({ job, newColumn, observations, setups, augments });
+    const { choice, halfWidth, predictionOf } = this.stageTwo.selectionFor(
       newColumn,
       observations.map(({ setup }) => setup),
     );
-    const opinion = opinionOf(opinions);
-    const { scatter, repeatVariance } = this.population;
+    const prediction = predictionOf(predictions);
+    const { residual, repeatVariance } = this.population;
     const seen = new Map(observations.map((observation) => [setupKey(observation.setup), observation]));
     return {
-      logSeconds: [...opinion.means],
-      reaches: opinions.points.map(({ key, slownessVariance }, at) => {
-        const ofRun = runVarianceOf(seen.get(key), scatter.run);
-        // Rehearsal says nothing about untried types, or about the noise of a run where repeats have measured it.
+      logSeconds: [...prediction.means],
+      halfWidths: predictions.points.map(({ key, slownessVariance }, at) => {
+        const ofRun = runVarianceOf(seen.get(key), residual.run);
+        // Cross-validation scales only the variance that it tested. It did not test untried types, and the noise of a
+        // run needs no scaling where repeats have measured it.
         const [augmented, measured] = [
-          Math.min(opinion.variances[at]!, slownessVariance),
+          Math.min(prediction.variances[at]!, slownessVariance),
           repeatVariance === null ? 0 : ofRun,
         ];
-        const rehearsed = opinion.variances[at]! + ofRun - augmented - measured;
+        const validated = prediction.variances[at]! + ofRun - augmented - measured;
         return Math.sqrt(
-          reach ** 2 * rehearsed +
-            Math.max(reach, GAUSSIAN_REACH_80) ** 2 * augmented +
-            GAUSSIAN_REACH_80 ** 2 * measured,
+          halfWidth ** 2 * validated +
+            Math.max(halfWidth, NORMAL_QUANTILE_90) ** 2 * augmented +
+            NORMAL_QUANTILE_90 ** 2 * measured,
         );
       }),
-      drawCurves: (pairCount) => opinion.drawCurves(pairCount, new Random(1)),
+      drawCurves: (pairCount) => prediction.drawCurves(pairCount, new Random(1)),
       newColumn,
       ownSetupCount: observations.length,
       change,
@@ -90,7 +96,10 @@ export class Predictor {
     };
   }
 
-  /** Of the columns in which the job's value is new, the one with the fewest values: the broadest kind of novelty. */
+  /**
+   * Among the columns in which no other job has this job's value, the one with the fewest values, since that is likely
+   * the broadest category.
+   */
   private newColumnOf(job: JobDescription): string | null {
     const key = jobKeyOf(job);
     const others = this.population.records.filter((record) => record.key !== key);

@@ -21,13 +21,18 @@ function mainDirections(belief: Belief, projections: Projection[]): { directions
   return { directions, rest };
 }
 
-/** Rival explanations that share one covariance, each with its chance and its expected log time at every point. */
+/**
+ * A mixture of Gaussians that share one covariance. Each component has a probability, and a mean log time on every
+ * setup.
+ */
 export interface Mixture {
   chances: Float64Array;
   centreOf(index: number): Float64Array;
 }
 
-/** Possible truths: each draw gives the job's log time at every point. They come in mirrored pairs, for less noise. */
+/**
+ * Draws samples of the job's log time on every setup. They come in antithetic pairs, which lowers the sampling error.
+ */
 export function drawCurves(
   belief: Belief,
   projections: Projection[],

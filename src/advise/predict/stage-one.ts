@@ -3,15 +3,15 @@ import { clamp, sum, sumOf } from "../../model/statistics.js";
 import { dot, vectorOf, weightedMean } from "../learn/algebra.js";
 import {
   boostedTrees,
-  type Candidate,
-  type Choice,
   gaussianProcess,
   nearestNeighbours,
+  type Regressor,
   scalingModel,
   Tuned,
+  type TunedChoice,
 } from "../learn/tuning.js";
 import { type JobDescription, jobKeyOf } from "../runs.js";
-import { type Needs, spillOf, stepOf } from "./belief.js";
+import { type Coefficients, spillOf, stepOf } from "./belief.js";
 import type { JobEncoder } from "./features.js";
 import type { Kinship } from "./kinship.js";
 import { LINEAR_NEEDS, SPILLS } from "./law.js";
@@ -20,7 +20,7 @@ import { cliffGrid, type Population, PRIOR_JOBS } from "./population.js";
 const NEED_NAMES = [...LINEAR_NEEDS, "spill", "memory"];
 const SPILL = NEED_NAMES.indexOf("spill");
 const MEMORY = NEED_NAMES.indexOf("memory");
-const CANDIDATES: Candidate[] = [
+const CANDIDATES: Regressor[] = [
   ...[1e4, 100, 3, 0.3, 0.01].map(scalingModel),
   ...[1, 2, 6].map(nearestNeighbours),
   gaussianProcess(1, 0.3),
@@ -33,14 +33,14 @@ const SURPRISE = 0.1;
 const NEW_WORK_DEVIATION = 3;
 const LEAST_WEIGHT = 1e-3;
 
-export type StageOneChoices = Record<string, Choice>;
+export type StageOneChoices = Record<string, TunedChoice>;
 
 interface Estimate {
   mean: number;
   variance: number;
 }
 
-function estimatesOf({ mean, covariance, cliffChances }: Needs, memoryGrid: Float64Array): Estimate[] {
+function estimatesOf({ mean, covariance, cliffChances }: Coefficients, memoryGrid: Float64Array): Estimate[] {
   const over = (chances: Float64Array, amountOf: (cell: number) => number): Estimate => {
     const values = chances.map((_, cell) => amountOf(cell));
     const centre = weightedMean(values, chances);
@@ -52,7 +52,7 @@ function estimatesOf({ mean, covariance, cliffChances }: Needs, memoryGrid: Floa
       ),
     };
   };
-  // Where the cliff lies matters in proportion to its height.
+  // The position of a cliff is weighted by its slowdown, since a cliff of no height has no position.
   const heights = cliffChances.map((chance, cell) => chance * spillOf(cell) + Number.EPSILON);
   return [
     ...Array.from(mean, (value, need) => ({ mean: value, variance: covariance[need]![need]! })),
@@ -79,7 +79,7 @@ export class StageOne {
   private readonly models: Tuned[];
   private readonly usual: Estimate[];
   private readonly rowByJob: Map<string, number>;
-  private readonly needsByJob = new Map<string, Needs>();
+  private readonly needsByJob = new Map<string, Coefficients>();
   private readonly covariance: Float64Array[];
   private readonly memoryVariance: number;
 
@@ -101,7 +101,7 @@ export class StageOne {
     this.rowByJob = new Map(records.map(({ key }, row) => [key, row]));
     const inputs = records.map(({ job }) => encoder.encode(job));
     const fitted = beliefs.map(({ needs }) => estimatesOf(needs, space.memoryGrid));
-    // A job counts for a need as far as its runs pinned that need down.
+    // A job is weighted, for each coefficient, by how much its runs reduced the variance of that coefficient.
     const weights = this.usual.map(({ variance }, need) =>
       fitted.map((estimates) => {
         const relevance = need === MEMORY ? Math.min(1, estimates[SPILL]!.mean) ** 2 : 1;
@@ -130,11 +130,12 @@ export class StageOne {
     this.covariance = LINEAR_NEEDS.map((_, a) =>
       vectorOf(LINEAR_NEEDS.length, (b) => {
         const seen = dot(errors[a]!, errors[b]!) + sumOf(beliefs, ({ needs }) => needs.covariance[a]![b]!);
-        // The doubt that a few jobs leave fades with their number, faster than a share of the whole spread would.
-        const doubt = a === b ? (PRIOR_JOBS * this.usual[a]!.variance) / records.length : 0;
+        // Errors measured on a few jobs understate the variance. This allowance shrinks with the square of their
+        // number.
+        const allowance = a === b ? (PRIOR_JOBS * this.usual[a]!.variance) / records.length : 0;
         // A few programs of like length say little about the length of the next.
         const novelty = newColumn !== null && a === 0 && b === 0 ? (NEW_WORK_DEVIATION / groupCount) ** 2 : 0;
-        return (seen + doubt) / records.length + novelty;
+        return (seen + allowance) / records.length + novelty;
       }),
     );
     const memoryErrors = sumOf(errors[MEMORY]!.entries(), ([row, error]) => weights[MEMORY]![row]! * error ** 2);
@@ -143,7 +144,7 @@ export class StageOne {
   }
 
   /** From the other jobs alone: the job's own runs are weighed afterwards, and must not count twice. */
-  needsOf(job: JobDescription): Needs {
+  needsOf(job: JobDescription): Coefficients {
     const key = jobKeyOf(job);
     if (this.needsByJob.has(key)) return this.needsByJob.get(key)!;
     const row = this.rowByJob.get(key);
@@ -159,7 +160,7 @@ export class StageOne {
     return needs;
   }
 
-  private needsFrom(predicted: number[], job: JobDescription, isKnown: (row: number) => boolean): Needs {
+  private needsFrom(predicted: number[], job: JobDescription, isKnown: (row: number) => boolean): Coefficients {
     const { space, spillChances, needs } = this.population;
     const memory = clamp(predicted[MEMORY]!, space.memoryGrid[0]!, space.memoryGrid.at(-1)!);
     const steps = space.memoryGrid.map((step) => Math.exp(-((step - memory) ** 2) / (2 * this.memoryVariance)));

@@ -1,71 +1,81 @@
-// Stage two: from what is known of a job to its time on each setup. The scaling law, the job's nearest neighbours and
-// even blends of the two compete by rehearsal on jobs that they were not trained on, which also sizes the intervals.
+// Stage two predicts a job's time on each setup. The scaling law, the job's nearest neighbours and equal blends of the
+// two compete by cross-validation on held-out jobs, whose errors also set the width of the intervals.
 import { Random } from "../../model/random.js";
-import { clamp, GAUSSIAN_REACH_80, groupBy, leastBy, mean, quantile, sumOf } from "../../model/statistics.js";
+import { clamp, groupBy, leastBy, mean, NORMAL_QUANTILE_90, quantile, sumOf } from "../../model/statistics.js";
 import { thinned, weightedMean } from "../learn/algebra.js";
-import type { Choice, Score } from "../learn/tuning.js";
+import type { Score, TunedChoice } from "../learn/tuning.js";
 import { costUsd, type Setup, setupKey } from "../runs.js";
-import { Models, type Opinions } from "./models.js";
-import type { JobRecord, Observation } from "./observations.js";
-import { evenBlend, type Opinion } from "./opinion.js";
+import { Models, type Predictions } from "./models.js";
+import type { Observation, ObservedJob } from "./observations.js";
+import { evenBlend, type Prediction } from "./prediction.js";
 
 interface Contender extends Omit<Score, "error"> {
-  opinionOf(opinions: Opinions): Opinion;
+  predictionOf(predictions: Predictions): Prediction;
 }
 
 const NEIGHBOUR_COUNTS = [1, 4];
 const CONTENDERS: Contender[] = [
-  { algorithm: "scaling-model", setting: "the law alone", opinionOf: ({ law }) => law },
+  { algorithm: "scaling-model", setting: "the law alone", predictionOf: ({ law }) => law },
   ...NEIGHBOUR_COUNTS.flatMap((count): Contender[] => [
     {
       algorithm: "nearest-neighbours",
       setting: `k ${count}, blended with the law`,
-      opinionOf: ({ law, neighbourhood }) => (neighbourhood ? evenBlend(law, neighbourhood.opinionOf(count)) : law),
+      predictionOf: ({ law, neighbourhood }) =>
+        neighbourhood ? evenBlend(law, neighbourhood.predictionOf(count)) : law,
     },
     {
       algorithm: "nearest-neighbours",
       setting: `k ${count}`,
-      opinionOf: ({ law, neighbourhood }) => neighbourhood?.opinionOf(count) ?? law,
+      predictionOf: ({ law, neighbourhood }) => neighbourhood?.predictionOf(count) ?? law,
     },
   ]),
 ];
 
-/** More folds keep each nearer to the whole history, and cost more. They are cut to fit this many observations. */
+/**
+ * With more folds each is trained on more of the history, but training takes longer. The count is chosen so that all
+ * folds together hold about this many observations.
+ */
 const FOLDS = { least: 4, most: 12, observations: 6000 };
-/** A contender is judged by its choices, and by its errors at this weight, which are the steadier guide. */
+/**
+ * A model's loss is the excess cost of its choices plus this multiple of its error in time, which is the less noisy of
+ * the two.
+ */
 const ERROR_WEIGHT = 0.5;
 /** Setups whose predicted costs differ by about this much are nearly as likely to be chosen. */
 const CHOICE_SOFTNESS = 0.03;
-const REHEARSALS = 40;
-const CHECKS_PER_REHEARSAL = 48;
+const HELD_OUT_TESTS = 40;
+const SETUPS_PER_TEST = 48;
 const COVERAGE = 0.8;
-/** The reach starts from a Gaussian's, which counts as this many rehearsed groups of jobs. */
+/** An interval's width is shrunk towards a Gaussian's, which weighs as much as this many held-out groups of jobs. */
 const GAUSSIAN_WEIGHT = 6;
-/** Up to this many setups, it matters which they are: trials bunch where runs are cheap, and say less of the rest. */
+/**
+ * For a job with at most this many known setups, held-out jobs are given the most similar ones. Trials cluster on cheap
+ * setups, so random ones would make the prediction look easier than it is.
+ */
 const MAX_MIRRORED_SETUPS = 5;
 
-/** The winner for one kind of job, and how many of its standard deviations covered 80% of the rehearsed runs. */
-export interface Verdict {
-  choice: Choice;
-  reach: number;
-  opinionOf(opinions: Opinions): Opinion;
+/** The winning model for one kind of job, and how many of its standard deviations covered 80% of the held-out runs. */
+export interface Selection {
+  choice: TunedChoice;
+  halfWidth: number;
+  predictionOf(predictions: Predictions): Prediction;
 }
 
 interface HeldOut {
-  record: JobRecord;
+  record: ObservedJob;
   /** Trained without the job, and without any job that it is held out with. */
   models: Models;
 }
 
-/** One contender on one job. */
-interface Outcome {
+/** How one model did on one held-out job. */
+interface TestResult {
   /** How much dearer its choice was than the cheapest, plus its weighted error, both in logarithms. */
   loss: number;
-  /** In standard deviations. */
+  /** Its absolute error on each setup, in its own standard deviations. */
   misses: number[];
 }
 
-function groupOf({ job, key }: JobRecord, newColumn: string | null): string {
+function groupOf({ job, key }: ObservedJob, newColumn: string | null): string {
   return newColumn === null ? key : job.get(newColumn)!;
 }
 
@@ -89,38 +99,38 @@ function takeLike(observations: Observation[], setups: readonly Setup[], count: 
 
 export class StageTwo {
   private readonly heldOutByColumn = new Map<string | null, HeldOut[]>();
-  private readonly verdicts = new Map<string, Verdict>();
+  private readonly selections = new Map<string, Selection>();
 
   constructor(private readonly whole: Models) {}
 
   /** For a job that is new in `newColumn`, or in none, and has run on these setups. */
-  verdictFor(newColumn: string | null, ownSetups: readonly Setup[]): Verdict {
+  selectionFor(newColumn: string | null, ownSetups: readonly Setup[]): Selection {
     const trials = ownSetups.length <= MAX_MIRRORED_SETUPS ? ownSetups : [];
     const situation = JSON.stringify([newColumn, Math.round(Math.log2(1 + ownSetups.length)), trials.map(setupKey)]);
-    const verdict = this.verdicts.get(situation) ?? this.judge(newColumn, trials, ownSetups.length);
-    this.verdicts.set(situation, verdict);
-    return verdict;
+    const selection = this.selections.get(situation) ?? this.select(newColumn, trials, ownSetups.length);
+    this.selections.set(situation, selection);
+    return selection;
   }
 
-  private judge(newColumn: string | null, trials: readonly Setup[], knownCount: number): Verdict {
+  private select(newColumn: string | null, trials: readonly Setup[], knownCount: number): Selection {
     const heldOut = this.heldOutByColumn.get(newColumn) ?? this.holdOut(newColumn);
     this.heldOutByColumn.set(newColumn, heldOut);
-    // Runs that are drawn at random make a job worth rehearsing more than once.
-    const turns = knownCount > trials.length ? Math.max(REHEARSALS, heldOut.length) : heldOut.length;
+    // Where the known runs are drawn at random, a job is tested several times with different draws.
+    const turns = knownCount > trials.length ? Math.max(HELD_OUT_TESTS, heldOut.length) : heldOut.length;
     const random = new Random(1);
-    const rehearsals = Array.from({ length: turns }, (_, turn) => {
+    const tests = Array.from({ length: turns }, (_, turn) => {
       const { record, models } = heldOut[turn % heldOut.length]!;
       const rest = random.shuffled(record.observations.filter(({ staleVariance }) => staleVariance === 0));
       const known = takeLike(rest, trials, Math.min(knownCount, Math.floor(0.8 * rest.length)));
-      return rehearse(models, record, newColumn, known, rest.slice(0, CHECKS_PER_REHEARSAL));
+      return testOnHeldOut(models, record, newColumn, known, rest.slice(0, SETUPS_PER_TEST));
     });
 
     const scores = CONTENDERS.map(({ algorithm, setting }, at): Score => {
-      return { algorithm, setting, error: mean(rehearsals.map((outcomes) => outcomes[at]!.loss)) };
+      return { algorithm, setting, error: mean(tests.map((outcomes) => outcomes[at]!.loss)) };
     });
     const winner = scores.indexOf(leastBy(scores, ({ error }) => error));
-    const rehearsed = quantile(
-      rehearsals.flatMap((outcomes) => outcomes[winner]!.misses),
+    const validated = quantile(
+      tests.flatMap((outcomes) => outcomes[winner]!.misses),
       COVERAGE,
     );
     // With no runs known a job's errors move together, so it is groups that count as evidence and not runs.
@@ -128,8 +138,8 @@ export class StageTwo {
     const weight = knownCount === 0 ? groupCount : sumOf(heldOut, ({ record }) => record.observations.length - 1);
     return {
       choice: { ...scores[winner]!, candidates: scores },
-      reach: (weight * rehearsed + GAUSSIAN_WEIGHT * GAUSSIAN_REACH_80) / (weight + GAUSSIAN_WEIGHT),
-      opinionOf: CONTENDERS[winner]!.opinionOf,
+      halfWidth: (weight * validated + GAUSSIAN_WEIGHT * NORMAL_QUANTILE_90) / (weight + GAUSSIAN_WEIGHT),
+      predictionOf: CONTENDERS[winner]!.predictionOf,
     };
   }
 
@@ -144,32 +154,33 @@ export class StageTwo {
     const affordable = Math.floor(FOLDS.observations / sumOf(records, ({ observations }) => observations.length));
     const folds = clamp(affordable, FOLDS.least, FOLDS.most);
     const heldOut: HeldOut[] = [];
-    for (let fold = 0; fold < Math.min(folds, groups.length) && heldOut.length < REHEARSALS; fold++) {
+    for (let fold = 0; fold < Math.min(folds, groups.length) && heldOut.length < HELD_OUT_TESTS; fold++) {
       const members = new Set(groups.filter((_, at) => at % folds === fold).flat());
       const kept = records.filter((record) => !members.has(record));
       const models = new Models(kept, (column) => this.whole.stageOneFor(column).choices);
-      heldOut.push(...thinned([...members], REHEARSALS).map((record) => ({ record, models })));
+      heldOut.push(...thinned([...members], HELD_OUT_TESTS).map((record) => ({ record, models })));
     }
     return heldOut;
   }
 }
 
-function rehearse(
+function testOnHeldOut(
   models: Models,
-  { job }: JobRecord,
+  { job }: ObservedJob,
   newColumn: string | null,
   known: readonly Observation[],
   checks: readonly Observation[],
-): Outcome[] {
+): TestResult[] {
   const setups = checks.map(({ setup }) => setup);
-  const opinions = models.opinionsOn({ job, newColumn, observations: known, setups, augments: true });
-  const { run } = models.population.scatter;
+  const predictions = models.predictionsOn({ job, newColumn, observations: known, setups, augments: true });
+  const { run } = models.population.residual;
   const logRates = setups.map((setup) => Math.log(costUsd(setup, 1) + Number.EPSILON));
   const logCosts = checks.map(({ logSeconds }, at) => logSeconds + logRates[at]!);
-  return CONTENDERS.map(({ opinionOf }) => {
-    const { means, variances } = opinionOf(opinions);
+  return CONTENDERS.map(({ predictionOf }) => {
+    const { means, variances } = predictionOf(predictions);
     const errors = checks.map(({ logSeconds }, at) => logSeconds - means[at]!);
-    // An error that is common to all setups changes no choice, and stage one answers for it until the job has run.
+    // An error that is the same on all setups changes no choice. Before a job has run it is stage one's error, so it is
+    // left out.
     const common = known.length === 0 ? mean(errors) : 0;
     const error = Math.sqrt(mean(errors.map((one) => (one - common) ** 2)));
     const expected = logRates.map((logRate, at) => logRate + means[at]! + variances[at]! / 2);

@@ -5,7 +5,7 @@ import { type Reference, type ScatterPoint, scatterPlot } from "../../report/plo
 import type { Column } from "../../report/table.js";
 import type { Advice } from "../advice.js";
 import type { Score } from "../learn/tuning.js";
-import type { Limits, Option } from "../options.js";
+import type { DeadlineAndBudget, Option } from "../options.js";
 import { columnsFor, HERE, linesOf, nameOf, summaryOf } from "./advice-text.js";
 
 const MAX_UNTRIED_POINTS = 40;
@@ -26,7 +26,10 @@ function frontierOf(options: readonly Option[]): Option[] {
   return frontier;
 }
 
-export function costAgainstTime({ options, best, here }: Advice, { deadlineSeconds, budgetUsd }: Limits): string {
+export function costAgainstTime(
+  { options, best, here }: Advice,
+  { deadlineSeconds, budgetUsd }: DeadlineAndBudget,
+): string {
   const usualSeconds = options.length > 0 ? median(options.map(({ seconds }) => seconds)) : 0;
   const unit = TIME_UNITS.find(({ seconds }) => usualSeconds >= 2 * seconds) ?? { name: "seconds", seconds: 1 };
   const pointOf = (option: Option): ScatterPoint => ({ x: option.seconds / unit.seconds, y: option.costUsd });
@@ -104,7 +107,7 @@ function modelSection({ stageOne, stageTwo }: NonNullable<Advice["models"]>): Se
   };
 }
 
-export function adviceReport(advice: Advice, limits: Limits, subject: string, top: number): string {
+export function adviceReport(advice: Advice, limits: DeadlineAndBudget, subject: string, top: number): string {
   const lines = linesOf(advice, top);
   const caption = "Nothing that has been tried beats the frontier on both time and cost.";
   const shownCount = lines.length - Number(advice.here !== null);

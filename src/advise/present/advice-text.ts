@@ -5,9 +5,9 @@ import { type Column, type Field, formatFields, formatTable } from "../../report
 import type { Advice } from "../advice.js";
 import type { Basis } from "../candidates.js";
 import type { Here } from "../here.js";
-import type { Choice } from "../learn/tuning.js";
+import type { TunedChoice } from "../learn/tuning.js";
 import type { ModelStatus } from "../model-file.js";
-import { aimsAtSpeed, type Limits, type Option, type Timing } from "../options.js";
+import { aimsAtSpeed, type DeadlineAndBudget, type Option, type Timing } from "../options.js";
 
 export const HERE: string = "here, after the queue";
 const UNTRIED_SHOWN = 3;
@@ -83,7 +83,7 @@ export function linesOf({ here, options }: Advice, top: number): Line[] {
   return [...(here ? [lineOfHere(here)] : []), ...shown.map(lineOf)];
 }
 
-export function columnsFor(lines: readonly Line[], { deadlineSeconds, budgetUsd }: Limits): Column<Line>[] {
+export function columnsFor(lines: readonly Line[], { deadlineSeconds, budgetUsd }: DeadlineAndBudget): Column<Line>[] {
   const columns: Array<Column<Line> | false> = [
     { title: "OPTION", value: (line) => line.name, maxWidth: 40, align: "left" },
     new Set(lines.flatMap((line) => line.provider ?? [])).size > 1 && {
@@ -120,7 +120,7 @@ function describeHere({ waitSeconds, reason, seconds }: Here): string {
   return `It would wait ${wait}, and ${run}.${reason ? ` The wait: ${reason}` : ""}`;
 }
 
-function aimOf(limits: Limits): string {
+function aimOf(limits: DeadlineAndBudget): string {
   const bounds = [
     limits.deadlineSeconds && formatDuration(limits.deadlineSeconds),
     limits.budgetUsd && formatUsd(limits.budgetUsd),
@@ -134,10 +134,13 @@ function describeOption(option: Option): string {
   return `${nameOf(option)}${untried}, about ${formatDuration(option.seconds)} and ${formatUsd(option.costUsd)}`;
 }
 
-export function summaryOf({ here, options, best, nextTrial, models, storedModel }: Advice, limits: Limits): Field[] {
-  const chose = ({ algorithm, setting }: Choice): string => `${algorithm} (${setting})`;
+export function summaryOf(
+  { here, options, best, nextTrial, models, storedModel }: Advice,
+  limits: DeadlineAndBudget,
+): Field[] {
+  const chose = ({ algorithm, setting }: TunedChoice): string => `${algorithm} (${setting})`;
   const verdict = best
-    ? `${describeOption(best)}: likely the ${aimOf(limits)}, allowing for doubt and failure.`
+    ? `${describeOption(best)}: likely the ${aimOf(limits)}, allowing for uncertainty and failure.`
     : "None is within the limits.";
   return [
     ["Here", here ? describeHere(here) : undefined],
@@ -149,7 +152,7 @@ export function summaryOf({ here, options, best, nextTrial, models, storedModel 
   ];
 }
 
-export function adviceText(advice: Advice, limits: Limits, top: number): string {
+export function adviceText(advice: Advice, limits: DeadlineAndBudget, top: number): string {
   const lines = linesOf(advice, top);
   const hidden = advice.options.length - lines.length + Number(advice.here !== null);
   const more = hidden > 0 ? `\n… and ${hidden} more: see --top, --csv or --json.` : "";

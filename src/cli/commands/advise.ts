@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { type Advice, advise } from "../../advise/advice.js";
 import { adviceFromLab } from "../../advise/from-lab.js";
 import type { LabRecord } from "../../advise/lab-record.js";
-import type { Limits } from "../../advise/options.js";
+import type { DeadlineAndBudget } from "../../advise/options.js";
 import { Predictor } from "../../advise/predict/predictor.js";
 import { adviceReport, costAgainstTime } from "../../advise/present/advice-report.js";
 import { adviceText, OPTION_CSV_COLUMNS } from "../../advise/present/advice-text.js";
@@ -65,7 +65,7 @@ async function run(command: string[], flags: Flags): Promise<void> {
   if (flags.budget === 0) throw new InputError("--budget must be more than 0. Give an amount in dollars.");
   for (const path of [flags.plot, flags.report, flags.csv]) checkWritable(path);
 
-  const limits: Limits = { deadlineSeconds: flags.deadline, budgetUsd: flags.budget };
+  const limits: DeadlineAndBudget = { deadlineSeconds: flags.deadline, budgetUsd: flags.budget };
   const lab = command.length > 0 ? await (await import("./advise/lab.js")).askLab(command, limits) : null;
   const cloud =
     lab && flags.history === undefined ? fromLab(lab.record, flags, limits) : await fromHistory(flags, limits);
@@ -81,7 +81,7 @@ async function run(command: string[], flags: Flags): Promise<void> {
   printResult(flags, advice, () => adviceText(advice, limits, flags.top));
 }
 
-async function fromHistory(flags: Flags, limits: Limits): Promise<Advice> {
+async function fromHistory(flags: Flags, limits: DeadlineAndBudget): Promise<Advice> {
   const { history, prices } = readFiles(flags);
   const query = queryOf(flags.job ?? [], history);
   const stored = flags.model === undefined ? null : await storedModel(flags.model, history);
@@ -95,7 +95,7 @@ async function fromHistory(flags: Flags, limits: Limits): Promise<Advice> {
   };
 }
 
-function fromLab(record: LabRecord, flags: Flags, limits: Limits): Advice {
+function fromLab(record: LabRecord, flags: Flags, limits: DeadlineAndBudget): Advice {
   if (flags.job || flags.model) throw new InputError("--job and --model need --history. Add it, or leave them out.");
   const prices = flags.prices === undefined || !flags.augment ? null : readPrices(flags.prices, columnNamesOf(flags));
   return adviceFromLab(record, prices, limits);

@@ -6,7 +6,7 @@ import { quoted } from "../../model/text.js";
 import type { Workload } from "../../sim/host/workload.js";
 import type { ScenarioWorkload } from "../scenario.js";
 import { commandOf } from "./commands.js";
-import type { Lab } from "./lab.js";
+import type { LiveWorkloads } from "./lab.js";
 
 const WARM_UP_SECONDS = 1;
 const READING_SECONDS = 0.25;
@@ -20,11 +20,11 @@ const LEAST_USE = 0.001;
  * Runs a command alone to find what it wants, which the best allocation and the simulation both need.
  * For a program that counts no units, a unit is what it does in a second alone.
  */
-export async function calibrate(lab: Lab, workload: ScenarioWorkload): Promise<Workload> {
+export async function calibrate(lab: LiveWorkloads, workload: ScenarioWorkload): Promise<Workload> {
   const id = lab.start({ ...workload, command: commandOf(workload, CALIBRATION_SECONDS) });
   await lab.wait(WARM_UP_SECONDS);
   const samples: HostSample[] = [lab.host.measure()];
-  // Short-lived threads take their waiting with them, so the host is read as often as the loop would read it.
+  // A thread's waiting time is lost when it exits, so the host is read as often as the control loop would read it.
   while (samples.length <= READINGS) {
     await lab.wait(READING_SECONDS);
     samples.push(lab.host.measure());

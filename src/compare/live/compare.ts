@@ -7,7 +7,7 @@ import type { Outcome } from "../output/outcome.js";
 import type { Scenario } from "../scenario.js";
 import { CALIBRATION_SECONDS, calibrate } from "./calibrate.js";
 import { fitToMachine } from "./fit.js";
-import { Lab } from "./lab.js";
+import { LiveWorkloads } from "./lab.js";
 import { runLive } from "./run.js";
 
 const BY_THREAD = "Under none and vGASA it went by threads.";
@@ -23,7 +23,7 @@ export async function compareLive(
   const unmeasured = asked.scenario.workloads.filter(({ phases }) => phases.length === 0).length;
   const runSeconds = asked.scenario.durationSeconds * asked.repeats * asked.policies.length;
   const progress = new Progress("Running live", unmeasured * CALIBRATION_SECONDS + runSeconds);
-  const lab = new Lab(cpuControl, signal);
+  const lab = new LiveWorkloads(cpuControl, signal);
   try {
     const { processes, hooks } = lab.host;
     const machine = { cores: processes.cores, gpus: hooks.gpus.length, gpuProblem: hooks.gpuProblem };
@@ -49,7 +49,7 @@ export async function compareLive(
   }
 }
 
-async function withCommandsMeasured(lab: Lab, scenario: Scenario, progress: Progress): Promise<Scenario> {
+async function withCommandsMeasured(lab: LiveWorkloads, scenario: Scenario, progress: Progress): Promise<Scenario> {
   const workloads = [...scenario.workloads];
   for (const [at, workload] of workloads.entries()) {
     if (workload.phases.length > 0) continue;

@@ -3,7 +3,7 @@ import { plural, quoted } from "../../model/text.js";
 import { soloRate, type Workload } from "../../sim/host/workload.js";
 import type { Scenario } from "../scenario.js";
 
-export interface Machine {
+export interface LiveCapacity {
   cores: number;
   gpus: number;
   gpuProblem: string | null;
@@ -13,7 +13,7 @@ export interface Machine {
  * The scenario as this machine can run it. Built-in workloads have their CPU time and threads scaled with the cores,
  * which keeps every share and rate of the best allocation. A command is what it is.
  */
-export function fitToMachine(scenario: Scenario, machine: Machine): { scenario: Scenario; notes: string[] } {
+export function fitToMachine(scenario: Scenario, machine: LiveCapacity): { scenario: Scenario; notes: string[] } {
   const gpus = Math.max(0, ...scenario.workloads.map(({ device }) => (device ?? -1) + 1));
   if (gpus > 0) checkGpus(scenario, gpus, machine);
   const { cores } = machine;
@@ -37,7 +37,7 @@ export function fitToMachine(scenario: Scenario, machine: Machine): { scenario: 
   };
 }
 
-function checkGpus(scenario: Scenario, needed: number, { gpus, gpuProblem }: Machine): void {
+function checkGpus(scenario: Scenario, needed: number, { gpus, gpuProblem }: LiveCapacity): void {
   if (gpus >= needed && gpuProblem === null) return;
   const cause = gpuProblem ?? `This machine has ${plural(gpus, "GPU")}.`;
   throw new RefusedError(

@@ -21,7 +21,7 @@ export interface LabJob {
 }
 
 /** Runs the workloads of a live comparison. One that ends by itself fails the comparison. */
-export class Lab {
+export class LiveWorkloads {
   readonly host: JobHost;
   private readonly scratch: ScratchHost;
   private readonly running: Map<string, LabJob> = new Map();

@@ -6,7 +6,7 @@ import { sum } from "../../model/statistics.js";
 import { epochsOf, modelAt, type Scenario, type ScenarioWorkload } from "../scenario.js";
 import { type Totals, Trace } from "../trace.js";
 import { commandOf } from "./commands.js";
-import type { Lab } from "./lab.js";
+import type { LiveWorkloads } from "./lab.js";
 
 export interface LiveRun {
   trace: Trace;
@@ -16,7 +16,7 @@ export interface LiveRun {
 
 /** Runs the production control loop on real processes. The trace holds what the host measured. */
 export async function runLive(
-  lab: Lab,
+  lab: LiveWorkloads,
   scenario: Scenario,
   policy: Policy,
   onAdvance?: (seconds: number) => void,
@@ -66,7 +66,7 @@ export async function runLive(
   return { trace, outsideFraction: outsideSeconds / durationSeconds / scenario.cores };
 }
 
-/** A program that counts no units is credited with those that its use would buy. */
+/** For a program that counts no units of work, they are estimated from the CPU and GPU time that it used. */
 function totalsOf({ usedSeconds, spinSeconds, units, unitKind }: JobCounters, workload: ScenarioWorkload): Totals {
   const cpuSeconds = (usedSeconds[CPU] ?? 0) - spinSeconds;
   const gpuSeconds = sum(Object.values({ ...usedSeconds, [CPU]: 0 }));

@@ -1,4 +1,4 @@
-import type { Guest, Machine } from "./machine.js";
+import type { Guest, HostView } from "./machine.js";
 
 /** A guest moves to relieve its machine, or so that the machine can be switched off. */
 export type Purpose = "relief" | "emptying";
@@ -18,14 +18,14 @@ export interface Algorithm {
   readonly historyLength: number;
   readonly rules: PlanningRules;
   /** Is shown each machine's fresh report, once a period. */
-  observe?(machine: Machine): void;
-  isOverloaded(machine: Machine): boolean;
+  observe?(machine: HostView): void;
+  isOverloaded(machine: HostView): boolean;
   /** The further load that the machine should take, after `guest` if one is given. Below zero, it should not take it. */
-  headroom(machine: Machine, guest?: Guest): number;
+  headroom(machine: HostView, guest?: Guest): number;
   /** The movable guest that should leave an overloaded machine first. */
-  victim<G extends Guest>(machine: Machine<G>): G | undefined;
+  victim<G extends Guest>(machine: HostView<G>): G | undefined;
   /** The cheapest destination with headroom wins. */
-  cost(machine: Machine, guest: Guest, purpose: Purpose): number;
+  cost(machine: HostView, guest: Guest, purpose: Purpose): number;
   /** Machines are emptied from the lowest rank up. One of infinite rank stays on. */
-  emptyingRank(machine: Machine): number;
+  emptyingRank(machine: HostView): number;
 }

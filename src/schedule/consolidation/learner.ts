@@ -1,6 +1,6 @@
 import { clamp } from "../../model/statistics.js";
 import type { Outlook } from "./outlook.js";
-import type { Judge } from "./packer.js";
+import type { LoadLimits } from "./packer.js";
 
 const BANDS_TO_CAPACITY = 40;
 /** Loads from 0 to 120% of capacity. */
@@ -55,7 +55,7 @@ function situationOf(trend: number, spread: number): number {
  * Guests would have varied in the same way on a fuller or emptier machine, so one observed change updates every band of
  * its situation. The learner thus knows what saturation costs without having to explore it.
  */
-export class Learner implements Judge {
+export class Learner implements LoadLimits {
   private readonly saturationCost: number;
   private readonly values: Float64Array = new Float64Array(SITUATIONS * LOAD_BANDS);
   private readonly visits: Float64Array = new Float64Array(SITUATIONS);

@@ -17,7 +17,7 @@ export interface Guest {
   history: Float64Array;
   movable: boolean;
   /** Any further condition on where it may run. */
-  allowedOn?: (machine: Machine) => boolean;
+  allowedOn?: (machine: HostView) => boolean;
 }
 
 export function wattsAt({ capacity, watts }: MachineKind, load: number): number {
@@ -29,7 +29,7 @@ export function wattsAt({ capacity, watts }: MachineKind, load: number): number 
 }
 
 /** A machine as a manager sees it: its last report, with the moves planned since. */
-export class Machine<G extends Guest = Guest> {
+export class HostView<G extends Guest = Guest> {
   readonly guests: G[] = [];
   load = 0;
   reportedLoad = 0;

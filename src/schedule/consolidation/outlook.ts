@@ -1,4 +1,4 @@
-import type { Guest, Machine } from "./machine.js";
+import type { Guest, HostView } from "./machine.js";
 
 /** The periods that a trend and a spread are taken over. */
 const WINDOW = 24;
@@ -24,14 +24,14 @@ export class OutlookReader implements Outlook {
   private readonly samples: Float64Array = new Float64Array(OUTLOOK_HISTORY_LENGTH);
 
   /** As the machine is, or would be with `extra` added (`sign` 1) or taken out (-1). */
-  read(machine: Machine, extra?: Guest, sign: 1 | -1 = 1): Outlook {
+  read(machine: HostView, extra?: Guest, sign: 1 | -1 = 1): Outlook {
     const count = machine.utilizationHistory(this.samples, extra, sign);
     const load = (machine.load + sign * (extra?.demand ?? 0)) / machine.kind.capacity;
     return this.describe(load, 0, Math.min(count, WINDOW));
   }
 
   /** As the guests now on the machine were a period ago. Null when nothing is known of that time. */
-  readPrevious(machine: Machine): Outlook | null {
+  readPrevious(machine: HostView): Outlook | null {
     const count = machine.utilizationHistory(this.samples);
     return count < 2 ? null : this.describe(this.samples[1]!, 1, count);
   }

@@ -1,9 +1,9 @@
 import type { Algorithm, PlanningRules, Purpose } from "./algorithm.js";
-import { type Guest, type Machine, wattsAt } from "./machine.js";
+import { type Guest, type HostView, wattsAt } from "./machine.js";
 import { OUTLOOK_HISTORY_LENGTH, type Outlook, OutlookReader } from "./outlook.js";
 
 /** Says how full a machine with a given outlook should be, as fractions of capacity. */
-export interface Judge {
+export interface LoadLimits {
   /** Guests are added up to this load. */
   fillLimit(outlook: Outlook): number;
   /** A guest is moved off above this load. */
@@ -19,7 +19,7 @@ const EMPTYING_MARGIN = 0.05;
 /** Moving an idle guest costs as much as it adds to move one with this fraction of the machine's capacity. */
 const IDLE_MOVE_COST = 0.1;
 
-/** The placement code that the learner and its ablation share. Only their judges differ. */
+/** The placement code that the learner and its ablation share. Only their load limits differ. */
 export class Packer implements Algorithm {
   readonly historyLength: number = OUTLOOK_HISTORY_LENGTH;
   readonly rules: PlanningRules = { patience: 6, onlyUntriedReceive: false, movesTwice: false };
@@ -27,26 +27,26 @@ export class Packer implements Algorithm {
   private readonly earlier: OutlookReader = new OutlookReader();
 
   constructor(
-    private readonly judge: Judge,
+    private readonly limits: LoadLimits,
     private readonly isFrozen: boolean = false,
   ) {}
 
-  observe(machine: Machine): void {
-    const before = !this.isFrozen && this.judge.learn && this.earlier.readPrevious(machine);
-    if (before) this.judge.learn?.(before, this.outlook.read(machine));
+  observe(machine: HostView): void {
+    const before = !this.isFrozen && this.limits.learn && this.earlier.readPrevious(machine);
+    if (before) this.limits.learn?.(before, this.outlook.read(machine));
   }
 
-  isOverloaded(machine: Machine): boolean {
+  isOverloaded(machine: HostView): boolean {
     const outlook = this.outlook.read(machine);
-    return machine.guests.length > 1 && outlook.load > this.judge.shedLimit(outlook);
+    return machine.guests.length > 1 && outlook.load > this.limits.shedLimit(outlook);
   }
 
-  headroom(machine: Machine, guest?: Guest): number {
+  headroom(machine: HostView, guest?: Guest): number {
     return this.roomOf(machine, guest) * machine.kind.capacity;
   }
 
   /** The most relief for the work that its move would lose, which grows with its memory and its demand. */
-  victim<G extends Guest>(machine: Machine<G>): G | undefined {
+  victim<G extends Guest>(machine: HostView<G>): G | undefined {
     const room = this.roomOf(machine);
     let best: G | undefined;
     let bestWorth = Number.NEGATIVE_INFINITY;
@@ -60,7 +60,7 @@ export class Packer implements Algorithm {
   }
 
   /** The tightest fit, on the kind of machine that does most for its power. */
-  cost(machine: Machine, guest: Guest, purpose: Purpose): number {
+  cost(machine: HostView, guest: Guest, purpose: Purpose): number {
     const { kind } = machine;
     const waste = Math.log(wattsAt(kind, kind.capacity) / kind.capacity);
     if (!machine.isAwake) return WAKING_COST + waste;
@@ -69,21 +69,21 @@ export class Packer implements Algorithm {
   }
 
   /** First the machines that save the most power for the least load and the fewest moves. */
-  emptyingRank(machine: Machine): number {
+  emptyingRank(machine: HostView): number {
     const { load, trend } = this.outlook.read(machine);
     return ((load - trend) * machine.kind.capacity * machine.guests.length) / wattsAt(machine.kind, machine.load);
   }
 
-  private roomOf(machine: Machine, extra?: Guest, sign: 1 | -1 = 1): number {
+  private roomOf(machine: HostView, extra?: Guest, sign: 1 | -1 = 1): number {
     const outlook = this.outlook.read(machine, extra, sign);
-    return this.judge.fillLimit(outlook) - outlook.load;
+    return this.limits.fillLimit(outlook) - outlook.load;
   }
 }
 
 export const USUAL_SPREADS: number = 1.5;
 
 /** The heuristic: a fixed rule in the learner's place. It keeps `spreads` spreads between the mean load and capacity. */
-export class FixedJudge implements Judge {
+export class FixedLimits implements LoadLimits {
   constructor(private readonly spreads: number) {}
 
   fillLimit({ trend, spread }: Outlook): number {

@@ -1,13 +1,13 @@
 import type { Algorithm, Purpose } from "./algorithm.js";
-import type { Guest, Machine, MachineKind } from "./machine.js";
+import type { Guest, HostView, MachineKind } from "./machine.js";
 
 export interface Departure<G extends Guest> {
   guest: G;
-  from: Machine<G>;
+  from: HostView<G>;
 }
 
 export interface Move<G extends Guest> extends Departure<G> {
-  to: Machine<G>;
+  to: HostView<G>;
   purpose: Purpose;
   /** The planner's count of checks when this move was settled. */
   checks: number;
@@ -22,12 +22,12 @@ export class Planner<G extends Guest> {
   readonly moves: Move<G>[] = [];
   /** How many times a machine was examined: the measure of decision time. */
   checks = 0;
-  private receivers: Machine<G>[] = [];
+  private receivers: HostView<G>[] = [];
   /** Sleeping machines of one kind are alike, so only the first that fits is examined. */
-  private readonly sleepers = new Map<MachineKind, Machine<G>[]>();
+  private readonly sleepers = new Map<MachineKind, HostView<G>[]>();
 
   constructor(
-    scope: readonly Machine<G>[],
+    scope: readonly HostView<G>[],
     private readonly algorithm: Algorithm,
   ) {
     for (let at = scope.length - 1; at >= 0; at--) {
@@ -44,7 +44,7 @@ export class Planner<G extends Guest> {
    * Moves guests off those of `machines` that are overloaded, and returns the ones that found no room in the scope.
    * With `saturatedToo`, a machine past its capacity is overloaded whatever the algorithm thinks.
    */
-  relieve(machines: readonly Machine<G>[], saturatedToo: boolean = false): Departure<G>[] {
+  relieve(machines: readonly HostView<G>[], saturatedToo: boolean = false): Departure<G>[] {
     const departures: Departure<G>[] = [];
     for (const from of machines) {
       if (!from.isAwake) continue;
@@ -76,7 +76,7 @@ export class Planner<G extends Guest> {
   }
 
   /** Moves every guest off as many of `machines` as the other running machines can absorb. */
-  empty(machines: readonly Machine<G>[]): void {
+  empty(machines: readonly HostView<G>[]): void {
     const { algorithm } = this;
     const { patience, onlyUntriedReceive } = algorithm.rules;
     if (onlyUntriedReceive) this.receivers = this.receivers.filter((machine) => machine.reportedLoad > 0);
@@ -96,8 +96,8 @@ export class Planner<G extends Guest> {
   }
 
   /** All or nothing. */
-  private tryToEmpty(from: Machine<G>): boolean {
-    const placed: { guest: G; to: Machine<G> }[] = [];
+  private tryToEmpty(from: HostView<G>): boolean {
+    const placed: { guest: G; to: HostView<G> }[] = [];
     from.closed = true;
     for (const guest of from.guests.toSorted(byFallingDemand)) {
       const to = this.destination(guest, "emptying");
@@ -118,7 +118,7 @@ export class Planner<G extends Guest> {
   }
 
   /** The cheapest machine that should take the guest; the lowest id among equals. */
-  private destination(guest: G, purpose: Purpose): Machine<G> | undefined {
+  private destination(guest: G, purpose: Purpose): HostView<G> | undefined {
     const { algorithm } = this;
     let best = purpose === "relief" ? this.cheapestSleeper(guest) : undefined;
     let bestCost = best ? algorithm.cost(best, guest, purpose) : Number.POSITIVE_INFINITY;
@@ -136,8 +136,8 @@ export class Planner<G extends Guest> {
   }
 
   /** A guest can do no better than an empty machine, so headroom is not asked. */
-  private cheapestSleeper(guest: G): Machine<G> | undefined {
-    let best: Machine<G> | undefined;
+  private cheapestSleeper(guest: G): HostView<G> | undefined {
+    let best: HostView<G> | undefined;
     let bestCost = Number.POSITIVE_INFINITY;
     for (const [kind, machines] of this.sleepers) {
       this.checks++;
@@ -149,7 +149,7 @@ export class Planner<G extends Guest> {
     return best;
   }
 
-  private wake(machine: Machine<G>): void {
+  private wake(machine: HostView<G>): void {
     const alike = this.sleepers.get(machine.kind)!;
     alike.splice(alike.lastIndexOf(machine), 1);
     this.receivers.push(machine);

@@ -1,7 +1,7 @@
 import type { Learner } from "./learner.js";
-import { type Guest, Machine } from "./machine.js";
+import { type Guest, HostView } from "./machine.js";
 import { OUTLOOK_HISTORY_LENGTH } from "./outlook.js";
-import { FixedJudge, Packer, USUAL_SPREADS } from "./packer.js";
+import { FixedLimits, Packer, USUAL_SPREADS } from "./packer.js";
 import { type Move, Planner } from "./planner.js";
 
 export interface LiveJob {
@@ -65,7 +65,7 @@ export class Rebalancer {
 
   /** With no learner it judges by the heuristic, which the learner has not beaten in simulation. */
   constructor(readonly learner: Learner | null = null) {
-    this.packer = new Packer(learner ?? new FixedJudge(USUAL_SPREADS));
+    this.packer = new Packer(learner ?? new FixedLimits(USUAL_SPREADS));
   }
 
   /** Learns from the newest period, so call it once in each. */
@@ -75,7 +75,7 @@ export class Rebalancer {
 
   plan(machines: readonly LiveMachine[]): RebalancingPlan {
     const views = this.viewsOf(machines);
-    const nameOf = ({ id }: Machine): string => machines[id]!.name;
+    const nameOf = ({ id }: HostView): string => machines[id]!.name;
     const jobMoveOf = ({ guest, from, to }: Move<JobGuest>): JobMove => {
       return { jobId: guest.id, from: nameOf(from), to: nameOf(to) };
     };
@@ -93,11 +93,11 @@ export class Rebalancer {
     return { stressed, moves, powerDown };
   }
 
-  private viewsOf(machines: readonly LiveMachine[]): Machine<JobGuest>[] {
+  private viewsOf(machines: readonly LiveMachine[]): HostView<JobGuest>[] {
     return machines.map(({ cores, memoryBytes, jobs }, id) => {
       const watts = RELATIVE_WATTS_A_CORE.map((perCore) => perCore * cores);
       const kind = { capacity: cores, coreCapacity: 1, memory: memoryBytes, watts };
-      const view = new Machine<JobGuest>(id, kind, OUTLOOK_HISTORY_LENGTH);
+      const view = new HostView<JobGuest>(id, kind, OUTLOOK_HISTORY_LENGTH);
       for (const job of jobs) view.add(guestOf(job, machines));
       return view;
     });

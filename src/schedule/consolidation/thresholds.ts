@@ -1,5 +1,5 @@
 import type { Algorithm, PlanningRules } from "./algorithm.js";
-import { type Guest, type Machine, wattsAt } from "./machine.js";
+import { type Guest, type HostView, wattsAt } from "./machine.js";
 
 export type ThresholdName = "thr" | "iqr" | "mad" | "lr";
 
@@ -66,11 +66,11 @@ export class ThresholdAlgorithm implements Algorithm {
     this.rules = { patience: Number.POSITIVE_INFINITY, onlyUntriedReceive: true, movesTwice: asCloudSim };
   }
 
-  isOverloaded(machine: Machine): boolean {
+  isOverloaded(machine: HostView): boolean {
     return this.headroom(machine) < 0;
   }
 
-  headroom(machine: Machine, guest?: Guest): number {
+  headroom(machine: HostView, guest?: Guest): number {
     const { name, parameter, scratch } = this;
     const { capacity } = machine.kind;
     const load = machine.load + (guest?.demand ?? 0);
@@ -82,7 +82,7 @@ export class ThresholdAlgorithm implements Algorithm {
     return (1 - parameter * spread) * capacity - load;
   }
 
-  victim<G extends Guest>(machine: Machine<G>): G | undefined {
+  victim<G extends Guest>(machine: HostView<G>): G | undefined {
     let smallest: G | undefined;
     for (const guest of machine.guests) {
       if (guest.movable && (!smallest || guest.memory < smallest.memory)) smallest = guest;
@@ -90,13 +90,13 @@ export class ThresholdAlgorithm implements Algorithm {
     return smallest;
   }
 
-  cost(machine: Machine, guest: Guest): number {
+  cost(machine: HostView, guest: Guest): number {
     const wattsAfter = wattsAt(machine.kind, machine.load + guest.demand);
     if (this.asCloudSim) return wattsAfter - wattsAt(machine.kind, machine.reportedLoad);
     return machine.isAwake ? wattsAfter - wattsAt(machine.kind, machine.load) : wattsAfter;
   }
 
-  emptyingRank({ reportedLoad, kind }: Machine): number {
+  emptyingRank({ reportedLoad, kind }: HostView): number {
     return reportedLoad > 0 && reportedLoad < kind.capacity ? reportedLoad / kind.capacity : Number.POSITIVE_INFINITY;
   }
 }

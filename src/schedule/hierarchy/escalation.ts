@@ -2,7 +2,7 @@ import { mayFit, mergeSummaries, type Room, roominess, type Summary, summarize }
 
 export interface Candidate {
   group: number;
-  /** How far the search had to widen: 0 for the home group, 1 for its siblings, and so on. */
+  /** How far the search had to widen: 0 for the group where it began, 1 for that group's siblings, and so on. */
   level: number;
 }
 
@@ -38,13 +38,16 @@ export class Hierarchy {
     return Math.floor(group / this.fanout ** level);
   }
 
-  /** Every group that may have room, once each: nearest to `home` first, and the roomiest among those equally near. */
-  *search(home: number, need: Room): Generator<Candidate> {
-    // A home that lies outside the tree is as far from one group as from another.
-    const isKnown = home < this.levels[0]!.length;
+  /**
+   * Yields once each group that may have room: the nearest to `origin` first, and the roomiest among those equally
+   * near.
+   */
+  *search(origin: number, need: Room): Generator<Candidate> {
+    // An origin that lies outside the tree is equally far from every group.
+    const isKnown = origin < this.levels[0]!.length;
     for (let level = isKnown ? 0 : this.levels.length - 1; level < this.levels.length; level++) {
-      const scope = isKnown ? this.scopeOf(home, level) : 0;
-      const searched = isKnown && level > 0 ? this.scopeOf(home, level - 1) : null;
+      const scope = isKnown ? this.scopeOf(origin, level) : 0;
+      const searched = isKnown && level > 0 ? this.scopeOf(origin, level - 1) : null;
       for (const group of this.groupsWithin(level, scope, need, searched)) yield { group, level };
     }
   }

@@ -19,7 +19,7 @@ function covers(room: Room, need: Room): boolean {
   return true;
 }
 
-/** Relative in each dimension, since their units differ. */
+/** Differences are taken as fractions in each dimension, since the dimensions have different units. */
 function distance(a: Room, b: Room): number {
   let total = 0;
   for (let dimension = 0; dimension < a.length; dimension++) {

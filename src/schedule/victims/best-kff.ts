@@ -22,7 +22,7 @@ interface Option {
   candidate: Candidate;
   /** The least that it adds to the price of any set. */
   price: number;
-  /** Help for the price, which orders the search. */
+  /** How much of the shortfall this victim covers for each unit of price. The search tries the highest first. */
   value: number;
 }
 
@@ -44,9 +44,9 @@ class Search {
     this.visitsLeft = Math.min(MOST_VISITS, k * VISITS_PER_CHOICE);
   }
 
-  visit(taken: Candidate[], cost: Cost, left: Shortfall, pool: readonly Option[]): void {
+  visit(taken: Candidate[], cost: Cost, left: Shortfall, remaining: readonly Option[]): void {
     if (this.best) this.visitsLeft--;
-    const options = this.finishOrExtend(taken, cost, left, pool);
+    const options = this.finishOrExtend(taken, cost, left, remaining);
     options.sort((first, second) => second.value - first.value);
     for (const [index, { candidate }] of options.entries()) {
       if (this.choicesLeft <= 0 || this.visitsLeft <= 0 || this.isHopeless(cost, left, options.slice(index))) return;
@@ -55,13 +55,16 @@ class Search {
     }
   }
 
-  /** Takes the best single victim that completes the set as a choice, and returns those that would only help. */
-  private finishOrExtend(taken: Candidate[], cost: Cost, left: Shortfall, pool: readonly Option[]): Option[] {
+  /**
+   * If one more victim can complete the set, records the cheapest such set as a choice. Returns the victims that would
+   * cover only a part of what is missing.
+   */
+  private finishOrExtend(taken: Candidate[], cost: Cost, left: Shortfall, remaining: readonly Option[]): Option[] {
     const places = stillMissing(left);
     const options: Option[] = [];
     let finisher: Candidate | null = null;
     let costToBeat = this.best?.cost;
-    for (const { candidate, price } of pool) {
+    for (const { candidate, price } of remaining) {
       const gain = gainOf(candidate, left, places);
       if (gain === 0) continue;
       const extended = addCosts(cost, candidate.cost);
@@ -76,7 +79,10 @@ class Search {
     return options;
   }
 
-  /** Whether the options are too few, or too dear even if each resource could be had at its lowest rate. */
+  /**
+   * Whether a branch can be pruned: its victims cannot free enough, or would cost more than the best choice even at the
+   * lowest price per unit.
+   */
   private isHopeless(cost: Cost, left: Shortfall, options: readonly Option[]): boolean {
     const budget = this.best ? this.ranker.price(this.best.cost) - this.ranker.price(cost) + TIE : Infinity;
     for (let at = 0; at < FIRST_GPU; at++) {
@@ -103,10 +109,10 @@ export function bestOfFirstK(
   k: number,
 ): Choice | null {
   const search = new Search(shortfall, ranker, k);
-  // Graces overlap, so a victim's own may add nothing.
-  const pool = candidates.map((candidate) => {
+  // Grace periods run at the same time, so a victim's own may add nothing to the price of a set.
+  const remaining = candidates.map((candidate) => {
     return { candidate, price: ranker.price({ ...candidate.cost, graceSeconds: 0 }), value: 0 };
   });
-  search.visit([], NO_COST, shortfall, pool);
+  search.visit([], NO_COST, shortfall, remaining);
   return search.best;
 }

@@ -5,7 +5,10 @@ import { bestOfFirstK } from "./best-kff.js";
 import { rankerOf } from "./objectives.js";
 import { type Candidate, type Choice, isMetBy, type Shortfall } from "./shortfall.js";
 
-/** Past this many candidates, exhaustive search leaves it to Best-KFF with no limit on k, which prunes. */
+/**
+ * With more candidates than this, exhaustive search runs as Best-KFF with an unlimited k, which gives the same answer
+ * and prunes.
+ */
 const MOST_ENUMERATED = 20;
 
 export interface VictimMethod {

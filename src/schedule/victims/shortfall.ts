@@ -56,7 +56,7 @@ export function isMetBy(shortfall: Shortfall, victims: readonly Candidate[]): bo
   return isMet(shortfall, frees);
 }
 
-/** The places in the room where freeing more would still help. */
+/** The indexes of the resources of which something is still missing. */
 export function stillMissing(shortfall: Shortfall): number[] {
   const end = hasItsGpus(shortfall) ? FIRST_GPU : shortfall.missing.length;
   const places: number[] = [];

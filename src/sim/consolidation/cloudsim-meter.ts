@@ -14,8 +14,9 @@ class Reading {
 }
 
 /**
- * CloudSim's books. All hosts are refreshed together, at each decision and whenever a migration ends. SLA figures hold
- * until the next refresh, energy is the mean of the two ends, and a host with no load at the first end draws nothing.
+ * Counts as CloudSim does. All hosts are refreshed together, at each decision and whenever a migration ends. SLA
+ * figures hold until the next refresh. Energy is the mean of the power at two refreshes, and a host with no load at the
+ * first draws nothing.
  */
 export class CloudSimMeter implements Meter {
   readonly totals: Totals = new Totals();

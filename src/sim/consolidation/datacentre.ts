@@ -68,7 +68,7 @@ export class DataCentre implements Clock {
     new Float64Array(vms[0]!.history.buffer).copyWithin(1, 0);
   }
 
-  /** Brings the books up to date, and has every host report. */
+  /** Brings the totals up to date, and has every host report to its manager. */
   takeStock(): void {
     const { meter, progress } = this;
     if (this.cloudsim) this.endIdleVms();

@@ -1,6 +1,6 @@
 import type { Random } from "../../model/random.js";
 import type { Algorithm } from "../../schedule/consolidation/algorithm.js";
-import type { Machine } from "../../schedule/consolidation/machine.js";
+import type { HostView } from "../../schedule/consolidation/machine.js";
 import { Manager, type Network } from "./manager.js";
 import type { Vm } from "./server.js";
 
@@ -12,11 +12,11 @@ export interface Framework {
   /** Every host has just reported. */
   round(): void;
   /** Between rounds, this host has found itself saturated and has renewed its report. */
-  alarm(machine: Machine<Vm>): void;
+  alarm(machine: HostView<Vm>): void;
 }
 
 /** A sleeping host sends no report. */
-export function countAwake(machines: readonly Machine<Vm>[]): number {
+export function countAwake(machines: readonly HostView<Vm>[]): number {
   let count = 0;
   for (const machine of machines) if (machine.isAwake) count++;
   return count;
@@ -26,7 +26,7 @@ export function countAwake(machines: readonly Machine<Vm>[]): number {
 export class CentralFramework implements Framework {
   private readonly manager: Manager;
 
-  constructor(network: Network, machines: readonly Machine<Vm>[], algorithm: Algorithm) {
+  constructor(network: Network, machines: readonly HostView<Vm>[], algorithm: Algorithm) {
     this.manager = new Manager(network, algorithm, machines);
   }
 
@@ -35,7 +35,7 @@ export class CentralFramework implements Framework {
     manager.round(manager.scope, countAwake(manager.scope));
   }
 
-  alarm(machine: Machine<Vm>): void {
+  alarm(machine: HostView<Vm>): void {
     this.manager.relieve(machine, 1);
   }
 }
@@ -46,7 +46,7 @@ export class DecentralizedFramework implements Framework {
 
   constructor(
     network: Network,
-    private readonly machines: readonly Machine<Vm>[],
+    private readonly machines: readonly HostView<Vm>[],
     algorithm: Algorithm,
     private readonly peerCount: number,
     private readonly random: Random,
@@ -62,15 +62,15 @@ export class DecentralizedFramework implements Framework {
     }
   }
 
-  alarm(machine: Machine<Vm>): void {
+  alarm(machine: HostView<Vm>): void {
     const manager = this.withFreshPeers(machine);
     manager.relieve(machine, 2 * manager.scope.length);
   }
 
-  private withFreshPeers(machine: Machine<Vm>): Manager {
+  private withFreshPeers(machine: HostView<Vm>): Manager {
     const { machines } = this;
     const manager = this.managers[machine.id]!;
-    const peers: Machine<Vm>[] = [];
+    const peers: HostView<Vm>[] = [];
     while (peers.length < Math.min(this.peerCount, machines.length - 1)) {
       const peer = this.random.pick(machines);
       if (peer !== machine && !peers.includes(peer)) peers.push(peer);

@@ -1,5 +1,5 @@
 import type { Algorithm } from "../../schedule/consolidation/algorithm.js";
-import type { Machine } from "../../schedule/consolidation/machine.js";
+import type { HostView } from "../../schedule/consolidation/machine.js";
 import type { Departure } from "../../schedule/consolidation/planner.js";
 import { type Candidate, Hierarchy } from "../../schedule/hierarchy/escalation.js";
 import { assignGroups, membersByGroup } from "../../schedule/hierarchy/groups.js";
@@ -13,7 +13,7 @@ const MAX_GROUPS_ASKED = 8;
 
 interface Search {
   departure: Departure<Vm>;
-  home: number;
+  origin: number;
   candidates: Iterator<Candidate>;
   askedSeconds: number;
   groupsAsked: number;
@@ -35,7 +35,7 @@ function summarizeGroup({ scope, algorithm }: Manager): Summary {
  */
 export class GroupedFramework implements Framework {
   private readonly leads: Manager[];
-  private readonly groupOf: Map<Machine<Vm>, number>;
+  private readonly groupOf: Map<HostView<Vm>, number>;
   private readonly fanout: number;
   private hierarchy: Hierarchy;
   /** By level and scope. The leads are level 0. */
@@ -43,7 +43,7 @@ export class GroupedFramework implements Framework {
 
   constructor(
     private readonly network: Network,
-    machines: readonly Machine<Vm>[],
+    machines: readonly HostView<Vm>[],
     createAlgorithm: () => Algorithm,
     groupSize: number,
     fanout: number,
@@ -63,12 +63,12 @@ export class GroupedFramework implements Framework {
     const stranded = this.leads.map((lead) => lead.round(lead.scope, countAwake(lead.scope)));
     this.hierarchy = new Hierarchy(this.leads.map(summarizeGroup), this.fanout);
     this.chargeSummaries();
-    for (const [home, departures] of stranded.entries()) this.escalate(home, departures);
+    for (const [origin, departures] of stranded.entries()) this.escalate(origin, departures);
   }
 
-  alarm(machine: Machine<Vm>): void {
-    const home = this.groupOf.get(machine)!;
-    this.escalate(home, this.leads[home]!.relieve(machine, 1));
+  alarm(machine: HostView<Vm>): void {
+    const origin = this.groupOf.get(machine)!;
+    this.escalate(origin, this.leads[origin]!.relieve(machine, 1));
   }
 
   private chargeSummaries(): void {
@@ -81,25 +81,25 @@ export class GroupedFramework implements Framework {
     }
   }
 
-  private escalate(home: number, departures: readonly Departure<Vm>[]): void {
+  private escalate(origin: number, departures: readonly Departure<Vm>[]): void {
     const askedSeconds = this.network.engine.nowSeconds;
     for (const departure of departures) {
       const { demand, memory, coreNeed } = departure.guest;
-      const candidates = this.hierarchy.search(home, [demand, memory, coreNeed]);
+      const candidates = this.hierarchy.search(origin, [demand, memory, coreNeed]);
       // No one else may move it while the search goes on. Its host's next report frees it.
       departure.guest.movable = false;
-      this.askNext({ departure, home, candidates, askedSeconds, groupsAsked: 0 }, this.processors[0]![home]!);
+      this.askNext({ departure, origin, candidates, askedSeconds, groupsAsked: 0 }, this.processors[0]![origin]!);
     }
   }
 
   private askNext(search: Search, sender: Processor): void {
     let next = search.candidates.next();
-    if (!next.done && next.value.group === search.home) next = search.candidates.next();
+    if (!next.done && next.value.group === search.origin) next = search.candidates.next();
     if (next.done || search.groupsAsked++ === MAX_GROUPS_ASKED) return;
     const { group, level } = next.value;
     const { network } = this;
     const sentSeconds = Math.max(sender.busyUntilSeconds, network.engine.nowSeconds);
-    network.engine.at(this.relay(search.home, group, level, sentSeconds), () => {
+    network.engine.at(this.relay(search.origin, group, level, sentSeconds), () => {
       const lead = this.leads[group]!;
       const { guest, from } = search.departure;
       // A newer report from its host has overtaken the search.
@@ -111,11 +111,11 @@ export class GroupedFramework implements Framework {
   }
 
   /** Passes a request up to the scope that holds both groups and down again. Each on the way reads its summaries. */
-  private relay(home: number, group: number, topLevel: number, sentSeconds: number): number {
+  private relay(origin: number, group: number, topLevel: number, sentSeconds: number): number {
     const { processors, hierarchy, fanout } = this;
     let seconds = sentSeconds;
     for (let level = 1; level <= topLevel; level++) {
-      seconds = processors[level]![hierarchy.scopeOf(home, level)]!.work(seconds, 1, fanout);
+      seconds = processors[level]![hierarchy.scopeOf(origin, level)]!.work(seconds, 1, fanout);
     }
     for (let level = topLevel - 1; level >= 1; level--) {
       seconds = processors[level]![hierarchy.scopeOf(group, level)]!.work(seconds, 1, fanout);

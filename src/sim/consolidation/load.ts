@@ -15,10 +15,10 @@ export interface Load {
 }
 
 /** One series of equal length for each VM, as fractions. */
-export type Trace = readonly Float64Array[];
+export type CpuTrace = readonly Float64Array[];
 
 /** Plays one series for each VM. VMs beyond the trace's own count reuse its series, each from a random start. */
-export function replay(trace: Trace, vmCount: number = trace.length, seed: number = 0): Load {
+export function replay(trace: CpuTrace, vmCount: number = trace.length, seed: number = 0): Load {
   const sampleCount = trace[0]!.length;
   const random = new Random(seed);
   const starts = Uint32Array.from({ length: vmCount }, (_, vm) => (vm < trace.length ? 0 : random.below(sampleCount)));

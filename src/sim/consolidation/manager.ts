@@ -1,5 +1,5 @@
 import type { Algorithm } from "../../schedule/consolidation/algorithm.js";
-import type { Machine } from "../../schedule/consolidation/machine.js";
+import type { HostView } from "../../schedule/consolidation/machine.js";
 import { type Departure, type Move, Planner } from "../../schedule/consolidation/planner.js";
 import type { Engine } from "../engine.js";
 import type { DataCentre } from "./datacentre.js";
@@ -64,20 +64,20 @@ export class Processor {
   }
 }
 
-/** Runs an algorithm over a scope of hosts, and pays for it in time. */
+/** Runs an algorithm over a set of hosts, and is charged simulated time for its work. */
 export class Manager {
   readonly processor: Processor;
 
   constructor(
     private readonly network: Network,
     readonly algorithm: Algorithm,
-    public scope: readonly Machine<Vm>[],
+    public scope: readonly HostView<Vm>[],
   ) {
     this.processor = new Processor(network);
   }
 
   /** The regular decision for `subjects`, after taking in so many messages. Returns the VMs that found no room. */
-  round(subjects: readonly Machine<Vm>[], messages: number): Departure<Vm>[] {
+  round(subjects: readonly HostView<Vm>[], messages: number): Departure<Vm>[] {
     if (this.processor.busyUntilSeconds > this.network.engine.nowSeconds) {
       this.network.skippedRounds++;
       this.network.messages += messages;
@@ -92,7 +92,7 @@ export class Manager {
   }
 
   /** Answers a host that has found itself saturated. The other hosts are known only from their last reports. */
-  relieve(machine: Machine<Vm>, messages: number): Departure<Vm>[] {
+  relieve(machine: HostView<Vm>, messages: number): Departure<Vm>[] {
     return this.decide(messages, this.network.engine.nowSeconds, (planner) => planner.relieve([machine], true));
   }
 

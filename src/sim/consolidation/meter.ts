@@ -22,7 +22,7 @@ export interface Clock {
   afterThisInstant(action: () => void): void;
 }
 
-/** Keeps the books. Every change to a server comes between `settle` and `measure`. */
+/** Adds up energy and violations. Every change to a server must come between `settle` and `measure`. */
 export interface Meter {
   readonly totals: Totals;
   /** Counts the time up to now. */

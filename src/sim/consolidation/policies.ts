@@ -6,13 +6,13 @@ import {
   mergeTables,
 } from "../../schedule/consolidation/learner.js";
 import { OUTLOOK_HISTORY_LENGTH } from "../../schedule/consolidation/outlook.js";
-import { FixedJudge, Packer, USUAL_SPREADS } from "../../schedule/consolidation/packer.js";
+import { FixedLimits, Packer, USUAL_SPREADS } from "../../schedule/consolidation/packer.js";
 import { FALLBACK_THRESHOLD, ThresholdAlgorithm } from "../../schedule/consolidation/thresholds.js";
 
 export const THRESHOLD_POLICIES = ["thr", "iqr", "mad", "lr"] as const;
 export const POLICIES = ["none", ...THRESHOLD_POLICIES, "rl", "heuristic"] as const;
-export type PolicyName = (typeof POLICIES)[number];
-export type MigratingPolicyName = Exclude<PolicyName, "none">;
+export type ConsolidationPolicyName = (typeof POLICIES)[number];
+export type MigratingPolicyName = Exclude<ConsolidationPolicyName, "none">;
 
 /** Each policy's one setting. The first four have CloudSim's values. */
 export const PARAMETERS: Record<MigratingPolicyName, { meaning: string; usual: number; low: number; high: number }> = {
@@ -34,7 +34,7 @@ export interface PolicySettings {
 }
 
 /** Makes one policy's algorithm for each manager, and keeps hold of what they learn. */
-export class Policy {
+export class ConsolidationPolicy {
   readonly historyLength: number;
   readonly parameter: number;
   private readonly learners: Learner[] = [];
@@ -52,7 +52,7 @@ export class Policy {
 
   createAlgorithm(): Algorithm {
     const { name, parameter } = this;
-    if (name === "heuristic") return new Packer(new FixedJudge(parameter));
+    if (name === "heuristic") return new Packer(new FixedLimits(parameter));
     if (name !== "rl") return new ThresholdAlgorithm(name, parameter, this.settings.cloudsim);
     const learner = new Learner(this.startingTable);
     this.learners.push(learner);

@@ -4,7 +4,7 @@ import type { Row, Table } from "../../input/table.js";
 import { parseTime } from "../../input/time.js";
 import { InputError } from "../../model/errors.js";
 import { DAY_SECONDS } from "../../model/units.js";
-import { PERIOD_SECONDS, type Trace } from "./load.js";
+import { type CpuTrace, PERIOD_SECONDS } from "./load.js";
 
 export const READING_ALIASES: Aliases = {
   cpu: ["CPU usage [%]", "avg_cpu", "cpu_util", "cpu_util_percent", "cpu_percent", "cpu_usage"],
@@ -63,7 +63,7 @@ function resampled({ seconds, fractions }: Readings, startSeconds: number, sampl
   return series;
 }
 
-export function traceOf(byVm: ReadonlyMap<string, Readings>, sourceName: string): Trace {
+export function traceOf(byVm: ReadonlyMap<string, Readings>, sourceName: string): CpuTrace {
   if (byVm.size === 0) throw new InputError(`${sourceName} has no readings. Add one a row.`);
   let [start, end] = [Infinity, -Infinity];
   for (const { seconds } of byVm.values()) {

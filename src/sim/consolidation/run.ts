@@ -18,7 +18,7 @@ import {
   consolidationReport,
   consolidationText,
 } from "./output.js";
-import { PARAMETERS, POLICIES, type PolicyName } from "./policies.js";
+import { type ConsolidationPolicyName, PARAMETERS, POLICIES } from "./policies.js";
 import { DEFAULT_HOSTS, VMS_A_HOST } from "./scenario.js";
 import { type ConsolidationSettings, simulateConsolidation } from "./simulation.js";
 import { readTrace, TRACE_COLUMNS } from "./trace-file.js";
@@ -31,8 +31,8 @@ export interface ConsolidationOptions {
   duration?: number;
   hosts?: number;
   vms?: number;
-  policy?: PolicyName;
-  against?: readonly PolicyName[];
+  policy?: ConsolidationPolicyName;
+  against?: readonly ConsolidationPolicyName[];
   parameter?: number;
   freeze?: boolean;
   model?: string;

@@ -1,7 +1,7 @@
 import { InputError } from "../../model/errors.js";
 import { plural } from "../../model/text.js";
 import type { Algorithm } from "../../schedule/consolidation/algorithm.js";
-import { type Guest, Machine, type MachineKind } from "../../schedule/consolidation/machine.js";
+import { type Guest, HostView, type MachineKind } from "../../schedule/consolidation/machine.js";
 import { Planner } from "../../schedule/consolidation/planner.js";
 import { Server, Vm, type VmType } from "./server.js";
 
@@ -52,7 +52,7 @@ function firstFit(servers: readonly Server[], vms: readonly Vm[], overcommit: nu
     mips <= kind.coreCapacity && mips <= freeMips[id]! && memoryMib <= freeMemory[id]!;
   // Room only shrinks, so the search for a type goes on where it stopped.
   const cursors = new Map<VmType, number>();
-  const homes: Server[] = [];
+  const firstServers: Server[] = [];
   for (const { type } of vms) {
     let id = cursors.get(type) ?? 0;
     while (id < servers.length && !fits(id, servers[id]!.kind, type)) id++;
@@ -60,14 +60,14 @@ function firstFit(servers: readonly Server[], vms: readonly Vm[], overcommit: nu
     cursors.set(type, id);
     freeMips[id]! -= type.mips;
     freeMemory[id]! -= type.memoryMib;
-    homes.push(servers[id]!);
+    firstServers.push(servers[id]!);
   }
-  return homes;
+  return firstServers;
 }
 
 /** As CloudSim starts a migrating policy: by that policy's own rule, each VM asking for its full rating. */
 function placeByAlgorithm(servers: readonly Server[], vms: readonly Vm[], algorithm: Algorithm): Server[] | null {
-  const machines = servers.map(({ id, kind }) => new Machine(id, kind, 0));
+  const machines = servers.map(({ id, kind }) => new HostView(id, kind, 0));
   const planner = new Planner(machines, algorithm);
   const history = new Float64Array(0);
   for (const { type } of vms) {
@@ -84,15 +84,15 @@ const MAX_PLACEMENT_PAIRS = 5e8;
 /** Gives every VM its first server: by `algorithm` if there is one, else by first fit with the least overcommitment. */
 export function placeAtStart(servers: readonly Server[], vms: readonly Vm[], algorithm: Algorithm | null): void {
   const isSmall = servers.length * vms.length <= MAX_PLACEMENT_PAIRS;
-  let homes = algorithm && isSmall ? placeByAlgorithm(servers, vms, algorithm) : null;
-  for (const overcommit of OVERCOMMITS) homes ??= firstFit(servers, vms, overcommit);
-  if (!homes) {
+  let firstServers = algorithm && isSmall ? placeByAlgorithm(servers, vms, algorithm) : null;
+  for (const overcommit of OVERCOMMITS) firstServers ??= firstFit(servers, vms, overcommit);
+  if (!firstServers) {
     throw new InputError(
       `${plural(vms.length, "VM")} cannot be placed on ${plural(servers.length, "host")}. Raise --hosts or lower --vms.`,
     );
   }
   for (const [id, vm] of vms.entries()) {
-    vm.server = homes[id]!;
+    vm.server = firstServers[id]!;
     vm.server.vms.push(vm);
   }
 }

@@ -1,5 +1,5 @@
 import { sumOf } from "../../model/statistics.js";
-import { type Guest, Machine, type MachineKind } from "../../schedule/consolidation/machine.js";
+import { type Guest, HostView, type MachineKind } from "../../schedule/consolidation/machine.js";
 
 /** A migrating VM loses this share of its demand, and its destination spends as much on receiving it. */
 export const MIGRATION_OVERHEAD: number = 0.1;
@@ -48,7 +48,7 @@ export class Server {
   readonly vms: Vm[] = [];
   /** VMs that are on their way here, or waiting for the link. */
   readonly incoming: Vm[] = [];
-  readonly view: Machine<Vm>;
+  readonly view: HostView<Vm>;
   /** When it has finished waking. */
   readySeconds = 0;
   isSending = false;
@@ -59,7 +59,7 @@ export class Server {
     readonly kind: MachineKind,
     historyLength: number,
   ) {
-    this.view = new Machine(id, kind, historyLength);
+    this.view = new HostView(id, kind, historyLength);
   }
 
   get isOn(): boolean {

@@ -7,7 +7,7 @@ import { GroupedFramework } from "./grouped-framework.js";
 import { type Load, PERIOD_SECONDS } from "./load.js";
 import { type Charges, DEFAULT_CHARGES, Network, NO_CHARGES } from "./manager.js";
 import { PhysicalMeter } from "./meter.js";
-import { Policy, type PolicyName, type PolicySettings } from "./policies.js";
+import { ConsolidationPolicy, type ConsolidationPolicyName, type PolicySettings } from "./policies.js";
 import { type Figures, figuresBetween, type Period, type Tally } from "./results.js";
 import { createServers, createVms, placeAtStart } from "./scenario.js";
 
@@ -22,7 +22,7 @@ const CLOUDSIM_ROUND_OFFSET_SECONDS = 0.1;
 export interface ConsolidationSettings extends PolicySettings {
   load: Load;
   hosts: number;
-  policy: PolicyName;
+  policy: ConsolidationPolicyName;
   framework: FrameworkName;
   seed: number;
   groupSize?: number;
@@ -35,7 +35,7 @@ export interface ConsolidationSettings extends PolicySettings {
 }
 
 export interface ConsolidationResult extends Figures {
-  policy: PolicyName;
+  policy: ConsolidationPolicyName;
   parameter: number | null;
   refusedMigrations: number;
   escalations: number;
@@ -47,7 +47,7 @@ export interface ConsolidationResult extends Figures {
   table: LearnedTable | null;
 }
 
-function createFramework(settings: ConsolidationSettings, network: Network, policy: Policy): Framework {
+function createFramework(settings: ConsolidationSettings, network: Network, policy: ConsolidationPolicy): Framework {
   const { framework, groupSize = DEFAULT_GROUP_SIZE, peers = DEFAULT_PEERS } = settings;
   const machines = network.centre.servers.map((server) => server.view);
   if (framework === "central") return new CentralFramework(network, machines, policy.createAlgorithm());
@@ -68,13 +68,13 @@ class Simulation {
   private readonly engine: Engine;
   private readonly centre: DataCentre;
   private readonly network: Network;
-  private readonly policy: Policy | null;
+  private readonly policy: ConsolidationPolicy | null;
   private readonly framework: Framework | null;
   private readonly tallies: Tally[] = [];
 
   constructor(private readonly settings: ConsolidationSettings) {
     const { load, cloudsim, afterEvent } = settings;
-    const policy = settings.policy === "none" ? null : new Policy(settings.policy, settings);
+    const policy = settings.policy === "none" ? null : new ConsolidationPolicy(settings.policy, settings);
     const historyLength = policy?.historyLength ?? 0;
     const servers = createServers(settings.hosts, cloudsim, historyLength);
     const vms = createVms(load.vmCount, cloudsim, historyLength);

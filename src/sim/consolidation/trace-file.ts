@@ -6,7 +6,7 @@ import { parseTable, type Row, type Table } from "../../input/table.js";
 import { readText, sourceNameOf } from "../../input/text.js";
 import { InputError, messageOf } from "../../model/errors.js";
 import { plural, quoted } from "../../model/text.js";
-import type { Trace } from "./load.js";
+import type { CpuTrace } from "./load.js";
 import { addReadings, READING_ALIASES, type Readings, traceOf } from "./readings.js";
 
 const NAME_COLUMN = "trace";
@@ -61,7 +61,7 @@ function listFiles(folder: string): string[] {
   }
 }
 
-function readFolder(folder: string, names: ColumnNames): Trace {
+function readFolder(folder: string, names: ColumnNames): CpuTrace {
   const paths = listFiles(folder)
     .sort()
     .map((name) => join(folder, name));
@@ -99,7 +99,7 @@ function sampleColumns(columns: readonly string[], sourceName: string): number[]
   return samples.map(({ index }) => index);
 }
 
-function readFile(path: string, names: ColumnNames): Trace {
+function readFile(path: string, names: ColumnNames): CpuTrace {
   const table = tableOf(readText(path), path, names);
   if (!table.has("cpu")) return rowsAsSeries(table);
   const byVm = new Map<string, Readings>();
@@ -107,7 +107,7 @@ function readFile(path: string, names: ColumnNames): Trace {
   return traceOf(byVm, table.sourceName);
 }
 
-function rowsAsSeries(table: Table): Trace {
+function rowsAsSeries(table: Table): CpuTrace {
   const columns = sampleColumns(table.columns, table.sourceName);
   const rowsByName = new Map<string, Row>();
   for (const row of table.rows) {
@@ -135,7 +135,7 @@ function isFolder(path: string): boolean {
 }
 
 /** Reads CPU use in percent, from a folder with a file for each VM or a table of VMs or of readings. VMs go by name. */
-export function readTrace(path: string, names: ColumnNames = new ColumnNames()): Trace {
+export function readTrace(path: string, names: ColumnNames = new ColumnNames()): CpuTrace {
   const trace = isFolder(path) ? readFolder(path, names) : readFile(path, names);
   if (trace[0]!.length < MIN_SAMPLES) {
     throw new InputError(

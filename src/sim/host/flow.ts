@@ -5,7 +5,10 @@ import type { Workload } from "./workload.js";
 const LOAD_TOLERANCE = 1e-4;
 const MOST_ROUNDS = 60;
 const MOST_SEARCH_STEPS = 40;
-/** Even at the highest weight, a job with work to hand in waits this part of the time for a turn to end. */
+/**
+ * Even at the highest weight, a job that has GPU work ready waits this fraction of the time for another job's turn to
+ * end.
+ */
 const TURN_WAIT = 0.1;
 
 /** One workload's steady flow of work through a core stage and a GPU stage. */

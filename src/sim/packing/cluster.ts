@@ -17,9 +17,9 @@ export interface Pod {
   cpuMilli: number;
   memoryMib: number;
   gpus: number;
-  /** Of each of its GPUs. */
+  /** The share that it needs of each of its GPUs. */
   gpuMilli: number;
-  /** Empty for any. */
+  /** The GPU models that it accepts. It accepts any if this is empty. */
   models: string[];
 }
 

@@ -12,7 +12,7 @@ export interface PackingNodeState {
   readonly model: string;
   readonly cpuMilli: number;
   readonly memoryMib: number;
-  /** On each of its GPUs. */
+  /** What is free on each of the node's GPUs. */
   readonly gpuMilli: readonly number[];
 }
 

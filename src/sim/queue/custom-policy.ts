@@ -73,7 +73,10 @@ function placesOf(
   return ({ id }) => places.get(id) ?? answer.length;
 }
 
-/** The planner serves one user's jobs oldest first, so the policy's order is shown to it as one user's ages. */
+/**
+ * The planner serves one user's jobs oldest first. So to impose the policy's order, all jobs are shown to it as one
+ * user's, with submit times in that order.
+ */
 export function inPolicysOrder(policy: QueuePolicy, snapshot: QueueSnapshot, nowSeconds: number): QueueSnapshot {
   const { waiting, placed } = snapshot;
   if (!policy.order || waiting.length < 2) return snapshot;

@@ -4,14 +4,14 @@ import { clamp } from "../../model/statistics.js";
 import { HOUR_SECONDS, MINUTE_SECONDS } from "../../model/units.js";
 import type { ReservationRequest } from "../../schedule/booking.js";
 import { type Machine, NO_NEEDS } from "../../schedule/snapshot.js";
-import { coreSecondsOf, type LoggedJob, type Workload } from "./workload.js";
+import { coreSecondsOf, type JobLog, type LoggedJob } from "./workload.js";
 
 const OFFERED_LOAD = 0.7;
 const USER_COUNT = 12;
 const MOST_RESERVATIONS = 20_000;
 
 /** Mostly narrow jobs of very varied length, with overstated limits, from a few heavy users and many light ones. */
-export function generateWorkload(count: number, machines: number, coresEach: number, random: Random): Workload {
+export function generateWorkload(count: number, machines: number, coresEach: number, random: Random): JobLog {
   const jobs = Array.from({ length: count }, (): LoggedJob => {
     const runSeconds = Math.round(random.logBetween(MINUTE_SECONDS, 16 * HOUR_SECONDS));
     return {

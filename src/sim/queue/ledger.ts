@@ -3,7 +3,7 @@ import { groupBy, mean, quantile, sumOf } from "../../model/statistics.js";
 import { decayedUse } from "../../schedule/fair-share.js";
 import { type Needs, NO_LIMITS, type QueueUser } from "../../schedule/snapshot.js";
 import { CORE_WATTS, GPU_WATTS } from "../../schedule/victims/objectives.js";
-import type { Scenario, ScenarioJob } from "./scenario.js";
+import type { QueueScenario, ScenarioJob } from "./scenario.js";
 
 const IDLE_CORE_WATTS = 5;
 const IDLE_GPU_WATTS = 30;
@@ -45,7 +45,7 @@ export class RecentUse {
   private readonly byUser: Map<string, { use: number; rate: number; atSeconds: number }> = new Map();
   private readonly coresPerGpu: number;
 
-  constructor(private readonly scenario: Scenario) {
+  constructor(private readonly scenario: QueueScenario) {
     const { cores, gpus } = scenario.machines[0]!;
     this.coresPerGpu = cores / Math.max(1, gpus.length);
   }
@@ -65,7 +65,7 @@ export class RecentUse {
   }
 }
 
-export class Ledger {
+export class ReplayTotals {
   preemptions = 0;
   preemptionSeconds = 0;
   cancelledJobs = 0;
@@ -77,7 +77,7 @@ export class Ledger {
   private readonly slowdowns: number[] = [];
   private readonly waits: Map<ScenarioJob, number> = new Map();
 
-  constructor(private readonly scenario: Scenario) {}
+  constructor(private readonly scenario: QueueScenario) {}
 
   get endedJobs(): number {
     return this.slowdowns.length + this.cancelledJobs;

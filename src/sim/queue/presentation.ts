@@ -8,14 +8,14 @@ import { formatInterval } from "../../report/interval.js";
 import { type Axis, barPlot, linePlot } from "../../report/plot.js";
 import { type Column, type Field, formatFields, formatTable, inCapitals } from "../../report/table.js";
 import type { UserResult } from "./ledger.js";
-import type { Scenario } from "./scenario.js";
+import type { QueueScenario } from "./scenario.js";
 import { type QueueRun, type QueueSummary, type Summarised, summarizeSeeds } from "./study.js";
-import type { Workload } from "./workload.js";
+import type { JobLog } from "./workload.js";
 
 export interface QueueStudy {
   seed: number;
-  workload: Workload;
-  scenario: Scenario;
+  workload: JobLog;
+  scenario: QueueScenario;
   /** Those of the first seed, and those of every seed if there are more. */
   runs: readonly QueueRun[];
   bySeed?: ReadonlyArray<readonly QueueRun[]>;
@@ -24,7 +24,7 @@ export interface QueueStudy {
 /** The first run's figures stand at the top level, so a script that asks for one method need not look in `runs`. */
 export interface QueueJson extends QueueRun {
   seed: number;
-  format: Workload["format"];
+  format: JobLog["format"];
   jobs: number;
   skippedJobs: number;
   unfitJobs: number;
@@ -46,7 +46,7 @@ interface PlottedObjective extends Axis {
 const MOST_USERS_SHOWN = 20;
 const MOST_USERS_PLOTTED = 8;
 const MOST_RUNS_PLOTTED = 7;
-const SOURCES: Record<Workload["format"], string> = {
+const SOURCES: Record<JobLog["format"], string> = {
   swf: "an SWF log",
   sacct: "Slurm's accounting",
   table: "a table of jobs",
@@ -137,7 +137,7 @@ function summariesOf({ bySeed = [] }: QueueStudy): Array<[caption: string, Colum
 }
 
 /** How long the jobs waited in reality, where the log says. */
-function loggedWaitSeconds({ jobs }: Scenario): number | null {
+function loggedWaitSeconds({ jobs }: QueueScenario): number | null {
   const waits = jobs.flatMap((entry) => entry.loggedWaitSeconds ?? []);
   return waits.length === 0 ? null : mean(waits);
 }

@@ -1,4 +1,4 @@
-// Replays a scenario through the production planner. This is only the applier, and the machines that it acts on.
+// Replays a scenario through the production planner. This file only applies its plans to simulated machines.
 import { RefusedError } from "../../model/errors.js";
 import { sumOf } from "../../model/statistics.js";
 import { bookReservation, type ReservationRequest } from "../../schedule/booking.js";
@@ -10,13 +10,13 @@ import type { VictimSettings } from "../../schedule/victims/methods.js";
 import { resumeSeconds, suspendSeconds } from "../../schedule/victims/objectives.js";
 import { Engine, type ScheduledEvent } from "../engine.js";
 import { inPolicysOrder, type QueuePolicy, victimOrderOf } from "./custom-policy.js";
-import { Ledger, type QueueResult, RecentUse } from "./ledger.js";
-import type { Scenario, ScenarioJob } from "./scenario.js";
+import { type QueueResult, RecentUse, ReplayTotals } from "./ledger.js";
+import type { QueueScenario, ScenarioJob } from "./scenario.js";
 
 /** Planning comes after everything else that happens at an instant. */
 const PLANNING_RANK = 1;
 
-interface Run {
+interface RunningJob {
   entry: ScenarioJob;
   job: PlacedJob;
   heldSinceSeconds: number;
@@ -32,7 +32,7 @@ export interface ReplayView {
 }
 
 export function replay(
-  scenario: Scenario,
+  scenario: QueueScenario,
   preemption: PreemptionSettings,
   observe?: (view: ReplayView) => void,
   custom?: QueuePolicy,
@@ -43,26 +43,26 @@ export function replay(
 class Replay implements ReplayView {
   submittedJobs = 0;
   private readonly engine: Engine;
-  private readonly ledger: Ledger;
+  private readonly ledger: ReplayTotals;
   private readonly recentUse: RecentUse;
   private readonly settings: QueueSettings;
   private readonly waiting: Map<string, { entry: ScenarioJob; job: QueueJob }> = new Map();
-  private readonly runs: Map<string, Run> = new Map();
+  private readonly runs: Map<string, RunningJob> = new Map();
   private readonly reservations: Set<Reservation> = new Set();
-  /** Those that have begun, and still wait for their room. */
+  /** The reservations that have begun and still wait for their room. */
   private readonly unserved: Set<Reservation> = new Set();
   /** Each machine moves one job's memory at a time. */
   private readonly swapFreeAt: Map<string, number> = new Map();
   private nextPlan: ScheduledEvent | null = null;
 
   constructor(
-    private readonly scenario: Scenario,
+    private readonly scenario: QueueScenario,
     preemption: PreemptionSettings,
     observe?: (view: ReplayView) => void,
     private readonly custom?: QueuePolicy,
   ) {
     this.engine = new Engine(0, () => observe?.(this));
-    this.ledger = new Ledger(scenario);
+    this.ledger = new ReplayTotals(scenario);
     this.recentUse = new RecentUse(scenario);
     const victims: VictimSettings = { ...preemption, victimOrder: custom && victimOrderOf(custom, this) };
     this.settings = { ...scenario.settings, preemption: victims };
@@ -141,7 +141,7 @@ class Replay implements ReplayView {
     this.occupy(entry, job);
   }
 
-  private resume({ entry, job }: Run): void {
+  private resume({ entry, job }: RunningJob): void {
     const startedAtSeconds = this.swap(job.machine, resumeSeconds(job, this.settings.swap));
     this.occupy(entry, Object.assign(job, { state: "running", startedAtSeconds }));
   }
@@ -157,7 +157,7 @@ class Replay implements ReplayView {
     this.recentUse.change(job.user, job.needs, 1, this.nowSeconds);
   }
 
-  private vacate({ job, heldSinceSeconds }: Run): void {
+  private vacate({ job, heldSinceSeconds }: RunningJob): void {
     this.ledger.held(job.needs, this.nowSeconds - heldSinceSeconds, this.nowSeconds);
     this.recentUse.change(job.user, job.needs, -1, this.nowSeconds);
   }
@@ -199,7 +199,7 @@ class Replay implements ReplayView {
   }
 
   /** A requeued job starts again from the beginning. */
-  private discard(run: Run): void {
+  private discard(run: RunningJob): void {
     const { id, preempt, preemptions, lastPreemptedAtSeconds, ranSeconds } = run.job;
     this.vacate(run);
     this.runs.delete(id);

@@ -15,7 +15,7 @@ import { type ScenarioOptions, scenarioOf } from "./scenario.js";
 import { QUEUE_METHODS, type QueueMethod, studyQueue } from "./study.js";
 import { JOB_COLUMNS } from "./traces/job-table.js";
 import { readTrace } from "./traces/read.js";
-import type { Workload } from "./workload.js";
+import type { JobLog } from "./workload.js";
 
 export const GENERATED_QUEUE = { jobs: 1000, machines: 2, cores: 64, reservations: 0.2 } as const;
 const USUAL = DEFAULT_QUEUE_SETTINGS.preemption;
@@ -48,13 +48,13 @@ export async function runQueue(
   const methods = await Promise.all(preemption.map(methodOf));
   const policies = { methods, ks, ranking: objectives === undefined ? USUAL.ranking : parseRanking(objectives) };
   if (options.k && !methods.includes("best-kff")) onWarning?.("--k has no effect except on best-kff.");
-  const read = (names: ColumnNames): Workload | null => (trace === undefined ? null : readTrace(trace, names));
+  const read = (names: ColumnNames): JobLog | null => (trace === undefined ? null : readTrace(trace, names));
   const logged = withColumns(options.column, JOB_COLUMNS, read);
   for (const warning of logged?.warnings ?? []) onWarning?.(warning);
 
   const { jobs = GENERATED_QUEUE.jobs, machines = GENERATED_QUEUE.machines, cores = GENERATED_QUEUE.cores } = options;
   const reservations = options.reservations ?? (logged ? 0 : GENERATED_QUEUE.reservations);
-  const setUp = (done: number): { workload: Workload; scenario: ReturnType<typeof scenarioOf> } => {
+  const setUp = (done: number): { workload: JobLog; scenario: ReturnType<typeof scenarioOf> } => {
     const workload = logged ?? generateWorkload(jobs, machines, cores, new Random(seed + done));
     return { workload, scenario: scenarioOf(workload, { ...options, seed: seed + done, reservations }) };
   };

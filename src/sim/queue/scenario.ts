@@ -11,7 +11,7 @@ import { DEFAULT_QUEUE_SETTINGS, type QueueSettings, type SwapSpeeds } from "../
 import type { Machine, Needs, PreemptMode, QueueJob } from "../../schedule/snapshot.js";
 import { withEstimatedLimits } from "./estimates.js";
 import { generateReservations } from "./generate.js";
-import { type LoggedJob, MOST_GPUS, peakOf, type Workload } from "./workload.js";
+import { type JobLog, type LoggedJob, MOST_GPUS, peakOf } from "./workload.js";
 
 /** Haizea's measurements of suspending and resuming virtual machines. */
 export const HAIZEA_SPEEDS: SwapSpeeds = { suspendBytesPerSecond: 62 * MIB, resumeBytesPerSecond: 66 * MIB };
@@ -30,7 +30,7 @@ export interface ScenarioOptions {
   gpus?: number;
   gpuMemory?: number;
   memoryPerCore?: number;
-  /** Of the log's core-hours. */
+  /** The core-hours to reserve, as a fraction of the log's. */
   reservations?: number;
   notice?: number;
   /** The fraction of jobs that are raised to a higher priority. */
@@ -45,13 +45,13 @@ export interface ScenarioOptions {
 
 export interface ScenarioJob {
   job: QueueJob;
-  /** Whose it is, even where the order ignores that. */
+  /** The job's user in the log, which is kept even where the order ignores users. */
   user: string;
   runSeconds: number;
   loggedWaitSeconds: number | null;
 }
 
-export interface Scenario {
+export interface QueueScenario {
   machines: Machine[];
   /** In order of submission, from time 0. */
   jobs: ScenarioJob[];
@@ -64,7 +64,7 @@ export interface Scenario {
   unfit: string[];
 }
 
-function machinesFor(jobs: readonly LoggedJob[], workload: Workload, options: ScenarioOptions): Machine[] {
+function machinesFor(jobs: readonly LoggedJob[], workload: JobLog, options: ScenarioOptions): Machine[] {
   const count = options.machines ?? workload.machines;
   const largest = (amountOf: (needs: Needs) => number): number =>
     jobs.reduce((most, { needs }) => Math.max(most, amountOf(needs)), 0);
@@ -127,7 +127,7 @@ function queueJobOf(logged: LoggedJob, id: string, options: ScenarioOptions, isU
   };
 }
 
-export function scenarioOf(workload: Workload, options: ScenarioOptions): Scenario {
+export function scenarioOf(workload: JobLog, options: ScenarioOptions): QueueScenario {
   const random = new Random(options.seed);
   const [urgency, booking] = [random.fork(), random.fork()];
   const bytesPerCore = options.memoryPerCore ?? GIB;

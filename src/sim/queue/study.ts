@@ -10,7 +10,7 @@ import type { QueuePolicy, QueuePolicyFactory } from "./custom-policy.js";
 import type { QueueResult } from "./ledger.js";
 import { isPlain, replayPlain } from "./plain/replay.js";
 import { replay } from "./replay.js";
-import type { Scenario } from "./scenario.js";
+import type { QueueScenario } from "./scenario.js";
 
 export const QUEUE_METHODS = [...PREEMPTION_METHODS, "easy-backfill"] as const;
 export type QueueMethod = (typeof QUEUE_METHODS)[number];
@@ -47,13 +47,13 @@ export interface QueueSummary extends Pick<QueueRun, "preemption" | "k"> {
 }
 
 /** EASY backfill: first come, first served, with room held for the first job that waits, and no preemption. */
-function asEasyBackfill(scenario: Scenario): Scenario {
+function asEasyBackfill(scenario: QueueScenario): QueueScenario {
   const jobs = scenario.jobs.map((entry) => ({ ...entry, job: { ...entry.job, user: "" } }));
   return { ...scenario, jobs, settings: { ...scenario.settings, holdDepth: 1 } };
 }
 
 function replayed(
-  scenario: Scenario,
+  scenario: QueueScenario,
   preemption: PreemptionSettings,
   custom: QueuePolicy | undefined,
   onEnded: (endedJobs: number) => void,
@@ -63,7 +63,7 @@ function replayed(
 }
 
 export function studyQueue(
-  scenario: Scenario,
+  scenario: QueueScenario,
   { methods, ks, ranking }: QueuePolicies,
   onProgress?: (fraction: number) => void,
 ): QueueRun[] {

@@ -19,7 +19,7 @@ export interface LoggedJob {
   graceSeconds?: number;
 }
 
-export interface Workload {
+export interface JobLog {
   format: "swf" | "sacct" | "table" | "philly" | "fairwarp" | "generated";
   jobs: LoggedJob[];
   /** Records that never ran, or lack a run time or a size. */

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { Machine } from "../../../src/schedule/consolidation/machine.js";
+import { HostView } from "../../../src/schedule/consolidation/machine.js";
 import { ThresholdAlgorithm, type ThresholdName } from "../../../src/schedule/consolidation/thresholds.js";
 
 const KIND = { capacity: 100, coreCapacity: 100, memory: 100, watts: [100, 200] };
@@ -21,13 +21,13 @@ test.each<[ThresholdName, number, number[], number]>([
   ["lr", 1.25, FALLING_BY_TWO.slice(0, 9), 70 - 50],
 ])("%s at %s leaves the headroom that its formula gives", (name, parameter, history, headroom) => {
   const algorithm = new ThresholdAlgorithm(name, parameter, false);
-  const machine = new Machine(0, KIND, algorithm.historyLength);
+  const machine = new HostView(0, KIND, algorithm.historyLength);
   machine.add(guestOf(history));
   expect(algorithm.headroom(machine)).toBeCloseTo(headroom);
 });
 
 test("the movable guest with least memory leaves first", () => {
-  const machine = new Machine(0, KIND, 0);
+  const machine = new HostView(0, KIND, 0);
   const guests = [guestOf([30], 9), { ...guestOf([30], 1), movable: false }, guestOf([30], 4)];
   machine.report(guests, 0);
   expect(new ThresholdAlgorithm("thr", 0.8, false).victim(machine)).toBe(guests[2]);
@@ -35,6 +35,6 @@ test("the movable guest with least memory leaves first", () => {
 
 test("waking a machine is free only under CloudSim's conventions", () => {
   const cost = (asCloudSim: boolean) =>
-    new ThresholdAlgorithm("thr", 0.8, asCloudSim).cost(new Machine(0, KIND, 0), guestOf([10]));
+    new ThresholdAlgorithm("thr", 0.8, asCloudSim).cost(new HostView(0, KIND, 0), guestOf([10]));
   expect([cost(true), cost(false)]).toEqual([expect.closeTo(10), expect.closeTo(110)]);
 });

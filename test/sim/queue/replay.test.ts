@@ -10,7 +10,7 @@ import { queueReport } from "../../../src/sim/queue/presentation.js";
 import { replay } from "../../../src/sim/queue/replay.js";
 import { type ScenarioOptions, scenarioOf } from "../../../src/sim/queue/scenario.js";
 import { studyQueue } from "../../../src/sim/queue/study.js";
-import type { LoggedJob, Workload } from "../../../src/sim/queue/workload.js";
+import type { JobLog, LoggedJob } from "../../../src/sim/queue/workload.js";
 
 const DEFAULTS = DEFAULT_QUEUE_SETTINGS.preemption;
 
@@ -20,7 +20,7 @@ function logged(submitSeconds: number, runSeconds: number, needs: Partial<Needs>
 }
 
 function scenario(jobs: LoggedJob[], options: Partial<ScenarioOptions> = {}) {
-  const workload: Workload = { format: "generated", jobs, skippedJobs: 0, cores: null, machines: 1 };
+  const workload: JobLog = { format: "generated", jobs, skippedJobs: 0, cores: null, machines: 1 };
   return scenarioOf(workload, { seed: 1, cores: 8, ...options });
 }
 
@@ -186,7 +186,7 @@ describe("figures that can be worked out by hand", () => {
 });
 
 test("the report plots the objectives only when there are runs to compare", () => {
-  const workload: Workload = {
+  const workload: JobLog = {
     format: "generated",
     jobs: [logged(0, 9, { cores: 1 })],
     skippedJobs: 0,

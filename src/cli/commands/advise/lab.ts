@@ -2,7 +2,7 @@ import { userInfo } from "node:os";
 import { labRecordOf, runsOf } from "../../../advise/from-lab.js";
 import { type Here, hereOf } from "../../../advise/here.js";
 import type { LabRecord } from "../../../advise/lab-record.js";
-import type { Limits } from "../../../advise/options.js";
+import type { DeadlineAndBudget } from "../../../advise/options.js";
 import { RefusedError } from "../../../model/errors.js";
 import type { DryRun, Job, JobRequest } from "../../../model/job.js";
 import { quoted } from "../../../model/text.js";
@@ -22,7 +22,7 @@ async function recentJobs(client: Client): Promise<Job[]> {
 }
 
 /** Reads the daemon's history of a command, and asks when it would start with what it asked for last time. */
-export async function askLab(command: string[], limits: Limits): Promise<{ record: LabRecord; here: Here }> {
+export async function askLab(command: string[], limits: DeadlineAndBudget): Promise<{ record: LabRecord; here: Here }> {
   const client = new Client();
   const jobs = await recentJobs(client);
   const cwd = process.cwd();

@@ -3,7 +3,7 @@ import { quoted } from "../../../model/text.js";
 import { FRAMEWORKS } from "../../../sim/consolidation/frameworks.js";
 import { PATTERNS } from "../../../sim/consolidation/generator.js";
 import { DEFAULT_CHARGES } from "../../../sim/consolidation/manager.js";
-import { POLICIES, type PolicyName } from "../../../sim/consolidation/policies.js";
+import { type ConsolidationPolicyName, POLICIES } from "../../../sim/consolidation/policies.js";
 import {
   type ConsolidationOptions,
   MAX_HOSTS,
@@ -61,7 +61,7 @@ export function define(command: Command): void {
   );
 }
 
-function parsePolicies(text: string): PolicyName[] {
+function parsePolicies(text: string): ConsolidationPolicyName[] {
   return listFlag(text).map((name) => {
     const policy = POLICIES.find((known) => known === name.toLowerCase());
     if (!policy) throw new InvalidArgumentError(`${quoted(name)} is not one of ${POLICIES.join(", ")}.`);

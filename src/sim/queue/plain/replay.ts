@@ -3,8 +3,8 @@
 // it keeps between passes, and a property test holds the two to the same starts.
 import { secondsLeftOf } from "../../../schedule/timeline.js";
 import { Engine, type ScheduledEvent } from "../../engine.js";
-import { Ledger, type QueueResult, RecentUse } from "../ledger.js";
-import type { Scenario, ScenarioJob } from "../scenario.js";
+import { type QueueResult, RecentUse, ReplayTotals } from "../ledger.js";
+import type { QueueScenario, ScenarioJob } from "../scenario.js";
 import { type Amounts, type Demand, fitsIn, Node } from "./node.js";
 
 const PLANNING_RANK = 1;
@@ -31,8 +31,8 @@ interface Line {
 }
 
 /** Whether nothing can be preempted, and whatever a job holds can simply be counted. */
-export function isPlain({ jobs, machines, reservations }: Scenario): boolean {
-  const [{ gpus }] = machines as [Scenario["machines"][number]];
+export function isPlain({ jobs, machines, reservations }: QueueScenario): boolean {
+  const [{ gpus }] = machines as [QueueScenario["machines"][number]];
   return (
     reservations.length === 0 &&
     (machines.length === 1 || gpus.length === 0) &&
@@ -69,7 +69,7 @@ function areAlike(first: Waiter, second: Waiter): boolean {
 
 class PlainReplay {
   private readonly engine: Engine = new Engine();
-  private readonly ledger: Ledger;
+  private readonly ledger: ReplayTotals;
   private readonly recentUse: RecentUse;
   private readonly nodes: Node[];
   private readonly lines = new Map<string, Line>();
@@ -81,10 +81,10 @@ class PlainReplay {
   private nextPlan: ScheduledEvent | null = null;
 
   constructor(
-    private readonly scenario: Scenario,
+    private readonly scenario: QueueScenario,
     private readonly onProgress?: (endedJobs: number) => void,
   ) {
-    this.ledger = new Ledger(scenario);
+    this.ledger = new ReplayTotals(scenario);
     this.recentUse = new RecentUse(scenario);
     this.nodes = scenario.machines.map(
       ({ cores, memoryBytes, gpus }) =>
@@ -158,7 +158,8 @@ class PlainReplay {
     for (const node of this.nodes) node.clearHolds();
     this.holdsLeft = this.scenario.settings.holdDepth;
 
-    // The lines stay sorted, and only the one that was served can have moved, and only backwards.
+    // The users' queues stay sorted. Only the one that was just served can have changed its place, and only towards the
+    // back.
     for (let first = 0; first < lines.length; ) {
       const line = lines[first]!;
       if (this.consider(line) && !this.mayAnyStart()) break;
@@ -244,6 +245,6 @@ class PlainReplay {
 }
 
 /** For a scenario that `isPlain`. Its cost for each job hardly grows with the number that are running. */
-export function replayPlain(scenario: Scenario, onProgress?: (endedJobs: number) => void): QueueResult {
+export function replayPlain(scenario: QueueScenario, onProgress?: (endedJobs: number) => void): QueueResult {
   return new PlainReplay(scenario, onProgress).run();
 }

@@ -6,7 +6,7 @@ import { parseTime } from "../../../input/time.js";
 import { DEFAULT_SETTINGS, PREEMPT_MODES } from "../../../model/job.js";
 import { MIB } from "../../../model/units.js";
 import { NO_NEEDS } from "../../../schedule/snapshot.js";
-import { type LoggedJob, MOST_GPUS, MOST_SECONDS, peakOf, type Workload } from "../workload.js";
+import { type JobLog, type LoggedJob, MOST_GPUS, MOST_SECONDS, peakOf } from "../workload.js";
 
 const moment = parsedField((text) => parseTime(text, 0) / 1000, "2026-03-01T14:30:00Z");
 const seconds = z.number().min(0).max(MOST_SECONDS);
@@ -54,11 +54,12 @@ function jobOf(job: z.output<typeof jobSchema>): LoggedJob | null {
   };
 }
 
-export function parseHistory(text: string, sourceName: string): Workload {
+export function parseHistory(text: string, sourceName: string): JobLog {
   const records = parseDocument(text, sourceName, z.array(jobSchema), { maxBytes: 256 * MIB, maxValues: 20_000_000 });
   const jobs = records.map(jobOf).filter((job) => job !== null);
   const machines = Math.max(1, new Set(records.map((job) => job.node).filter(Boolean)).size);
-  // A victim lent its slot for a time that the export does not give, so counting it would add a slot that never was.
+  // A preempted job gave up its slot for a time that the export does not give. Counting it towards the peak would add a
+  // slot that the machine never had.
   const undisturbed = records.flatMap((record) => (record.preemptions === 0 && jobOf(record)) || []);
   const cores = peakOf(undisturbed, (needs) => needs.cores) || null;
   return { format: "fairwarp", jobs, skippedJobs: records.length - jobs.length, cores, machines };

@@ -10,7 +10,7 @@ import { sum } from "../../../model/statistics.js";
 import { printable, quoted } from "../../../model/text.js";
 import { MIB, MINUTE_SECONDS, parseDuration, parseSize } from "../../../model/units.js";
 import { NO_NEEDS } from "../../../schedule/snapshot.js";
-import { type LoggedJob, MOST_CORES, MOST_GPUS, MOST_SECONDS, type Workload } from "../workload.js";
+import { type JobLog, type LoggedJob, MOST_CORES, MOST_GPUS, MOST_SECONDS } from "../workload.js";
 import { mendedRows } from "./raw-sacct.js";
 
 /** Slurm's names come first. The lower-case ones are from NREL's logs, SenseTime's Helios and their like. */
@@ -172,7 +172,7 @@ function checkTimesAreSeconds(table: Table): void {
   throw table.rows[0]!.error("these times look like a spreadsheet's day numbers. Format them as dates.", "submit");
 }
 
-export function parseJobTable(text: string, sourceName: string, names: ColumnNames): Workload {
+export function parseJobTable(text: string, sourceName: string, names: ColumnNames): JobLog {
   const table = tableOf(text, sourceName, names);
   checkColumns(table);
   checkTimesAreSeconds(table);

@@ -6,7 +6,7 @@ import { parseTime } from "../../../input/time.js";
 import { sumOf } from "../../../model/statistics.js";
 import { MIB } from "../../../model/units.js";
 import { NO_NEEDS } from "../../../schedule/snapshot.js";
-import type { LoggedJob, Workload } from "../workload.js";
+import type { JobLog, LoggedJob } from "../workload.js";
 
 const moment = parsedField(
   (text) => (/^(none)?$/i.test(text) ? null : parseTime(text, 0) / 1000),
@@ -46,7 +46,7 @@ function jobOf({ user, submitted_time: submitSeconds, attempts }: z.output<typeo
   };
 }
 
-export function parsePhilly(text: string, sourceName: string): Workload {
+export function parsePhilly(text: string, sourceName: string): JobLog {
   const records = parseDocument(text, sourceName, z.array(jobSchema), { maxBytes: 256 * MIB });
   const jobs = records.map(jobOf).filter((job) => job !== null);
   return { format: "philly", jobs, skippedJobs: records.length - jobs.length, cores: null, machines: 1 };

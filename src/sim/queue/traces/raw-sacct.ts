@@ -37,7 +37,8 @@ class Layout {
     const surplus = cells.length - this.forms.length;
     if (surplus < 0 || cells.length > MOST_CELLS) return { cells, misfits: Infinity };
     if (surplus === 0) return { cells, misfits: cells.reduce((total, cell, at) => total + this.misfit(at, cell), 0) };
-    // By column, then by the surplus used up to and including it: the fewest misfits, and the surplus used before it.
+    // A dynamic programme, indexed by column and by the surplus cells used so far. Each entry has the fewest cells of
+    // the wrong form, and the surplus used before that column.
     const steps: Array<Array<{ misfits: number; before: number }>> = [];
     let reached = Array.from({ length: surplus + 1 }, (_, used) => (used === 0 ? 0 : Infinity));
     for (const [column, isFree] of this.isFree.entries()) {

@@ -2,7 +2,7 @@ import { ColumnNames } from "../../../input/columns.js";
 import { readText, sourceNameOf } from "../../../input/text.js";
 import { InputError } from "../../../model/errors.js";
 import { plural } from "../../../model/text.js";
-import type { Workload } from "../workload.js";
+import type { JobLog } from "../workload.js";
 import { parseHistory } from "./history.js";
 import { parseJobTable, SACCT_COMMAND } from "./job-table.js";
 import { parsePhilly } from "./philly.js";
@@ -14,7 +14,7 @@ const FORMATS =
   "Give an SWF log, the output of sacct -P, or that of fairwarp ps --all --json. For any other table of jobs, " +
   "name its columns: --column submit=NAME --column elapsed=NAME --column cores=NAME.";
 
-type Parser = (text: string, sourceName: string, names: ColumnNames) => Workload;
+type Parser = (text: string, sourceName: string, names: ColumnNames) => JobLog;
 
 function parserFor(text: string, sourceName: string, names: ColumnNames): Parser {
   const lines = text
@@ -43,13 +43,13 @@ function parserFor(text: string, sourceName: string, names: ColumnNames): Parser
 }
 
 /** Tells the format from the content: SWF, a table of jobs, Philly's log or Fairwarp's export. */
-export function parseTrace(text: string, sourceName: string, names: ColumnNames = new ColumnNames()): Workload {
+export function parseTrace(text: string, sourceName: string, names: ColumnNames = new ColumnNames()): JobLog {
   const workload = parserFor(text, sourceName, names)(text, sourceName, names);
   if (workload.jobs.length > 0) return workload;
   const skipped = workload.skippedJobs > 0 ? ` (${plural(workload.skippedJobs, "record")} never ran)` : "";
   throw new InputError(`${sourceName} has no job to replay${skipped}. ${FORMATS}`);
 }
 
-export function readTrace(path: string, names?: ColumnNames): Workload {
+export function readTrace(path: string, names?: ColumnNames): JobLog {
   return parseTrace(readText(path), sourceNameOf(path), names);
 }

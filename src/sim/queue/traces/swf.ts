@@ -3,7 +3,7 @@ import { InputError } from "../../../model/errors.js";
 import { quoted } from "../../../model/text.js";
 import { KIB } from "../../../model/units.js";
 import { NO_NEEDS } from "../../../schedule/snapshot.js";
-import { type LoggedJob, MOST_CORES, MOST_SECONDS, type Workload } from "../workload.js";
+import { type JobLog, type LoggedJob, MOST_CORES, MOST_SECONDS } from "../workload.js";
 
 const FIELD_COUNT = 18;
 /** The fields that are used: where each is, and the most that it may hold. */
@@ -70,7 +70,7 @@ function headerNumber(text: string, name: string): number | null {
   return value > 0 && value <= MOST_CORES ? value : null;
 }
 
-export function parseSwf(text: string, sourceName: string): Workload {
+export function parseSwf(text: string, sourceName: string): JobLog {
   const jobs: LoggedJob[] = [];
   let skippedJobs = 0;
   for (const [index, line] of text.split(/\r*\n|\r/).entries()) {

@@ -6,10 +6,14 @@ import { FREE, type Market } from "./market.js";
 import { findRoot } from "./root.js";
 
 const MAX_ROUNDS: number = 50;
-/** Beyond this imbalance curvature says little, and plain subgradient steps are the cheaper way to get close. */
+/**
+ * While a load is further than this from its capacity, Newton steps overshoot and plain subgradient steps do better.
+ */
 const FAR: number = 0.3;
 const MAX_PLAIN_STEPS: number = 4;
-/** A whole step stands if it brings the imbalance below this part of the best so far, which rules out cycles. */
+/**
+ * A full Newton step is kept only if it cuts the imbalance to this fraction of the best so far, which rules out cycles.
+ */
 const PROGRESS: number = 0.7;
 /** The most that one step may change the log of a share. */
 const LONGEST_STEP: number = 3;
@@ -18,13 +22,16 @@ function logExcess(load: number): number {
   return load > 0 ? load * Math.log(load) : -1;
 }
 
-/** Ignores resources that are already clear, whose prices may be so high that their rounding would drown the rest. */
+/**
+ * The subgradient, taken as 0 for a resource that is already just full. Its price may be so high that the rounding
+ * error in its load would outweigh every other resource.
+ */
 function plainExcess(load: number): number {
   return Math.abs(load - 1) > LOAD_TOLERANCE / 2 ? load - 1 : 0;
 }
 
 /** Moves prices along the dual's subgradient, load - 1, until every resource is full or free. */
-export class Clearing {
+export class PriceSolver {
   private readonly curvature: Curvature;
   private origin: Floats = NO_FLOATS;
 
@@ -32,7 +39,10 @@ export class Clearing {
     this.curvature = new Curvature(market);
   }
 
-  /** Starts from the market's prices and leaves it up to date. Should it not clear, the duality gap will say so. */
+  /**
+   * Starts from the market's prices, and leaves its shares and loads up to date. If it fails to converge, the duality
+   * gap shows that.
+   */
   run(): void {
     const { market } = this;
     market.changeBeta(market.table.beta);
@@ -42,7 +52,10 @@ export class Clearing {
     this.approachFromOne();
   }
 
-  /** An extreme beta makes the response nearly a step, so this starts afresh at 1, where it is smooth. */
+  /**
+   * At an extreme beta, shares jump with the smallest change of price. So this solves at a beta of 1, where they change
+   * smoothly, and moves to the wanted beta in stages.
+   */
   private approachFromOne(): boolean {
     const { market } = this;
     const { beta } = market.table;
@@ -84,7 +97,10 @@ export class Clearing {
     this.market.respond();
   }
 
-  /** No multiple of zero is a price, so this is also how a resource that lay idle comes back. */
+  /**
+   * Sets each chosen price by a one-dimensional search. A multiplicative step cannot raise a price from zero, so this
+   * is also how an idle resource gets a price again.
+   */
   private searchPrices(chosen: (resource: number) => boolean): void {
     const { market } = this;
     let searched = false;
@@ -96,7 +112,10 @@ export class Clearing {
     if (searched) market.respond();
   }
 
-  /** A price that is all its users pay moves geometrically, and one that is a small part of it linearly. */
+  /**
+   * Takes a full Newton step, and undoes it unless the imbalance falls to `goal`. A price that makes up all that its
+   * users pay is moved in logarithms, and one that is a small part of that is moved linearly.
+   */
   private tryWholeStep(goal: number): boolean {
     const { market, curvature, origin } = this;
     const { resourceCount } = market.table;
@@ -117,7 +136,10 @@ export class Clearing {
     return false;
   }
 
-  /** The careful way: follow the direction only while the dual falls, and turn afresh whenever a price reaches zero. */
+  /**
+   * The fallback when a full step fails: a line search along the Newton direction, which is recomputed whenever a price
+   * reaches zero.
+   */
   private descend(): void {
     const { market, curvature } = this;
     const { resourceCount } = market.table;

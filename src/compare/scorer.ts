@@ -10,7 +10,7 @@ import { capacityOf, type Epoch, modelAt, type Scenario, type ScenarioWorkload }
 /** A workload this near to its rate alone has all that it wants, so its small share is no unfairness. */
 const SATISFIED_FRACTION = 0.98;
 
-export interface Verdict {
+export interface Scores {
   score: number;
   /** NaN at beta = 1, where it is undefined. */
   fds: number;
@@ -21,10 +21,10 @@ export interface Verdict {
 }
 
 /** Knows the true demands of one epoch, finds the best allocation for them, and scores any other. */
-export class Judge {
+export class Scorer {
   readonly problem: Problem;
   readonly bestScore: number;
-  /** These follow `epoch.running`. */
+  /** These are in the order of `epoch.running`. */
   readonly bestRates: number[];
   readonly bestShares: number[];
   private readonly allocator: FeaAllocator = new FeaAllocator({ scaleFloorsTo: 0.98 });
@@ -55,7 +55,7 @@ export class Judge {
   }
 
   /** `shares` are dominant shares, in the order of `epoch.running`. */
-  judge(shares: readonly number[]): Verdict {
+  scoresOf(shares: readonly number[]): Scores {
     const { beta, efficiency } = this.options;
     const rates = shares.map((share, at) => share / this.sharesPerRate[at]!);
     // A user's promised workloads can use up all of the user's weight, and leave none for the others.

@@ -1,10 +1,10 @@
-// Continuous learning. A model in service is challenged when enough has been recorded or its errors drift, and gives
-// way only to one that predicts the newest runs better.
+// Continuous retraining. A new model is trained when enough runs have been recorded or the errors drift, and it
+// replaces the model in service only if it predicts the newest runs better.
 import { groupBy, leastBy, mean } from "../model/statistics.js";
 import { MIN_COMPLETED_RUNS } from "./history.js";
 import { thinned } from "./learn/algebra.js";
 import { Predictor, type Recipe } from "./predict/predictor.js";
-import type { Run } from "./runs.js";
+import type { RecordedRun } from "./runs.js";
 
 const MIN_NEW_RUNS = 4;
 const GROWTH_TO_RETRAIN = 0.2;
@@ -14,7 +14,7 @@ const MISS_CHANCE = 0.2;
 const MAX_VALIDATION_RUNS = 60;
 const MAX_VALIDATION_JOBS = 12;
 
-/** Training is deterministic, so a span of the history and a recipe are the whole of a model. */
+/** Training is deterministic, so a model is stored as a range of the history and the choices that tuning made. */
 export interface Model {
   version: number;
   firstRun: number;
@@ -32,15 +32,22 @@ export interface Review {
   challengerError: number | null;
 }
 
-function completedIn(runs: readonly Run[]): Run[] {
+function completedIn(runs: readonly RecordedRun[]): RecordedRun[] {
   return runs.filter(({ completed }) => completed);
 }
 
-function missesOf(predictor: Predictor, known: readonly Run[], tests: Run[]): Array<{ miss: number; reach: number }> {
+function missesOf(
+  predictor: Predictor,
+  known: readonly RecordedRun[],
+  tests: RecordedRun[],
+): Array<{ miss: number; halfWidth: number }> {
   return thinned([...groupBy(tests, ({ jobKey }) => jobKey)], MAX_VALIDATION_JOBS).flatMap(([key, own]) => {
     const earlier = known.filter(({ jobKey }) => jobKey === key);
-    const { logSeconds, reaches } = predictor.forecast(own[0]!.job, earlier, own);
-    return own.map((run, at) => ({ miss: Math.abs(Math.log(run.seconds) - logSeconds[at]!), reach: reaches[at]! }));
+    const { logSeconds, halfWidths } = predictor.forecast(own[0]!.job, earlier, own);
+    return own.map((run, at) => ({
+      miss: Math.abs(Math.log(run.seconds) - logSeconds[at]!),
+      halfWidth: halfWidths[at]!,
+    }));
   });
 }
 
@@ -55,29 +62,29 @@ function chanceOfMisses(missCount: number, runCount: number): number {
   return 1 - fewer;
 }
 
-export class Learner {
+export class Retrainer {
   private constructor(
     public model: Model,
     private built: Predictor | null,
   ) {}
 
-  static trainedOn(runs: readonly Run[], version: number = 1): Learner {
+  static trainedOn(runs: readonly RecordedRun[], version: number = 1): Retrainer {
     const predictor = new Predictor(runs);
     const model = { version, firstRun: 0, endRun: runs.length, reviewedRuns: runs.length, recipe: predictor.recipe };
-    return new Learner(model, predictor);
+    return new Retrainer(model, predictor);
   }
 
-  static resuming(model: Model): Learner {
-    return new Learner(model, null);
+  static resuming(model: Model): Retrainer {
+    return new Retrainer(model, null);
   }
 
   /** `runs` is the history that the model came from, perhaps with more at its end. */
-  predictor(runs: readonly Run[]): Predictor {
+  predictor(runs: readonly RecordedRun[]): Predictor {
     this.built ??= new Predictor(runs.slice(this.model.firstRun, this.model.endRun), this.model.recipe);
     return this.built;
   }
 
-  review(runs: readonly Run[]): Review {
+  review(runs: readonly RecordedRun[]): Review {
     const cause = this.causeToRetrain(runs);
     if (cause === null) return { outcome: "current", cause, championError: null, challengerError: null };
 
@@ -105,12 +112,12 @@ export class Learner {
     return { outcome: "promoted", cause, ...errors };
   }
 
-  private causeToRetrain(runs: readonly Run[]): Review["cause"] {
+  private causeToRetrain(runs: readonly RecordedRun[]): Review["cause"] {
     const { firstRun, endRun, reviewedRuns } = this.model;
     const arrived = completedIn(runs.slice(reviewedRuns));
     if (arrived.length < MIN_NEW_RUNS) return null;
     const misses = missesOf(this.predictor(runs), runs.slice(0, endRun), arrived.slice(-DRIFT_WINDOW));
-    const missCount = misses.filter(({ miss, reach }) => miss > reach).length;
+    const missCount = misses.filter(({ miss, halfWidth }) => miss > halfWidth).length;
     if (chanceOfMisses(missCount, misses.length) < DRIFT_SIGNIFICANCE) return "drift";
     return arrived.length >= GROWTH_TO_RETRAIN * (reviewedRuns - firstRun) ? "new-data" : null;
   }

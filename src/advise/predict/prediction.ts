@@ -1,16 +1,16 @@
 import type { Random } from "../../model/random.js";
 import { vectorOf } from "../learn/algebra.js";
 
-/** What one model believes of a job's true log time on each of some setups, before the noise of a run. */
-export interface Opinion {
+/** One model's prediction of a job's log time on each of some setups, without the noise of a run. */
+export interface Prediction {
   means: Float64Array;
   variances: Float64Array;
-  /** Possible truths, each a log time for every setup. */
+  /** Draws samples, each with a log time for every setup. */
   drawCurves(pairCount: number, random: Random): Float64Array[];
 }
 
-/** Either opinion may be right, so their disagreement adds to the doubt. */
-export function evenBlend(first: Opinion, second: Opinion): Opinion {
+/** An equal mixture of two predictions. Their disagreement adds to its variance. */
+export function evenBlend(first: Prediction, second: Prediction): Prediction {
   const size = first.means.length;
   return {
     means: vectorOf(size, (at) => (first.means[at]! + second.means[at]!) / 2),
@@ -19,6 +19,6 @@ export function evenBlend(first: Opinion, second: Opinion): Opinion {
       (at) => (first.variances[at]! + second.variances[at]!) / 2 + (first.means[at]! - second.means[at]!) ** 2 / 4,
     ),
     drawCurves: (pairCount, random) =>
-      [first, second].flatMap((opinion) => opinion.drawCurves(Math.ceil(pairCount / 2), random)),
+      [first, second].flatMap((prediction) => prediction.drawCurves(Math.ceil(pairCount / 2), random)),
   };
 }
