@@ -29,9 +29,12 @@ export interface Charged extends UsageAmounts {
   keptGpuSeconds: number;
 }
 
+const NO_CHARGE: Charged = { ...NO_AMOUNTS, keptCpuSeconds: 0, keptGpuSeconds: 0 };
+const CHARGE_KEYS = Object.keys(NO_CHARGE) as Array<keyof Charged>;
+
 export function plus(total: Charged | undefined, more: Partial<Charged>): Charged {
-  const sum = { ...NO_AMOUNTS, keptCpuSeconds: 0, keptGpuSeconds: 0, ...total };
-  for (const key of Object.keys(sum) as Array<keyof Charged>) sum[key] += more[key] ?? 0;
+  const sum = { ...(total ?? NO_CHARGE) };
+  for (const key of CHARGE_KEYS) sum[key] += more[key] ?? 0;
   return sum;
 }
 

@@ -29,11 +29,11 @@ export class Reclaimer {
       // Suspending loses no work, so a job is ended only if its memory is needed.
       const overstayers = this.overstayersFor(bid, true) ?? this.overstayersFor(bid, false);
       if (overstayers) return { bid, preemptions: this.take(overstayers, bid, "overstay") };
-      const holder = this.slotHolderFor(bid);
-      if (!holder) continue;
-      // The job only takes over a slot that was in use, so it delays nobody for whom a slot is held.
+      const slotHolders = this.slotHoldersFor(bid);
+      if (!slotHolders) continue;
+      // The job needs nothing else that is held. A held job that then lacks its slot can take one back in the same way.
       const past = { ...bid, request: { ...bid.request, ignoresHolds: true } };
-      return { bid: past, preemptions: this.take([holder], bid, "first-job") };
+      return { bid: past, preemptions: this.take(slotHolders, bid, "first-job") };
     }
     return null;
   }
@@ -58,11 +58,14 @@ export class Reclaimer {
     return victims && this.wouldMakeRoom(victims, bid) ? victims : null;
   }
 
-  /** For a user with nothing running, who lacks only a slot: the least busy job of the user who has the most. */
-  private slotHolderFor({ timeline, request }: Bid): Victim | null {
+  /**
+   * For a user with nothing running, who lacks only a slot: the least busy job of the user who has the most. The list
+   * is empty if a slot is free, and was only being held for a later job.
+   */
+  private slotHoldersFor({ timeline, request }: Bid): Victim[] | null {
     const { job: newcomer, ask } = request;
     const room = timeline.seenBy(request, timeline.settled);
-    if (ask.slots !== 1 || room[SLOTS] !== 0 || this.accounts.of(newcomer.user).runningJobs > 0) return null;
+    if (ask.slots !== 1 || room[SLOTS]! < 0 || this.accounts.of(newcomer.user).runningJobs > 0) return null;
     const slotless = { ...request, ask: { ...ask, slots: 0 } };
     if (!fits(slotless.ask, room) || !("room" in timeline.availability(slotless, room))) return null;
 
@@ -75,10 +78,9 @@ export class Reclaimer {
         (a, b) =>
           countOf(b) - countOf(a) || (a.busyness ?? 0) - (b.busyness ?? 0) || b.startedAtSeconds - a.startedAtSeconds,
       );
-    const victim: Victim | undefined = job && { job, mode: "suspend" };
-    return victim && this.wouldMakeRoom([victim], { timeline, request: { ...request, ignoresHolds: true } })
-      ? victim
-      : null;
+    if (!job) return null;
+    const victims: Victim[] = room[SLOTS] === 0 ? [{ job, mode: "suspend" }] : [];
+    return this.wouldMakeRoom(victims, { timeline, request: { ...request, ignoresHolds: true } }) ? victims : null;
   }
 
   private mayTake(job: PlacedJob, timeline: Timeline): boolean {

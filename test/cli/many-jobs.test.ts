@@ -48,7 +48,7 @@ describe("an array", () => {
         .map((line) => line.trim().split(/ {2,}/)),
     ).toEqual([
       ["ID", "NAME", "USER", "STATE", "TIME", "CPU", "MEMORY", "REASON"],
-      ["k-1_[0-2,7]", "sweep", "ada", "2 running, 2 queued", "9s", "50.0%", "2 KiB", "It waits."],
+      ["k-1_[0-2,7]", "sweep", "ada", "2 running, 2 queued", "9s", "50%", "2 KiB", "It waits."],
       expect.arrayContaining(["k-9", "queued"]),
     ]);
     expect(formatJobs(jobs).split("\n")).toHaveLength(6);

@@ -1,4 +1,5 @@
 import { describe, expect, test } from "vitest";
+import { plus } from "../../src/accounts/charges.js";
 import { sumOf } from "../../src/model/statistics.js";
 import { GIB, HOUR_SECONDS, MIB } from "../../src/model/units.js";
 import { member, virtualLab } from "../support/virtual-lab.js";
@@ -136,6 +137,17 @@ test.for([
 });
 
 describe("a user's first job starts though another has every slot", () => {
+  test("a free slot is not held from them for the other user's waiting jobs", async () => {
+    const lab = await virtualLab({ maxRunning: 4 });
+    lab.submit("idle", { array: "1-2" }, first);
+    lab.submit("idle", { memoryBytes: 16 * GIB, timeLimitSeconds: HOUR_SECONDS }, first);
+    for (const gib of [7, 8]) lab.submit("idle", { memoryBytes: gib * GIB }, first);
+    lab.services.users.addRecentUse("second", plus(undefined, { cpuSeconds: 1e6 }), Date.now());
+    const newcomer = lab.submit("idle", {}, second);
+    expect(lab.states(newcomer)).toEqual(["running"]);
+    expect(lab.services.jobs.placed.size).toBe(4);
+  });
+
   test("the least busy job gives way until a slot is free, however long its user's queue", async () => {
     const lab = await virtualLab({ maxRunning: 2 });
     lab.services.ledger.charge("second", { cpuSeconds: 1e6 });

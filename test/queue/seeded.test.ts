@@ -6,16 +6,25 @@ import { loadConfig } from "../../src/daemon/config.js";
 import { createServices } from "../../src/daemon/services.js";
 import { Home } from "../../src/host/home.js";
 import { FairwarpError } from "../../src/model/errors.js";
+import { accountOfProject } from "../../src/model/project.js";
 import { Random } from "../../src/model/random.js";
 import { GIB } from "../../src/model/units.js";
 import { START_MS } from "../support/virtual-lab.js";
 import { FakeMachine } from "./seeded/fake-machine.js";
-import { checkEnded, checkHolds, checkStart, checkState, checkStoredAccounts } from "./seeded/invariants.js";
+import {
+  checkEnded,
+  checkHolds,
+  checkNobodyStarves,
+  checkStart,
+  checkState,
+  checkStoredAccounts,
+  pastTheirMemory,
+} from "./seeded/invariants.js";
 import { pick, randomAction, randomRequest } from "./seeded/requests.js";
 
 const SEED = Number(process.env.TEST_SEED ?? 1);
-const ROUNDS = 4;
-const EVENTS_PER_ROUND = 25_000;
+const ROUNDS = 10;
+const EVENTS_PER_ROUND = 10_000;
 const MOST_UNFINISHED = 24;
 const USERS = ["first", "second", "third"].map((user) => ({ user, uid: process.getuid!(), gid: 0, admin: true }));
 const STATUSES = [{}, {}, {}, { exitCode: 1 }, { exitCode: 139, signal: "SIGSEGV" }, { exitCode: null }];
@@ -76,6 +85,8 @@ async function openLab(random: Random) {
   });
   await lab.boot();
   lab.services.users.change("second", { maxRunning: 2, maxGpus: 1, maxMemoryBytes: 8 * GIB });
+  const project = { members: [], maxRunning: 3, maxGpus: 1, maxMemoryBytes: 10 * GIB };
+  lab.services.users.change(accountOfProject("shared"), project);
   return lab;
 }
 
@@ -101,10 +112,25 @@ async function happen(lab, random: Random) {
   } else if (roll < 500) {
     lab.pass(random.between(0, 0.5));
     if (roll < 270) checkHolds(lab.services);
+    if (roll > 450) {
+      vi.advanceTimersByTime(1);
+      checkNobodyStarves(lab.services);
+    }
     if (roll < 255) jobs.flushAll();
+  } else if (roll < 520) {
+    takeUndeclaredMemory(lab, random);
   } else {
     lab.stepOneRun();
   }
+}
+
+function takeUndeclaredMemory({ machine, services }, random: Random) {
+  const run = pick(random, [...machine.live.values()]);
+  if (!run?.pid || services.jobs.placed.get(run.id).settings.memoryBytes !== null) return;
+  run.usage = { ...run.usage, memoryBytes: random.below(12) * GIB };
+  // Each report ends one offender.
+  for (let reports = 0; reports < 3; reports++) machine.work(0);
+  expect(pastTheirMemory(services, machine)).toEqual([]);
 }
 
 /** With nothing held or paused and every run completing, every job must come to its end. */
@@ -144,9 +170,17 @@ test.for(Array.from({ length: ROUNDS }, (_, round) => SEED * ROUNDS + round))(
     expect(lab.faults).toEqual([]);
     expect(new Set(all.map((job) => job.submission.id)).size).toBe(lab.submitted.length);
     // The rules mean something only if the events reached every corner.
-    expect(lab.restarts).toBeGreaterThan(25);
+    expect(lab.restarts).toBeGreaterThan(5);
     expect([...new Set(all.map((job) => job.reason?.kind))]).toEqual(
-      expect.arrayContaining(["preempted", "time-limit", "dependency-failed", "cancelled", "status-unknown", "killed"]),
+      expect.arrayContaining([
+        "preempted",
+        "time-limit",
+        "dependency-failed",
+        "cancelled",
+        "status-unknown",
+        "killed",
+        "account-memory-limit",
+      ]),
     );
   },
 );

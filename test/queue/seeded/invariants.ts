@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { hasEnded, isQueued, isSuspended, stateOf } from "../../../src/jobs/record.js";
 import { CONTEXT_HEADROOM_BYTES } from "../../../src/model/gpu.js";
+import { accountOfProject } from "../../../src/model/project.js";
 import { parseDependency } from "../../../src/model/slurm-syntax.js";
 import { groupBy, sumOf } from "../../../src/model/statistics.js";
 import { GPUS } from "./fake-machine.js";
@@ -33,6 +34,15 @@ export function checkStart(id: string, services) {
   assert(!job.pastRuns.some(({ state }) => state === "completed"), `${id} ran again after completing`);
 }
 
+/** A job counts towards its user, and towards its project too. */
+function byAccount(jobs) {
+  const inProjects = jobs.filter(({ settings }) => settings.project !== null);
+  return [
+    ...groupBy(jobs, ({ submission }) => submission.user),
+    ...groupBy(inProjects, ({ settings }) => accountOfProject(settings.project)),
+  ];
+}
+
 function checkRoom({ jobs, machine, users }) {
   const placed = [...jobs.placed.values()];
   const awake = placed.filter((job) => !isSuspended(job));
@@ -54,7 +64,7 @@ function checkRoom({ jobs, machine, users }) {
   for (const [id, tasks] of groupBy(placed, (job) => job.submission.id)) {
     assert(tasks.length <= (tasks[0].submission.array?.limit ?? Infinity), `${id} is past its limit`);
   }
-  for (const [user, own] of groupBy(placed, (job) => job.submission.user)) {
+  for (const [user, own] of byAccount(placed)) {
     const { maxRunning, maxGpus, maxMemoryBytes } = users.settingsOf(user);
     assert(own.filter((job) => working.includes(job)).length <= (maxRunning ?? Infinity), `${user} runs too many jobs`);
     assert(sumOf(own, (job) => job.settings.gpus ?? 0) <= (maxGpus ?? Infinity), `${user} holds too many GPUs`);
@@ -95,6 +105,46 @@ export function checkHolds(services) {
     const queued = [...jobs.active.values()].filter((job) => job.submission.user === user && isQueued(job));
     assert.equal(jobs.queuedCountOf(user), queued.length);
   }
+}
+
+/** Call it once the dispatcher has had its turn: a user with nothing running gets a slot from one who has several. */
+export function checkNobodyStarves({ jobs, obstacles, dispatcher }) {
+  const active = [...jobs.active.values()];
+  const placed = [...jobs.placed.values()];
+  // An exclusive job may have the whole machine kept for it, and one that is ending is about to free its slot.
+  const isMachineKept = active.some(({ settings }) => settings.exclusive && !settings.gpus);
+  if (isMachineKept || obstacles.current || placed.some(({ phase }) => phase.kind === "ending")) return;
+  for (const { id, phase, submission, settings, attempts } of active) {
+    const { dependency, array, user } = submission;
+    const { memoryBytes, gpus, beginAt, project, priority } = settings;
+    const isPlain = [dependency, array, memoryBytes, gpus, beginAt, project].every((setting) => setting === null);
+    if (
+      phase.kind !== "queued" ||
+      phase.held ||
+      !isPlain ||
+      attempts > 0 ||
+      placed.some((job) => job.submission.user === user)
+    )
+      continue;
+    const running = groupBy(
+      placed.filter((job) => job.phase.kind === "running"),
+      (job) => job.submission.user,
+    );
+    const mayYield = (job) => job.settings.preempt !== "never" && job.settings.priority <= priority;
+    const hoarder = [...running].find(([, own]) => own.length > 1 && own.some(mayYield));
+    if (!hoarder) continue;
+    const wait = JSON.stringify(dispatcher.waitOf(jobs.active.get(id)));
+    assert.fail(`${id} of ${user} waits while ${hoarder[0]} has ${hoarder[1].length} slots: ${wait}`);
+  }
+}
+
+/** The accounts whose jobs really hold more memory than their limit, leaving out jobs that are being ended. */
+export function pastTheirMemory({ jobs, users }, machine) {
+  const staying = [...jobs.placed.values()].filter(({ phase }) => phase.kind !== "ending");
+  const bytesOf = ({ id, settings }) => settings.memoryBytes ?? machine.live.get(id).usage.memoryBytes;
+  return byAccount(staying)
+    .filter(([account, own]) => sumOf(own, bytesOf) > (users.settingsOf(account).maxMemoryBytes ?? Infinity))
+    .map(([account]) => account);
 }
 
 /** What is on disk must add up at any moment, since the daemon may die at any. */

@@ -26,6 +26,7 @@ export function randomRequest(random: Random, earlier: string[]) {
     ...sometimes(4, { retries: 2 }),
     ...sometimes(8, { array: pick(random, ["1-3", "1-9%2", "0-11"]) }),
     ...sometimes(12, { beginAt: new Date(Date.now() + random.below(10_000)).toISOString() }),
+    ...sometimes(5, { project: "shared" }),
     ...sometimes(20, { hold: true }),
     ...(earlier.length > 0 && sometimes(3, { dependency: dependencyOn(random, earlier) })),
   };
