@@ -107,6 +107,10 @@ class ChildSetup {
 
   void Redirect(int stream, const std::string& path) const {
     const int mode = launch_.append_output ? O_APPEND : O_TRUNC;
+    // A folder that cannot be made shows when the file is opened.
+    for (size_t slash = path.find('/', 1); slash != std::string::npos; slash = path.find('/', slash + 1)) {
+      mkdir(path.substr(0, slash).c_str(), 0777);
+    }
     const Fd file(open(path.c_str(), O_WRONLY | O_CREAT | O_NOCTTY | mode, 0666));
     if (!file) FailWithErrno("Cannot open the output file " + Named(path));
     dup2(file.get(), stream);

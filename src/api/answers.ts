@@ -33,6 +33,8 @@ export interface Answers {
   pauseJob: Job[];
   resumeJob: Job[];
   requeueJob: Job[];
+  startStep: Job[];
+  endStep: Job[];
   readLog: "text/plain";
   readLogPart: LogPart;
   attachToJob: "application/x-ndjson";

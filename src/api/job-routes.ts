@@ -14,10 +14,12 @@ import {
   jobChanges,
   jobQuery,
   MAX_PAGE_SIZE,
+  requeueRequest,
   signalRequest,
   submission,
 } from "./requests.js";
 import { type Route, routesOn } from "./route.js";
+import { scopeOfStep } from "./step-routes.js";
 
 export type JobRouteParts = JobCall["parts"];
 
@@ -182,7 +184,8 @@ export const JOB_ROUTES: Array<Route<JobRouteParts>> = [
     summary: "End the run of a job, or those of an array, and send it back to the queue",
     access: "user",
     audited: true,
-    handle: (call) => act(call, { kind: "requeue", by: call.caller.user }),
+    body: requeueRequest,
+    handle: (call) => act(call, { kind: "requeue", by: call.caller.user, ...call.body }),
   }),
   route({
     name: "interruptJob",
@@ -193,8 +196,9 @@ export const JOB_ROUTES: Array<Route<JobRouteParts>> = [
     audited: true,
     socketOnly: true,
     body: signalRequest,
-    handle: (call) => {
-      const [signal, scope] = [`SIG${call.body.signal}` as NodeJS.Signals, call.body.scope];
+    handle: async (call) => {
+      const signal = `SIG${call.body.signal}` as NodeJS.Signals;
+      const scope = call.body.step === undefined ? call.body.scope : scopeOfStep(await namedJob(call), call.body.step);
       return act(call, scope ? { kind: "signal", signal, scope } : { kind: "interrupt", signal });
     },
   }),

@@ -11,6 +11,7 @@ import {
   OPEN_MODES,
   PREEMPT_MODES,
   SIGNAL_SCOPES,
+  SLURM_ORIGINS,
 } from "../model/job.js";
 import {
   type PolicySettings,
@@ -22,8 +23,8 @@ import {
 import { NOTICE_EVENTS } from "../model/notices.js";
 import type { ProjectSettings } from "../model/project.js";
 import { RESOURCE_LIMITS } from "../model/resource-limits.js";
-import { WARNING_SIGNALS } from "../model/slurm-syntax.js";
 import { DAY_SECONDS } from "../model/units.js";
+import { WARNING_SIGNALS } from "../slurm/syntax.js";
 
 export const MAX_PAGE_SIZE: number = 1000;
 const LONGEST_SECONDS = 3650 * DAY_SECONDS;
@@ -43,6 +44,29 @@ const base64 = z.string().regex(/^[A-Za-z0-9+/=]*$/, "must be base64");
 export const beta: z.ZodNumber = z.number().min(MIN_BETA).max(MAX_BETA);
 export const efficiency: z.ZodNumber = z.number().min(0).max(MAX_EFFICIENCY);
 
+const count = z.int().min(1).max(1e5);
+const remark = withoutNul.max(1024);
+
+export const slurmDetails = z
+  .strictObject({
+    partition: remark,
+    account: remark,
+    qos: remark,
+    comment: remark,
+    wckey: remark,
+    constraint: remark,
+    nice: z.int(),
+    requeue: z.boolean(),
+    cpus: z.int().min(1),
+    cpusPerTask: count,
+    tasksPerNode: count,
+    gpusPerTask: z.int().min(0),
+    memoryPerCpuBytes: bytes,
+    arrayLimit: count,
+  })
+  .partial()
+  .extend({ origin: z.enum(SLURM_ORIGINS) });
+
 const changeable = {
   name: label,
   weight,
@@ -56,6 +80,7 @@ const changeable = {
   gpuMemoryBytes: bytes.nullable(),
   memoryBytes: bytes.nullable(),
   beginAt: time.nullable(),
+  slurm: slurmDetails.nullable(),
 };
 
 export const jobChanges: z.ZodType<JobChanges> = z.strictObject(changeable).partial();
@@ -77,6 +102,7 @@ export const adoptionRequest: z.ZodType<AdoptionRequest> = z
 const jobRequest: z.ZodType<JobRequest> = z
   .strictObject({
     ...changeable,
+    ntasks: count.nullable(),
     exclusive: z.boolean(),
     frames: z.boolean(),
     profiling: z.boolean(),
@@ -147,9 +173,14 @@ export const attachQuery = z.strictObject({
 export const streamQuery = z.strictObject({ run: z.coerce.number().int().min(1).describe("As told by `attach`.") });
 
 export const cancellation = z.strictObject({ force: z.boolean().default(false) });
+export const requeueRequest = z.strictObject({
+  hold: z.boolean().default(false).describe("It then waits until it is resumed."),
+  warn: z.boolean().default(true).describe("A job that has a warning signal gets that in place of TERM."),
+});
 export const signalRequest = z.strictObject({
   signal: z.enum(Object.keys(constants.signals).map((name) => name.slice("SIG".length))),
   scope: z.enum(SIGNAL_SCOPES).optional().describe("Without it, the signal counts as one from the job's terminal."),
+  step: z.int().min(0).optional().describe("Only the tasks of the step with this number."),
 });
 
 export const policyChanges: z.ZodType<Partial<PolicySettings>> = z

@@ -44,12 +44,12 @@ export class Client {
     return (await this.readJson(response)) as T;
   }
 
-  /** As `call` with POST, for a command that has nothing else to do meanwhile. It blocks, and saves about 20 ms. */
-  postAndBlock<T>(path: string, body: unknown): T {
+  /** As `call`, for a command that has nothing else to do meanwhile. It blocks, and saves about 20 ms. */
+  callAndBlock<T>(method: Method, path: string, body?: unknown): T {
     const { exchange } = loadAddon<ExchangeExports>();
-    const json = JSON.stringify(body);
+    const json = body === undefined ? "" : JSON.stringify(body);
     // In this version of HTTP the answer is never cut into chunks, and the connection closes after it.
-    const head = `POST /api/v1${path} HTTP/1.0\r\ncontent-type: application/json\r\ncontent-length: ${Buffer.byteLength(json)}`;
+    const head = `${method} /api/v1${path} HTTP/1.0\r\ncontent-type: application/json\r\ncontent-length: ${Buffer.byteLength(json)}`;
     let answer: string;
     let value: unknown;
     try {

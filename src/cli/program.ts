@@ -1,8 +1,7 @@
-import { readFileSync } from "node:fs";
 import { Command, CommanderError } from "commander";
 import { packageVersion } from "../host/install.js";
-import { textOf } from "../model/bytes.js";
 import { FairwarpError } from "../model/errors.js";
+import { restoreArguments } from "./arguments.js";
 import { handleStrayFaults, reportFault } from "./faults.js";
 import { addLazyCommands, type CommandModule } from "./lazy.js";
 import { printError } from "./output.js";
@@ -22,6 +21,8 @@ const COMMANDS: Record<string, Record<string, string>> = {
     cancel: "end jobs and all their descendants",
     pause: "stop jobs until they are resumed",
     resume: "let paused jobs run again",
+    requeue: "send jobs back to the queue",
+    signal: "send jobs a signal",
     set: "change a job's weight, limits or priority",
     top: "watch shares live in the terminal",
   },
@@ -45,6 +46,7 @@ const COMMANDS: Record<string, Record<string, string>> = {
     doctor: "say what works on this machine, and why",
     "gpu-check": "check a GPU host's hardware, or pack the check",
     demo: "run a mix of programs without and with control",
+    slurm: "install Slurm's commands, such as sbatch and squeue",
     completions: "print a shell completion script",
   },
   "Research and advice (no daemon needed):": {
@@ -54,14 +56,6 @@ const COMMANDS: Record<string, Record<string, string>> = {
     advise: "predict a job's time and cost on each option",
   },
 };
-
-/** Node has replaced each byte that is not UTF-8, so such words are read again from the kernel. */
-function restoreArguments(): void {
-  const words = process.argv.slice(2);
-  if (!words.some((word) => word.includes("\ufffd"))) return;
-  const exact = textOf(readFileSync("/proc/self/cmdline")).split("\0").slice(0, -1);
-  process.argv.splice(2, words.length, ...exact.slice(-words.length));
-}
 
 export async function runProgram(load: (name: string) => Promise<CommandModule>): Promise<void> {
   handleStrayFaults();

@@ -24,3 +24,6 @@ export function cannotLoadNative(part: string, error: unknown): RefusedError {
 
 /** The built-in GPU workload, which is there only where the CUDA hook was built. */
 export const GPU_LOAD: string = packagePath("build-hooks/bin/fairwarp-gpu-load");
+
+/** The program behind each of Slurm's commands. */
+export const SLURM_ENTRY: string = packagePath("bin/slurm.js");

@@ -1,4 +1,4 @@
-import { type Condition, parseDependency } from "../model/slurm-syntax.js";
+import { type Condition, parseDependency } from "../slurm/syntax.js";
 import { Namesakes } from "./namesakes.js";
 import type { Hold } from "./reasons.js";
 import { isQueued, type JobChange, type JobRecord } from "./record.js";

@@ -1,6 +1,7 @@
 // What can happen to a job, and what `transition` can ask to be done about it.
 import type { JobGpuDetail } from "../model/gpu.js";
 import type { JobChanges, JobUsage, SignalScope } from "../model/job.js";
+import type { StepOutcome, StepRequest } from "../model/steps.js";
 import type { Preemption } from "../schedule/plan.js";
 import type { Reason } from "./reasons.js";
 import type { Fate, JobRecord, PoolPlace } from "./record.js";
@@ -28,7 +29,10 @@ export type JobAction =
   /** A job that has not started is held in the queue instead. */
   | { kind: "pause"; by: string }
   | { kind: "resume" }
-  | { kind: "requeue"; by: string }
+  /** With `warn`, a job that has a warning signal gets that in place of TERM. */
+  | { kind: "requeue"; by: string; hold: boolean; warn: boolean }
+  | { kind: "step-start"; step: StepRequest }
+  | { kind: "step-end"; number: number; outcome: StepOutcome }
   | { kind: "change"; changes: JobChanges }
   | { kind: "signal"; signal: NodeJS.Signals; scope: SignalScope }
   /** A signal from the terminal of `run`. It cancels a job that has not started. */

@@ -1,11 +1,11 @@
 // Why a job is as it is, kept as data. Only this file puts it into words.
 import type { GpuWait } from "../model/gpu.js";
 import { projectOfAccount } from "../model/project.js";
-import type { Condition } from "../model/slurm-syntax.js";
 import { plural, sentence } from "../model/text.js";
 import { formatDuration, formatSize } from "../model/units.js";
 import { describeNeverFits, describePreemption, describeWait } from "../schedule/explain.js";
 import type { Preemption, WaitReason } from "../schedule/plan.js";
+import type { Condition } from "../slurm/syntax.js";
 
 /** Each kind is also the short code that scripts read as a job's `cause`, so a released one keeps its name. */
 type Cause =

@@ -4,6 +4,7 @@
 import type { JobGpuDetail } from "../model/gpu.js";
 import type { AdoptedProcess, JobKind, JobSettings, JobState, JobUsage, OpenMode } from "../model/job.js";
 import type { Inheritance } from "../model/resource-limits.js";
+import type { JobStep } from "../model/steps.js";
 import type { WindowSize } from "../model/window.js";
 import type { Reason } from "./reasons.js";
 
@@ -63,6 +64,7 @@ export interface Run {
   readonly pauses: ReadonlyArray<{ fromMs: number; untilMs: number | null }>;
   /** What has been charged so far, so that a run that is taken over is not charged twice. Memory figures are peaks. */
   readonly usage: JobUsage;
+  readonly steps?: readonly JobStep[];
 }
 
 export interface LiveRun extends Run {
@@ -99,7 +101,8 @@ export type PlacedPhase =
   | { readonly kind: "running"; readonly run: LiveRun }
   /** The planner suspends a job to make room. It goes on only when neither its user nor the planner holds it. */
   | { readonly kind: "paused"; readonly run: LiveRun; readonly by: "user" | "planner" | "both" }
-  | { readonly kind: "ending"; readonly run: LiveRun; readonly fate: Fate };
+  /** With `thenHeld`, a job that is requeued waits until it is resumed. */
+  | { readonly kind: "ending"; readonly run: LiveRun; readonly fate: Fate; readonly thenHeld?: boolean };
 
 export type Phase =
   | { readonly kind: "queued"; readonly held: boolean }

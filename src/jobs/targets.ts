@@ -1,4 +1,4 @@
-import type { Condition } from "../model/slurm-syntax.js";
+import type { Condition } from "../slurm/syntax.js";
 import { hasEnded, type JobRecord, latestRunOf, stateOf } from "./record.js";
 
 export type Verdict = "met" | "pending" | "failed";

@@ -2,6 +2,7 @@ import type { GpuNames, JobGpuDetail } from "./gpu.js";
 import type { NoticeEvent } from "./notices.js";
 import type { Inheritance } from "./resource-limits.js";
 import type { PerResource, ResourceId } from "./resources.js";
+import type { JobStep } from "./steps.js";
 import { urlSegment } from "./text.js";
 import { MIB } from "./units.js";
 import type { WindowSize } from "./window.js";
@@ -20,8 +21,17 @@ export const JOB_KINDS = ["job", "adopted", "login"] as const;
 export type JobKind = (typeof JOB_KINDS)[number];
 
 /** The job's first process, its process group as a terminal would, every process, or every process but the first. */
-export const SIGNAL_SCOPES = ["leader", "group", "tree", "descendants"] as const;
-export type SignalScope = (typeof SIGNAL_SCOPES)[number];
+export const FIXED_SCOPES = ["leader", "group", "tree", "descendants"] as const;
+export type FixedScope = (typeof FIXED_SCOPES)[number];
+
+/**
+ * The host chooses these by what the job is running. "steps" is the tasks of its steps or, with none, the processes that
+ * catch the signal, apart from a script's own shell. "program" includes that shell, and falls back to the first process.
+ */
+export const SIGNAL_SCOPES = ["program", "steps", ...FIXED_SCOPES] as const;
+/** "checkpoint" spares what a handler may need, such as its workers. The object names the tasks of one step. */
+export type SignalScope = (typeof SIGNAL_SCOPES)[number] | "checkpoint" | { launcherPid: number };
+export type ChosenScope = Exclude<SignalScope, FixedScope>;
 
 export const PREEMPT_MODES = ["suspend", "requeue", "cancel", "never"] as const;
 export type PreemptMode = (typeof PREEMPT_MODES)[number];
@@ -39,6 +49,29 @@ export interface WarningSignal {
   toShell: boolean;
 }
 
+/** What Slurm's options said of a job, beyond its settings. A key is missing where they said nothing. */
+export interface SlurmDetails {
+  /** The command that it came through. */
+  origin: (typeof SLURM_ORIGINS)[number];
+  partition?: string;
+  account?: string;
+  qos?: string;
+  comment?: string;
+  wckey?: string;
+  constraint?: string;
+  nice?: number;
+  requeue?: boolean;
+  /** The cores that its steps share out. */
+  cpus?: number;
+  cpusPerTask?: number;
+  tasksPerNode?: number;
+  gpusPerTask?: number;
+  memoryPerCpuBytes?: number;
+  arrayLimit?: number;
+}
+
+export const SLURM_ORIGINS = ["sbatch", "srun", "salloc", "submit"] as const;
+
 /** What the job flags set. */
 export interface JobSettings {
   name: string;
@@ -50,6 +83,9 @@ export interface JobSettings {
   gpuMemoryBytes: number | null;
   memoryBytes: number | null;
   maxCpus: number | null;
+  /** A command is started this many times, each with its rank. A batch script runs once, and its steps get the count. */
+  ntasks: number | null;
+  slurm: SlurmDetails | null;
   exclusive: boolean;
   frames: boolean;
   profiling: boolean;
@@ -87,6 +123,8 @@ export const DEFAULT_SETTINGS: Omit<JobSettings, "name"> = {
   gpuMemoryBytes: null,
   memoryBytes: null,
   maxCpus: null,
+  ntasks: null,
+  slurm: null,
   exclusive: false,
   frames: false,
   profiling: false,
@@ -124,6 +162,7 @@ export type JobChanges = Partial<
     | "targetRate"
     | "maxRate"
     | "timeLimitSeconds"
+    | "slurm"
     | (typeof QUEUED_CHANGES)[number]
   >
 >;
@@ -206,6 +245,8 @@ export interface JobRun {
   pauses: Array<{ from: string; until: string | null }>;
   /** The memory figures are peaks. */
   usage: JobUsage;
+  /** The latest thousand, oldest first. */
+  steps: readonly JobStep[];
 }
 
 /** A job as commands and the API show it. What only an owner or administrator may see is null for others. */
@@ -227,6 +268,8 @@ export interface Job extends JobSettings {
   /** A short code beside the sentence in `reason`, such as "out-of-memory". For a queued job, what it waits for. */
   cause: string | null;
   exitCode: number | null;
+  /** The user who cancelled it, if one did. */
+  cancelledBy: string | null;
   restarts: number;
   preemptions: number;
   submittedAt: string;
@@ -282,4 +325,16 @@ export interface Explanation {
 /** A job's place in the API. */
 export function jobPath(id: string, action?: string): string {
   return `/jobs/${urlSegment(id)}${action ? `/${action}` : ""}`;
+}
+
+/** The fewest ids that name the chosen jobs: an array's own, where every task of it in `among` is chosen. */
+export function idsCovering(chosen: readonly Job[], among: readonly Job[]): string[] {
+  const chosenIds = new Set(chosen.map(({ id }) => id));
+  const whole = new Set(among.map(({ arrayId }) => arrayId));
+  for (const job of among) if (isActive(job) && !chosenIds.has(job.id)) whole.delete(job.arrayId);
+  // Those that wait come first, or ending a running job would let them start.
+  const ordered = chosen.toSorted(
+    (first, second) => Number(second.state === "queued") - Number(first.state === "queued"),
+  );
+  return [...new Set(ordered.map(({ id, arrayId }) => (whole.has(arrayId) && arrayId) || id))];
 }

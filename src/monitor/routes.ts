@@ -5,6 +5,7 @@ import { LAB_ROUTES, type LabRouteParts } from "../api/lab-routes.js";
 import { OUTPUT_ROUTES, type OutputRouteParts } from "../api/output-routes.js";
 import { PROJECT_ROUTES } from "../api/project-routes.js";
 import { type Route, routesOn } from "../api/route.js";
+import { STEP_ROUTES } from "../api/step-routes.js";
 import { InputError } from "../model/errors.js";
 import { withBusiestJobs, withOnlyJob } from "../model/sample.js";
 import { type OverviewParts, overviewOf } from "./overview.js";
@@ -25,6 +26,7 @@ const route = routesOn<OverviewParts>();
 /** The whole API: the routes about jobs, machines and the daemon, and the monitor's own. */
 export const ROUTES: ReadonlyArray<Route<RouteParts>> = [
   ...JOB_ROUTES,
+  ...STEP_ROUTES,
   ...OUTPUT_ROUTES,
   ...LAB_ROUTES,
   ...PROJECT_ROUTES,

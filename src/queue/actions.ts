@@ -37,8 +37,8 @@ export function checkAction(
   if (action.kind === "cancel" || action.kind === "interrupt") return;
   const active = targets.filter((job) => !hasEnded(job));
   if (active.length === 0) throw new RefusedError(`Job ${targets[0]!.id} has already ended (${stateOf(targets[0]!)}).`);
-  if (action.kind === "signal" && !active.some(isPlaced))
-    throw new RefusedError(`Job ${active[0]!.id} has not started, so it has no process to signal.`);
+  if ((action.kind === "signal" || action.kind === "step-start") && !active.some(isPlaced))
+    throw new RefusedError(`Job ${active[0]!.id} has not started, so it has no processes.`);
   if (action.kind === "change") checkChanges(active, caller, action.changes, parts);
 }
 

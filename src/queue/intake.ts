@@ -12,12 +12,12 @@ import { ForbiddenError, InputError, RefusedError } from "../model/errors.js";
 import { CONTEXT_HEADROOM_BYTES } from "../model/gpu.js";
 import { DEFAULT_SETTINGS, type JobRequest, type JobSettings } from "../model/job.js";
 import { accountOfProject } from "../model/project.js";
-import { formatDependency, parseArray, parseDependency } from "../model/slurm-syntax.js";
 import { plural, quoted } from "../model/text.js";
 import { formatSize } from "../model/units.js";
 import { neverFits } from "../schedule/admission.js";
 import { describeNeverFits } from "../schedule/explain.js";
 import type { QueueSnapshot } from "../schedule/snapshot.js";
+import { formatDependency, parseArray, parseDependency } from "../slurm/syntax.js";
 import type { JobStore, NewSubmission } from "../store/jobs.js";
 import type { JobTable } from "./job-table.js";
 

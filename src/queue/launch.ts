@@ -4,12 +4,13 @@ import type { Home } from "../host/home.js";
 import type { HookRequest } from "../host/hooks.js";
 import { variableIn, withVariables } from "../host/linux.js";
 import type { ProcessLaunch, StreamLaunch } from "../host/processes.js";
+import { makeScratchFolder } from "../host/scratch-folder.js";
 import type { JobRecord, Launch, PlacedRecord } from "../jobs/record.js";
 import type { GpuNames } from "../model/gpu.js";
-import { expandFilePattern } from "../model/slurm-syntax.js";
 import { threadDefaults } from "../model/thread-defaults.js";
 import { USUAL_WINDOW } from "../model/window.js";
-import { slurmVariables } from "../slurm/variables.js";
+import { expandFilePattern } from "../slurm/syntax.js";
+import { slurmLaunchOf } from "./slurm-launch.js";
 
 export interface LaunchSettings {
   multiUser: boolean;
@@ -65,7 +66,7 @@ export function prepareLaunch(
   config: LaunchSettings,
   cores: number,
 ): ProcessLaunch {
-  const { settings, submission } = job;
+  const { settings } = job;
   const { node } = job.phase.run;
   const owner = ownerOf(job, config);
   const runDirectory = home.runDirectory(job.id, job.phase.run.attempt);
@@ -74,10 +75,12 @@ export function prepareLaunch(
   chmodSync(runDirectory, 0o711);
   mkdirSync(home.logDirectory(job), { recursive: true, mode: 0o700 });
 
-  const words = launch.command.map(bytes);
+  const scratchFolder = makeScratchFolder(runDirectory, owner);
+  const slurm = slurmLaunchOf(job, launch, home, { cores, scratchFolder });
+  const words = [...slurm.launcher, ...launch.command.map(bytes)];
   const command =
     launch.script === null ? words : [...spoolScript(launch.script, runDirectory, owner), ...words.slice(1)];
-  const environment = launch.environment.map(bytes);
+  const environment = slurm.environment.map(bytes);
   const threads = settings.maxCpus === null ? null : Math.min(settings.maxCpus, cores);
   return {
     id: job.id,
@@ -90,7 +93,8 @@ export function prepareLaunch(
       FAIRWARP_RESTART_COUNT: String(job.restarts),
       // A job that is submitted by a script may have no TERM, without which full-screen programs refuse to start.
       ...(settings.pty && !launch.environment.some((entry) => entry.startsWith("TERM=")) ? { TERM: "xterm" } : {}),
-      ...(submission.batchScript ? slurmVariables(job) : {}),
+      FAIRWARP_SCRATCH: scratchFolder,
+      ...slurm.variables,
     }),
     cwd: bytes(launch.cwd),
     umask: launch.umask,

@@ -1,5 +1,6 @@
 import { rm } from "node:fs/promises";
 import type { Logger } from "pino";
+import { removeScratchFolder } from "../host/scratch-folder.js";
 
 /** The folders of runs that are over. They go one at a time, which leaves Node's other background threads free. */
 export class SpentFolders {
@@ -21,6 +22,7 @@ export class SpentFolders {
 
   private async remove(folder: string): Promise<void> {
     try {
+      await removeScratchFolder(folder);
       // The supervisor of a run that was given up may still be writing there.
       await rm(folder, { recursive: true, force: true, maxRetries: 4 });
     } catch (error) {

@@ -59,6 +59,7 @@ function runsOf(job: JobRecord): JobRun[] {
     runSeconds: run.runSeconds,
     pauses: run.pauses.map(({ fromMs, untilMs }) => ({ from: isoTimeOrNull(fromMs)!, until: isoTimeOrNull(untilMs) })),
     usage: run.usage,
+    steps: run.steps ?? [],
   });
   const past = job.pastRuns.map((run) => {
     const { state, reason, exitCode, endedAtMs } = run;
@@ -115,6 +116,7 @@ export class Views {
       arrayId: submission.array ? submission.id : null,
       arrayIndex: job.arrayIndex,
       dependency: submission.dependency,
+      cancelledBy: job.reason?.kind === "cancelled" ? job.reason.by : null,
       restarts: job.restarts,
       preemptions: job.preemptions,
       ...this.timesOf(job, wait),

@@ -148,7 +148,7 @@ describe.concurrent("submitted jobs", () => {
       "#!/bin/bash",
       "#SBATCH -J sweep --array=2-3",
       "#SBATCH --mem=100 --time=5",
-      "#SBATCH --partition gpu",
+      "#SBATCH --partition gpu --colour red",
       "#SBATCH -o %x-%a.txt",
     ];
     lab.write(
@@ -158,7 +158,7 @@ describe.concurrent("submitted jobs", () => {
     const { stdout, stderr } = await lab.cli(["submit", "--begin", "+1s", "sweep.sh", "first"]);
     lab.write("sweep.sh", "exit 1");
     const ids = stdout.trim().split("\n");
-    expect(stderr).toContain("line 4: --partition is not supported");
+    expect(stderr).toContain("line 4: --colour is not supported");
     expect((await lab.cli(["wait", ...ids])).status).toBe(0);
     expect([lab.read("sweep-2.txt"), await lab.ok(["logs", ids[1]!])]).toEqual([
       "first sweep 2 100\n",

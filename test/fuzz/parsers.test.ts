@@ -11,10 +11,10 @@ import { problemSchema } from "../../src/input/problem.js";
 import { parseTable } from "../../src/input/table.js";
 import { parseTime } from "../../src/input/time.js";
 import { InputError } from "../../src/model/errors.js";
-import { parseArray, parseDependency, parseWarningSignal } from "../../src/model/slurm-syntax.js";
 import { printable } from "../../src/model/text.js";
 import { parseDuration, parseSize } from "../../src/model/units.js";
 import { parseTrace } from "../../src/sim/queue/traces/read.js";
+import { parseArray, parseDependency, parseWarningSignal } from "../../src/slurm/syntax.js";
 import { scratchFolder } from "../support/scratch.js";
 import { floods, slips } from "./mutations.js";
 

@@ -1,22 +1,18 @@
-import { type Command, Option } from "commander";
-import { isActive, JOB_STATES, type Job } from "../../model/job.js";
+import type { Command } from "commander";
+import { parseTime } from "../../input/time.js";
+import { isActive, type Job } from "../../model/job.js";
 import { CPU } from "../../model/resources.js";
 import { mostBy, sum, sumOf } from "../../model/statistics.js";
 import { formatDuration, formatPercent } from "../../model/units.js";
 import { type Column, formatTable } from "../../report/table.js";
 import { formatLineId, formatLineState, type JobLine, linesOf } from "../arrays.js";
 import { Client } from "../client.js";
-import { integerFlag } from "../flags.js";
+import { flag, integerFlag } from "../flags.js";
 import { optionalSize, withLocalTimes } from "../format.js";
+import { addJobFilters, type JobListing, listJobs } from "../job-filters.js";
 import { printResult } from "../output.js";
 
-const PAGE_SIZE = 1000;
-
-interface Options {
-  all?: boolean;
-  user?: string;
-  state?: string;
-  limit?: number;
+interface Options extends JobListing {
   tasks?: boolean;
   json?: boolean;
 }
@@ -91,34 +87,25 @@ export function formatJobs(jobs: readonly Job[], foldsArrays: boolean = false): 
   return formatTable([...ALWAYS, ...(manyNodes ? [NODE] : []), ...known], lines);
 }
 
+function pastTime(text: string): string {
+  return new Date(parseTime(text, Date.now(), { prefer: "past" })).toISOString();
+}
+
 export function define(command: Command): void {
-  command
+  addJobFilters(command)
     .description("List the jobs that are queued, running or paused.")
     .option("-a, --all", "list ended jobs too")
-    .option("-u, --user <name>", "only this user's")
-    .addOption(new Option("--state <state>", "only those in this state").choices(JOB_STATES))
+    .option("--since <time>", "also those that have ended since then", flag(pastTime))
     .option("-n, --limit <n>", "only the newest so many", integerFlag(1))
     .option("--tasks", "give each task of an array its own line, also on a terminal")
     .option("--json", "print an array of job objects")
     .action(async (options: Options) => {
       const none =
-        options.all || options.state ? "No jobs." : "No unfinished jobs. Add --all for those that have ended.";
+        options.all || options.state || options.since
+          ? "No jobs."
+          : "No unfinished jobs. Add --all for those that have ended.";
       printResult(options, await listJobs(new Client(), options), (jobs) =>
         jobs.length > 0 ? formatJobs(jobs, process.stdout.isTTY === true && !options.tasks) : none,
       );
     });
-}
-
-/** A page at a time, so that a long history never holds the daemon up. */
-async function listJobs(
-  client: Client,
-  { all, user, state, limit = Number.POSITIVE_INFINITY }: Options,
-): Promise<Job[]> {
-  const pages: Job[][] = [];
-  for (let left = limit; left > 0; left -= PAGE_SIZE) {
-    const before = pages[0]?.[0]?.id;
-    pages.unshift(await client.get<Job[]>("/jobs", { all, user, state, before, limit: Math.min(left, PAGE_SIZE) }));
-    if (pages[0]!.length < PAGE_SIZE) break;
-  }
-  return pages.flat();
 }

@@ -15,9 +15,15 @@ export function define(command: Command): void {
     "target-rate",
     "max-rate",
     "time",
+    "mem",
+    "gpus",
+    "gpu-memory",
+    "begin",
   ]);
   command
-    .description("Change a job that is queued or running. The value `none` takes a limit off.")
+    .description(
+      "Change a job. Its memory, GPUs and start can change only while it is queued. The value `none` takes a limit off.",
+    )
     .argument("<id>", "a job or a whole array")
     .option("--json", "print the job, or an array's tasks, as JSON")
     .action(async (id: string, options: { json?: boolean }) => {

@@ -3,16 +3,18 @@ import { type Command, Option } from "commander";
 import { bytesOf } from "../../model/bytes.js";
 import { InputError, messageOf } from "../../model/errors.js";
 import type { JobRequest } from "../../model/job.js";
+import type { NodeStatus } from "../../model/lab.js";
 import { plural, quoted } from "../../model/text.js";
-import { formatSize, MIB } from "../../model/units.js";
+import { formatSize } from "../../model/units.js";
+import { isText, MAX_SCRIPT_BYTES, readScriptBytes } from "../../slurm/submission/script.js";
 import { Client } from "../client.js";
 import { printAtOnce, printResult, printWarning } from "../output.js";
 import { addJobFlags, JOB_FLAG_NAMES, type JobOptions } from "../submission/job-flags.js";
 import { asBytes, buildRequest, commandWords, trailingWords } from "../submission/request.js";
-import { printDryRun, submitJobs } from "../submission/send.js";
+import { printDryRun, submitJobs, withDaemon } from "../submission/send.js";
 import { exitAs, failIfCutShort, waitForEnd } from "../waiting.js";
 
-const MAX_SCRIPT_BYTES = 4 * MIB;
+const NOTHING_TO_RUN = "Give one thing to run: `-- CMD ARG…`, a batch script, a YAML mix, --each FILE or --wrap LINE.";
 
 interface Options {
   json?: boolean;
@@ -25,7 +27,7 @@ interface Options {
 export function define(command: Command): void {
   const flags = addJobFlags(command, JOB_FLAG_NAMES);
   command
-    .usage("[options] -- CMD [ARG…] | SCRIPT [ARG…] | MIX.yaml | --each FILE")
+    .usage("[options] -- CMD [ARG…] | SCRIPT [ARG…] | - | MIX.yaml | --each FILE")
     .argument("[words...]")
     .option("--wrap <line>", "run this shell line as a batch script")
     .option("--each <file>", "queue one job for each shell line of this file, or of standard input for -")
@@ -36,7 +38,7 @@ export function define(command: Command): void {
     .passThroughOptions()
     .action(async (words: string[], options: Options) => {
       const client = new Client();
-      const { requests, single } = await readRequests(words, flags, options);
+      const { requests, single } = await readRequests(client, words, flags, options);
       if (options.dryRun) return printDryRun(client, requests, options);
 
       let jobs = await submitJobs(client, requests);
@@ -56,15 +58,15 @@ export function define(command: Command): void {
 }
 
 async function readRequests(
+  client: Client,
   words: string[],
   flags: JobOptions,
   { wrap, each }: Options,
 ): Promise<{ requests: JobRequest[]; single: boolean }> {
-  const [first] = words;
+  // As with sbatch, a script that is piped in needs no name.
+  const first = words[0] ?? (wrap === undefined && each === undefined && !process.stdin.isTTY ? "-" : undefined);
   if ([first, wrap, each].filter((given) => given !== undefined).length !== 1) {
-    throw new InputError(
-      "Give one thing to run: `-- CMD ARG…`, a batch script, a YAML mix, --each FILE or --wrap LINE.",
-    );
+    throw new InputError(NOTHING_TO_RUN);
   }
   if (each !== undefined) {
     const { readEach } = await import("../submission/each.js");
@@ -78,19 +80,25 @@ async function readRequests(
     return one(buildRequest({ words: [asBytes("wrap")], script: bytesOf(`#!/bin/sh\n${wrap}\n`) }, flags));
   }
 
-  const afterDashes = process.argv.at(-words.length - 1) === "--";
+  const afterDashes = words.length > 0 && process.argv.at(-words.length - 1) === "--";
   if (!afterDashes && /\.(ya?ml|json)$/i.test(first)) {
     if (words.length > 1) throw new InputError(`A mix takes no arguments. Put flags before ${quoted(first)}.`);
     const { readMix } = await import("../submission/mix.js");
     return { requests: readMix(first, flags), single: false };
   }
-  const saved = afterDashes ? null : readScript(first);
+  const isPiped = !afterDashes && (first === "-" || first === "/dev/stdin");
+  const saved = isPiped ? await readScriptBytes(process.stdin) : afterDashes ? null : readScript(first);
   if (!saved) return one(buildRequest({ words: commandWords(words) }, flags));
+  if (saved.length === 0)
+    throw new InputError(words.length === 0 ? NOTHING_TO_RUN : "The script on standard input is empty.");
 
-  const { readBatchScript } = await import("../submission/sbatch.js");
-  const { source, options, warnings } = readBatchScript(saved, first);
+  const { readBatchScript, settleScript } = await import("../submission/sbatch.js");
+  const { source, options, warnings } = readBatchScript(saved, isPiped ? "standard input" : first);
   warnings.forEach(printWarning);
-  return one(buildRequest({ words: trailingWords(words.length), script: source }, { ...options, ...flags }));
+  const machines = await withDaemon(client, async () => client.callAndBlock<NodeStatus[]>("GET", "/nodes"));
+  const given = trailingWords(words.length);
+  const program = { words: isPiped ? ["sbatch", ...given.slice(1)] : given, script: source };
+  return one(buildRequest(program, settleScript(options, flags, machines, printWarning)));
 }
 
 /** Null for a program's name, so that the dashes can be left out of `submit sleep 5`. */
@@ -110,7 +118,7 @@ function readScript(path: string): Buffer | null {
     throw new InputError(`Cannot read the script ${quoted(path)}: ${messageOf(error)}.`);
   }
   if (saved.length === 0) throw new InputError(`The script ${quoted(path)} is empty.`);
-  if (saved.subarray(0, 256).includes(0)) {
+  if (!isText(saved)) {
     throw new InputError(`${quoted(path)} is not a script in plain text. To run a program, put -- before it.`);
   }
   return saved;

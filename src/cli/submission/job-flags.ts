@@ -1,21 +1,19 @@
 import { type Command, Option } from "commander";
 import { parseTime } from "../../input/time.js";
-import { InputError } from "../../model/errors.js";
 import { GPU_NAMES } from "../../model/gpu.js";
-import { type JobRequest, OPEN_MODES, PREEMPT_MODES } from "../../model/job.js";
+import { OPEN_MODES, PREEMPT_MODES } from "../../model/job.js";
 import { NOTICE_EVENTS } from "../../model/notices.js";
-import { parseArray, parseWarningSignal } from "../../model/slurm-syntax.js";
-import { sumOf } from "../../model/statistics.js";
-import { quoted } from "../../model/text.js";
 import { MIB, MINUTE_SECONDS, parseDuration, parseSize } from "../../model/units.js";
+import type { RequestOptions } from "../../slurm/backend.js";
+import { parseArray, parseWarningSignal } from "../../slurm/syntax.js";
+import { readChoice, readGpuCount, readGresCount } from "../../slurm/values.js";
 import { ownWindowSize } from "../attend/window.js";
 import { choicesFlag, flag, integerFlag, numberFlag, orNone } from "../flags.js";
 
 /** What flags, #SBATCH lines and a mix's keys say about a job. */
-export interface JobOptions extends Partial<Omit<JobRequest, "command" | "cwd">> {
-  chdir?: string;
-  /** As sbatch's: ALL, NONE or a list of NAME and NAME=VALUE. */
-  export?: string;
+export interface JobOptions extends RequestOptions {
+  /** The job's ceiling is this for each of its tasks, unless `maxCpus` is given. */
+  cpusPerTask?: number;
 }
 
 export interface JobFlag {
@@ -36,28 +34,6 @@ function limit(parse: (text: string) => number): (text: string) => number | null
 
 const memory = limit((text) => parseSize(text, MIB));
 
-function gpuCount(text: string): number {
-  // Slurm allows a type before the count, and a list of types, as in a100:2,v100:1.
-  const count = integerFlag(0, 64);
-  const items = text.includes(":") ? text.split(",") : [text];
-  return count(String(sumOf(items, (item) => count(item.slice(item.lastIndexOf(":") + 1)))));
-}
-
-function gresCount(text: string): number {
-  const items = text.split(",").map((item) => {
-    const match = /^(?:gres[:/])?gpu(?::\d*[^\d:][^:]*)?(?::(\d+))?$/i.exec(item.trim());
-    if (!match) throw new InputError(`${quoted(item)} is not a GPU request. Write it as gpu:2.`);
-    return `gpu:${match[1] ?? 1}`;
-  });
-  return gpuCount(items.join());
-}
-
-function oneOf<Mode extends string>(modes: readonly Mode[], text: string): Mode {
-  const mode = modes.find((known) => known === text.trim().toLowerCase());
-  if (!mode) throw new InputError(`Give one of ${modes.join(", ")}.`);
-  return mode;
-}
-
 function array(text: string): JobOptions {
   parseArray(text);
   return { array: text };
@@ -75,9 +51,9 @@ export const JOB_FLAGS = {
     short: "G",
     value: "n",
     help: "GPUs to be given (default: share one, if there is one)",
-    read: (text) => ({ gpus: gpuCount(text) }),
+    read: (text) => ({ gpus: readGpuCount(text) }),
   },
-  gres: { value: "gpu:n", read: (text) => ({ gpus: gresCount(text) }) },
+  gres: { value: "gpu:n", read: (text) => ({ gpus: readGresCount(text) }) },
   "gpu-memory": {
     value: "size",
     help: "memory to set aside on each GPU, and not to pass",
@@ -86,7 +62,7 @@ export const JOB_FLAGS = {
   "gpu-names": {
     value: "how",
     help: "name its GPUs in CUDA_VISIBLE_DEVICES by uuid or, as vLLM needs, by index",
-    read: (text) => ({ gpuNames: oneOf(GPU_NAMES, text) }),
+    read: (text) => ({ gpuNames: readChoice(GPU_NAMES, text) }),
   },
   mem: {
     value: "size",
@@ -98,7 +74,17 @@ export const JOB_FLAGS = {
     help: "never use more cores than this",
     read: (text) => ({ maxCpus: orNone(numberFlag(0.01, 1e5))(text) }),
   },
-  "cpus-per-task": { short: "c", value: "n", read: (text) => ({ maxCpus: integerFlag(1, 1e5)(text) }) },
+  "cpus-per-task": {
+    short: "c",
+    value: "n",
+    read: (text) => ({ cpusPerTask: integerFlag(1, 1e5)(text), maxCpus: undefined }),
+  },
+  ntasks: {
+    short: "n",
+    value: "n",
+    help: "start the command this many times, each with its rank in SLURM_PROCID",
+    read: (text) => ({ ntasks: integerFlag(1, 1e5)(text) }),
+  },
   exclusive: {
     help: "share its GPUs, or with no GPUs the machine, with no other job",
     read: () => ({ exclusive: true }),
@@ -135,7 +121,7 @@ export const JOB_FLAGS = {
   preempt: {
     value: "how",
     help: "suspend (default), requeue, cancel or never",
-    read: (text) => ({ preempt: oneOf(PREEMPT_MODES, text) }),
+    read: (text) => ({ preempt: readChoice(PREEMPT_MODES, text) }),
   },
   requeue: { help: "restartable: the same as --preempt requeue", read: () => ({ preempt: "requeue" }) },
   time: {
@@ -160,6 +146,7 @@ export const JOB_FLAGS = {
     help: "start no earlier than this",
     read: (text) => ({ beginAt: new Date(parseTime(text, Date.now(), { prefer: "future" })).toISOString() }),
   },
+  hold: { help: "keep it in the queue until it is resumed", read: () => ({ hold: true }) },
   array: { short: "a", value: "0-15%4", help: "one task for each index; %N runs N at a time", read: array },
   dependency: { short: "d", value: "afterok:id", help: "wait for other jobs", read: (dependency) => ({ dependency }) },
   retries: {
@@ -190,7 +177,7 @@ export const JOB_FLAGS = {
   "open-mode": {
     value: "how",
     help: "append to those files or truncate them (default: truncate on the first run only)",
-    read: (text) => ({ openMode: oneOf(OPEN_MODES, text) }),
+    read: (text) => ({ openMode: readChoice(OPEN_MODES, text) }),
   },
   chdir: { short: "D", value: "folder", help: "run in this folder", read: (chdir) => ({ chdir }) },
   export: {

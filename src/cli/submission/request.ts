@@ -5,6 +5,7 @@ import { bytesOf, textOf } from "../../model/bytes.js";
 import { InputError } from "../../model/errors.js";
 import type { JobRequest } from "../../model/job.js";
 import { quoted } from "../../model/text.js";
+import type { Program } from "../../slurm/backend.js";
 import { printWarning } from "../output.js";
 import type { JobOptions } from "./job-flags.js";
 import { absolutePath, submittersEnvironment, submittersInheritance } from "./submitter.js";
@@ -13,13 +14,6 @@ import { absolutePath, submittersEnvironment, submittersInheritance } from "./su
 
 /** What a job with `--export NONE` still needs to find its programs and files. */
 const ESSENTIAL_VARIABLES = ["HOME", "LOGNAME", "PATH", "SHELL", "USER"];
-
-export interface Program {
-  /** Byte strings. */
-  words: string[];
-  script?: Buffer;
-  variables?: Record<string, string>;
-}
 
 export function asBytes(text: string): string {
   return bytesOf(text).toString("latin1");
@@ -80,12 +74,12 @@ function folderBytes(path: string): string {
 /** A request that carries the submitter's own folder, umask, limits, nice value and environment. */
 export function buildRequest(
   program: Program,
-  { chdir, export: exported = "ALL", ...options }: JobOptions,
+  { chdir, export: exported = "ALL", cpusPerTask, ...options }: JobOptions,
 ): JobRequest {
   const cwd = folderBytes(chdir ?? ".");
   const variables = {
     ...(chdir === undefined ? {} : { PWD: absolutePath(chdir) }),
-    ...(program.script ? { SLURM_SUBMIT_DIR: absolutePath("."), SLURM_SUBMIT_HOST: hostname() } : {}),
+    ...(program.script || options.slurm ? { SLURM_SUBMIT_DIR: absolutePath("."), SLURM_SUBMIT_HOST: hostname() } : {}),
     ...program.variables,
   };
   const command = program.words.map(asText);
@@ -94,6 +88,7 @@ export function buildRequest(
     name: basename(command[0] ?? "").slice(0, 200) || "job",
     ...(program.script ? { script: program.script.toString("base64"), output: slurmOutput } : {}),
     ...options,
+    ...(cpusPerTask && options.maxCpus === undefined ? { maxCpus: cpusPerTask * (options.ntasks ?? 1) } : {}),
     command,
     cwd: textOf(Buffer.from(cwd, "latin1")),
     ...submittersInheritance(),

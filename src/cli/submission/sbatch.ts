@@ -1,152 +1,109 @@
+// `fairwarp submit SCRIPT`. Where sbatch refuses what it cannot honour, this warns and runs the script all the same.
 import { InputError, messageOf } from "../../model/errors.js";
-import { sumOf } from "../../model/statistics.js";
 import { plural, printable } from "../../model/text.js";
-import { integerFlag } from "../flags.js";
-import { JOB_FLAGS, type JobFlag, type JobOptions } from "./job-flags.js";
+import { tokensOf } from "../../slurm/getopt.js";
+import { type Asked, optionsOf } from "../../slurm/submission/options.js";
+import { directivesOf, runnableScript } from "../../slurm/submission/script.js";
+import { type Machine, settle } from "../../slurm/submission/totals.js";
+import { parseArray } from "../../slurm/syntax.js";
+import type { JobOptions } from "./job-flags.js";
 
 export interface BatchScript {
   /** The script as it will run. */
   source: Buffer;
-  options: JobOptions;
+  options: Asked;
   warnings: string[];
 }
 
-type Directives = JobOptions & { memoryPerCpuBytes?: number | null; tasks?: number };
-type Directive = Omit<JobFlag, "read"> & { read(text: string): Directives };
-
 const OTHER_LANGUAGE = /\.(py|ipynb|r|jl|m|js|pl|rb|lua)$/i;
-const GPU_RESOURCE = /^(gres[:/])?gpu/i;
-const TASKS: Directive = { value: "n", read: (text) => ({ tasks: integerFlag(1, 1e5)(text) }) };
-
-const MAX_DIRECTIVE_LENGTH = 100_000;
 const MAX_WARNINGS = 20;
 
-const SAME_AS_OUR_FLAGS = [
-  "job-name",
-  "gres",
-  "gpus",
-  "cpus-per-task",
-  "mem",
-  "time",
-  "array",
-  "dependency",
-  "output",
-  "error",
-  "open-mode",
-  "chdir",
-  "signal",
-  "begin",
-  "reservation",
-  "exclusive",
-  "export",
-  "priority",
-  "requeue",
-] as const;
+/** A bad value of these is an error, and of any other a warning. They also win an abbreviation that fits several. */
+const CORE_OPTIONS = `job-name gres gpus gpus-per-node cpus-per-task mem mem-per-cpu ntasks ntasks-per-node time array
+  dependency output error open-mode chdir signal begin reservation exclusive export priority requeue no-requeue`.split(
+  /\s+/,
+);
 
-const DIRECTIVES: ReadonlyMap<string, Directive> = new Map([
-  ...SAME_AS_OUR_FLAGS.map((name): [string, JobFlag] => [name, JOB_FLAGS[name]]),
-  ["job-name", JOB_FLAGS.name],
-  ["gpus-per-node", { ...JOB_FLAGS.gpus, short: undefined }],
-  [
-    "mem-per-cpu",
-    { value: "size", read: (text): Directives => ({ memoryPerCpuBytes: JOB_FLAGS.mem.read(text).memoryBytes }) },
-  ],
-  ["ntasks", { ...TASKS, short: "n" }],
-  ["ntasks-per-node", TASKS],
-  ["no-requeue", { read: (): Directives => ({ preempt: "suspend" }) }],
-]);
+/** What sbatch does and `submit` does not, since scripts that have these lines have always run at once. */
+const LEFT_TO_SBATCH: Record<string, string> = {
+  hold: "the job runs. To hold it, use `submit --hold`",
+  "test-only": "the job runs. To submit nothing, use `submit --dry-run`",
+  wait: "`submit` does not wait. Use `submit --wait`",
+  wrap: "the script runs",
+  input: "the script's input is empty",
+  "mail-type": "no mail is sent",
+};
 
 /** Reads the #SBATCH lines that stand before a script's first command, as sbatch does. */
 export function readBatchScript(saved: Buffer, fileName: string): BatchScript {
-  const source = withUnixLineEnds(saved);
+  const source = runnableScript(saved, fileName);
   if (OTHER_LANGUAGE.test(fileName) && source.toString("latin1", 0, 2) !== "#!") {
     throw new InputError(
       `${printable(fileName)} has no #! line, so the shell would run it. Add one, or name its interpreter, as in \`-- python3 train.py\`.`,
     );
   }
-  const directives: Directives = {};
+  const options: Asked = {};
   const warnings: string[] = [];
-  let pastHeader = false;
-
-  for (const [index, line] of source.toString().split("\n").entries()) {
-    if (!/^\s*#sbatch(\s|$)/i.test(line)) {
-      pastHeader ||= !/^\s*(#|$)/.test(line);
-      continue;
-    }
-    const place = `${printable(fileName)}, line ${index + 1}`;
-    const ignore = (why: string): number => warnings.push(`${place}: ${why}`);
-    if (!line.startsWith("#SBATCH")) {
-      if (/sbatch\s+-/i.test(line))
-        ignore("ignored, as sbatch would: write #SBATCH in capitals, at the start of the line");
-    } else if (pastHeader) {
-      ignore("#SBATCH after the first command is ignored");
-    } else if (line.length > MAX_DIRECTIVE_LENGTH) {
-      throw new InputError(`${place}: an #SBATCH line can have at most ${plural(MAX_DIRECTIVE_LENGTH, "character")}.`);
-    } else {
-      readDirective(splitWords(line.slice("#SBATCH".length), place), directives, place, ignore);
-    }
+  for (const { place, words, ignored } of directivesOf(source, fileName)) {
+    const warn = (why: string): number => warnings.push(`${place}: ${why}`);
+    if (ignored) warn(ignored);
+    readDirective(words, options, place, warn);
   }
-
   const unlisted = warnings.splice(MAX_WARNINGS).length;
   if (unlisted > 0) warnings.push(`${printable(fileName)}: …and ${plural(unlisted, "more warning")}`);
-  const { memoryPerCpuBytes, tasks = 1, ...options } = directives;
-  if (memoryPerCpuBytes) options.memoryBytes ??= memoryPerCpuBytes * tasks * (options.maxCpus ?? 1);
   return { source, options, warnings };
 }
 
-/** A script saved on Windows would fail on its first line. Any other is left byte for byte. */
-function withUnixLineEnds(saved: Buffer): Buffer {
-  const bytes = saved.toString("latin1").replace(/^\xef\xbb\xbf/, "");
-  return Buffer.from(/^[^\n]*\r/.test(bytes) ? bytes.replace(/\r\n?/g, "\n") : bytes, "latin1");
-}
+const TABLE = optionsOf("sbatch");
 
-/** Words as sbatch splits them: quotes group, a backslash escapes, and an unquoted # starts a comment. */
-function splitWords(text: string, place: string): string[] {
-  const word = /\s*((?:"[^"]*"|'[^']*'|\\.|[^\s"'\\#])+)/gy;
-  const matches = [...text.matchAll(word)];
-  const rest = text.slice(sumOf(matches, ([whole]) => whole.length));
-  if (/^\s*["']/.test(rest)) throw new InputError(`${place}: a quote is not closed.`);
-  return matches.map((match) => match[1]!.replace(/"([^"]*)"|'([^']*)'|\\(.)/g, "$1$2$3"));
-}
-
-/** sbatch takes any unambiguous start of a name, and `--depend` and `--out` are often written so. */
-function fullName(typed: string): string {
-  const names = [...DIRECTIVES.keys()].filter((name) => name.startsWith(typed));
-  return names.length === 1 ? names[0]! : typed;
-}
-
-function readDirective(written: string[], into: Directives, place: string, ignore: (why: string) => void): void {
-  const words = written.toReversed();
+function readDirective(words: string[], into: Asked, place: string, warn: (why: string) => void): void {
   const shown = (word: string): string => printable(word.slice(0, 80));
-  for (let word = words.pop(); word !== undefined; word = words.pop()) {
-    const [, typed, longValue, short, shortValue] = /^--([^=]+)(?:=(.*))?$|^-([^-])=?(.+)?$/.exec(word) ?? [];
-    const long = typed && fullName(typed);
-    const directive = long
-      ? DIRECTIVES.get(long)
-      : [...DIRECTIVES.values()].find((known) => short && known.short === short);
-    const attached = longValue ?? shortValue;
-    if (!directive) {
-      if (attached === undefined && words.at(-1)?.startsWith("-") === false) words.pop();
-      ignore(`${shown(long ? `--${long}` : short ? `-${short}` : word)} is not supported, and is ignored`);
+  let mayBeValue = false;
+  for (const token of tokensOf(words, TABLE, CORE_OPTIONS)) {
+    const followsUnknown = mayBeValue;
+    mayBeValue = token.kind === "unknown" && !token.hasValue;
+    if (token.kind === "unknown" || token.kind === "operand") {
+      if (!followsUnknown || token.kind === "unknown") warn(`${shown(token.word)} is not supported, and is ignored`);
       continue;
     }
-    let value = directive.value ? (attached ?? words.pop()) : "";
-    if (value === undefined) throw new InputError(`${place}: ${shown(word)} needs a value.`);
-    if (long === "gres") {
-      const resources = value.split(",");
-      const gpus = resources.filter((resource) => GPU_RESOURCE.test(resource));
-      if (gpus.length < resources.length) ignore("what --gres names other than GPUs is ignored");
-      if (gpus.length === 0) continue;
-      value = gpus.join();
-    }
-    try {
-      const read = directive.read(value);
-      if (read.gpus !== undefined && /[a-z]/i.test(value.replace(GPU_RESOURCE, "")))
-        ignore("the GPU's type is ignored");
-      if ((read.tasks ?? 1) > 1) ignore("the script runs once, and its tasks count only towards --mem-per-cpu");
-      Object.assign(into, read);
-    } catch (error) {
-      throw new InputError(`${place}: ${shown(word)}: ${messageOf(error)}`);
+    const { name, word } = token;
+    const { read, refusal } = TABLE[name]!;
+    const fail = (why: string): void => {
+      if (CORE_OPTIONS.includes(name)) throw new InputError(`${place}: ${shown(word)}${why}`);
+      warn(`${shown(word)}${why} It is ignored`);
+    };
+    if (token.kind === "no-value") {
+      fail(" needs a value.");
+    } else if (refusal || Object.hasOwn(LEFT_TO_SBATCH, name)) {
+      warn(refusal ? `--${name} is ignored. ${refusal}` : `--${name} is ignored, and ${LEFT_TO_SBATCH[name]}`);
+    } else {
+      // In `-J=name` the sign is a slip, and whatever follows --exclusive still means it.
+      const value = name === "exclusive" ? "" : (token.value ?? "").replace(/^-[^-]=/.test(word) ? /^=/ : "", "");
+      try {
+        if (name === "array") parseArray(value);
+        Object.assign(into, read?.(value));
+      } catch (error) {
+        fail(`: ${messageOf(error)}`);
+      }
     }
   }
+}
+
+/** A script's settings, with the flags of the command line over its own lines. */
+export function settleScript(
+  written: Asked,
+  flags: JobOptions,
+  machines: Machine[],
+  warn: (message: string) => void,
+): JobOptions {
+  const { cpusPerTask, ntasks, gpus } = { ...written, ...flags };
+  const asked = { ...written, cpusPerTask, ntasks, gpus, array: flags.array ?? written.array };
+  // The flag --mem replaces every line about memory.
+  if (flags.memoryBytes !== undefined)
+    Object.assign(asked, { memoryBytes: undefined, memoryPerCpuBytes: null, memoryPerGpuBytes: null });
+  const settled = settle(asked, "submit", machines, (_, explanation) =>
+    warn(`${explanation} The job runs all the same.`),
+  );
+  const { cpusPerTask: counted, maxCpus = settled.maxCpus, ...own } = flags;
+  return { ...settled, ...own, maxCpus };
 }

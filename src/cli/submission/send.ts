@@ -11,7 +11,7 @@ const POLL_MS = 25;
 
 /** The process stands still until the daemon has answered. */
 export function submitJobs(client: Client, jobs: JobRequest[]): Promise<Job[]> {
-  return withDaemon(client, async () => client.postAndBlock<Job[]>("/jobs", { jobs }));
+  return withDaemon(client, async () => client.callAndBlock<Job[]>("POST", "/jobs", { jobs }));
 }
 
 export async function printDryRun(client: Client, jobs: JobRequest[], options: { json?: boolean }): Promise<void> {
@@ -26,9 +26,14 @@ function describeOutcome({ name, arrayIndex, startsNow, node, gpuUuids, preempts
   return `${job} would start now on ${node}${gpuUuids.length > 0 ? `, with ${gpuUuids.join(", ")}` : ""}.`;
 }
 
-/** Starts a personal daemon if there is none, unless the home belongs to a shared one. */
+/** For a call that makes a job, which needs a daemon that can give the job all that its submitter has. */
 export async function withDaemon<T>(client: Client, call: () => Promise<T>): Promise<T> {
   await endDaemonIfHampered(client.home);
+  return startingDaemonIfNone(client, call);
+}
+
+/** Starts a personal daemon if there is none, unless the home belongs to a shared one. */
+export async function startingDaemonIfNone<T>(client: Client, call: () => Promise<T>): Promise<T> {
   let daemon: StartingDaemon | null = null;
   for (;;) {
     try {

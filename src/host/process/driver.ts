@@ -1,4 +1,4 @@
-import type { SignalScope } from "../../model/job.js";
+import type { FixedScope } from "../../model/job.js";
 import type { Placement } from "../cpu/enforcer.js";
 import type { Cgroup } from "../cpu/own-cgroup.js";
 import type {
@@ -34,7 +34,7 @@ export interface Driver<Handle extends ControlledJob = ControlledJob> {
   ): { handle: Handle; streams: AttachedStreams | null };
   /** After "unstarted" that run can never begin. */
   recover(id: string, runDirectory: string, events: RunEvents): Recovery<Handle>;
-  signal(handle: Handle, signal: NodeJS.Signals, scope: SignalScope): void;
+  signal(handle: Handle, signal: NodeJS.Signals, scope: FixedScope): void;
   note(handle: Handle, sentence: string): void;
   terminate(handle: Handle, signal: NodeJS.Signals, graceSeconds: number): void;
   freeze(handle: Handle, frozen: boolean): void;

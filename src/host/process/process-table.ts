@@ -15,6 +15,7 @@ import type {
   ProcessLaunch,
 } from "../processes.js";
 import type { Driver, RunEvents } from "./driver.js";
+import { isFixed, signalChosen } from "./recipients.js";
 import { failedStartExit } from "./run-files.js";
 
 export interface ProcessParts {
@@ -68,7 +69,11 @@ export class ProcessTable implements Processes {
   }
 
   signal(id: string, signal: NodeJS.Signals, scope: SignalScope): void {
-    this.drive(id, (driver, handle) => driver.signal(handle, signal, scope));
+    const leaderPid = this.runs.get(id)?.pid ?? null;
+    this.drive(id, (driver, handle) => {
+      const fixed = isFixed(scope) ? scope : signalChosen(driver.pids(handle), leaderPid, signal, scope);
+      if (fixed) driver.signal(handle, signal, fixed);
+    });
   }
 
   note(id: string, sentence: string): void {

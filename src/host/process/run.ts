@@ -1,5 +1,5 @@
 import { constants } from "node:os";
-import type { SignalScope } from "../../model/job.js";
+import type { FixedScope } from "../../model/job.js";
 import { printable } from "../../model/text.js";
 import type { ControlledJob, ProcessCounters } from "../processes.js";
 import { MemoryGauge } from "./memory-gauge.js";
@@ -83,7 +83,7 @@ export class Run implements ControlledJob {
     return this.identity.adopted && !this.sampled ? 0 : Math.max(0, finalCpuSeconds - this.counters.cpuSeconds);
   }
 
-  signal(signal: NodeJS.Signals, scope: SignalScope): void {
+  signal(signal: NodeJS.Signals, scope: FixedScope): void {
     this.link.send(`signal-${scope} ${constants.signals[signal]}`);
   }
 

@@ -1,5 +1,5 @@
 import { closeSync } from "node:fs";
-import type { SignalScope } from "../../model/job.js";
+import type { FixedScope } from "../../model/job.js";
 import { Backlog } from "../backlog.js";
 import { LEASE_SECONDS, type Placement } from "../cpu/enforcer.js";
 import { type JobTrees, MEASURED_COLUMNS } from "../cpu/native.js";
@@ -77,7 +77,7 @@ export class SupervisorDriver implements Driver<Run> {
     return { state: "ended", exit: unrecordedExit(null, failure) };
   }
 
-  signal(run: Run, signal: NodeJS.Signals, scope: SignalScope): void {
+  signal(run: Run, signal: NodeJS.Signals, scope: FixedScope): void {
     run.signal(signal, scope);
   }
 

@@ -4,9 +4,12 @@ import { asksToStop, outcomeOf } from "../outcome.js";
 import { describeIdleness, farewellNote, type Reason } from "../reasons.js";
 import { type Fate, isLogin, isPlaced, isSuspended, type JobRecord, type Phase, type PlacedRecord } from "../record.js";
 import { accounted, afterRun, launchOf, pausesAfter, withRun } from "./runs.js";
+import { stepEnded, stepStarted } from "./steps.js";
 
 /** A job needs a moment to set up its handler, or the warning would kill it. */
 const EARLIEST_WARNING_SECONDS = 0.5;
+/** Slurm looks at time limits this often, and scripts whose warning is due from the start rely on the delay. */
+const SLURM_CHECK_SECONDS = 30;
 
 /** For a job that is running, paused or ending. */
 export function whilePlaced(job: PlacedRecord, event: JobEvent, now: Moment): Transition {
@@ -64,7 +67,15 @@ function afterEvent(job: PlacedRecord, event: JobEvent, now: Moment): Transition
     case "cancel":
       return toldToGo(job, "cancelled", { kind: "cancelled", by: event.by }, now, event.force ? 0 : undefined);
     case "requeue":
-      return phase.kind === "ending" ? null : toldToGo(job, "requeued", { kind: "requeued", by: event.by }, now);
+      return phase.kind === "ending" ? null : requeued(job, event, now);
+    case "step-start":
+    case "step-end": {
+      const next =
+        event.kind === "step-start"
+          ? stepStarted(job, event.step, now)
+          : stepEnded(job, event.number, event.outcome, now);
+      return next && { job: next, effects: [] };
+    }
     case "end":
       return toldToGo(job, event.fate, event.reason, now, event.graceSeconds);
     case "preempt":
@@ -118,6 +129,17 @@ function frozen(
   return { job: { ...job, phase, reason }, effects: [{ kind: "freeze", frozen: isFrozen }] };
 }
 
+function requeued(
+  job: PlacedRecord,
+  { by, hold, warn }: Extract<JobEvent, { kind: "requeue" }>,
+  now: Moment,
+): Transition {
+  // A job often requeues itself from the handler of its warning, which a second warning would start afresh.
+  const warns = warn && !job.phase.run.warned;
+  const told = toldToGo(job, "requeued", { kind: "requeued", by }, now, undefined, warns);
+  return hold ? { ...told, job: { ...told.job, phase: { ...told.job.phase, thenHeld: true } as Phase } } : told;
+}
+
 function preempted(job: PlacedRecord, preemption: Preemption, byUser: boolean, now: Moment): Transition {
   const victim = { ...job, preemptions: job.preemptions + 1, lastPreemptedAtMs: now.wallMs };
   const reason: Reason = { kind: "preempted", preemption };
@@ -133,16 +155,19 @@ function toldToGo(
   reason: Reason,
   now: Moment,
   graceSeconds: number = job.settings.graceSeconds,
+  mayWarn: boolean = true,
 ): Transition {
   // A requeue can still become final, but not the other way round.
   const isDecided = job.phase.kind === "ending" && job.phase.fate !== "requeued";
   const run = { ...job.phase.run, pauses: pausesAfter(job.phase.run, false, now.wallMs) };
   const next: JobRecord = isDecided ? job : { ...job, phase: { kind: "ending", run, fate }, reason };
   const note = isDecided ? undefined : farewellNote(reason, job.submission.user);
-  if (fate !== "requeued" || job.settings.signal === null) {
+  if (fate !== "requeued") {
     return { job: next, effects: [{ kind: "terminate", signal: "SIGTERM", graceSeconds, note }] };
   }
-  return { job: next, effects: [{ kind: "terminate", signal: "SIGCONT", graceSeconds, note }, warning(job)] };
+  const term: Effect = { kind: "signal", signal: "SIGTERM", scope: "checkpoint" };
+  const notice = mayWarn && job.settings.signal ? warning(job) : term;
+  return { job: next, effects: [{ kind: "terminate", signal: "SIGCONT", graceSeconds, note }, notice] };
 }
 
 function heldToTimeLimit(job: PlacedRecord, now: Moment): Transition {
@@ -150,12 +175,18 @@ function heldToTimeLimit(job: PlacedRecord, now: Moment): Transition {
   const { runSeconds, warned } = job.phase.run;
   if (limitSeconds === null || job.phase.kind !== "running") return { job, effects: [] };
   if (runSeconds >= limitSeconds) return toldToGo(job, "timeout", { kind: "time-limit", limitSeconds }, now);
-  const isDue = signal && runSeconds >= Math.max(limitSeconds - signal.beforeSeconds, EARLIEST_WARNING_SECONDS);
+  const isDue = signal && runSeconds >= warningDueSeconds(job, limitSeconds, signal.beforeSeconds);
   return isDue && !warned ? { job: withRun(job, { warned: true }), effects: [warning(job)] } : { job, effects: [] };
 }
 
-function warning({ settings: { signal }, submission }: PlacedRecord): Effect {
-  const scope = submission.batchScript && !signal!.toShell ? "descendants" : "leader";
+function warningDueSeconds({ settings }: PlacedRecord, limitSeconds: number, beforeSeconds: number): number {
+  if (settings.slurm && beforeSeconds >= limitSeconds) return Math.min(SLURM_CHECK_SECONDS, limitSeconds / 2);
+  return Math.max(limitSeconds - beforeSeconds, EARLIEST_WARNING_SECONDS);
+}
+
+function warning({ settings: { signal, slurm }, submission }: PlacedRecord): Effect {
+  // A job with tasks has srun as its first process, which passes the signal on.
+  const scope = (submission.batchScript || slurm) && !signal!.toShell ? "steps" : "leader";
   return { kind: "signal", signal: `SIG${signal!.name}` as NodeJS.Signals, scope };
 }
 

@@ -25,6 +25,8 @@ function afterEvent(job: JobRecord, event: JobEvent, now: Moment): JobRecord {
     case "pause":
     case "resume":
       return { ...job, phase: { kind: "queued", held: event.kind === "pause" } };
+    case "requeue":
+      return event.hold ? { ...job, phase: { kind: "queued", held: true } } : job;
     case "change":
       return { ...job, settings: { ...job.settings, ...event.changes } };
     default:

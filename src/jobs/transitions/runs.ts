@@ -6,6 +6,7 @@ import type { JobRecord, LiveRun, PastRun, PlacedRecord, Run } from "../record.j
 
 /** A job can be suspended any number of times, and its record must stay small. */
 const PAUSES_KEPT = 100;
+const EARLIER_STEPS_KEPT = 10;
 
 export function withRun(job: PlacedRecord, changes: Partial<LiveRun>): PlacedRecord {
   return { ...job, phase: { ...job.phase, run: { ...job.phase.run, ...changes } } };
@@ -62,9 +63,13 @@ export function afterRun(job: PlacedRecord, end: Omit<PastRun, keyof Run>, runsA
   const { state, exitCode, reason } = end;
   // The clock may have been set back meanwhile.
   const atMs = Math.max(end.endedAtMs, run.startedAtMs);
-  const pastRuns = [...job.pastRuns, { ...run, ...end, endedAtMs: atMs, pauses: pausesAfter(run, false, atMs) }];
+  const earlier = job.pastRuns.map((past) =>
+    past.steps ? { ...past, steps: past.steps.slice(-EARLIER_STEPS_KEPT) } : past,
+  );
+  const pastRuns = [...earlier, { ...run, ...end, endedAtMs: atMs, pauses: pausesAfter(run, false, atMs) }];
   if (state === "requeued" || runsAgain) {
-    return { ...job, pastRuns, reason, phase: { kind: "queued", held: false }, restarts: job.restarts + 1 };
+    const held = job.phase.kind === "ending" && job.phase.thenHeld === true;
+    return { ...job, pastRuns, reason, phase: { kind: "queued", held }, restarts: job.restarts + 1 };
   }
   return { ...job, pastRuns, reason, phase: { kind: "ended", state, atMs, exitCode } };
 }

@@ -3,8 +3,8 @@ import assert from "node:assert/strict";
 import { hasEnded, isQueued, isSuspended, stateOf } from "../../../src/jobs/record.js";
 import { CONTEXT_HEADROOM_BYTES } from "../../../src/model/gpu.js";
 import { accountOfProject } from "../../../src/model/project.js";
-import { parseDependency } from "../../../src/model/slurm-syntax.js";
 import { groupBy, sumOf } from "../../../src/model/statistics.js";
+import { parseDependency } from "../../../src/slurm/syntax.js";
 import { GPUS } from "./fake-machine.js";
 
 function isMet({ kind, target }, job, { jobs }) {

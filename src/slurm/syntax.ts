@@ -1,8 +1,8 @@
-import { InputError } from "./errors.js";
-import type { WarningSignal } from "./job.js";
-import { quoted } from "./text.js";
+import { InputError } from "../model/errors.js";
+import type { WarningSignal } from "../model/job.js";
+import { quoted } from "../model/text.js";
 
-const MAX_ARRAY_TASKS: number = 10_000;
+export const MAX_ARRAY_TASKS: number = 10_000;
 const MAX_DEPENDENCIES: number = 10_000;
 const MAX_ARRAY_INDEX = 2 ** 31 - 1;
 const DEFAULT_WARNING_SECONDS = 60;
@@ -123,9 +123,11 @@ export interface PatternValues {
   name: string;
   user: string;
   node: string;
+  /** Absent for the batch script itself. */
+  task?: { step: number; rank: number };
 }
 
-/** Fills in an output file's pattern: %j, %A, %a, %x, %u, %N and %%, with zero padding as in %4a. */
+/** Fills in an output file's pattern: %j, %J, %A, %a, %b, %s, %t, %x, %u, %N and %%, with zero padding as in %4a. */
 export function expandFilePattern(pattern: string, job: PatternValues): string {
   // As in Slurm, one backslash turns all of that off.
   if (pattern.includes("\\")) return pattern.replaceAll("\\", "");
@@ -136,8 +138,10 @@ export function expandFilePattern(pattern: string, job: PatternValues): string {
     J: job.number,
     A: job.arrayNumber,
     a: job.arrayIndex ?? noIndex,
+    b: (job.arrayIndex ?? noIndex) % 10,
     n: 0,
-    t: 0,
+    t: job.task?.rank ?? 0,
+    ...(job.task && { s: job.task.step }),
   };
   const words: Record<string, string> = {
     x: job.name.replaceAll("/", "_"),
@@ -147,6 +151,7 @@ export function expandFilePattern(pattern: string, job: PatternValues): string {
     "%": "%",
   };
   return pattern.replace(/%(\d*)([a-zA-Z%])/g, (whole, width: string, letter: string) => {
-    return numbers[letter]?.toString().padStart(Math.min(10, Number(width)), "0") ?? words[letter] ?? whole;
+    const filled = numbers[letter]?.toString().padStart(Math.min(10, Number(width)), "0") ?? words[letter] ?? whole;
+    return letter === "J" && job.task ? `${filled}.${job.task.step}` : filled;
   });
 }

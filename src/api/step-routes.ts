@@ -1,0 +1,58 @@
+import { z } from "zod";
+import { type JobRecord, latestRunOf } from "../jobs/record.js";
+import { NotFoundError } from "../model/errors.js";
+import type { SignalScope } from "../model/job.js";
+import { type JobCall, namedJob } from "./named-jobs.js";
+import { type Route, routesOn } from "./route.js";
+
+const route = routesOn<JobCall["parts"]>();
+const count = z.int().min(1).max(1e5);
+
+const stepRequest = z.strictObject({
+  name: z.string().min(1).max(200),
+  tasks: count,
+  cpus: count,
+  pid: z.int().min(1),
+  overlaps: z.boolean(),
+});
+
+const stepEnd = z.strictObject({
+  number: z.int().min(0),
+  exitCode: z.int().min(0).max(255),
+  signal: z.int().min(1).max(64).nullable(),
+  cpuSeconds: z.number().min(0),
+  memoryBytes: z.int().min(0),
+});
+
+export function scopeOfStep(job: JobRecord, number: number): SignalScope {
+  const step = latestRunOf(job)?.steps?.find((known) => known.number === number && known.endedAt === null);
+  if (!step) throw new NotFoundError(`Job ${job.id} has no running step ${number}.`);
+  return { launcherPid: step.pid };
+}
+
+export const STEP_ROUTES: Array<Route<JobCall["parts"]>> = [
+  route({
+    name: "startStep",
+    method: "post",
+    path: "/jobs/:id/steps",
+    summary: "Record a step that srun starts. None is added while the job's other steps hold too many of its cores",
+    access: "user",
+    socketOnly: true,
+    body: stepRequest,
+    handle: async (call) =>
+      call.parts.lab.act([await namedJob(call)], call.caller, { kind: "step-start", step: call.body }),
+  }),
+  route({
+    name: "endStep",
+    method: "post",
+    path: "/jobs/:id/steps/end",
+    summary: "Record how a step ended",
+    access: "user",
+    socketOnly: true,
+    body: stepEnd,
+    handle: async (call) => {
+      const { number, ...outcome } = call.body;
+      return call.parts.lab.act([await namedJob(call)], call.caller, { kind: "step-end", number, outcome });
+    },
+  }),
+];

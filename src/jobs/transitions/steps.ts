@@ -1,0 +1,47 @@
+// The record of a run's steps.
+import { sumOf } from "../../model/statistics.js";
+import type { JobStep, StepOutcome, StepRequest } from "../../model/steps.js";
+import type { Moment } from "../events.js";
+import type { PlacedRecord } from "../record.js";
+import { withRun } from "./runs.js";
+
+/** A script can start any number of steps, and its record must stay small. */
+const STEPS_KEPT = 1000;
+
+function isOpen({ endedAt }: JobStep): boolean {
+  return endedAt === null;
+}
+
+/** Null while the job's other steps leave too few of its cores. */
+export function stepStarted(job: PlacedRecord, request: StepRequest, now: Moment): PlacedRecord | null {
+  const { steps = [] } = job.phase.run;
+  // An open step with the same pid was left by an `srun` that has gone.
+  const others = steps.filter((step) => !isOpen(step) || step.pid !== request.pid);
+  const heldCpus = sumOf(others, (step) => (isOpen(step) && !step.overlaps ? step.cpus : 0));
+  const isCrowded =
+    !request.overlaps && heldCpus > 0 && heldCpus + request.cpus > (job.settings.slurm?.cpus ?? Infinity);
+  const forgotten = others.length < STEPS_KEPT ? null : others.find((step) => !isOpen(step));
+  if (isCrowded || forgotten === undefined) return null;
+
+  const step: JobStep = {
+    ...request,
+    number: (steps.at(-1)?.number ?? -1) + 1,
+    startedAt: new Date(now.wallMs).toISOString(),
+    endedAt: null,
+    exitCode: null,
+    signal: null,
+    cpuSeconds: 0,
+    memoryBytes: 0,
+  };
+  return withRun(job, { steps: [...others.filter((kept) => kept !== forgotten), step] });
+}
+
+/** Null for a step that is not open. */
+export function stepEnded(job: PlacedRecord, number: number, outcome: StepOutcome, now: Moment): PlacedRecord | null {
+  const { steps = [] } = job.phase.run;
+  const at = steps.findIndex((step) => step.number === number && isOpen(step));
+  if (at < 0) return null;
+  return withRun(job, {
+    steps: steps.with(at, { ...steps[at]!, ...outcome, endedAt: new Date(now.wallMs).toISOString() }),
+  });
+}

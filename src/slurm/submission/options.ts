@@ -1,0 +1,309 @@
+// The one table of the options of sbatch, srun and salloc, for #SBATCH lines, variables and command lines alike.
+import { InputError } from "../../model/errors.js";
+import { OPEN_MODES } from "../../model/job.js";
+import { MIB, parseSize } from "../../model/units.js";
+import type { RequestOptions } from "../backend.js";
+import { COMMON_OPTIONS, type OptionSpec } from "../getopt.js";
+import { expandHostlist } from "../hostlist.js";
+import { CLUSTER_NAME } from "../site.js";
+import { parseWarningSignal } from "../syntax.js";
+import {
+  meansNoLimit,
+  readChoice,
+  readGpuCount,
+  readGresCount,
+  readInteger,
+  readMoment,
+  readTimeLimit,
+} from "../values.js";
+
+export type Submitter = "sbatch" | "srun" | "salloc";
+
+/** What only a step makes use of. */
+export interface StepOptions {
+  input?: string;
+  label?: boolean;
+  unbuffered?: boolean;
+  pty?: boolean;
+  killOnBadExit?: boolean;
+  /** How long the other tasks may run on after the first has exited. */
+  waitSeconds?: number;
+  overlap?: boolean;
+  overcommit?: boolean;
+  multiProgram?: boolean;
+  preserveEnvironment?: boolean;
+  quiet?: boolean;
+}
+
+/** What the options ask for, before the totals are worked out. A `memoryBytes` of 0 is all of the machine's. */
+export interface Asked extends RequestOptions, StepOptions {
+  partition?: string;
+  account?: string;
+  qos?: string;
+  comment?: string;
+  wckey?: string;
+  constraint?: string;
+  nice?: number;
+  requeue?: boolean;
+
+  nodes?: number;
+  nodeList?: string[];
+  excluded?: string[];
+  tasksPerNode?: number;
+  tasksPerGpu?: number;
+  cpusPerTask?: number;
+  cpusPerGpu?: number;
+  minCpus?: number;
+  gpusPerTask?: number;
+  memoryPerCpuBytes?: number | null;
+  memoryPerGpuBytes?: number | null;
+  /** What --gres names besides GPUs. */
+  otherResources?: string;
+
+  wrap?: string;
+  parsable?: boolean;
+  clusters?: string;
+  waitsForEnd?: boolean;
+  testOnly?: boolean;
+  jobId?: string;
+  immediateSeconds?: number;
+  mpi?: string;
+  noShell?: boolean;
+}
+
+export interface JobOption extends OptionSpec {
+  /** By default all three commands take it. */
+  of?: readonly Submitter[];
+  /** The variables that stand for it: one name after SBATCH_, SLURM_ or SALLOC_, or a list of whole names. */
+  variable?: string | readonly string[];
+  /** An option with neither this nor `refusal` changes nothing on one machine. */
+  read?(text: string): Asked;
+  /** Why it cannot be honoured, for an option that would change what runs. */
+  refusal?: string;
+}
+
+const MAX_COUNT = 1e5;
+const MAX_LABEL_LENGTH = 1024;
+const GPU_RESOURCE = /^(gres[:/])?gpu/i;
+const MAIL_TYPE = /^(none|begin|end|fail|requeue|all|invalid_depend|stage_out|time_limit(_[589]0)?|array_tasks)$/i;
+
+const SBATCH = ["sbatch"] as const;
+const SRUN = ["srun"] as const;
+const SALLOC = ["salloc"] as const;
+const SBATCH_SRUN = ["sbatch", "srun"] as const;
+const SRUN_SALLOC = ["srun", "salloc"] as const;
+
+type Rest = Omit<JobOption, "read" | "value">;
+
+function field<Key extends keyof Asked>(key: Key, read: (text: string) => Asked[Key], rest: Rest = {}): JobOption {
+  return { ...rest, value: "required", read: (text) => ({ [key]: read(text) }) };
+}
+
+function flag(asked: Asked, rest: Rest = {}): JobOption {
+  return { ...rest, read: () => asked };
+}
+
+function harmless(value: OptionSpec["value"], rest: Rest, names: string): Record<string, JobOption> {
+  return Object.fromEntries(names.split(/\s+/).map((name) => [name, { ...rest, value }]));
+}
+
+function refused(refusal: string, value: OptionSpec["value"], rest: Rest = {}): JobOption {
+  return { ...rest, value, refusal };
+}
+
+function label(text: string): string | undefined {
+  if (text.length > MAX_LABEL_LENGTH) throw new InputError(`Give at most ${MAX_LABEL_LENGTH} characters.`);
+  return text || undefined;
+}
+
+const asIs = (text: string): string => text;
+const count = (text: string): number => readInteger(text, 1, MAX_COUNT);
+const seconds = (text: string): number => readInteger(text, 0, 1e6);
+const size = (text: string): number | null => (meansNoLimit(text) ? null : parseSize(text, MIB));
+
+/** The least of `2`, `1-4` or `2,4`. */
+function nodeCount(text: string): number {
+  return text.split(/[-,]/).map(count)[0]!;
+}
+
+function gres(text: string): Asked {
+  const resources = text.split(",").filter((resource) => !/^(none)?$/i.test(resource));
+  const gpus = resources.filter((resource) => GPU_RESOURCE.test(resource));
+  const others = resources.filter((resource) => !GPU_RESOURCE.test(resource));
+  return {
+    ...(gpus.length > 0 ? { gpus: readGresCount(gpus.join()) } : {}),
+    ...(others.length > 0 ? { otherResources: others.join() } : {}),
+  };
+}
+
+function mailType(text: string): Asked {
+  if (text.split(",").every((type) => MAIL_TYPE.test(type))) return {};
+  throw new InputError("Give a list such as BEGIN,END,FAIL.");
+}
+
+function clusters(text: string): string {
+  if (text.split(",").some((name) => name === "all" || name === CLUSTER_NAME)) return CLUSTER_NAME;
+  throw new InputError(`The only cluster is ${CLUSTER_NAME}.`);
+}
+
+function exclusive(text: string): Asked {
+  if (text !== "") readChoice(["user", "mcs", "topo", "exclusive"], text);
+  return { exclusive: true };
+}
+
+const NO_BURST_BUFFERS = "There are no burst buffers.";
+const NO_PROLOGS = "Run the program from the script instead.";
+const OWN_USER_ONLY = "A job runs as the user who submits it.";
+
+const JOB_OPTIONS: Record<string, JobOption> = {
+  ...COMMON_OPTIONS,
+  help: { short: "h" },
+  quiet: flag({ quiet: true }, { short: "Q" }),
+
+  "job-name": field("name", asIs, { short: "J", variable: ["SBATCH_JOB_NAME", "SALLOC_JOB_NAME"] }),
+  partition: field("partition", label, { short: "p", variable: "PARTITION" }),
+  account: field("account", label, { short: "A", variable: "ACCOUNT" }),
+  qos: field("qos", label, { short: "q", variable: "QOS" }),
+  comment: field("comment", label),
+  wckey: field("wckey", label, { variable: "WCKEY" }),
+  constraint: field("constraint", label, { short: "C", variable: "CONSTRAINT" }),
+  clusters: field("clusters", clusters, { short: "M", aliases: ["cluster"] }),
+  nice: { value: "optional", read: (text) => ({ nice: readInteger(text || "100", -2147483645, 2147483645) }) },
+  priority: field("priority", (text) => readInteger(text, -1e6, 1e6)),
+
+  nodes: field("nodes", nodeCount, { short: "N" }),
+  nodelist: field("nodeList", expandHostlist, { short: "w" }),
+  exclude: field("excluded", expandHostlist, { short: "x" }),
+  ntasks: field("ntasks", count, { short: "n", aliases: ["tasks"] }),
+  "ntasks-per-node": field("tasksPerNode", count, { aliases: ["tasks-per-node"] }),
+  "ntasks-per-gpu": field("tasksPerGpu", count),
+  "cpus-per-task": field("cpusPerTask", count, { short: "c", variable: ["SRUN_CPUS_PER_TASK"] }),
+  "cpus-per-gpu": field("cpusPerGpu", count, { variable: "CPUS_PER_GPU" }),
+  mincpus: field("minCpus", count),
+  overcommit: flag({ overcommit: true }, { short: "O", variable: "OVERCOMMIT" }),
+  exclusive: { value: "optional", variable: "EXCLUSIVE", read: exclusive },
+  mem: field("memoryBytes", size, { variable: "MEM_PER_NODE" }),
+  "mem-per-cpu": field("memoryPerCpuBytes", size, { variable: "MEM_PER_CPU" }),
+  "mem-per-gpu": field("memoryPerGpuBytes", size, { variable: "MEM_PER_GPU" }),
+  gres: { value: "required", variable: "GRES", read: gres },
+  gpus: field("gpus", readGpuCount, { short: "G", variable: "GPUS" }),
+  "gpus-per-node": field("gpus", readGpuCount, { variable: "GPUS_PER_NODE" }),
+  "gpus-per-socket": field("gpus", readGpuCount),
+  "gpus-per-task": field("gpusPerTask", readGpuCount, { variable: "GPUS_PER_TASK" }),
+
+  time: field("timeLimitSeconds", readTimeLimit, { short: "t", variable: "TIMELIMIT" }),
+  signal: field("signal", parseWarningSignal, { variable: "SIGNAL" }),
+  begin: field("beginAt", (text) => new Date(readMoment(text, Date.now(), { prefer: "future" })).toISOString(), {
+    short: "b",
+  }),
+  dependency: field("dependency", (text) => text || undefined, { short: "d" }),
+  hold: flag({ hold: true }, { short: "H" }),
+  reservation: field("reservation", label, { variable: "RESERVATION" }),
+  array: field("array", asIs, { short: "a", of: SBATCH, variable: "ARRAY_INX" }),
+  requeue: flag({ requeue: true }, { of: SBATCH, variable: "REQUEUE" }),
+  "no-requeue": flag({ requeue: false }, { of: SBATCH, variable: "NO_REQUEUE" }),
+  "test-only": flag({ testOnly: true }, { of: SBATCH_SRUN }),
+
+  chdir: field("chdir", asIs, { short: "D", aliases: ["workdir"] }),
+  export: field("export", asIs, { of: SBATCH_SRUN, variable: ["SBATCH_EXPORT", "SRUN_EXPORT_ENV"] }),
+  input: field("input", asIs, { short: "i", of: SBATCH_SRUN, variable: ["SBATCH_INPUT", "SLURM_STDINMODE"] }),
+  output: field("output", asIs, { short: "o", of: SBATCH_SRUN, variable: ["SBATCH_OUTPUT", "SLURM_STDOUTMODE"] }),
+  error: field("error", asIs, { short: "e", of: SBATCH_SRUN, variable: ["SBATCH_ERROR", "SLURM_STDERRMODE"] }),
+  "open-mode": field("openMode", (text) => readChoice(OPEN_MODES, text), { of: SBATCH_SRUN, variable: "OPEN_MODE" }),
+
+  wrap: field("wrap", asIs, { of: SBATCH }),
+  parsable: flag({ parsable: true }, { of: SBATCH }),
+  wait: flag({ waitsForEnd: true }, { short: "W", of: SBATCH, variable: "WAIT" }),
+
+  jobid: field("jobId", asIs, { of: SRUN }),
+  label: flag({ label: true }, { short: "l", of: SRUN, variable: "LABELIO" }),
+  unbuffered: flag({ unbuffered: true }, { short: "u", of: SRUN, variable: "UNBUFFEREDIO" }),
+  pty: flag({ pty: true }, { of: SRUN }),
+  overlap: flag({ overlap: true }, { of: SRUN, variable: "OVERLAP" }),
+  "multi-prog": flag({ multiProgram: true }, { of: SRUN }),
+  "preserve-env": flag({ preserveEnvironment: true }, { short: "E", of: SRUN }),
+  mpi: field("mpi", asIs, { of: SRUN, variable: "MPI_TYPE" }),
+  "kill-on-bad-exit": {
+    short: "K",
+    value: "optional",
+    of: SRUN,
+    variable: "KILL_BAD_EXIT",
+    read: (text) => ({ killOnBadExit: text !== "0" }),
+  },
+  immediate: {
+    short: "I",
+    value: "optional",
+    of: SRUN_SALLOC,
+    read: (text) => ({ immediateSeconds: seconds(text || "1") }),
+  },
+  "no-shell": flag({ noShell: true }, { of: SALLOC }),
+
+  "mail-type": { value: "required", read: mailType },
+  ...harmless(
+    "required",
+    {},
+    `acctg-freq cluster-constraint cores-per-socket cpu-freq delay-boot gpu-bind gpu-freq gres-flags hint mail-user
+     mcs-label mem-bind network ntasks-per-core ntasks-per-socket power prefer profile sockets-per-node switches
+     thread-spec threads-per-core time-min tmp wait-all-nodes`,
+  ),
+  ...harmless("optional", {}, "get-user-env propagate"),
+  ...harmless(undefined, {}, "contiguous spread-job use-min-nodes"),
+  ...harmless("required", { of: SBATCH }, "batch kill-on-invalid-dep"),
+  ...harmless("required", { of: SRUN }, "accel-bind bcast-exclude msg-timeout slurmd-debug"),
+  ...harmless("optional", { of: SRUN }, "bcast compress resv-ports send-libs"),
+  ...harmless(undefined, { of: SRUN }, "exact quit-on-interrupt"),
+  ...harmless(undefined, { of: SALLOC }, "bell no-bell"),
+  "ignore-pbs": { of: SBATCH },
+  "core-spec": { short: "S", value: "required" },
+  distribution: { short: "m", value: "required" },
+  "extra-node-info": { short: "B", value: "required" },
+  "no-kill": { short: "k", value: "optional" },
+  oversubscribe: { short: "s" },
+  "cpu-bind": { value: "required", aliases: ["cpu_bind"] },
+  "disable-status": { short: "X", of: SRUN },
+  relative: { short: "r", value: "required", of: SRUN },
+  threads: { short: "T", value: "required", of: SRUN },
+  "kill-command": { short: "K", value: "optional", of: SALLOC },
+  // A job runs on the submitter's machine and keeps DISPLAY, so there is nothing to forward.
+  x11: { value: "optional", of: SRUN_SALLOC },
+
+  bb: refused(NO_BURST_BUFFERS, "required"),
+  bbf: refused(NO_BURST_BUFFERS, "required"),
+  container: refused("OCI bundles are not run.", "required"),
+  deadline: refused("A job has a time limit, and no deadline.", "required"),
+  "export-file": refused("Use --export.", "required", { of: SBATCH }),
+  gid: refused(OWN_USER_ONLY, "required"),
+  uid: refused(OWN_USER_ONLY, "required"),
+  licenses: refused("Licenses are not counted.", "required", { short: "L" }),
+  nodefile: refused("Use --nodelist.", "required", { short: "F" }),
+  reboot: refused("Machines are never rebooted.", undefined),
+  "het-group": refused("There are no heterogeneous jobs.", "required", { of: SRUN }),
+  "no-allocate": refused("Every step runs in a job.", undefined, { short: "Z", of: SRUN }),
+  prolog: refused(NO_PROLOGS, "required", { of: SRUN }),
+  epilog: refused(NO_PROLOGS, "required", { of: SRUN }),
+  "task-prolog": refused(NO_PROLOGS, "required", { of: SRUN }),
+  "task-epilog": refused(NO_PROLOGS, "required", { of: SRUN }),
+};
+
+export function optionsOf(command: Submitter): Record<string, JobOption> {
+  const taken = Object.entries(JOB_OPTIONS).filter(([, { of }]) => of?.includes(command) ?? true);
+  // This is the one name that two of the commands give different meanings.
+  if (command === "srun") taken.push(["wait", field("waitSeconds", seconds, { short: "W", variable: "WAIT" })]);
+  return Object.fromEntries(taken);
+}
+
+const MEMORY_KEYS = ["memoryBytes", "memoryPerCpuBytes", "memoryPerGpuBytes"] as const;
+
+export function memoryOptionCount(asked: Asked): number {
+  return MEMORY_KEYS.filter((key) => asked[key] !== undefined).length;
+}
+
+/** Later sources win. The three ways to ask for memory count as one option. */
+export function overlay(...sources: Asked[]): Asked {
+  const merged: Asked = {};
+  for (const source of sources) {
+    if (memoryOptionCount(source) > 0) for (const key of MEMORY_KEYS) delete merged[key];
+    Object.assign(merged, source);
+  }
+  return merged;
+}
