@@ -44,5 +44,6 @@ function runBundle(name) {
   script.runInThisContext()(requireOnUse, folder);
 }
 
-if (["run", "submit", "ps", "wait"].includes(process.argv[2])) runBundle(process.argv[2]);
+if (require.main !== module) module.exports = { runBundle };
+else if (["run", "submit", "ps", "wait"].includes(process.argv[2])) runBundle(process.argv[2]);
 else import("../dist/cli/main.js");

@@ -18,13 +18,16 @@ tsc --project tsconfig.types.json
 [ -f dist/api/answers.json ] && [ -z "$(find src/model src/api/answers.ts scripts -newer dist/api/answers.json)" ] ||
   node scripts/describe-answers.mjs
 # bin/fairwarp.js says why these are bundled.
+bundle() {
+  esbuild --bundle --platform=node --outfile="dist/cli/quick-$1.cjs" --minify --log-level=warning \
+    --external:zod --external:yaml --external:jsonc-parser \
+    --supported:dynamic-import=false --define:import.meta.dirname=__dirname --banner:js='"use strict";'
+}
 for command in run submit ps wait; do
   echo "import * as command from './dist/cli/commands/$command.js';
     import { runProgram } from './dist/cli/program.js';
-    runProgram(async () => command);" |
-    esbuild --bundle --platform=node --outfile="dist/cli/quick-$command.cjs" --minify --log-level=warning \
-      --external:zod --external:yaml --external:jsonc-parser --supported:dynamic-import=false --define:import.meta.dirname=__dirname \
-      --banner:js='"use strict";'
+    runProgram(async () => command);" | bundle "$command"
 done
+echo "import './dist/cli/slurm.js';" | bundle slurm
 sh scripts/cache-commands.sh
 vite build web --logLevel warn

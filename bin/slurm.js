@@ -1,0 +1,1 @@
+require("./fairwarp.js").runBundle("slurm");

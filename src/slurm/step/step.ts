@@ -1,0 +1,122 @@
+// srun inside a job. Its tasks are its own children, so they are inside the job's share with nothing more to do. The
+// daemon only keeps the step's record, and a step runs without one while the daemon is away.
+import { existsSync } from "node:fs";
+import { basename } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { NoDaemonError } from "../../model/errors.js";
+import { type Job, jobPath } from "../../model/job.js";
+import type { StepOutcome, StepRequest } from "../../model/steps.js";
+import type { Api } from "../backend.js";
+import { SlurmError } from "../failure.js";
+import { stateOf } from "../job-view.js";
+import { printDiagnostic } from "../output.js";
+import type { Asked } from "../submission/options.js";
+import { StepPlan } from "./plan.js";
+import { StepStreams } from "./streams.js";
+import { Tasks } from "./tasks.js";
+
+const FIRST_RETRY_MS = 100;
+const LAST_RETRY_MS = 2000;
+/** Steps that the daemon did not number are numbered from here by their pid, so that their files differ. */
+const UNRECORDED_STEPS_FROM = 1_000_000;
+const ABANDONED: StepOutcome = { exitCode: 137, signal: 9, cpuSeconds: 0, memoryBytes: 0 };
+const KEYBOARD_SIGNALS: NodeJS.Signals[] = ["SIGINT", "SIGQUIT"];
+
+function unlessDaemonIsAway(error: unknown): null {
+  if (error instanceof NoDaemonError) return null;
+  throw error;
+}
+
+class StepRecord {
+  constructor(
+    private readonly api: Api,
+    private readonly jobId: string,
+  ) {}
+
+  /** Waits until the job's other steps leave enough of its cores. */
+  async open(request: StepRequest, { quiet, immediateSeconds = Infinity }: Asked): Promise<number | null> {
+    const giveUpAtMs = performance.now() + immediateSeconds * 1000;
+    const job = process.env.SLURM_JOB_ID;
+    for (let waitMs = FIRST_RETRY_MS; ; waitMs = Math.min(LAST_RETRY_MS, waitMs * 1.5)) {
+      const waited = waitMs > FIRST_RETRY_MS;
+      const [{ runs }] = await this.api.call<[Job]>("POST", jobPath(this.jobId, "steps"), request);
+      const open = runs.at(-1)!.steps.filter(({ endedAt }) => endedAt === null);
+      const step = open.find(({ pid }) => pid === request.pid);
+      if (step && waited && !quiet) printDiagnostic(`srun: Step created for job ${job}`);
+      if (step) return step.number;
+      if (performance.now() > giveUpAtMs) {
+        throw new SlurmError(`srun: error: Unable to create step for job ${job}: Requested nodes are busy`);
+      }
+      if (!waited && !quiet) {
+        printDiagnostic(`srun: Job ${job} step creation temporarily disabled, retrying (Requested nodes are busy)`);
+      }
+      // An srun that was killed, or that ended while the daemon was away, left its step open.
+      for (const { number, pid } of open) if (!existsSync(`/proc/${pid}`)) await this.close(number, ABANDONED);
+      await sleep(waitMs);
+    }
+  }
+
+  close(number: number, outcome: StepOutcome): Promise<unknown> {
+    return this.api.call("POST", jobPath(this.jobId, "steps/end"), { number, ...outcome });
+  }
+
+  async jobIsEnding(): Promise<boolean> {
+    const job = await this.api.get<Job>(jobPath(this.jobId)).catch(() => null);
+    return job !== null && stateOf(job) === "COMPLETING";
+  }
+}
+
+/** Returns the highest exit status of the tasks. */
+export async function runStep(api: Api, jobId: string, words: string[], asked: Asked): Promise<number> {
+  // The host finds a job's steps by this name.
+  process.title = "srun";
+  const plan = new StepPlan(asked, process.env);
+  const commands = plan.commands(words);
+  if (asked.chdir && !existsSync(asked.chdir)) throw new SlurmError(`srun: error: couldn't chdir to \`${asked.chdir}'`);
+
+  const record = new StepRecord(api, jobId);
+  const request: StepRequest = {
+    name: (asked.name || basename(words[0]!) || "srun").slice(0, 200),
+    tasks: plan.tasks,
+    cpus: plan.cpus,
+    pid: process.pid,
+    // A step inside another would wait for ever for the cores that its parent holds.
+    overlaps: Boolean(asked.overlap) || process.env.SLURM_STEP_ID !== undefined,
+  };
+  // Until there are tasks to pass it to, Node would take USR1 as the order to open its debugger.
+  process.on("SIGUSR1", () => {});
+  const recorded = await record.open(request, asked).catch(unlessDaemonIsAway);
+  const step = recorded ?? UNRECORDED_STEPS_FROM + process.pid;
+
+  let outcome: StepOutcome = { ...ABANDONED, exitCode: 1, signal: null };
+  try {
+    const streams = new StepStreams(plan.tasks, asked, (pattern, rank) => plan.fileName(pattern, step, rank));
+    const launches = commands.map((command, rank) => ({
+      command,
+      environment: plan.environment(step, rank),
+      stdio: streams.ofTasks[rank]!,
+    }));
+    const tasks: Tasks = forwardingSignals(record, asked, () => {
+      return new Tasks(launches, asked, { node: plan.node, step: `${process.env.SLURM_JOB_ID}.${step}` });
+    });
+    streams.releaseTasksEnds();
+    outcome = await tasks.ended(streams.drained);
+  } finally {
+    if (recorded !== null) await record.close(recorded, outcome).catch(() => {});
+  }
+  return outcome.exitCode;
+}
+
+/** The handlers come first, so that no signal can end us between starting the tasks and watching over them. */
+function forwardingSignals(record: StepRecord, { pty }: Asked, start: () => Tasks): Tasks {
+  for (const signal of ["SIGUSR1", "SIGUSR2", "SIGALRM"] as const)
+    process.on(signal, () => tasks.signal(signal, false));
+  for (const signal of ["SIGHUP", ...KEYBOARD_SIGNALS] as const) {
+    // A task on our terminal gets the keyboard's signals from there.
+    process.on(signal, () => (pty && KEYBOARD_SIGNALS.includes(signal)) || tasks.signal(signal, true));
+  }
+  // When the whole job is told to go, the tasks have had their TERM, and a second could interrupt a checkpoint.
+  process.on("SIGTERM", async () => (await record.jobIsEnding()) || tasks.terminate());
+  const tasks = start();
+  return tasks;
+}

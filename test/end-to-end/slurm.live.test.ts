@@ -1,0 +1,133 @@
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { availableParallelism } from "node:os";
+import { join } from "node:path";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { SlurmLab } from "../slurm/support.js";
+import { until } from "../support/lab.js";
+import { need } from "../support/tools.js";
+
+const lab = new SlurmLab();
+beforeAll(() => lab.open(["--max-running", "16"]));
+afterAll(() => lab.close());
+
+/** It has a worker that any signal would kill, and needs that worker to write its checkpoint. */
+const TRAINER = `
+import os, signal, subprocess, sys, time
+worker = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+def save(number, frame):
+    time.sleep(0.3)
+    print(worker.communicate(b"saved on " + signal.Signals(number).name.encode())[0].decode(), flush=True)
+    sys.exit(0)
+signal.signal(signal.SIGUSR1, save)
+signal.signal(signal.SIGTERM, save)
+print("ready", flush=True)
+time.sleep(0 if os.environ.get("SLURM_RESTART_COUNT") else 60)
+`;
+
+describe.concurrent("a checkpoint survives", () => {
+  beforeAll(() => void lab.write("train.py", TRAINER));
+
+  test.for(["python3", "srun python3"])("the warning before the time limit, with %s", async (python, { expect }) => {
+    const log = `${python.length}.warned`;
+    const id = await lab.sbatch("-t 1 --signal=USR1@56", `${python} train.py | tee ${log}`, `echo after >> ${log}`);
+    expect((await lab.ended(id)).state).toBe("completed");
+    expect(lab.read(log)).toBe("ready\nsaved on SIGUSR1\nafter\n");
+  });
+
+  test.for(["python3", "srun python3"])("a requeue's TERM, with %s", async (python, { expect }) => {
+    const log = `${python.length}.requeued`;
+    const id = await lab.sbatch("", `${python} train.py | tee -a ${log}`, `echo after >> ${log}`);
+    await until(() => lab.read(log));
+    await lab.output(`scontrol requeue ${id}`);
+    expect((await lab.ended(id)).restarts).toBe(1);
+    expect(lab.read(log)).toBe("ready\nsaved on SIGTERM\nready\nafter\n");
+    expect(await lab.output(`sacct -DXnP -j ${id} -o state`)).toBe("REQUEUED\nCOMPLETED");
+  });
+
+  test("`fairwarp signal`", async ({ expect }) => {
+    const id = await lab.submit("python3 train.py | tee signalled");
+    await until(() => lab.read("signalled"));
+    await lab.ok(["signal", "sigusr1", id]);
+    await lab.ended(id);
+    expect(lab.read("signalled")).toBe("ready\nsaved on SIGUSR1\n");
+  });
+});
+
+test("a script that was never given the commands finds them, its output's folder and a scratch folder", async () => {
+  const script =
+    "echo first; srun sh -c 'echo step >/dev/stderr'; cd $SLURM_TMPDIR && mkdir a && touch a/b && chmod 500 a && pwd";
+  const id = await lab.ok(["submit", "--wait", "--export=NONE", "-o", "logs/%j/out"], { input: `${script}\r\n` });
+  const [first, step, scratch] = lab
+    .read(`logs/${(await lab.job(id)).number}/out`)
+    .trim()
+    .split("\n");
+  expect([first, step, scratch]).toEqual(["first", "step", expect.stringContaining("fairwarp-scratch-")]);
+  await until(() => !existsSync(scratch!));
+});
+
+test("steps wait for the job's cores, and one can be cancelled alone", async (context) => {
+  need(context, availableParallelism() >= 2, "two cores");
+  const id = await lab.sbatch("-n2", "for i in 1 2 3; do srun -Q -n1 sleep 60 & done; wait");
+  const states = () =>
+    lab.output(`sacct -nP -j ${id} -o jobid,state | grep -F . | grep -v batch | cut -d. -f2 | xargs`);
+  await until(async () => (await states()).includes("1|RUNNING"));
+  expect(await states()).toBe("0|RUNNING 1|RUNNING");
+  await until(async () => {
+    await lab.shell(`scancel ${id}.0`);
+    return (await states()) === "0|CANCELLED 1|RUNNING 2|RUNNING";
+  });
+  await lab.output(`scancel ${id}`);
+  expect((await lab.ended(id)).state).toBe("cancelled");
+});
+
+test("tasks' lines stay whole, and their output can be opened by name", async () => {
+  const task = "printf $SLURM_PROCID; sleep 0.2; echo $SLURM_PROCID; echo x >/dev/stderr";
+  const { stdout, stderr } = await lab.cli(["run", "--ntasks", "3", "--", "sh", "-c", task]);
+  expect([stdout.split("\n").sort().join(" "), stderr]).toEqual([" 00 11 22", "x\nx\nx\n"]);
+});
+
+test("an array's task requeues only itself by its own number", async () => {
+  const line =
+    "[ $SLURM_ARRAY_TASK_ID$SLURM_RESTART_COUNT = 0 ] && scontrol requeuehold $SLURM_JOB_ID && sleep 60; sleep 1";
+  const id = await lab.sbatch("-a 0-1", line);
+  await until(async () => (await lab.output(`squeue -h -j ${id} -o '%i %r'`)) === `${id}_0 JobHeldUser`);
+  expect((await lab.job(`${id}_1`)).restarts).toBe(0);
+  await lab.output(`scancel ${id}`);
+});
+
+test("held jobs can be changed, listed and cancelled by name", async () => {
+  const submit = (name: string) => lab.ok(["submit", "--hold", "--name", name, "--", "true"]);
+  const [kept, dropped] = await Promise.all([submit("kept"), submit("dropped")]);
+  await lab.ok(["set", kept, "--mem", "64M", "--gpus", "0", "--begin", "now"]);
+  expect(await lab.ok(["cancel", "--name", "dropped", "--state", "queued"])).toBe(`${dropped} cancelled`);
+  expect(JSON.parse(await lab.ok(["ps", "--json", "--name", "kept"]))).toMatchObject([
+    { id: kept, memoryBytes: 2 ** 26 },
+  ]);
+  expect(JSON.parse(await lab.ok(["ps", "--json", "--name", "dropped", "--since", "1m ago"]))).toHaveLength(1);
+  expect((await lab.cli(["cancel"])).status).toBe(2);
+  await lab.ok(["resume", kept]);
+  expect((await lab.ended(kept)).state).toBe("completed");
+});
+
+test("a step runs while the daemon is away", async () => {
+  const own = await new SlurmLab().open();
+  onTestFinished(() => own.close());
+  const id = await own.sbatch("-o out", "until [ -e go ]; do sleep 0.05; done", "srun echo ran");
+  await own.reaches(id, "running");
+  await own.killDaemon();
+  own.write("go", "");
+  expect(await until(() => own.read("out"))).toBe("ran\n");
+});
+
+test("installing hides or replaces a real Slurm only when told to", async () => {
+  const [real, ahead] = [join(lab.root, "real"), join(lab.root, "ahead")];
+  mkdirSync(real);
+  writeFileSync(join(real, "sbatch"), "#!/bin/sh\necho real\n", { mode: 0o755 });
+  const env = { PATH: `${ahead}:${real}:${process.env.PATH}` };
+  for (const folder of [real, ahead]) expect((await lab.cli(["slurm", "install", folder], { env })).status).toBe(1);
+  expect([existsSync(ahead), readFileSync(join(real, "sbatch"), "utf8")]).toEqual([false, "#!/bin/sh\necho real\n"]);
+  await lab.ok(["submit", "--wait", "-o", "which", "--wrap", "sbatch"], { env });
+  expect(lab.read("which")).toBe("real\n");
+  await lab.ok(["slurm", "install", ahead, "--force"], { env });
+  expect(await lab.output("sbatch -V", env)).toMatch(/^slurm \d/);
+});
