@@ -1,7 +1,8 @@
 #!/bin/sh
-# Boots a Debian kernel and this machine's systemd under qemu, and runs test/kernel/guest.ts there against real cgroup v2
-# controllers. The guest has no network, and sees this machine's files read-only. Run `npm run build` first.
-#   sh scripts/check-kernel.sh [KERNEL_PACKAGE]
+# Boots a Debian kernel and this machine's systemd under qemu, once for each check in test/kernel/, which runs there
+# against real cgroup v2 controllers. The guest has no network, and what it writes over this machine's files is thrown
+# away. Run `npm run build` first.
+#   [KERNEL_PACKAGE=NAME] sh scripts/check-kernel.sh [jobs] [logins]
 set -eu
 cd "$(dirname "$0")/.."
 PATH="$PATH:/usr/sbin:/sbin"
@@ -12,7 +13,7 @@ for program in qemu-system-x86_64 busybox modprobe dbus-daemon /lib/systemd/syst
   exit 2
 done
 
-package=${1:-$(apt-cache depends linux-image-amd64 | awk '$1 == "Depends:" { print $2 }')}
+package=${KERNEL_PACKAGE:-$(apt-cache depends linux-image-amd64 | awk '$1 == "Depends:" { print $2 }')}
 release=${package#linux-image-}
 kernel=${XDG_CACHE_HOME:-$HOME/.cache}/fairwarp/$package
 work=$(mktemp -d)
@@ -25,7 +26,16 @@ if [ ! -f "$kernel/lib/modules/$release/modules.dep" ]; then
   depmod --basedir "$kernel" "$release"
 fi
 
+# These are unpacked only in the guest, since they would change this machine's logins.
+if [ ! -d "$kernel/packages" ]; then
+  mkdir "$work/packages"
+  (cd "$work/packages" && apt-get download openssh-server libwrap0 cron)
+  mv "$work/packages" "$kernel"
+fi
+
 mkdir "$work/initramfs"
+cp -r "$kernel/packages" "$work/initramfs"
+echo 'int main() { for (;;); }' | cc -x c -o "$work/initramfs/spin" -
 cp "$(command -v busybox)" "$work/initramfs/busybox"
 cp test/kernel/init.sh "$work/initramfs/init"
 modprobe --dirname "$kernel" --set-version "$release" --all --show-depends virtio_pci 9pnet_virtio 9p overlay |
@@ -33,15 +43,18 @@ modprobe --dirname "$kernel" --set-version "$release" --all --show-depends virti
   cp "$module" "$work/initramfs"
   basename "$module" >>"$work/initramfs/modules"
 done
-node_modules/.bin/esbuild test/kernel/guest.ts --bundle --platform=node --format=esm --log-level=warning \
-  --outfile="$work/initramfs/guest.mjs"
-(cd "$work/initramfs" && find . | busybox cpio -o -H newc 2>/dev/null) >"$work/initramfs.cpio"
 
 share=security_model=none,readonly=on,multidevs=remap
-# With -icount the guest's clock follows its own instructions, so a busy machine trips none of its timeouts.
-timeout --foreground 1800 qemu-system-x86_64 -icount shift=2 -m 2G -nodefaults -nic none -display none -no-reboot \
-  -serial stdio -kernel "$kernel/boot/vmlinuz-$release" -initrd "$work/initramfs.cpio" \
-  -append "console=ttyS0 loglevel=1 panic=-1 mitigations=off cryptomgr.notests systemd.show_status=no systemd.unit=check.service" \
-  -virtfs "local,path=/,mount_tag=machine,$share" -virtfs "local,path=$PWD,mount_tag=checkout,$share" \
-  -virtfs "local,path=$(dirname "$(node -p process.execPath)"),mount_tag=node,$share" </dev/null | tee "$work/console"
-grep -q '^guest exited with 0' "$work/console"
+[ $# -gt 0 ] || set -- jobs logins
+for check; do
+  node_modules/.bin/esbuild "test/kernel/$check.ts" --bundle --platform=node --format=esm --log-level=warning \
+    --outfile="$work/initramfs/guest.mjs"
+  (cd "$work/initramfs" && find . | busybox cpio -o -H newc 2>/dev/null) >"$work/initramfs.cpio"
+  # With -icount the guest's clock follows its own instructions, so a busy machine trips none of its timeouts.
+  timeout --foreground 1800 qemu-system-x86_64 -icount shift=2 -m 2G -nodefaults -nic none -display none -no-reboot \
+    -serial stdio -kernel "$kernel/boot/vmlinuz-$release" -initrd "$work/initramfs.cpio" \
+    -append "console=ttyS0 loglevel=1 panic=-1 mitigations=off cryptomgr.notests systemd.show_status=no systemd.unit=check.service" \
+    -virtfs "local,path=/,mount_tag=machine,$share" -virtfs "local,path=$PWD,mount_tag=checkout,$share" \
+    -virtfs "local,path=$(dirname "$(node -p process.execPath)"),mount_tag=node,$share" </dev/null | tee "$work/console"
+  grep -q '^guest exited with 0' "$work/console"
+done

@@ -1,42 +1,42 @@
-// Runs as root in the guest that scripts/check-kernel.sh boots. It creates users and starts units, so never run it elsewhere.
+// What the checks in this folder share. They run as root in the guest that scripts/check-kernel.sh boots, and create
+// users and start units there, so never run them elsewhere.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { existsSync, readFileSync } from "node:fs";
 import { release } from "node:os";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Client } from "../../src/cli/client.js";
-import { Home, SYSTEM_HOME } from "../../src/host/home.js";
 import { messageOf } from "../../src/model/errors.js";
 import { type Job, type JobRequest, jobPath } from "../../src/model/job.js";
-import type { DaemonStatus, NodeStatus } from "../../src/model/lab.js";
-import { GIB, MIB } from "../../src/model/units.js";
-import { processState, until } from "../support/lab.js";
+import type { DaemonStatus } from "../../src/model/lab.js";
+import { until } from "../support/lab.js";
 
 /** Emulation is tens of times slower than the machine. */
 const PATIENCE_MS = 180_000;
 const MEASURE_MS = 10_000;
-const SPIN = "while :; do :; done";
-const spinners = (count: number): string => `${`(${SPIN}) & `.repeat(count)}wait`;
+/** A loop of one instruction, which is far quicker to emulate than a shell's. */
+export const SPIN = "spin";
+export const spinners = (count: number): string => `${`${SPIN} & `.repeat(count)}wait`;
 
-const read = (...path: string[]): string => readFileSync(join(...path), "latin1").trim();
-const run = (program: string, ...args: string[]): string =>
+export const read = (...path: string[]): string => readFileSync(join(...path), "latin1").trim();
+export const run = (program: string, ...args: string[]): string =>
   execFileSync(program, args, { encoding: "utf8", stdio: ["ignore", "pipe", "pipe"] }).trim();
-const eventually = <T>(probe: () => T | Promise<T>): Promise<NonNullable<T>> =>
+export const eventually = <T>(probe: () => T | Promise<T>): Promise<NonNullable<T>> =>
   until(async () => (await probe()) || (await sleep(250, null)), PATIENCE_MS);
-const groupOf = (pid: number): string => `/sys/fs/cgroup${read(`/proc/${pid}/cgroup`).slice("0::".length)}`;
-const jobGroups = (): string => run("find", "/sys/fs/cgroup", "-regex", ".*/\\(fairwarp\\|job\\)-[0-9a-f]+");
+export const groupOf = (pid: number): string => `/sys/fs/cgroup${read(`/proc/${pid}/cgroup`).slice("0::".length)}`;
+export const jobGroups = (): string => run("find", "/sys/fs/cgroup", "-regex", ".*/\\(fairwarp\\|job\\)-[0-9a-f]+");
 /** Through PAM, so that the line runs in a login's scope. */
-const asUser = (user: string, line: string): string =>
+export const asUser = (user: string, line: string): string =>
   run("systemd-run", "--quiet", "--pipe", "--wait", `--uid=${user}`, "-p", "PAMName=login", "sh", "-lc", `cd; ${line}`);
 
-interface Started {
+export interface Started {
   id: string;
   pid: number;
   group: string;
 }
 
-class Daemon extends Client {
+export class Daemon extends Client {
   ready(): Promise<DaemonStatus> {
     return eventually(() => this.get<DaemonStatus>("/status").catch(() => null));
   }
@@ -69,7 +69,7 @@ class Daemon extends Client {
 }
 
 /** By the kernel's own accounts, once the controls have settled. */
-async function coresUsed(...jobs: Started[]): Promise<number[]> {
+export async function coresUsed(...jobs: Array<Pick<Started, "group">>): Promise<number[]> {
   const usedMs = (): number[] => jobs.map(({ group }) => Number(/\d+/.exec(read(group, "cpu.stat"))![0]) / 1000);
   await sleep(MEASURE_MS / 2);
   const [before, fromMs] = [usedMs(), performance.now()];
@@ -77,25 +77,12 @@ async function coresUsed(...jobs: Started[]): Promise<number[]> {
   return usedMs().map((ms, at) => (ms - before[at]!) / (performance.now() - fromMs));
 }
 
-function near(what: string, value: number, due: number, tolerance: number): void {
+export function near(what: string, value: number, due: number, tolerance: number): void {
   console.log(`     ${what}: ${value.toFixed(3)}, due ${due}`);
   assert(Math.abs(value - due) <= tolerance, `${what} is off by more than ${tolerance}`);
 }
 
-async function expectQuarter(light: Started, heavy: Started): Promise<void> {
-  const [lightCores, heavyCores] = await coresUsed(light, heavy);
-  near("the lighter job's share", lightCores! / (lightCores! + heavyCores!), 0.25, 0.03);
-}
-
-async function expectOutOfMemory(daemon: Daemon): Promise<void> {
-  // Only `tail` grows, and the shell would sleep on were the kernel to kill that alone.
-  const line = "cat /sys/fs/cgroup$(cut -c4- /proc/self/cgroup)/memory.max >/tmp/max.$$; tail /dev/zero; sleep 1000";
-  const { state, reason, pid } = await daemon.ended(await daemon.submit(line, { memoryBytes: 32 * MIB }));
-  assert.equal(read(`/tmp/max.${pid}`), String(32 * MIB));
-  assert.match(`${state}: ${reason}`, /^failed: It passed its memory limit/);
-}
-
-async function check(name: string, body: () => Promise<void>): Promise<void> {
+export async function check(name: string, body: () => Promise<void>): Promise<void> {
   try {
     await body();
     console.log(`ok   ${name}`);
@@ -107,94 +94,3 @@ async function check(name: string, body: () => Promise<void>): Promise<void> {
 
 assert(read("/proc/cmdline").includes("systemd.unit=check.service"), "Run this through scripts/check-kernel.sh.");
 console.log(`Linux ${release()}, ${run("systemctl", "--version").split("\n")[0]}`);
-run("useradd", "--create-home", "student");
-const system = new Daemon(new Home(SYSTEM_HOME));
-
-await check("the units start a daemon on cgroup v2, which sees the limits of the jobs' unit", async () => {
-  run("systemctl", "set-property", "--runtime", "fairwarp-jobs.service", "MemoryMax=1G");
-  run("systemctl", "start", "fairwarp.service");
-  const { cpuControl, cpuControlReason } = await system.ready();
-  assert.equal(cpuControl, "cgroup-v2", cpuControlReason);
-  assert.equal((await system.get<NodeStatus[]>("/nodes"))[0]!.memoryBytes, GIB);
-});
-
-await check("a user's job runs as that user, among the jobs", async () => {
-  const output = asUser("student", "fairwarp run -- sh -c 'id -un; cat /proc/self/cgroup'");
-  assert.match(output, /^student\n0::\/system.slice\/fairwarp-jobs.service\/fairwarp-\w+\/job-\w+$/);
-});
-
-await check("--max-cpus holds, and is lifted while the daemon hangs", async () => {
-  const job = await system.start(spinners(2), { maxCpus: 0.25 });
-  near("cores", (await coresUsed(job))[0]!, 0.25, 0.03);
-  const { pid } = await system.ready();
-  process.kill(pid, "SIGSTOP");
-  await eventually(() => read(job.group, "cpu.max") === "max 100000");
-  process.kill(pid, "SIGCONT");
-  await eventually(() => read(job.group, "cpu.max") === "25000 100000");
-  await system.cancel(job);
-});
-
-await check("--mem kills the whole job through memory.max, and spares the others", async () => {
-  const bystander = await system.start("sleep 1000");
-  await expectOutOfMemory(system);
-  await system.cancel(bystander);
-});
-
-await check("pause stops a job, and cancel reaches a process that left its session", async () => {
-  const job = await system.start(`setsid sh -c '${SPIN}' & ${SPIN}`);
-  await eventually(() => read(job.group, "cgroup.procs").includes("\n"));
-  await system.call("POST", jobPath(job.id, "pause"), {});
-  near("cores while paused", (await coresUsed(job))[0]!, 0, 0);
-  await system.call("POST", jobPath(job.id, "resume"), {});
-  await eventually(() => processState(job.pid) === "R");
-  await system.cancel(job);
-});
-
-await check("weights of 1:3 hold, also after a reload of systemd, a restart and a crash", async () => {
-  const [light, heavy] = [await system.start(spinners(6)), await system.start(spinners(3), { weight: 3 })];
-  await expectQuarter(light, heavy);
-  run("systemctl", "daemon-reload");
-  run("systemctl", "restart", "fairwarp.service");
-  process.kill((await system.ready()).pid, "SIGKILL");
-  await sleep(1000);
-  await system.ready();
-  assert.deepEqual([await system.started(light.id), await system.started(heavy.id)], [light, heavy]);
-  await expectQuarter(light, heavy);
-  await system.cancel(light, heavy);
-  assert.equal(jobGroups(), "");
-});
-
-await check("a job outlives the stopped daemon, keeps its exit status and leaves no group", async () => {
-  const job = await system.start("until [ -e finish ]; do sleep 1; done; exit 7");
-  run("systemctl", "stop", "fairwarp.service");
-  run("touch", "/tmp/finish");
-  await eventually(() => !existsSync(dirname(job.group)));
-  run("systemctl", "start", "fairwarp.service");
-  await system.ready();
-  assert.equal((await system.ended(job.id)).exitCode, 7);
-});
-
-await check("stopping the jobs' unit ends the jobs", async () => {
-  const job = await system.start("sleep 1000");
-  run("systemctl", "stop", "fairwarp-jobs.service");
-  assert.equal(processState(job.pid), null);
-  assert.equal(jobGroups(), "");
-});
-
-await check("a personal daemon gets a scope from systemd, and the next one returns to it", async () => {
-  const personal = new Daemon(new Home("/home/student/fairwarp"));
-  const fairwarp = (line: string): string => asUser("student", `FAIRWARP_HOME=${personal.home.path} fairwarp ${line}`);
-  run("loginctl", "enable-linger", "student");
-  const light = await personal.started(fairwarp(`submit -- sh -c '${spinners(6)}'`));
-  const first = await personal.ready();
-  assert.equal(first.cpuControl, "cgroup-v2", first.cpuControlReason);
-  await expectOutOfMemory(personal);
-
-  process.kill(first.pid, "SIGKILL");
-  const heavy = await personal.started(fairwarp(`submit --weight 3 -- sh -c '${spinners(3)}'`));
-  assert.equal(dirname(heavy.group), dirname(light.group));
-  await expectQuarter(light, heavy);
-  await personal.cancel(light, heavy);
-  fairwarp("stop");
-  await eventually(() => jobGroups() === "" && !existsSync(dirname(dirname(light.group))));
-});

@@ -23,6 +23,8 @@ done
 for folder in tmp var/tmp; do mount -t tmpfs tmpfs $folder; done
 rm -f etc/fstab .dockerenv
 cp /guest.mjs usr/local/bin
+cp /spin usr/bin
+cp -r /packages opt
 ln -s /opt/node/node usr/local/bin/node
 ln -s /opt/fairwarp/bin/fairwarp.js usr/local/bin/fairwarp
 cp opt/fairwarp/packaging/*.service etc/systemd/system

@@ -11,6 +11,8 @@ export interface LoginOrder {
   cgroup: Cgroup | null;
   /** Under systemd, the slice's CPUWeight. Null leaves it as it was. */
   sliceWeight: number | null;
+  /** Under systemd, its part of its user's or project's limit on cores. */
+  sliceCores: number | null;
 }
 
 export interface Move {

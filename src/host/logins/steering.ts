@@ -90,7 +90,11 @@ export class Steering {
       if (!process.isGone) moves.push({ pid: process.pid, startTicks: process.facts.startTicks, to });
     }
     const order: Order = {
-      logins: logins.map(({ uid, cgroup }) => ({ uid, cgroup, sliceWeight: null })),
+      logins: logins.map(({ id, uid, cgroup }) => {
+        const ceilingCores = controls.get(id)?.ceilingCores ?? Number.POSITIVE_INFINITY;
+        const isLimited = this.usesSlices && ceilingCores < this.parts.processes.cores;
+        return { uid, cgroup, sliceWeight: null, sliceCores: isLimited ? ceilingCores : null };
+      }),
       userSliceWeight: null,
       moves,
       loginScript: this.loginScript,

@@ -1,13 +1,31 @@
 import { dirname } from "node:path";
 import { groupBy } from "../../../model/statistics.js";
 import { removeCgroup } from "../../cpu/cpu-group.js";
-import { type Move, type Order, sliceOf } from "../orders.js";
+import { type LoginOrder, type Move, type Order, sliceOf } from "../orders.js";
 import { type Hierarchy, isWithin } from "./holding.js";
-import type { Journal } from "./journal.js";
+import type { Journal, SliceSetting } from "./journal.js";
 import { OwnGroups } from "./own-groups.js";
-import { Slices } from "./slices.js";
+import { keyOf, Slices } from "./slices.js";
 
 const NO_LOGINS = { logins: [], userSliceWeight: null, moves: [] };
+
+function sliceSettingsOf(
+  logins: readonly LoginOrder[],
+  userSliceWeight: number | null,
+): Array<SliceSetting & { value: number }> {
+  const setting = (
+    unit: string,
+    property: SliceSetting["property"],
+    value: number | null,
+  ): Array<SliceSetting & { value: number }> => (value === null ? [] : [{ unit, property, value }]);
+  return [
+    ...setting("user.slice", "CPUWeight", userSliceWeight),
+    ...logins.flatMap(({ uid, sliceWeight, sliceCores }) => [
+      ...setting(sliceOf(uid), "CPUWeight", sliceWeight),
+      ...setting(sliceOf(uid), "CPUQuota", sliceCores && Math.ceil(100 * sliceCores)),
+    ]),
+  ];
+}
 
 /** Makes the machine match an order. A step that fails is reported, and does not keep the others from being made. */
 export class Governor {
@@ -25,9 +43,10 @@ export class Governor {
 
   async obey({ logins, userSliceWeight, moves }: Omit<Order, "loginScript">): Promise<void> {
     const { journal, ownGroups, slices } = this;
-    const weights = new Map(logins.map(({ uid, sliceWeight }) => [sliceOf(uid), sliceWeight]));
-    weights.set("user.slice", userSliceWeight);
-    await this.each(Object.keys(journal.slices), (unit) => (weights.get(unit) ? undefined : slices.restore(unit)));
+    const settings = sliceSettingsOf(logins, userSliceWeight);
+    const wanted = new Set(settings.map(keyOf));
+    const unwanted = Object.values(journal.slices).filter((record) => !wanted.has(keyOf(record)));
+    await this.each(unwanted, (record) => slices.restore(record));
     for (const [uid, holding] of Object.entries(journal.holdings)) {
       const login = logins.find((each) => each.uid === Number(uid));
       if (login && (login.cgroup?.path ?? holding.cgroup.path) === holding.cgroup.path) continue;
@@ -36,7 +55,7 @@ export class Governor {
       await this.each([journal], () => journal.save());
     }
 
-    await this.each([...weights], ([unit, weight]) => (weight ? slices.setWeight(unit, weight) : undefined));
+    await this.each(settings, (setting) => slices.set(setting, setting.value));
     const movesByUid = groupBy(moves, ({ to }) => to?.uid);
     await this.each(logins, ({ uid, cgroup }) => {
       if (!cgroup) return slices.take(uid, movesByUid.get(uid) ?? []);

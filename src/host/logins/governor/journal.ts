@@ -15,10 +15,16 @@ export interface HoldingRecord {
   lastOrigin: string | null;
 }
 
-export interface SliceRecord {
-  /** Its CPUWeight before, as systemctl takes it. */
-  weight: string;
-  /** Whether the file in which systemd keeps a runtime CPUWeight was there before. */
+export interface SliceSetting {
+  unit: string;
+  /** CPUQuota is in percent of a core. */
+  property: "CPUWeight" | "CPUQuota";
+}
+
+export interface SliceRecord extends SliceSetting {
+  /** Its value before, or null if it had none. */
+  before: number | null;
+  /** Whether the file in which systemd keeps a runtime value was there before. */
   hadDropIn: boolean;
 }
 
@@ -26,7 +32,7 @@ export interface SliceRecord {
 export class Journal {
   /** By uid. */
   readonly holdings: Record<number, HoldingRecord> = {};
-  /** By unit. */
+  /** By unit and property. */
   readonly slices: Record<string, SliceRecord> = {};
 
   constructor(private readonly path: string) {

@@ -4,9 +4,12 @@ import { dirname, join, relative } from "node:path";
 import { promisify } from "node:util";
 import { type Move, sliceOf } from "../orders.js";
 import { type Hierarchy, isWithin, recordOrigins } from "./holding.js";
-import type { Journal } from "./journal.js";
+import type { Journal, SliceRecord, SliceSetting } from "./journal.js";
 
-const MANAGER = ["org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager"];
+const SYSTEMD = "org.freedesktop.systemd1";
+const MANAGER = [SYSTEMD, "/org/freedesktop/systemd1", `${SYSTEMD}.Manager`];
+const UNSET = 2 ** 64 - 1;
+const MICROSECONDS_PER_PERCENT = 10_000;
 const TIMEOUT_MS = 30_000;
 /** Each change costs a process and some of systemd's time, so a small one waits and a tiny one is not made. */
 const LARGE_CHANGE = 0.25;
@@ -17,13 +20,32 @@ async function run(program: string, ...args: string[]): Promise<string> {
   return (await promisify(execFile)(program, args, { timeout: TIMEOUT_MS })).stdout.trim();
 }
 
-function dropInOf(unit: string): string {
-  return `/run/systemd/system.control/${unit}.d/50-CPUWeight.conf`;
+export function keyOf({ unit, property }: SliceSetting): string {
+  return `${unit} ${property}`;
 }
 
-/** Under systemd: sets the weights of users' slices, and brings into a slice what its user runs elsewhere. */
+function dropInOf({ unit, property }: SliceSetting): string {
+  return `/run/systemd/system.control/${unit}.d/50-${property}.conf`;
+}
+
+/** From the bus, which gives plain numbers where `systemctl show` gives words and spans of time. */
+async function currentValueOf({ unit, property }: SliceSetting): Promise<number | null> {
+  const path = `/org/freedesktop/systemd1/unit/${unit.replace("-", "_2d").replace(".", "_2e")}`;
+  const name = property === "CPUQuota" ? "CPUQuotaPerSecUSec" : property;
+  const answer = await run("busctl", "--system", "get-property", SYSTEMD, path, `${SYSTEMD}.Slice`, name);
+  const value = Number(answer.split(" ")[1]);
+  if (value >= UNSET) return null;
+  return property === "CPUQuota" ? value / MICROSECONDS_PER_PERCENT : value;
+}
+
+async function setValue({ unit, property }: SliceSetting, value: number | null): Promise<void> {
+  const text = value === null ? "" : property === "CPUQuota" ? `${value}%` : value || "idle";
+  await run("systemctl", "set-property", "--runtime", unit, `${property}=${text}`);
+}
+
+/** Under systemd: sets the weights and quotas of users' slices, and brings into a slice what its user runs elsewhere. */
 export class Slices {
-  private readonly written: Map<string, { weight: number; atMs: number }> = new Map();
+  private readonly written: Map<string, { value: number; atMs: number }> = new Map();
   /** Whether each service denies devices or addresses through its cgroup, which a process would escape by leaving. */
   private readonly sandboxes: Map<string, boolean> = new Map();
   private hasRemovedDropIn: boolean = false;
@@ -33,34 +55,35 @@ export class Slices {
     private readonly journal: Journal,
   ) {}
 
-  async setWeight(unit: string, weight: number): Promise<void> {
-    const last = this.written.get(unit);
-    const change = last ? Math.abs(Math.log(weight / last.weight)) : Number.POSITIVE_INFINITY;
+  async set(setting: SliceSetting, wanted: number): Promise<void> {
+    const { unit, property } = setting;
+    const key = keyOf(setting);
+    if (!this.journal.slices[key]) {
+      const before = await currentValueOf(setting);
+      this.journal.slices[key] = { unit, property, before, hadDropIn: existsSync(dropInOf(setting)) };
+    }
+    // The operator's own quota is never raised.
+    const value = property === "CPUQuota" ? Math.min(wanted, this.journal.slices[key].before ?? wanted) : wanted;
+    const last = this.written.get(key);
+    const change = last ? Math.abs(Math.log(value / last.value)) : Number.POSITIVE_INFINITY;
     const hasWaited = performance.now() >= (last?.atMs ?? 0) + SMALL_CHANGE_GAP_MS;
     if (change < (hasWaited ? SMALL_CHANGE : LARGE_CHANGE)) return;
-    if (!this.journal.slices[unit]) {
-      const before = await run("systemctl", "show", "--property=CPUWeight", "--value", unit);
-      // An unset weight is shown as "[not set]", or by older versions as 2^64 - 1.
-      const weight = /^(\d{1,5}|idle)$/.test(before) ? before : "";
-      this.journal.slices[unit] = { weight, hadDropIn: existsSync(dropInOf(unit)) };
-    }
     if (!last) this.journal.save();
-    this.written.set(unit, { weight, atMs: performance.now() });
-    await run("systemctl", "set-property", "--runtime", unit, `CPUWeight=${weight}`);
+    this.written.set(key, { value, atMs: performance.now() });
+    await setValue(setting, value);
   }
 
   /** `systemctl revert` would also remove the operator's own settings. */
-  async restore(unit: string): Promise<void> {
-    const { weight, hadDropIn } = this.journal.slices[unit]!;
-    await run("systemctl", "set-property", "--runtime", unit, `CPUWeight=${weight}`);
-    if (!hadDropIn) {
-      const folder = dirname(dropInOf(unit));
-      rmSync(dropInOf(unit), { force: true });
+  async restore(record: SliceRecord): Promise<void> {
+    await setValue(record, record.before);
+    if (!record.hadDropIn) {
+      const folder = dirname(dropInOf(record));
+      rmSync(dropInOf(record), { force: true });
       if (existsSync(folder) && readdirSync(folder).length === 0) rmdirSync(folder);
       this.hasRemovedDropIn = true;
     }
-    this.written.delete(unit);
-    delete this.journal.slices[unit];
+    this.written.delete(keyOf(record));
+    delete this.journal.slices[keyOf(record)];
     this.journal.save();
   }
 
