@@ -21,6 +21,7 @@ while time.monotonic() < began + 5:
     while time.process_time() < until: pass
     time.sleep(0.02); rounds += 1
 print(rounds / 5)`;
+const SHORT_TASKS = "all: $(addprefix t,$(shell seq 20000))\nt%:\n\t@head -c 1000000 /dev/urandom | gzip >/dev/null\n";
 
 type Record = (figure: Figure) => void;
 
@@ -45,22 +46,22 @@ async function cpuShares(record: Record): Promise<void> {
       await sleep(SETTLE_MS);
       const before = pids.map(treeCpuSeconds);
       await sleep(WINDOW_MS);
-      const [first, second] = pids.map((pid, at) => treeCpuSeconds(pid) - before[at]!);
-      record(half(name, first!, second!, points));
+      const [own, others] = pids.map((pid, at) => treeCpuSeconds(pid) - before[at]!);
+      record(half(name, own!, others!, points));
     };
     await lab.serve(GOVERN);
-    const ada = await lab.startOverSsh("ada", spinners(12));
+    const first = await lab.startOverSsh("first", spinners(12));
     for (const loops of [2, 1]) {
-      const id = await lab.ok(["submit", "--", "sh", "-c", spinners(loops)], lab.as("eve"));
+      const id = await lab.ok(["submit", "--", "sh", "-c", spinners(loops)], lab.as("third"));
       await measure(
         `12 loops in a login, against a job of ${loops}`,
-        [ada, (await lab.reaches(id, "running")).pid!],
+        [first, (await lab.reaches(id, "running")).pid!],
         2,
       );
       await lab.ok(["cancel", id]);
     }
-    const bob = await lab.startOverSsh("bob", spinners(2));
-    await measure("12 loops in a login, against a login of 2", [ada, bob], 2);
+    const second = await lab.startOverSsh("second", spinners(2));
+    await measure("12 loops in a login, against a login of 2", [first, second], 2);
   });
 }
 
@@ -71,37 +72,44 @@ async function gpuShares(record: Record): Promise<void> {
     const before = await double.ledger();
     await sleep(WINDOW_MS);
     const after = await double.ledger();
-    record(half(name, busyFraction(before, after, "ada"), busyFraction(before, after, other), points));
+    record(half(name, busyFraction(before, after, "first"), busyFraction(before, after, other), points));
   };
   await inLab(async (lab) => {
     await lab.serve(GOVERN, { env: double.environment });
     await lab.ok(["logins", "install"]);
     const line = (label: string, processes: number): string =>
       lab.onDouble(double, label, gpuJob({ processes, kernels: 4 }));
-    await lab.startOverSsh("ada", `exec sh -lc '${line("ada", 12)}'`);
-    const id = await lab.ok(["submit", "--gpus", "1", "--", "sh", "-c", line("eve", 1)], lab.as("eve"));
-    await measure("12 GPU processes in a login, against a job of 1", "eve", 3);
+    await lab.startOverSsh("first", `exec sh -lc '${line("first", 12)}'`);
+    const id = await lab.ok(["submit", "--gpus", "1", "--", "sh", "-c", line("third", 1)], lab.as("third"));
+    await measure("12 GPU processes in a login, against a job of 1", "third", 3);
     await lab.ok(["cancel", id]);
-    await lab.startOverSsh("bob", `exec sh -lc '${line("bob", 1)}'`);
-    await measure("12 GPU processes in a login, against a login of 1", "bob", 3);
+    await lab.startOverSsh("second", `exec sh -lc '${line("second", 1)}'`);
+    await measure("12 GPU processes in a login, against a login of 1", "second", 3);
     await lab.stop();
-    await measure("the same with no daemon", "bob", null);
+    await measure("the same with no daemon", "second", null);
   }).finally(() => double.stop());
 }
 
 async function promptness(record: Record): Promise<void> {
   await inLab(async (lab) => {
     const light = `python3 ${lab.work}/${lab.write("light.py", LIGHT)}`;
-    const alone = Number(await lab.overSsh("ada", light));
-    // In one session, where the kernel's autogroups do not keep them apart.
-    const besideLoops = async (name: string, atLeast?: number): Promise<void> => {
-      const rate = await lab.overSsh("ada", `(${spinners(12)}) >/dev/null 2>&1 & sleep 3; ${light}`);
-      await lab.endProcessesOf("ada");
-      record({ name, value: (100 * Number(rate)) / alone, unit: "% of its rate alone", atLeast });
+    const alone = Number(await lab.overSsh("first", light));
+    const hogs = {
+      "12 loops": spinners(12),
+      "make -j12 of short tasks": `make -j12 -f ${lab.work}/${lab.write("Makefile", SHORT_TASKS)}`,
     };
-    await besideLoops("a light process beside its user's 12 loops, with no daemon");
+    // In one session, where the kernel's autogroups do not keep them apart.
+    const besideHogs = async (condition: string, atLeast?: number): Promise<void> => {
+      for (const [hog, line] of Object.entries(hogs)) {
+        const rate = await lab.overSsh("first", `(${line}) >/dev/null 2>&1 & sleep 3; ${light}`);
+        await lab.endProcessesOf("first");
+        const name = `a light process beside its user's ${hog}, ${condition}`;
+        record({ name, value: (100 * Number(rate)) / alone, unit: "% of its rate alone", atLeast });
+      }
+    };
+    await besideHogs("with no daemon");
     await lab.serve(GOVERN);
-    await besideLoops("the same, governed", 80);
+    await besideHogs("governed", 80);
   });
 }
 
@@ -116,7 +124,7 @@ async function delays(record: Record): Promise<void> {
     const ages: number[] = [];
     for (let count = 0; count < 20; count++) {
       await sleep(Math.random() * 250);
-      const pid = await lab.startOverSsh(count % 2 ? "ada" : "bob", "exec sleep 600");
+      const pid = await lab.startOverSsh(count % 2 ? "first" : "second", "exec sleep 600");
       await until(() => isGoverned(pid));
       shells.push(pid);
       ages.push(ageSeconds(pid));
@@ -144,7 +152,7 @@ async function cost(record: Record): Promise<void> {
   await inLab(async (governing) => {
     await inLab(async (naming) => {
       await Promise.all([governing.serve(GOVERN), naming.serve(["--multi-user"])]);
-      await governing.startOverSsh("ada", "exec sleep 600");
+      await governing.startOverSsh("first", "exec sleep 600");
       const daemons = [naming, governing].map(({ daemon }) => [daemon!.pid!, ...childrenOf(daemon!.pid!)]);
       const percents = async (): Promise<number[]> => {
         await sleep(3 * WINDOW_MS);
@@ -154,7 +162,7 @@ async function cost(record: Record): Promise<void> {
         return spent().map((seconds, at) => (100 * (seconds - before[at]!)) / ((3 * WINDOW_MS) / 1000));
       };
       const few = await percents();
-      await governing.overSsh("ada", `for n in $(seq ${SLEEPERS}); do sleep 600 & done >/dev/null 2>&1`);
+      await governing.overSsh("first", `for n in $(seq ${SLEEPERS}); do sleep 600 & done >/dev/null 2>&1`);
       const many = await percents();
       ["outside", "governed"].forEach((kind, at) => {
         record({ name: `an idle daemon that leaves them ${kind}`, value: few[at]!, unit: "% of a core" });

@@ -13,6 +13,8 @@ const BUSY_CORES = 0.6;
 const SEVERAL_THREADS = 1.5;
 const ALWAYS_READY = 0.8;
 const FEWEST_SLEEPS = 2;
+/** So is one, such as make, whose ended children come to this much of a core in two windows running. */
+const BUSY_CHILDREN_CORES = 0.1;
 
 /** A process that has lately used the CPU. */
 interface Activity {
@@ -21,6 +23,8 @@ interface Activity {
   usedSeconds: number;
   queuedSeconds: number;
   sleepsBefore: number;
+  reapedBeforeSeconds: number;
+  hadBusyChildren: boolean;
 }
 
 /** All that one user runs outside jobs, measured as one workload. */
@@ -110,7 +114,14 @@ export class Login implements ControlledJob {
     const activity = this.active.get(process);
     if (!activity) {
       const window = { windowStartSeconds: nowSeconds, usedSeconds: 0, queuedSeconds: 0 };
-      this.active.set(process, { ...window, queuedTotalSeconds, sleepsBefore: process.facts.sleeps });
+      const { sleeps: sleepsBefore, reapedSeconds: reapedBeforeSeconds } = process.facts;
+      this.active.set(process, {
+        ...window,
+        queuedTotalSeconds,
+        sleepsBefore,
+        reapedBeforeSeconds,
+        hadBusyChildren: false,
+      });
       return null;
     }
     // The total falls when a thread ends.
@@ -126,13 +137,24 @@ export class Login implements ControlledJob {
     for (const [process, activity] of this.active) {
       const seconds = nowSeconds - activity.windowStartSeconds;
       if (seconds < WINDOW_SECONDS) continue;
-      const lane = this.isBusy(process, activity, seconds) ? "busy" : "prompt";
+      const hasBusyChildren = this.hasBusyChildren(process, activity, seconds);
+      const lane = this.isBusy(process, activity, seconds) || hasBusyChildren ? "busy" : "prompt";
       if (lane !== this.lanes.get(process)) moved.push(process);
       this.lanes.set(process, lane);
       Object.assign(activity, { windowStartSeconds: nowSeconds, usedSeconds: 0, queuedSeconds: 0 });
       if (lane === "prompt" && nowSeconds >= process.busyUntilSeconds) this.active.delete(process);
     }
     return moved;
+  }
+
+  /** Children that live for less than a window can be kept apart only by being born in the busy lane. */
+  private hasBusyChildren(process: KnownProcess, activity: Activity, seconds: number): boolean {
+    // The sweep's facts can be a window old.
+    const { reapedSeconds } = (process.facts.reapedSeconds > 0 && this.source.describe(process.pid)) || process.facts;
+    const { reapedBeforeSeconds, hadBusyChildren } = activity;
+    activity.reapedBeforeSeconds = reapedSeconds;
+    activity.hadBusyChildren = reapedSeconds - reapedBeforeSeconds >= BUSY_CHILDREN_CORES * seconds;
+    return hadBusyChildren && activity.hadBusyChildren;
   }
 
   private isBusy(process: KnownProcess, activity: Activity, seconds: number): boolean {
