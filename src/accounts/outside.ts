@@ -61,6 +61,10 @@ export class OutsideAccounts {
     return this.largest(() => true);
   }
 
+  get programsInLogins(): OutsideProgram[] {
+    return this.largest(({ governed }) => governed);
+  }
+
   programsInLogin(user: string): OutsideProgram[] {
     return this.largest((each) => each.governed && each.user === user);
   }

@@ -1,5 +1,4 @@
 import { isActive } from "../model/job.js";
-import { isNotable } from "../model/outside.js";
 import { attainedOf, idleOf, type JobRow, limitLabel, type Overview, resourceLabel } from "../model/overview.js";
 import { CPU, type PerResource, type ResourceId } from "../model/resources.js";
 import type { JobPortion, Portion, Sample } from "../model/sample.js";
@@ -8,7 +7,7 @@ import { printable } from "../model/text.js";
 import { formatPercent, formatSize } from "../model/units.js";
 import { type Column, displayWidth, formatTable, truncate } from "../report/table.js";
 import { formatTime, withLocalTimes } from "./format.js";
-import { formatOutside } from "./outside-table.js";
+import { formatOutside, notableProgramsOf } from "./outside-table.js";
 
 /** The nearest of a terminal's 256 colours to the monitor's. */
 const COLOURS = [32, 214, 36, 175, 117, 166, 61, 185];
@@ -113,9 +112,10 @@ export function topLines(overview: Overview, screen: Screen): string[] {
   const portions = screen.by === "job" ? sample.jobs : sample.users;
   const bars = Object.keys(sample.resources).map((resource) => barOf(sample, resource, portions, screen));
   const head = [...headlinesOf(overview).map(fitted), "", ...bars, keyOf(portions, screen), ""];
-  const programs = node.outside
-    .filter(isNotable)
-    .slice(0, clamp(Math.floor((screen.height - head.length) / 3), 0, MOST_OUTSIDE_ROWS));
+  const programs = notableProgramsOf(node).slice(
+    0,
+    clamp(Math.floor((screen.height - head.length) / 3), 0, MOST_OUTSIDE_ROWS),
+  );
   const outside = programs.length > 0 ? ["", ...formatOutside(programs).split("\n")] : [];
   const table = tableOf(overview).slice(0, Math.max(2, screen.height - head.length - outside.length - 1));
   const logins = overview.jobs.filter((job) => job.kind === "login" && isActive(job));

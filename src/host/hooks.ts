@@ -26,6 +26,8 @@ export interface HookRequest {
   profiling: boolean;
   /** Admission has set nothing aside for a login, so its GPU memory counts as held outside. */
   isLogin?: boolean;
+  /** For an adopted run, which has no hook: the GPU time that it has been charged so far. */
+  adopted?: { earlierGpuSeconds: number };
 }
 
 /** The parts of `JobCounters` that come from inside the job. */

@@ -65,7 +65,10 @@ export class LinuxHost implements JobHost {
         hookVariables: variables,
       };
       const command = image === undefined ? launch.command : commandInImage({ image, ...inImage });
-      return this.processes.start({ ...launch, command, environment: withVariables(launch.environment, variables) });
+      const environment = withVariables(launch.environment, variables);
+      const streams = this.processes.start({ ...launch, command, environment });
+      this.outside.adopted.add(hooks);
+      return streams;
     } catch (error) {
       this.hooks.release(launch.id);
       throw error;
@@ -76,6 +79,7 @@ export class LinuxHost implements JobHost {
     const adoption = this.processes.adopt(hooks.id, hooks.runDirectory);
     if (adoption.state === "unstarted") return adoption;
     this.hooks.adopt(hooks);
+    this.outside.adopted.add(hooks);
     return adoption.state === "running" ? adoption : { state: "ended", ...this.conclude(hooks.id, adoption.exit) };
   }
 
@@ -121,9 +125,11 @@ export class LinuxHost implements JobHost {
   }
 
   private conclude(id: string, exit: ProcessExit): RunOutcome {
-    const gpu = this.hooks.detail(id);
+    const gpu = this.outside.amendDetail(id, this.hooks.detail(id));
+    const usage = this.outside.amendUsage(id, usageFrom(exit.cpuSeconds, exit.peakMemoryBytes, this.hooks.release(id)));
     this.usage.delete(id);
-    return { exit, gpu, usage: usageFrom(exit.cpuSeconds, exit.peakMemoryBytes, this.hooks.release(id)) };
+    this.outside.adopted.byId.delete(id);
+    return { exit, gpu, usage };
   }
 }
 

@@ -40,6 +40,8 @@ export interface NodeStatus {
   outsideMemoryBytes: number;
   /** The largest of the programs that are neither jobs nor logins. */
   outside: OutsideProgram[];
+  /** The largest of the programs in logins. */
+  inLogins: OutsideProgram[];
   maxRunning: number;
   running: number;
   /** In a pool, the length of the queue that all its machines share. */

@@ -39,7 +39,7 @@ export function isNotable({ cores, gpus, memoryBytes, gpuMemoryBytes }: OutsideP
 
 export type OutsideAmount = "cores" | "gpus" | "memoryBytes" | "gpuMemoryBytes";
 
-/** The three that take the most, as in "ada's python3 (1.9 cores), root's dockerd (0.1 cores)". */
+/** The three that take the most, as in "USER's python3 (1.9 cores), root's dockerd (0.1 cores)". */
 export function describeLargest(programs: readonly OutsideProgram[], amount: OutsideAmount): string {
   const isTime = amount === "cores" || amount === "gpus";
   const figure = (value: number): string =>

@@ -132,7 +132,7 @@ export class Machines {
 
   private async statusOf(record: MachineRecord, own: NodeStatus): Promise<NodeStatus> {
     const answer = this.peers.isSelf(record) ? own : await this.peers.survey(record, "status");
-    const noOutside = { outsideMemoryBytes: 0, outside: [] };
+    const noOutside = { outsideMemoryBytes: 0, outside: [], inLogins: [] };
     if (answer) return { ...noOutside, ...answer };
     const { name, cores, memoryBytes, slots } = record.machine;
     const isAlive = this.membership.state.alive.has(name);

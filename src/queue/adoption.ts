@@ -41,8 +41,8 @@ export async function adopt(
     const { pid: firstPid, attempt } = phase.run;
     // A run that is still being adopted has yet to list its processes.
     const awaitedPid = firstPid === null ? parts.store.launchOf(submission)?.adopted?.pid : undefined;
-    const theirs = [awaitedPid, ...processesOfRun(home.runDirectory(id, attempt))];
-    if (theirs.some((each) => each !== undefined && kin.has(each))) {
+    const { supervisorPid, adoptedPids } = processesOfRun(home.runDirectory(id, attempt));
+    if ([awaitedPid, supervisorPid, ...adoptedPids].some((each) => each && kin.has(each))) {
       throw new RefusedError(`Process ${pid}, or one that it started, is already part of job ${id}.`);
     }
   }

@@ -55,6 +55,7 @@ export function hookRequest(job: PlacedRecord, home: Home, config: LaunchSetting
     gpuMemoryBytes,
     frames,
     profiling,
+    ...(job.submission.kind === "adopted" && { adopted: { earlierGpuSeconds: job.phase.run.usage.gpuSeconds } }),
   };
 }
 

@@ -107,6 +107,7 @@ export class LocalMachine {
       usedMemoryBytes: sumOf(placed, (job) => executor.latest!.usage.get(job.id)?.memoryBytes ?? 0),
       outsideMemoryBytes: this.parts.outside.memoryBytes,
       outside: this.parts.outside.programs,
+      inLogins: this.parts.outside.programsInLogins,
       maxRunning: this.slots,
       running: placed.length,
       queued: sumOf(jobs.users, (user) => jobs.queuedCountOf(user)),

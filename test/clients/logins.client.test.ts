@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, afterEach, beforeAll, beforeEach, expect, onTestFinished, test } from "vitest";
 import { treeCpuSeconds } from "../../bench/support/kernel-accounts.js";
-import { jobPath } from "../../src/model/job.js";
+import { type Job, jobPath } from "../../src/model/job.js";
 import type { NodeStatus, UsageRow } from "../../src/model/lab.js";
 import { busyFraction, DOUBLE_BUILT, DOUBLE_NEEDS, GpuDouble, gpuJob, ledgerTotal } from "../gpu-double/double.js";
 import { processState, until } from "../support/lab.js";
@@ -28,7 +28,7 @@ beforeAll(async () => {
   await lab.serve(["--multi-user"], { env: double?.environment });
 });
 beforeEach((context) => need(context, canRun, "root, ssh and sshd (see scripts/unpack-test-programs.sh)"));
-afterEach(() => lab?.endProcessesOf("ada", "bob", "eve"));
+afterEach(() => lab?.endProcessesOf("first", "second", "third"));
 afterAll(async () => {
   await lab?.close();
   await double?.stop();
@@ -48,32 +48,34 @@ async function firstShare(first: number, second: number): Promise<number> {
 }
 
 test("twelve loops in a login get no more than another user's job, and are charged", async () => {
-  const ada = await lab.startOverSsh("ada", spinners(12));
-  const id = await lab.ok(["submit", "--", "sh", "-c", spinners(2)], lab.as("eve"));
-  expect(await firstShare(ada, (await lab.reaches(id, "running")).pid!)).toBeCloseTo(0.5, 1);
+  const first = await lab.startOverSsh("first", spinners(12));
+  const id = await lab.ok(["submit", "--", "sh", "-c", spinners(2)], lab.as("third"));
+  expect(await firstShare(first, (await lab.reaches(id, "running")).pid!)).toBeCloseTo(0.5, 1);
 
-  const login = await lab.loginOf("ada");
-  expect(await lab.ok(["why", login.id])).toMatch(/Others want the CPU[\s\S]*all that ada runs outside jobs.*ada's sh/);
-  const [charged] = await lab.api.get<UsageRow[]>("/usage", { user: "ada" });
-  expect(charged!.cpuSeconds / treeCpuSeconds(ada)).toBeGreaterThan(0.8);
-  expect(charged!.cpuSeconds / treeCpuSeconds(ada)).toBeLessThan(1.2);
+  const login = await lab.loginOf("first");
+  expect(await lab.ok(["why", login.id])).toMatch(
+    /Others want the CPU[\s\S]*all that first runs outside jobs.*first's sh/,
+  );
+  const [charged] = await lab.api.get<UsageRow[]>("/usage", { user: "first" });
+  expect(charged!.cpuSeconds / treeCpuSeconds(first)).toBeGreaterThan(0.8);
+  expect(charged!.cpuSeconds / treeCpuSeconds(first)).toBeLessThan(1.2);
   // The login takes no slot.
   expect((await lab.api.get<NodeStatus[]>("/nodes"))[0]!.running).toBe(1);
 });
 
 test("two users who never submit share equally, and a sleeper is kept apart from its user's loops", async () => {
-  const ada = await lab.startOverSsh("ada", spinners(12));
-  const bob = await lab.startOverSsh("bob", spinners(2));
-  expect(await firstShare(ada, bob)).toBeCloseTo(0.5, 1);
-  await until(() => lab.pidsOf("ada").filter((pid) => cpuCgroupOf(pid).endsWith("/busy")).length === 12);
-  expect(cpuCgroupOf(ada)).toMatch(/\/prompt$/);
+  const first = await lab.startOverSsh("first", spinners(12));
+  const second = await lab.startOverSsh("second", spinners(2));
+  expect(await firstShare(first, second)).toBeCloseTo(0.5, 1);
+  await until(() => lab.pidsOf("first").filter((pid) => cpuCgroupOf(pid).endsWith("/busy")).length === 12);
+  expect(cpuCgroupOf(first)).toMatch(/\/prompt$/);
 });
 
 test("a user who was not named is shown without arguments, and is not touched", async () => {
-  const eve = await lab.startOverSsh("eve", `exec sh -c '${SPIN}' secret-argument`);
+  const third = await lab.startOverSsh("third", `exec sh -c '${SPIN}' secret-argument`);
   const listed = async () => (await lab.api.get<NodeStatus[]>("/nodes"))[0]!.outside;
   await until(async () =>
-    (await listed()).some(({ user, program, cores }) => `${user} ${program}` === "eve sh" && cores > 0.04),
+    (await listed()).some(({ user, program, cores }) => `${user} ${program}` === "third sh" && cores > 0.04),
   );
   const shown = [
     await lab.ok(["nodes"]),
@@ -81,23 +83,23 @@ test("a user who was not named is shown without arguments, and is not touched", 
     await (await fetch(`${lab.url}/metrics`)).text(),
     await (await fetch(`${lab.url}/api/v1/overview`)).text(),
   ];
-  expect(shown[0]).toMatch(/ sh +eve /);
-  expect(shown[1]).toMatch(/^eve +sh /m);
-  expect(shown[2]).toContain('fairwarp_outside_cpu_seconds_total{user="eve",program="sh"}');
-  expect(shown[3]).toContain('"user":"eve","program":"sh"');
+  expect(shown[0]).toMatch(/ sh +third /);
+  expect(shown[1]).toMatch(/^third +sh /m);
+  expect(shown[2]).toContain('fairwarp_outside_cpu_seconds_total{user="third",program="sh"}');
+  expect(shown[3]).toContain('"user":"third","program":"sh"');
   expect(shown.join()).not.toContain("secret");
-  expect([eve, process.pid].map(cpuCgroupOf)).toEqual([OWN_CGROUP, OWN_CGROUP]);
+  expect([third, process.pid].map(cpuCgroupOf)).toEqual([OWN_CGROUP, OWN_CGROUP]);
 });
 
 test("a login cannot be ended, paused or signalled, and is not its user's last job", async () => {
-  const id = await lab.ok(["submit", "--", "true"], lab.as("bob"));
-  const shell = await lab.startOverSsh("bob", "exec sleep 600");
-  const login = await lab.loginOf("bob");
+  const id = await lab.ok(["submit", "--", "true"], lab.as("second"));
+  const shell = await lab.startOverSsh("second", "exec sleep 600");
+  const login = await lab.loginOf("second");
   for (const [action, body] of [["cancel"], ["pause"], ["requeue"], ["signal", { signal: "KILL" }]] as const) {
     await expect(lab.api.call("POST", jobPath(login.id, action), body ?? {})).rejects.toThrow("is a login");
   }
   await expect(lab.api.call("PATCH", jobPath(login.id), { timeLimitSeconds: 1 })).rejects.toThrow("is a login");
-  expect(JSON.parse(await lab.ok(["show", "last", "--json"], lab.as("bob"))).id).toBe(id);
+  expect(JSON.parse(await lab.ok(["show", "last", "--json"], lab.as("second"))).id).toBe(id);
   expect(processState(shell)).toBe("S");
 });
 
@@ -105,48 +107,74 @@ test("the GPU is shared through the installed login file, and a program without 
   need(context, double, DOUBLE_NEEDS);
   await lab.ok(["logins", "install"]);
   const line = (label: string, options: Parameters<typeof gpuJob>[0]) => lab.onDouble(double!, label, gpuJob(options));
-  await lab.startOverSsh("ada", `exec sh -lc '${line("ada", { processes: 3, kernels: 4 })}'`);
-  await lab.startOverSsh("bob", `exec sh -lc '${line("bob", { kernels: 4 })}'`);
-  await until(async () => (await lab.loginOf("bob")).gpu?.meter === "metered");
+  await lab.startOverSsh("first", `exec sh -lc '${line("first", { processes: 3, kernels: 4 })}'`);
+  await lab.startOverSsh("second", `exec sh -lc '${line("second", { kernels: 4 })}'`);
+  await until(async () => (await lab.loginOf("second")).gpu?.meter === "metered");
   await sleep(3000);
   const before = await double!.ledger();
   await sleep(3000);
   const after = await double!.ledger();
-  const [ada, bob] = ["ada", "bob"].map((label) => busyFraction(before, after, label));
-  expect(ada! / (ada! + bob!)).toBeCloseTo(0.5, 1);
+  const [first, second] = ["first", "second"].map((label) => busyFraction(before, after, label));
+  expect(first! / (first! + second!)).toBeCloseTo(0.5, 1);
   const [gpu] = (await lab.api.get<NodeStatus[]>("/nodes"))[0]!.gpus;
-  expect(gpu!.outsideMemoryBytes).toBeGreaterThanOrEqual(ledgerTotal(after, "memoryBytes", "ada"));
-  expect(await lab.overSsh("eve", "sh -lc 'echo \"[$FAIRWARP_CHANNEL]\"'")).toBe("[]");
+  expect(gpu!.outsideMemoryBytes).toBeGreaterThanOrEqual(ledgerTotal(after, "memoryBytes", "first"));
+  expect(await lab.overSsh("third", "sh -lc 'echo \"[$FAIRWARP_CHANNEL]\"'")).toBe("[]");
 
-  await lab.endProcessesOf("ada", "bob");
-  await lab.startOverSsh("bob", line("bare", {}));
+  await lab.endProcessesOf("first", "second");
+  await lab.startOverSsh("second", line("bare", {}));
   const { usage, gpu: detail } = await until(async () => {
-    const login = await lab.loginOf("bob");
+    const login = await lab.loginOf("second");
     return login.gpu?.meter === "unmetered" && login;
   });
   expect(detail!.meterReason).toContain("gpu-job started without the hook");
-  await until(async () => (await lab.loginOf("bob")).usage.gpuSeconds > usage.gpuSeconds + 0.3);
+  await until(async () => (await lab.loginOf("second")).usage.gpuSeconds > usage.gpuSeconds + 0.3);
+});
+
+test("what is adopted leaves its login's accounts for its own, on the GPU too", async (context) => {
+  need(context, double, DOUBLE_NEEDS);
+  const line = (label: string) => lab.onDouble(double!, label, gpuJob({ spin: true }));
+  const pids = [
+    await lab.startOverSsh("first", `exec sh -lc '${line("hooked")}'`),
+    await lab.startOverSsh("first", line("unhooked")),
+  ];
+  await until(async () => ledgerTotal(await double!.ledger(), "launches", "hooked") > 0);
+  const adopted = await Promise.all(pids.map((pid) => lab.api.call<Job>("POST", "/jobs/adopt", { pid })));
+  const ids = [(await lab.loginOf("first")).id, ...adopted.map(({ id }) => id)];
+  const charged = () => Promise.all(ids.map(async (id) => (await lab.job(id)).usage));
+  await until(async () => (await charged()).slice(1).every(({ gpuSeconds }) => gpuSeconds > 0));
+  const before = await charged();
+  const [login, ...jobs] = await until(async () => {
+    const grown = (await charged()).map((now, at) => ({
+      cpu: now.cpuSeconds - before[at]!.cpuSeconds,
+      gpu: now.gpuSeconds - before[at]!.gpuSeconds,
+    }));
+    return grown.slice(1).every(({ gpu }) => gpu > 1.2) && grown;
+  });
+  expect(login!.cpu).toBeLessThan(jobs[0]!.cpu / 4);
+  expect(login!.gpu).toBeLessThan(0.8);
+  const [node] = await lab.api.get<NodeStatus[]>("/nodes");
+  expect(node!.inLogins.filter(({ program, processes }) => program === "gpu-job" && processes > 0)).toEqual([]);
 });
 
 test("a login has its user's limits and project, and none of the rules that end or delay a job", async () => {
   onTestFinished(() => reloadWith(GOVERN));
-  await lab.api.call("PATCH", "/projects/vision", { members: ["ada"] });
+  await lab.api.call("PATCH", "/projects/vision", { members: ["first"] });
   await reloadWith("govern: []");
   await reloadWith(`${GOVERN}limits: { "@${GROUP}": { maxCpus: 0.1, maxMem: 300M } }
 prolog: "false"\nmaxTime: 1s\nidleAfter: 0.2s\nidleAction: end`);
-  const [busy, idle] = [await lab.startOverSsh("ada", spinners(3)), await lab.startOverSsh("bob", HOLD_400_MB)];
-  const { id } = await lab.loginOf("bob");
-  expect(await lab.loginOf("ada")).toMatchObject({ project: "vision", timeLimitSeconds: null });
-  await until(() => lab.pidsOf("ada").every(isGoverned));
+  const [busy, idle] = [await lab.startOverSsh("first", spinners(3)), await lab.startOverSsh("second", HOLD_400_MB)];
+  const { id } = await lab.loginOf("second");
+  expect(await lab.loginOf("first")).toMatchObject({ project: "vision", timeLimitSeconds: null });
+  await until(() => lab.pidsOf("first").every(isGoverned));
   await sleep(500);
   const before = treeCpuSeconds(busy);
   await sleep(2000);
   expect(treeCpuSeconds(busy) - before).toBeLessThan(0.35);
 
   await until(async () => (await lab.job(id)).usage.memoryBytes > 4e8);
-  const waiting = await lab.ok(["submit", "--mem", "100M", "--", "true"], lab.as("bob"));
+  const waiting = await lab.ok(["submit", "--mem", "100M", "--", "true"], lab.as("second"));
   await until(async () =>
-    /What bob's login holds counts towards that limit: bob's dd/.test(await lab.ok(["why", waiting])),
+    /What second's login holds counts towards that limit: second's dd/.test(await lab.ok(["why", waiting])),
   );
   expect([(await lab.job(id)).state, processState(idle)]).toEqual(["running", "S"]);
   await lab.ok(["cancel", waiting]);
@@ -154,17 +182,20 @@ prolog: "false"\nmaxTime: 1s\nidleAfter: 0.2s\nidleAction: end`);
 
 test("a reload takes users up and lets them go", async () => {
   onTestFinished(() => reloadWith(GOVERN));
-  const [ada, eve] = [await lab.startOverSsh("ada", "exec sleep 600"), await lab.startOverSsh("eve", "exec sleep 600")];
-  await until(() => isGoverned(ada));
-  await reloadWith("govern: eve");
-  await until(() => isGoverned(eve) && !isGoverned(ada));
+  const [first, third] = [
+    await lab.startOverSsh("first", "exec sleep 600"),
+    await lab.startOverSsh("third", "exec sleep 600"),
+  ];
+  await until(() => isGoverned(first));
+  await reloadWith("govern: third");
+  await until(() => isGoverned(third) && !isGoverned(first));
   await reloadWith("govern: []");
-  await until(() => !isGoverned(eve) && !existsSync(join(lab.home, "logins")));
+  await until(() => !isGoverned(third) && !existsSync(join(lab.home, "logins")));
 });
 
 test("a daemon that hangs or dies frees the login, the next carries it on, and turning it off leaves nothing", async () => {
-  const shell = await lab.startOverSsh("ada", "exec sleep 600");
-  const { id } = await lab.loginOf("ada");
+  const shell = await lab.startOverSsh("first", "exec sleep 600");
+  const { id } = await lab.loginOf("first");
   const isFree = () => cpuCgroupOf(shell) === OWN_CGROUP;
   await until(() => isGoverned(shell));
   lab.daemon!.kill("SIGSTOP");
@@ -176,7 +207,7 @@ test("a daemon that hangs or dies frees the login, the next carries it on, and t
   await until(isFree);
   await lab.restart();
   await until(() => isGoverned(shell));
-  expect((await lab.loginOf("ada")).id).toBe(id);
+  expect((await lab.loginOf("first")).id).toBe(id);
 
   await lab.stop();
   await until(() => !["/sys/fs/cgroup", "/sys/fs/cgroup/cpu"].some((mount) => existsSync(mount + parent)));

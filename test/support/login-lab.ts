@@ -10,9 +10,9 @@ import { cliForOtherUsers } from "./installed-copy.js";
 import { finish, Lab, type LabOptions, processState, until } from "./lab.js";
 import { findProgram } from "./tools.js";
 
-export const USERS = ["ada", "bob", "eve"] as const;
+export const USERS = ["first", "second", "third"] as const;
 export type UserName = (typeof USERS)[number];
-/** Ada and Bob are in it, and Eve is not. */
+/** The first two users are in it, and the third is not. */
 export const GROUP = "researchers";
 export const SPIN = "while :; do :; done";
 export const spinners = (count: number): string => `${`(${SPIN}) & `.repeat(count)}wait`;
@@ -32,8 +32,8 @@ function pidsOf(uid: number): number[] {
 /** Uids that no account and no process has. */
 function unusedUids(count: number): number[] {
   for (;;) {
-    const first = 20_000 + Math.floor(Math.random() * 4000) * 10;
-    const uids = Array.from({ length: count }, (_, at) => first + at);
+    const lowest = 20_000 + Math.floor(Math.random() * 4000) * 10;
+    const uids = Array.from({ length: count }, (_, at) => lowest + at);
     const accounts = execFileSync("sh", ["-c", `getent passwd ${uids.join(" ")} || :`], { encoding: "utf8" });
     if (accounts === "" && uids.every((uid) => pidsOf(uid).length === 0)) return uids;
   }
@@ -136,9 +136,9 @@ export class LoginLab extends Lab {
   /** Starts a shell line over ssh, and returns the pid of its shell. */
   async startOverSsh(user: UserName, line: string): Promise<number> {
     const child = this.ssh(user, `echo $$; ${line}`);
-    const [first] = await Promise.race([once(child.stdout!, "data"), once(child, "close").then(() => [""])]);
-    if (!first) throw new Error(`ssh failed: ${child.stderr!.read()}`);
-    return Number.parseInt(String(first), 10);
+    const [output] = await Promise.race([once(child.stdout!, "data"), once(child, "close").then(() => [""])]);
+    if (!output) throw new Error(`ssh failed: ${child.stderr!.read()}`);
+    return Number.parseInt(String(output), 10);
   }
 
   async overSsh(user: UserName, line: string): Promise<string> {
@@ -204,7 +204,7 @@ export class LoginLab extends Lab {
     );
     writeFileSync(
       join(this.root, "group"),
-      `${system("/etc/group")}${groups.join("")}${GROUP}:x:${this.uids.eve + 1}:ada,bob\n`,
+      `${system("/etc/group")}${groups.join("")}${GROUP}:x:${this.uids.third + 1}:first,second\n`,
     );
     for (const user of USERS) {
       mkdirSync(this.homeOf(user));

@@ -1,13 +1,12 @@
 import type { Command } from "commander";
 import type { GpuStatus } from "../../model/gpu.js";
 import type { NodeStatus } from "../../model/lab.js";
-import { isNotable } from "../../model/outside.js";
 import { urlSegment } from "../../model/text.js";
 import { formatPercent, formatSize } from "../../model/units.js";
 import { type Column, formatTable } from "../../report/table.js";
 import { Client } from "../client.js";
 import { printResult } from "../output.js";
-import { formatOutside } from "../outside-table.js";
+import { formatOutside, notableProgramsOf } from "../outside-table.js";
 
 const NODE_COLUMNS: Column<NodeStatus>[] = [
   { title: "NODE", value: (node) => node.name, align: "left" },
@@ -48,9 +47,7 @@ const GPU_COLUMNS: Column<GpuStatus & { node: string }>[] = [
 function formatNodes(nodes: NodeStatus[]): string {
   const gpus = nodes.flatMap((node) => node.gpus.map((gpu) => ({ ...gpu, node: node.name })));
   const columns = [...NODE_COLUMNS, ...WHEN_KNOWN.filter((column) => nodes.some((node) => column.value(node)))];
-  const outside = nodes.flatMap(({ name, outside = [] }) =>
-    outside.filter(isNotable).map((each) => ({ ...each, node: name })),
-  );
+  const outside = nodes.flatMap((node) => notableProgramsOf(node).map((each) => ({ ...each, node: node.name })));
   return [
     formatTable(columns, nodes),
     ...(gpus.length > 0 ? [formatTable(GPU_COLUMNS, gpus)] : []),

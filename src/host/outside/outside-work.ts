@@ -10,6 +10,7 @@ import { LOGIN_LINGER_SECONDS, type LoginEvents, Logins } from "../logins/logins
 import { releaseEarlierLogins } from "../logins/steering.js";
 import { unrecordedExit } from "../process/run-files.js";
 import type { ControlledJob, CpuControl, ProcessCounters, ProcessExit, Processes } from "../processes.js";
+import { AdoptedRuns } from "./adopted-runs.js";
 import { ContainerNames } from "./container-names.js";
 import { PROC } from "./proc.js";
 import { type KnownProcess, ProcessWatch } from "./process-watch.js";
@@ -64,6 +65,7 @@ export class OutsideWork {
   loginCpuSeconds: number = 0;
   /** On how many GPUs each login has a process, by id. */
   loginGpus: Map<string, number> = new Map();
+  readonly adopted: AdoptedRuns = new AdoptedRuns();
   private logins: Logins | null = null;
   private readonly accounts: Map<string, LoginAccount> = new Map();
   private readonly tally: ProgramTally = new ProgramTally(new ContainerNames());
@@ -138,8 +140,9 @@ export class OutsideWork {
     const isReportDue = nowSeconds >= (this.reportedAtSeconds ?? Number.NEGATIVE_INFINITY) + REPORT_GAP_SECONDS;
     // Only the control of logins needs a sweep at every step.
     if (this.logins || (isReportDue && events.outside)) {
+      this.adopted.claimProcesses(this.watch);
       this.watch.sweep(nowSeconds, processes.supervisorPids());
-      this.findHookedLogins();
+      this.findHookedLogins(nowSeconds);
       for (const { id } of this.logins?.measure(nowSeconds) ?? [])
         this.endLogin(id, Date.now() - LOGIN_LINGER_SECONDS * 1000);
       if (isReportDue) this.report(nowSeconds);
@@ -156,12 +159,15 @@ export class OutsideWork {
 
   /** A job's processes. For a login, only those on a GPU that report to its channel: the rest are outside load. */
   gpuPidsOf(id: string): number[] {
-    if (!this.accounts.has(id)) return this.parts.processes.pidsOf(id);
+    // An adopted process that has a login's hook is still paced with that login.
+    if (!this.accounts.has(id)) return this.parts.processes.pidsOf(id).filter((pid) => !this.hookedLogins.get(pid));
     return [...this.hookedLogins].flatMap(([pid, login]) => (login?.id === id ? [pid] : []));
   }
 
-  /** Adds to a login's totals what came before this daemon, and what the hook does not see. */
+  /** Adds to the totals of a login or an adopted run what came before this daemon, and what the hook does not see. */
   amendUsage(id: string, usage: JobUsage): JobUsage {
+    const adopted = this.adopted.byId.get(id);
+    if (adopted) return { ...usage, gpuSeconds: adopted.gpuSeconds };
     const account = this.accounts.get(id);
     if (!account) return usage;
     const { gpuSeconds = 0, gpuMemoryBytes = 0 } = this.unmetered.get(id) ?? {};
@@ -177,6 +183,11 @@ export class OutsideWork {
 
   /** Says which of a login's programs use a GPU without the hook. */
   amendDetail(id: string, detail: JobGpuDetail): JobGpuDetail {
+    if (this.adopted.byId.has(id) && detail.meter === "unmetered") {
+      const reason =
+        "It was adopted without the hook, so its GPU time is charged by the driver's figures and is not paced.";
+      return { ...detail, ...unmetered(reason) };
+    }
     const programs = [...(this.unmetered.get(id)?.programs ?? [])];
     if (programs.length === 0) return detail;
     const reason =
@@ -197,17 +208,20 @@ export class OutsideWork {
     this.loginCpuSeconds += cpuSeconds;
   }
 
-  private findHookedLogins(): void {
+  private findHookedLogins(nowSeconds: number): void {
     const { logins, hookedLogins } = this;
-    if (!logins) return;
     this.hookedLogins = new Map();
+    if (!logins) return;
     const gpusById = new Map<string, Set<number>>();
     for (const { pid, gpu } of this.parts.hooks.gpuProcesses()) {
       const known = this.watch.get(pid);
-      const login = known?.supervisorPid === 0 && logins.byUid.get(known.owner);
+      const isUnsubmitted = known && (known.supervisorPid === 0 || this.adopted.supervisedBy(known.supervisorPid));
+      const login = isUnsubmitted && logins.byUid.get(known.owner);
       if (!login) continue;
       const isHooked = hookedLogins.has(pid) ? hookedLogins.get(pid) : logins.channels.get(login)?.isOpenIn(pid);
       this.hookedLogins.set(pid, isHooked ? login : undefined);
+      if (isHooked) login.occupiedAtSeconds = nowSeconds;
+      else if (known.supervisorPid !== 0) continue;
       gpusById.set(login.id, (gpusById.get(login.id) ?? new Set<number>()).add(gpu));
     }
     this.loginGpus = new Map([...gpusById].map(([id, gpus]) => [id, gpus.size]));
@@ -235,16 +249,28 @@ export class OutsideWork {
 
   private chargeGpu({ pid, load, memoryBytes, isPidOurs }: GpuProcess, seconds: number): void {
     const known = this.watch.get(pid);
-    if (!known || !isPidOurs || known.supervisorPid !== 0) return;
+    if (!known || !isPidOurs) return;
+    const hookedLogin = this.hookedLogins.get(pid);
+    if (known.supervisorPid !== 0) {
+      const adopted = this.adopted.supervisedBy(known.supervisorPid);
+      if (adopted) adopted.gpuSeconds += load * seconds;
+      // The login's channel has counted that time too.
+      if (adopted && hookedLogin) this.unmeteredOf(hookedLogin.id).gpuSeconds -= load * seconds;
+      return;
+    }
     const use = this.tally.useOf(known);
     use.gpuSeconds += load * seconds;
     use.gpuMemoryBytes += memoryBytes;
     const id = this.logins?.byUid.get(known.owner)?.id;
-    if (id === undefined || this.hookedLogins.get(pid)) return;
-    const total = this.unmetered.get(id) ?? { gpuSeconds: 0, gpuMemoryBytes: 0, programs: new Set() };
+    if (id === undefined || hookedLogin) return;
+    const total = this.unmeteredOf(id);
     total.gpuSeconds += load * seconds;
     total.gpuMemoryBytes += memoryBytes;
     total.programs.add(programName(known));
-    this.unmetered.set(id, total);
+  }
+
+  private unmeteredOf(id: string): Unmetered {
+    if (!this.unmetered.has(id)) this.unmetered.set(id, { gpuSeconds: 0, gpuMemoryBytes: 0, programs: new Set() });
+    return this.unmetered.get(id)!;
   }
 }

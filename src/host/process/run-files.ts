@@ -61,11 +61,11 @@ export function readStart(runDirectory: string): RunStart | null {
 }
 
 /** A run's supervisor, and the processes that it has adopted, which are not its descendants. */
-export function processesOfRun(runDirectory: string): number[] {
+export function processesOfRun(runDirectory: string): { supervisorPid: number | null; adoptedPids: number[] } {
   // native/common/adopted_list.h: the version and an offset, then each pid with its start time.
   const numbers = (readIfPresent(join(runDirectory, "adopted")) ?? "").split(" ").slice(2).map(Number);
-  const supervisorPid = readStart(runDirectory)?.supervisorPid;
-  return [...(supervisorPid ? [supervisorPid] : []), ...numbers.filter((_, at) => at % 2 === 0)];
+  const supervisorPid = readStart(runDirectory)?.supervisorPid ?? null;
+  return { supervisorPid, adoptedPids: numbers.filter((_, at) => at % 2 === 0) };
 }
 
 export function readExit(runDirectory: string): ProcessExit | null {
