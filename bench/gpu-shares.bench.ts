@@ -1,5 +1,6 @@
 // npm run bench -- gpu-shares [WORD…] runs only the cases whose names hold one of the words.
 import { setTimeout as sleep } from "node:timers/promises";
+import { median } from "../src/model/statistics.js";
 import { DOUBLE_BUILT, DOUBLE_NEEDS, type DoubleOptions, type JobOptions } from "../test/gpu-double/double.js";
 import { GpuLab } from "../test/gpu-double/gpu-lab.js";
 import type { Benchmark, Figure } from "./support/benchmark.js";
@@ -9,6 +10,7 @@ const WATCH_SECONDS = 5;
 /** Jobs that do not spin need next to no CPU, so several machines are simulated at once. */
 const CASES_AT_ONCE = 4;
 const MOST_ERROR_POINTS = 3;
+const MOST_MEDIAN_ERROR_POINTS = 1;
 
 interface Case extends DoubleOptions {
   name: string;
@@ -22,6 +24,8 @@ const MEDIUM: JobOptions = { kernelSeconds: 0.005, kernels: 4 };
 const LENGTHS: Case["jobs"] = [SHORT, LONG];
 const PROCESSES: Case["jobs"] = [MEDIUM, { ...MEDIUM, processes: 4 }];
 const MIXED: Case["jobs"] = [SHORT, { ...LONG, processes: 2 }];
+/** One function and grid, as with a persistent matrix multiplication, whose kernels last 0.6 ms on average. */
+const UNEVEN: JobOptions = { kernelSeconds: 0.0006, kernels: 40 };
 
 const both = (jobs: Case["jobs"], more: JobOptions): Case["jobs"] => [
   { ...jobs[0], ...more },
@@ -38,6 +42,17 @@ const CASES: Case[] = [
   { name: "single 2.6 ms kernels against 20 ms", jobs: [{ kernelSeconds: 0.0026 }, LONG] },
   { name: "graphs against two processes", jobs: [{ ...SHORT, graph: true }, MIXED[1]] },
   { name: "both on two GPUs", jobs: MIXED, gpus: 2 },
+  { name: "varying: four lengths in turn", jobs: [{ ...UNEVEN, lengths: "layers" }, LONG] },
+  { name: "varying: random lengths", jobs: [{ ...UNEVEN, lengths: "random" }, SHORT] },
+  { name: "varying: rarely long", jobs: [{ ...UNEVEN, lengths: "rarelyLong" }, LONG] },
+  { name: "varying: both jobs", jobs: both([UNEVEN, MEDIUM], { lengths: "random" }) },
+  { name: "pausing: 0.3 ms after each 2.6 ms kernel", jobs: [{ kernelSeconds: 0.0026, pauseSeconds: 0.0003 }, LONG] },
+  { name: "pausing: 2 ms after each 20 ms of short kernels", jobs: [{ ...SHORT, pauseSeconds: 0.002 }, LONG] },
+  {
+    name: "pausing: both jobs, for 1 ms",
+    jobs: both([{ ...UNEVEN, kernels: 12, lengths: "layers" }, { kernelSeconds: 0.005 }], { pauseSeconds: 0.001 }),
+  },
+  { name: "fault: tracing costs 10%", jobs: MIXED, faults: { tracingCost: 0.1 } },
   { name: "fault: slices of 0.5 ms", jobs: MIXED, sliceSeconds: 0.0005 },
   { name: "fault: slices of 6 ms", jobs: MIXED, sliceSeconds: 0.006 },
   { name: "fault: records 200 ms late", jobs: MIXED, faults: { lateSeconds: 0.2 } },
@@ -58,7 +73,8 @@ const CASES: Case[] = [
   { name: "processes, spinning", jobs: both(PROCESSES, { spin: true }) },
 ];
 
-async function measure({ name, jobs, idleJob, ...machine }: Case): Promise<Figure[]> {
+/** Adds the error of each share, in points, to `errors`. */
+async function measure({ name, jobs, idleJob, ...machine }: Case, errors: number[]): Promise<Figure[]> {
   const lab = await GpuLab.start(machine);
   const { gpus = 1 } = machine;
   const figures: Figure[] = [];
@@ -71,15 +87,16 @@ async function measure({ name, jobs, idleJob, ...machine }: Case): Promise<Figur
       await sleep(SETTLE_SECONDS * 1000);
       const busy = await lab.double.watch(WATCH_SECONDS);
       const meters = await Promise.all([first, second].map(async (id) => (await lab.lab.job(id)).gpu?.meter));
-      const degraded = machine.faults !== undefined && meters.includes("degraded");
-      const bounds = degraded ? {} : { atLeast: percent - MOST_ERROR_POINTS, atMost: percent + MOST_ERROR_POINTS };
+      const bounds = { atLeast: percent - MOST_ERROR_POINTS, atMost: percent + MOST_ERROR_POINTS };
       for (let gpu = 0; gpu < gpus; gpu++) {
         const total = busy(first, gpu) + busy(second, gpu);
         leastBusy = Math.min(leastBusy, total);
+        const value = (100 * busy(first, gpu)) / total;
+        errors.push(Math.abs(value - percent));
         figures.push({
           name: `${name}, ${percent}:${100 - percent}${gpus > 1 ? `, GPU ${gpu}` : ""}`,
-          value: (100 * busy(first, gpu)) / total,
-          unit: degraded ? "% (shown as degraded)" : "%",
+          value,
+          unit: meters.includes("degraded") ? "% (shown as degraded)" : "%",
           ...bounds,
         });
       }
@@ -98,6 +115,8 @@ export const benchmark: Benchmark = {
     const calm = chosen.filter(({ jobs }) => !jobs[0].spin);
     const batches = chosen.filter(({ jobs }) => jobs[0].spin).map((each) => [each]);
     for (let at = 0; at < calm.length; at += CASES_AT_ONCE) batches.push(calm.slice(at, at + CASES_AT_ONCE));
-    for (const batch of batches) (await Promise.all(batch.map(measure))).flat().forEach(record);
+    const errors: number[] = [];
+    for (const batch of batches) (await Promise.all(batch.map((each) => measure(each, errors)))).flat().forEach(record);
+    record({ name: "median error", value: median(errors), unit: "points", atMost: MOST_MEDIAN_ERROR_POINTS });
   },
 };

@@ -50,6 +50,8 @@ Napi::Value ToValue(Napi::Env env, const JobReading& reading) {
   object["sleptSeconds"] = Seconds(totals.slept_ns) + Seconds(progress.slept_ns);
   object["spinSeconds"] = Seconds(totals.spin_ns);
   object["kernelCount"] = static_cast<double>(totals.kernel_count);
+  object["untracedCount"] = static_cast<double>(totals.untraced_count);
+  object["takesLongTurns"] = reading.takes_long_turns;
   object["kernelSeconds"] = Seconds(totals.kernel_ns);
   object["copiedBytes"] = static_cast<double>(totals.copied_bytes);
   object["processesWithoutSlot"] = totals.processes_without_slot;
@@ -69,7 +71,8 @@ class Channels : public Napi::ObjectWrap<Channels> {
                        {InstanceMethod<&Channels::Create>("create"), InstanceMethod<&Channels::Adopt>("adopt"),
                         InstanceMethod<&Channels::Read>("read"), InstanceMethod<&Channels::ReadKernels>("readKernels"),
                         InstanceMethod<&Channels::SetControls>("setControls"), InstanceMethod<&Channels::Bar>("bar"),
-                        InstanceMethod<&Channels::Remove>("remove"), InstanceMethod<&Channels::Close>("close")});
+                        InstanceMethod<&Channels::NoteLoad>("noteLoad"), InstanceMethod<&Channels::Remove>("remove"),
+                        InstanceMethod<&Channels::Close>("close")});
   }
 
   explicit Channels(const Napi::CallbackInfo& info) : ObjectWrap(info) {
@@ -133,6 +136,10 @@ class Channels : public Napi::ObjectWrap<Channels> {
   }
 
   void Bar(const Napi::CallbackInfo& info) { set().Bar(JobOf(info), info[1].As<Napi::Number>().Uint32Value()); }
+
+  void NoteLoad(const Napi::CallbackInfo& info) {
+    set().NoteLoad(JobOf(info), info[1].As<Napi::Number>().Int32Value(), info[2].As<Napi::Number>().DoubleValue());
+  }
 
   void Close(const Napi::CallbackInfo&) { set_.reset(); }
 

@@ -12,7 +12,7 @@ namespace fairwarp {
 namespace {
 
 bool IsSound(const Span& span, int64_t now_ns) {
-  return span.gpu >= 0 && span.gpu < kMaxGpus && span.claim <= Claim::kShared && span.start_ns > 0 &&
+  return span.gpu >= 0 && span.gpu < kMaxGpus && span.claim <= Claim::kCollective && span.start_ns > 0 &&
          span.start_ns < span.end_ns && span.end_ns < now_ns + 10 * kSecond && span.own_ns >= 0 &&
          span.own_ns <= span.end_ns - span.start_ns;
 }
@@ -21,7 +21,7 @@ bool IsSound(const Span& span, int64_t now_ns) {
 
 std::unique_ptr<ChannelFile> ChannelFile::Create(const std::string& path, const Header& header, uid_t uid, gid_t gid) {
   Fd fd(open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-  const bool made = fd && ftruncate(fd.get(), sizeof(ChannelLayout)) == 0 &&
+  const bool made = fd && ftruncate(fd.get(), ChannelBytes(header.version)) == 0 &&
                     pwrite(fd.get(), &header, sizeof header, 0) == sizeof header && fchmod(fd.get(), 0600) == 0 &&
                     fchown(fd.get(), uid, gid) == 0;
   if (!made) throw std::system_error(errno, std::generic_category(), path);
@@ -60,6 +60,10 @@ std::vector<KernelRow> ChannelFile::ReadKernels() const {
   return Read<KernelRow>(offsetof(ChannelLayout, kernels), kKernelTableSize);
 }
 
+Collectives ChannelFile::ReadCollectives() const {
+  return Read<Collectives>(offsetof(ChannelLayout, collectives), 1)[0];
+}
+
 bool ChannelFile::IsAlive(int slot) const { return IsByteLocked(fd_.get(), SlotOffset(slot)); }
 
 uint64_t& ChannelFile::SpansRead(int slot) {
@@ -85,7 +89,16 @@ void ChannelFile::WriteControl(const Control& control) {
   const bool releases = (control_.held_gpus & ~control.held_gpus) != 0;
   control_ = control;
   Write(offsetof(Summary, control), &control, sizeof control);
-  if (!releases) return;
+  if (releases) WakeHeldThreads();
+}
+
+void ChannelFile::WriteAllowedCollectives(const CollectiveCounts& allowed) {
+  if (std::exchange(allowed_, allowed) == allowed) return;
+  Write(offsetof(ChannelLayout, collectives.allowed), allowed.data(), sizeof allowed);
+  WakeHeldThreads();
+}
+
+void ChannelFile::WakeHeldThreads() {
   if (!mapping_) mapping_ = mmap(nullptr, sizeof(Summary), PROT_READ, MAP_SHARED, fd_.get(), 0);
   if (mapping_ == MAP_FAILED) mapping_ = nullptr;
   if (mapping_) FutexWakeAll(&static_cast<const Summary*>(mapping_)->control.held_gpus);

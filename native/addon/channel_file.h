@@ -18,7 +18,7 @@ class ChannelFile {
  public:
   // Throws std::system_error. An owner of -1 leaves the file to the daemon's user.
   static std::unique_ptr<ChannelFile> Create(const std::string& path, const Header& header, uid_t uid, gid_t gid);
-  // Null if there is no channel of this version.
+  // Null if there is no channel of a known version.
   static std::unique_ptr<ChannelFile> Open(const std::string& path);
 
   explicit ChannelFile(Fd fd) : fd_(std::move(fd)) {}
@@ -28,6 +28,7 @@ class ChannelFile {
   Summary ReadSummary() const;
   std::vector<ProcessSlot> ReadSlots(const Summary& summary) const;
   std::vector<KernelRow> ReadKernels() const;
+  Collectives ReadCollectives() const;
   bool IsAlive(int slot) const;
 
   // Visits the sound spans that `slot` has added since the last call.
@@ -37,16 +38,19 @@ class ChannelFile {
   // Also wakes the threads that it stops holding.
   void WriteControl(const Control& control);
   const Control& control() const { return control_; }
+  void WriteAllowedCollectives(const CollectiveCounts& allowed);
   void WriteSaved(const SavedUsage& saved) const;
 
  private:
   template <typename T>
   std::vector<T> Read(size_t offset, size_t count) const;
   void Write(size_t offset, const void* bytes, size_t size) const;
+  void WakeHeldThreads();
   uint64_t& SpansRead(int slot);
 
   Fd fd_;
   Control control_{};
+  CollectiveCounts allowed_{};
   std::vector<uint64_t> spans_read_;
   // Only for the futex's address, and never touched.
   void* mapping_ = nullptr;

@@ -1,12 +1,14 @@
 #include "addon/channel_set.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "channel/shared_memory.h"
 
 namespace fairwarp {
 namespace {
 
+// A quarter of the work that a job may queue, so that it is held before its queue has turned over.
 constexpr int64_t kContendedStepNs = 5 * kMillisecond;
 // Every job is looked at within kSettleDelayNs, or its spans would come too late.
 constexpr int64_t kCalmStepNs = 25 * kMillisecond;
@@ -39,13 +41,17 @@ JobReading ChannelSet::Read(int id) {
 
 JobReading ChannelSet::ReadLocked(int id, Job& job) {
   JobReading reading = {job.file->ReadSummary(), {}, {}};
-  if (!job.watched && reading.summary.totals.slots_used > 0 && !arbiters_.empty()) Watch(id, job, reading.summary);
+  if (!job.watched && reading.summary.totals.slots_used > 0 && arbiter_.gpu_count() > 0)
+    Watch(id, job, reading.summary);
   if (!job.watched) return reading;
 
+  reading.takes_long_turns = arbiter_.TakesLongTurns(id);
+  const bool estimated = reading.summary.totals.untraced_count > 0 && job.file->control().traced_gpus == 0;
   SavedUsage saved{};
-  for (size_t gpu = 0; gpu < arbiters_.size(); ++gpu) {
-    const GpuUsage before = job.unwatched_usage[gpu], since = arbiters_[gpu].UsageOf(id);
-    reading.usage.push_back({before.used_ns + since.used_ns, before.waited_ns + since.waited_ns});
+  for (int gpu = 0; gpu < arbiter_.gpu_count(); ++gpu) {
+    const GpuUsage before = job.unwatched_usage[gpu], since = arbiter_.UsageOf(id, gpu);
+    const double used_ns = job.corrections[gpu].Apply(since.used_ns, estimated, NowNs());
+    reading.usage.push_back({before.used_ns + used_ns, before.waited_ns + since.waited_ns});
     saved.used_ns[gpu] = reading.usage[gpu].used_ns;
     saved.waited_ns[gpu] = reading.usage[gpu].waited_ns;
     saved.busy_ns[gpu] = reading.summary.totals.busy_ns[gpu];
@@ -83,7 +89,7 @@ std::vector<KernelRow> ChannelSet::ReadKernels(int id) {
 void ChannelSet::SetControls(int id, const JobControls& controls) {
   const std::lock_guard<std::mutex> lock(mutex_);
   Job& job = jobs_.at(id);
-  for (size_t gpu = 0; job.watched && gpu < arbiters_.size(); ++gpu) arbiters_[gpu].SetShare(id, controls.shares[gpu]);
+  for (int gpu = 0; job.watched && gpu < arbiter_.gpu_count(); ++gpu) arbiter_.SetShare(id, gpu, controls.shares[gpu]);
   Control control = job.file->control();
   const bool was_paced = control.sleep_ns > 0 || control.interval_ns > 0;
   if (!job.watched && !was_paced && controls.sleep_ns == 0 && controls.interval_ns == 0) return;
@@ -102,13 +108,19 @@ void ChannelSet::Bar(int id, uint32_t gpus) {
   file.WriteControl(control);
 }
 
+void ChannelSet::NoteLoad(int id, int gpu, double load) {
+  const std::lock_guard<std::mutex> lock(mutex_);
+  if (gpu < 0 || gpu >= arbiter_.gpu_count()) return;
+  jobs_.at(id).corrections[gpu].NoteLoad(load, arbiter_.UsageOf(id, gpu).used_ns, NowNs());
+}
+
 JobReading ChannelSet::Remove(int id) {
   const std::lock_guard<std::mutex> lock(mutex_);
   Job& job = jobs_.at(id);
   if (job.watched) Step(true);
   JobReading reading = ReadLocked(id, job);
   if (job.file->control().valid_until_ns > 0) job.file->WriteControl(kLifted);
-  for (Arbiter& arbiter : arbiters_) arbiter.Remove(id);
+  arbiter_.Remove(id);
   watched_.erase(std::remove(watched_.begin(), watched_.end(), id), watched_.end());
   jobs_.erase(id);
   return reading;
@@ -125,8 +137,7 @@ void ChannelSet::Run() {
     const bool all_jobs = NowNs() >= all_jobs_at_ns;
     if (all_jobs) all_jobs_at_ns = NowNs() + kCalmStepNs - kMillisecond;
     Step(all_jobs);
-    const bool contended = std::any_of(arbiters_.begin(), arbiters_.end(), std::mem_fn(&Arbiter::HasContention));
-    wake_.wait_for(lock, std::chrono::nanoseconds(contended ? kContendedStepNs : kCalmStepNs));
+    wake_.wait_for(lock, std::chrono::nanoseconds(arbiter_.HasContention() ? kContendedStepNs : kCalmStepNs));
   }
 }
 
@@ -136,39 +147,39 @@ void ChannelSet::Step(bool all_jobs) {
     Job& job = jobs_.at(id);
     if (all_jobs || job.busy_at_ns > now_ns - kSecond) Collect(id, job, now_ns);
   }
-  for (Arbiter& arbiter : arbiters_) arbiter.Advance(now_ns);
+  arbiter_.Advance(now_ns);
   for (const int id : watched_) Apply(id, jobs_.at(id), now_ns);
 }
 
 void ChannelSet::Collect(int id, Job& job, int64_t now_ns) {
-  const std::vector<ProcessSlot> slots = job.file->ReadSlots(job.file->ReadSummary());
+  const Summary summary = job.file->ReadSummary();
+  if (summary.totals.has_collectives) arbiter_.CountCollectives(id, job.file->ReadCollectives().launched, now_ns);
+  const std::vector<ProcessSlot> slots = job.file->ReadSlots(summary);
   for (size_t process = 0; process < slots.size(); ++process) {
     const ProcessSlot& slot = slots[process];
+    arbiter_.Observe(id, process, slot, now_ns);
     job.file->ReadSpans(process, slot.spans_written, now_ns, [&](const Span& span) {
-      if (static_cast<size_t>(span.gpu) < arbiters_.size()) arbiters_[span.gpu].AddSpan(id, process, span);
+      arbiter_.AddSpan(id, process, span);
       job.busy_at_ns = now_ns;
     });
-    for (size_t gpu = 0; gpu < arbiters_.size(); ++gpu) {
-      const ProcessGpu& state = slot.gpus[gpu];
-      arbiters_[gpu].Observe(id, process, state, slot.updated_at_ns, now_ns);
+    for (const ProcessGpu& state : slot.gpus) {
       if (state.pending_since_ns > 0 || state.held_threads > 0) job.busy_at_ns = now_ns;
     }
   }
 }
 
 void ChannelSet::Apply(int id, Job& job, int64_t now_ns) {
-  const Control& before = job.file->control();
-  Control control = before;
-  control.held_gpus = control.contended_gpus = 0;
-  for (size_t gpu = 0; gpu < arbiters_.size(); ++gpu) {
-    // Debts must not grow while the control loop is hung and the job runs free.
-    if (now_ns >= control.valid_until_ns) arbiters_[gpu].SetShare(id, {});
-    control.held_gpus |= arbiters_[gpu].IsHeld(id) << gpu;
-    control.contended_gpus |= arbiters_[gpu].IsContended(id) << gpu;
-  }
-  if (control.held_gpus != before.held_gpus || control.contended_gpus != before.contended_gpus) {
-    job.file->WriteControl(control);
-  }
+  Control control = job.file->control();
+  // Debts must not grow while the control loop is hung and the job runs free.
+  for (int gpu = 0; now_ns >= control.valid_until_ns && gpu < arbiter_.gpu_count(); ++gpu)
+    arbiter_.SetShare(id, gpu, {});
+  const JobOrders orders = arbiter_.OrdersFor(id);
+  if (orders.allowed_collectives) job.file->WriteAllowedCollectives(*orders.allowed_collectives);
+  auto written = std::tie(control.held_gpus, control.contended_gpus, control.traced_gpus);
+  const auto wanted = std::tie(orders.held_gpus, orders.contended_gpus, orders.traced_gpus);
+  if (written == wanted) return;
+  written = wanted;
+  job.file->WriteControl(control);
 }
 
 }  // namespace fairwarp

@@ -6,8 +6,9 @@
 #include <mutex>
 #include <thread>
 
-#include "addon/channel_arbiter.h"
 #include "addon/channel_file.h"
+#include "addon/channel_load.h"
+#include "addon/channel_machine.h"
 
 namespace fairwarp {
 
@@ -26,12 +27,13 @@ struct JobReading {
   Summary summary;
   std::vector<GpuUsage> usage;  // For each GPU; empty until a hook has joined.
   std::vector<ProcessReading> processes;
+  bool takes_long_turns = false;
 };
 
 // Methods throw std::out_of_range for a job that is not in the set.
 class ChannelSet {
  public:
-  explicit ChannelSet(int gpu_count) : arbiters_(gpu_count) {}
+  explicit ChannelSet(int gpu_count) : arbiter_(gpu_count) {}
   // Lifts all controls.
   ~ChannelSet();
 
@@ -42,6 +44,8 @@ class ChannelSet {
   void SetControls(int job, const JobControls& controls);
   // Keeps the job off the GPUs whose bits are set, for as long.
   void Bar(int job, uint32_t gpus);
+  // The fraction of the GPU that NVML has just seen the job use.
+  void NoteLoad(int job, int gpu, double load);
   JobReading Remove(int job);
 
  private:
@@ -50,6 +54,7 @@ class ChannelSet {
     bool watched = false;
     int64_t busy_at_ns = 0;
     std::array<GpuUsage, kMaxGpus> unwatched_usage{};
+    std::array<LoadCorrection, kMaxGpus> corrections;
   };
 
   void Watch(int id, Job& job, const Summary& summary);
@@ -63,7 +68,7 @@ class ChannelSet {
   std::condition_variable wake_;
   std::thread thread_;
   bool closing_ = false;
-  std::vector<Arbiter> arbiters_;
+  MachineArbiter arbiter_;
   std::map<int, Job> jobs_;
   std::vector<int> watched_;
   int next_id_ = 0;

@@ -2,6 +2,7 @@
 // Running jobs outlive upgrades of the daemon, so any change to this layout needs a new kChannelVersion.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -9,7 +10,8 @@ namespace fairwarp {
 
 constexpr uint32_t kChannelMagic = 0x50525746;  // "FWRP"
 constexpr uint32_t kChannelVersion = 2;
-// Version 2 only gave meanings to bytes that were padding, and so zero, in version 1. That is read as it is.
+// Version 2 gave meanings to bytes that were padding, and so zero, in version 1, and added Collectives at the end.
+// A channel of version 1 is therefore read as it is.
 constexpr bool IsKnownChannelVersion(uint32_t version) { return version >= 1 && version <= kChannelVersion; }
 constexpr char kChannelVariable[] = "FAIRWARP_CHANNEL";
 constexpr char kChannelFile[] = "channel";
@@ -30,6 +32,11 @@ constexpr int64_t kSecond = 1000 * kMillisecond;
 constexpr int64_t kControlLifeNs = 1800 * kMillisecond;
 // The daemon waits at least this long for spans before it settles who used a GPU.
 constexpr int64_t kSettleDelayNs = 50 * kMillisecond;
+// A context's turn on a shared GPU is thought to last this long. NVIDIA does not say, so the daemon measures it.
+constexpr int64_t kTimeSliceNs = 2 * kMillisecond;
+// A collective's span may be nearly all spinning, so until its peers' spans are known no more than this is expected of
+// one.
+constexpr int64_t kLongestCollectiveNs = 10 * kMillisecond;
 
 // Worst first. Only the best kind that a job has shown is paced.
 enum UnitKind : uint32_t { kLaunches, kProgress, kFrames, kUnitKinds };
@@ -56,6 +63,7 @@ struct alignas(64) Control {
   int64_t sleep_ns;
   int64_t interval_ns;
   uint32_t barred_gpus = 0;  // A bit for each GPU that another job has to itself.
+  uint32_t traced_gpus = 0;  // A bit for each GPU on which every kernel must be timed, and not just a sample.
 };
 
 // Sums over all the job's processes, past and present.
@@ -72,6 +80,8 @@ struct alignas(64) Totals {
   uint32_t cap_not_honoured;  // The driver ignores the hook's refusals.
   uint32_t asked_gpus;        // A bit for each GPU that the job has tried to use while barred from it.
   int64_t busy_ns[kMaxGpus];  // Unshared spans: the best figure for a time when no daemon was watching.
+  int64_t untraced_count;     // The part of `kernel_count` whose time is an estimate.
+  uint32_t has_collectives;
 };
 
 // Written by the supervisor, which does not map the file.
@@ -120,16 +130,20 @@ struct alignas(64) ProcessSlot {
   int64_t updated_at_ns;  // Falls behind when the process is stopped or dead.
   char meter_detail[64];
   ProcessGpu gpus[kMaxGpus];
+  uint32_t finished_gpus;    // A bit for each GPU whose pending work has all ended, and lacks only its records.
+  uint32_t collective_gpus;  // A bit for each GPU whose pending work includes a collective.
 };
 
 // What a span claims of the time in it that is not `own_ns`. Contexts take turns on a GPU, so a kernel's span may
 // include others' turns, and only the daemon sees them all.
 enum class Claim : uint32_t {
-  kNone,      // Idle gaps between short kernels.
-  kWaiting,   // Work was ready but had not begun.
-  kQueued,    // Before a long kernel: an equal part, if someone else was running.
-  kLeftover,  // A short kernel that took long: whatever nobody else claims.
-  kShared,    // A long kernel: an equal part.
+  kNone,        // Idle gaps between short kernels.
+  kWaiting,     // Work was ready but had not begun.
+  kQueued,      // Only version 1 reports this. It is taken as kWaiting.
+  kLeftover,    // Only version 1 reports this. It is taken as kShared.
+  kShared,      // A kernel long enough to have been interrupted: its own turns.
+  kCollective,  // A kernel that first spins until the job's other ranks have started theirs.
+  kSpinning,    // That first part, which only the daemon can tell. It has its turns, and nobody is charged.
 };
 
 struct Span {
@@ -147,6 +161,15 @@ struct KernelRow {
   char name[232];
 };
 
+using CollectiveCounts = std::array<int64_t, kMaxGpus>;
+
+// By GPU. A rank that is held while a peer has launched more collectives than it has would leave that peer spinning, so
+// a hold takes effect only once `launched` has reached `allowed`.
+struct alignas(64) Collectives {
+  CollectiveCounts launched;
+  CollectiveCounts allowed;  // Written by the daemon.
+};
+
 // All that the daemon needs of a job that uses no GPU, in one read.
 struct Summary {
   Header header;
@@ -161,11 +184,15 @@ struct ChannelLayout {
   ProcessSlot slots[kMaxProcesses];
   KernelRow kernels[kKernelTableSize];
   Span spans[kMaxProcesses][kSpanRingSize];
+  Collectives collectives;
 };
 
+constexpr size_t ChannelBytes(uint32_t version) {
+  return version == 1 ? offsetof(ChannelLayout, collectives) : sizeof(ChannelLayout);
+}
 constexpr size_t SlotOffset(int slot) { return offsetof(ChannelLayout, slots) + slot * sizeof(ProcessSlot); }
 constexpr size_t RingOffset(int slot) { return offsetof(ChannelLayout, spans) + slot * sizeof(Span) * kSpanRingSize; }
 
-static_assert(sizeof(ChannelLayout) == 4310080, "a changed layout needs a new kChannelVersion");
+static_assert(ChannelBytes(1) == 4310080 && ChannelBytes(2) == 4310336, "a changed layout needs a new kChannelVersion");
 
 }  // namespace fairwarp

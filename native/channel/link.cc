@@ -37,17 +37,18 @@ void LeaveParentsLink() {
   opening.unlock();
 }
 
-bool IsChannel(int fd) {
-  Header header{};
-  struct stat file {};
-  return fstat(fd, &file) == 0 && file.st_size == sizeof(ChannelLayout) &&
-         pread(fd, &header, sizeof header, 0) == sizeof header && header.magic == kChannelMagic &&
-         IsKnownChannelVersion(header.version);
-}
-
 // The file is sparse, and writing to a mapped hole on a full disk would raise SIGBUS in the job.
 bool ReserveDisk(int fd, size_t offset, size_t size) {
   return fallocate(fd, 0, offset, size) == 0 || errno == EOPNOTSUPP;
+}
+
+bool IsUsableChannel(int fd) {
+  Header header{};
+  struct stat file {};
+  return pread(fd, &header, sizeof header, 0) == sizeof header && header.magic == kChannelMagic &&
+         IsKnownChannelVersion(header.version) && fstat(fd, &file) == 0 &&
+         static_cast<size_t>(file.st_size) == ChannelBytes(header.version) && ReserveDisk(fd, 0, RingOffset(0)) &&
+         ReserveDisk(fd, file.st_size - sizeof(Collectives), sizeof(Collectives));
 }
 
 int TakeSlot(int fd) {
@@ -64,6 +65,8 @@ void ClearGpus(ProcessSlot& slot) {
       Store(*field, 0);
     }
   }
+  Store(slot.finished_gpus, 0);
+  Store(slot.collective_gpus, 0);
 }
 
 constexpr bool IsGpu(int gpu) { return gpu >= 0 && gpu < kMaxGpus; }
@@ -86,7 +89,7 @@ Link* Link::Current() noexcept {
 Link* Link::Open(const char* path) noexcept try {
   const KeepErrno keep_errno;
   const Fd file(open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK));
-  if (!IsChannel(file.get()) || !ReserveDisk(file.get(), 0, RingOffset(0))) return nullptr;
+  if (!IsUsableChannel(file.get())) return nullptr;
   // The mapping keeps the file open, and so keeps the slot, even in a program that closes all its descriptors.
   void* memory = mmap(nullptr, sizeof(ChannelLayout), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
   if (memory == MAP_FAILED) return nullptr;
@@ -105,6 +108,7 @@ Link::Link(ChannelLayout& channel, int slot_index, const char* path)
       control_(channel.summary.control),
       slot_(slot_index),
       first_gpu_(IsGpu(channel.summary.header.first_gpu) ? channel.summary.header.first_gpu : kNoGpu),
+      is_first_version_(channel.summary.header.version == 1),
       path_(path) {
   ClearGpus(slot());
   SetMeter(Meter::kMetered);
@@ -160,7 +164,7 @@ void Link::WaitForTurn(int gpu) {
   uint32_t held = 0;
   const auto is_held = [&] {
     held = Load(control_.held_gpus);
-    return (held >> gpu & 1) && IsInForce(Load(control_.valid_until_ns), NowNs());
+    return (held >> gpu & 1) && !OwesCollective(gpu) && IsInForce(Load(control_.valid_until_ns), NowNs());
   };
   if (!is_held()) return;
   const KeepErrno keep_errno;
@@ -170,6 +174,22 @@ void Link::WaitForTurn(int gpu) {
     FutexWait(control_.held_gpus, held, kRecheckNs);
   } while (is_held());
   Add(slot().gpus[gpu].held_threads, -1);
+}
+
+bool Link::OwesCollective(int gpu) const {
+  const Collectives& collectives = channel_.collectives;
+  return !is_first_version_ && Load(collectives.launched[gpu]) < Load(collectives.allowed[gpu]);
+}
+
+bool Link::CountCollective(int gpu) {
+  if (is_first_version_) return false;
+  Add(channel_.collectives.launched[gpu], 1);
+  Store(totals().has_collectives, 1);
+  return true;
+}
+
+bool Link::NeedsTracing(int64_t now_ns) const {
+  return is_first_version_ || (Load(control_.traced_gpus) != 0 && IsInForce(Load(control_.valid_until_ns), now_ns));
 }
 
 bool Link::IsBarredAnywhere() const { return Load(control_.barred_gpus) != 0; }

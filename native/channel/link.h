@@ -25,6 +25,12 @@ class Link {
   // Waits while the job is ahead of its share of `gpu`. Call it before submitting work. Ignores kNoGpu.
   void WaitForTurn(int gpu);
 
+  // Call it before launching a collective. False if the channel has no room for the count.
+  bool CountCollective(int gpu);
+
+  // Whether the daemon needs the time of every kernel. The daemon that made a channel of version 1 always does.
+  bool NeedsTracing(int64_t now_ns) const;
+
   // Waits while another job has `gpu` to itself, and says so once on standard error. Ignores kNoGpu.
   void WaitToEnter(int gpu);
   bool IsBarredAnywhere() const;
@@ -59,6 +65,7 @@ class Link {
   Link(ChannelLayout& channel, int slot, const char* path);
 
   bool IsPaced(UnitKind kind) const;
+  bool OwesCollective(int gpu) const;
   void SleepAfterUnit(UnitKind kind);
   void WaitForInterval(UnitKind kind);
   int SlotsUsed() const;
@@ -67,6 +74,7 @@ class Link {
   const Control& control_;
   const int slot_;
   const int first_gpu_;
+  const bool is_first_version_;
   const std::string path_;
   int64_t charged_until_ns_ = 0;
 };

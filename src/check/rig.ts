@@ -77,7 +77,8 @@ export class Rig {
     this.host = this.scratch.host;
     const measure = (): HostSample => (this.sample = this.host.measure());
     const enforce = (controls: ReadonlyMap<string, JobControl>): void => this.enforce(controls);
-    this.loop = new ControlLoop({ capacity: this.host.capacity, measure, enforce }, createPolicy("fea"));
+    const { capacity, dividesGpusExactly } = this.host;
+    this.loop = new ControlLoop({ capacity, dividesGpusExactly, measure, enforce }, createPolicy("fea"));
     this.timer = setInterval(() => this.step(), PERIOD_SECONDS * 1000);
   }
 

@@ -80,7 +80,7 @@ export const STEPS: Record<StepName, Step> = {
     },
   },
   ranks: {
-    part: 4,
+    part: 6,
     trials: ({ python, windowSeconds }) => [rankShares(pythonJob(python, "ranks", "two NCCL ranks"), windowSeconds)],
   },
   frames: {

@@ -19,6 +19,8 @@ export interface JobCounters {
   unitKind: UnitKind | null;
   /** Time held back by `sleepSeconds` and `intervalSeconds`, which is not part of `waitedSeconds`. */
   sleptSeconds: number;
+  /** It has its GPUs in turns of some tenths of a second, because it or a rival has ranks that wait for each other. */
+  takesLongTurns?: boolean;
 }
 
 export interface HostSample {
@@ -47,6 +49,8 @@ export interface JobControl {
 /** A machine as the control loop sees it. There is a Linux one and a simulated one. */
 export interface Host {
   readonly capacity: PerResource;
+  /** It repays every error in dividing a GPU by weight, so that the loop need not correct for any. */
+  readonly dividesGpusExactly?: boolean;
   measure(): HostSample;
   /** Jobs left out run uncontrolled. So does every job when this has not been called for two seconds. */
   enforce(controls: ReadonlyMap<string, JobControl>): void;

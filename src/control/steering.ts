@@ -1,4 +1,4 @@
-import type { PerResource } from "../model/resources.js";
+import { CPU, type PerResource } from "../model/resources.js";
 import { clamp } from "../model/statistics.js";
 import { NOTHING, type TrackedJob } from "./job.js";
 import { LARGE_CORRECTION } from "./share-error.js";
@@ -25,11 +25,16 @@ const LEAST_SENSITIVITY = 0.25;
 const FULLNESS_POWER = 32;
 
 /** Corrects each job's gains by the gap between the share that it had and the use just measured. */
-export function correctGains(jobs: readonly TrackedJob[]): void {
+export function correctGains(jobs: readonly TrackedJob[], dividesGpusExactly: boolean): void {
   for (const job of jobs) {
     if (job.usage.readSeconds === 0 || !hasShare(job)) continue;
     const correction = job.usage.changed && usesOtherResources(job) ? 0 : correctionStep(job);
     for (const use of job.usage.uses) {
+      // Correcting an exact division only adds noise. A job with a target or few wants still gains by going first.
+      if (dividesGpusExactly && use.resource !== CPU && !job.satisfied && job.promised === 0) {
+        use.gain = 1;
+        continue;
+      }
       const step = isServedFirst(job, use) ? Math.log(PROMPT_GROWTH) : correction;
       if (step > 0 && use.waitedNow <= NOTABLE_WAIT * use.usedNow) continue;
       use.gain *= Math.exp(Math.min(step, spinAllowance(job, use)));

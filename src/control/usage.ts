@@ -5,6 +5,8 @@ import { AdaptiveMean } from "./smoothing.js";
 
 /** Over a shorter time the counters' granularity drowns the signal, so the reading waits for the next step. */
 export const SHORTEST_READING_SECONDS: number = 0.1;
+/** Two cycles of long turns on a GPU. A shorter reading could fall wholly between turns, and show no use at all. */
+const LONG_TURNS_READING_SECONDS = 1.2;
 
 /** One job's use of one resource, in cores or devices. Spinning is left out. */
 export class ResourceUse {
@@ -70,11 +72,12 @@ export class Usage {
   read(counters: JobCounters | undefined, atSeconds: number, due: boolean): void {
     this.readSeconds = 0;
     if (!counters) return;
+    const shortestSeconds = counters.takesLongTurns ? LONG_TURNS_READING_SECONDS : SHORTEST_READING_SECONDS;
     if (this.readAtSeconds === null) {
       // An adopted or resumed job comes with totals from before.
       this.takeReading(counters, 1);
       this.readAtSeconds = atSeconds;
-    } else if (due && atSeconds - this.readAtSeconds >= SHORTEST_READING_SECONDS) {
+    } else if (due && atSeconds - this.readAtSeconds >= shortestSeconds) {
       this.readSeconds = atSeconds - this.readAtSeconds;
       this.readAtSeconds = atSeconds;
       // Units of a new kind cover only part of this reading, and would make each look dearer than it is.

@@ -38,6 +38,7 @@ export interface HookCounters {
   units: number;
   unitKind: UnitKind | null;
   sleptSeconds: number;
+  takesLongTurns?: boolean;
   gpuMemoryBytes: number;
 }
 

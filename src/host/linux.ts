@@ -29,6 +29,7 @@ export interface LinuxHostOptions {
 /** This machine: jobs' process trees and the hooks inside them, measured and controlled as one. */
 export class LinuxHost implements JobHost {
   readonly simulated: boolean = false;
+  readonly dividesGpusExactly: boolean = true;
   readonly processes: Processes;
   readonly hooks: Hooks;
   readonly outside: OutsideWork;
@@ -98,6 +99,7 @@ export class LinuxHost implements JobHost {
         units: inside?.units ?? 0,
         unitKind: inside?.unitKind ?? null,
         sleptSeconds: inside?.sleptSeconds ?? 0,
+        takesLongTurns: inside?.takesLongTurns,
       });
       this.usage.set(id, this.outside.amendUsage(id, usageFrom(tree.cpuSeconds, tree.memoryBytes, inside)));
     }

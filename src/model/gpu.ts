@@ -61,6 +61,8 @@ export interface JobGpuDetail {
   kernelSeconds: number;
   copiedBytes: number;
   costliestKernels: KernelCost[];
+  /** True where the kernels' times are estimates, because the job was traced only in samples while it was alone. */
+  estimated?: boolean;
   /** Present while the job is stopped at a GPU that is not its to use yet. */
   waitingFor?: GpuWait;
 }

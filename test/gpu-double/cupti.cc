@@ -83,6 +83,7 @@ class Cupti final : public Tool {
   CUpti_CallbackFunc callback = nullptr;
   void* user_data = nullptr;
   std::atomic<bool> enabled_calls[CUPTI_DRIVER_TRACE_CBID_SIZE] = {};
+  std::atomic<bool> has_stopped{false};
   bool wants_fatal_errors = false;
   bool wants_context_ends = false;
   std::atomic<bool> enabled_kinds[CUPTI_ACTIVITY_KIND_COUNT] = {};
@@ -102,6 +103,7 @@ class Cupti final : public Tool {
   void Keep(Record record) {
     const std::lock_guard<std::mutex> lock(mutex_);
     if (Happens(lost_fraction_)) return;
+    if (leaked_bytes_per_record_ > 0) leaked_.emplace_back(leaked_bytes_per_record_, 'x');
     thread_local const pid_t this_thread = gettid();
     const pid_t thread = buffers_by_thread_ ? this_thread : 0;
     auto buffer = std::find_if(buffers_.rbegin(), buffers_.rend(), [&](auto& each) { return each.thread == thread; });
@@ -157,7 +159,9 @@ class Cupti final : public Tool {
       };
       std::memset(at, 0, SizeOf(kind));
       if (kind == CUPTI_ACTIVITY_KIND_MEMCPY) write(reinterpret_cast<CUpti_ActivityMemcpy5*>(at))->bytes = work->bytes;
-      if (kind == CUPTI_ACTIVITY_KIND_GRAPH_TRACE) write(reinterpret_cast<CUpti_ActivityGraphTrace*>(at));
+      if (kind == CUPTI_ACTIVITY_KIND_GRAPH_TRACE)
+        write(reinterpret_cast<CUpti_ActivityGraphTrace*>(at))->correlationId +=
+            has_stopped && spoils_graph_ids_ ? 1000000 : 0;
       if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
         write(reinterpret_cast<CUpti_ActivityKernel9*>(at))->name = work->name;
       if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && Happens(invalid_fraction_)) std::memset(at, 0, SizeOf(kind));
@@ -185,6 +189,8 @@ class Cupti final : public Tool {
   const double untimed_fraction_ = Fault("untimedFraction");
   const double invalid_fraction_ = Fault("invalidFraction");
   const double tracing_cost_ = Fault("tracingCost");
+  const size_t leaked_bytes_per_record_ = Fault("leakedBytesPerRecord");
+  const bool spoils_graph_ids_ = Fault("graphIdsWrongAfterRestart");
   const bool shuffles_ = Fault("shuffled");
   const int64_t fatal_after_ = Fault("fatalAtLaunch");
   const int64_t stolen_after_ = Fault("buffersTakenAtLaunch");
@@ -193,6 +199,7 @@ class Cupti final : public Tool {
   std::atomic<bool> detached_{false};
   std::mutex mutex_;
   std::list<Buffer> buffers_;
+  std::list<std::string> leaked_;
   std::minstd_rand random_;
 };
 
@@ -271,7 +278,10 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
   return cupti.enabled_kinds[kind] = true, CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) { return cupti.enabled_kinds[kind] = false, CUPTI_SUCCESS; }
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
+  cupti.has_stopped = true;
+  return cupti.enabled_kinds[kind] = false, CUPTI_SUCCESS;
+}
 
 CUptiResult cuptiActivityFlushAll(uint32_t flags) {
   return cupti.Flush(flags & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED), CUPTI_SUCCESS;

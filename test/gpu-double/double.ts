@@ -29,8 +29,12 @@ export interface Faults {
   invalidFraction?: number;
   /** The fraction by which a kernel or graph takes longer while it is traced. */
   tracingCost?: number;
+  /** Tracing leaks host memory. */
+  leakedBytesPerRecord?: number;
   /** An exit handler that was registered after the hook's takes the driver apart, and a flush then crashes. */
   teardownAtExit?: boolean;
+  /** Graphs have wrong correlation ids once tracing has been switched off and on, as in CUPTI 13.0. */
+  graphIdsWrongAfterRestart?: boolean;
   shuffled?: boolean;
   /** 208 in CUDA 12.9, 216 in 13.0 and 224 in 13.2. */
   kernelRecordBytes?: number;

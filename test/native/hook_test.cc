@@ -17,13 +17,16 @@ TEST(AnUnthrottledLaunchMakesNoSystemCall) {
   ChannelSet set(1);
   const ScratchChannel channel(set);
   if (fork() == 0) {
+    setenv("FAIRWARP_TRACING", "always", 1);
     Cupti cupti{};
     cupti.get_device_id = [](CUcontext, uint32_t* device) { return *device = 0, CUPTI_SUCCESS; };
     cupti.flush = [](uint32_t) { return CUPTI_SUCCESS; };
+    cupti.enable_activity = [](CUpti_ActivityKind) { return CUPTI_SUCCESS; };
     Driver driver{};
     driver.count_devices = [](int* count) { return *count = 1, CUDA_SUCCESS; };
     driver.get_uuid = [](CUuuid* uuid, CUdevice) { return std::fill_n(uuid->bytes, 16, '\xd0'), CUDA_SUCCESS; };
     Hook& hook = *new Hook(*Link::Open(channel.path().c_str()), cupti, driver);
+    hook.SetTracing(true);
     hook.StartCollector();
     const Handler on_launch = FindLaunchHandler("cuLaunchKernel");
     const auto launch = [&](uintptr_t number) {
@@ -41,6 +44,7 @@ TEST(AnUnthrottledLaunchMakesNoSystemCall) {
       hook.records().TakeBack(buffer);
     };
     launch(0);
+    SleepNs(50 * kMillisecond);
     // From here any call but the last one kills the process. The clock is a call on hosts that cannot read it directly.
     sock_filter rules[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
                            BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_exit_group, 2, 0),

@@ -17,7 +17,8 @@ void Settle(VirtualGpu& gpu) {
 }
 
 // Returns how the first job's meter is shown.
-Meter CheckShares(const Workload& first, const Workload& second, int64_t slice_ns = 2 * kMillisecond) {
+Meter CheckShares(const Workload& first, const Workload& second, int64_t slice_ns = kTimeSliceNs,
+                  double least_busy = 0.95) {
   Meter meter{};
   for (const double share : {0.25, 0.75, 0.5}) {
     VirtualGpu gpu(slice_ns);
@@ -26,7 +27,7 @@ Meter CheckShares(const Workload& first, const Workload& second, int64_t slice_n
     Settle(gpu);
     const double busy = gpu.TrueFraction(0) + gpu.TrueFraction(1);
     CHECK_NEAR(gpu.TrueFraction(0) / busy, share, 0.03);
-    CHECK(busy > 0.95);
+    CHECK(busy > least_busy);
     meter = gpu.FirstMeter();
   }
   return meter;
@@ -78,6 +79,33 @@ TEST(SharesHoldWhateverTheNumberOfProcesses) {
   for (const Workload& workload : {kShort, kMedium, kLong}) CheckShares(workload, Times(4, workload));
   const Workload ending_within_a_turn = {7100 * kMicrosecond};
   CheckShares(ending_within_a_turn, Times(4, ending_within_a_turn));
+}
+
+TEST(SharesHoldWhenOneKernelHasManyLengths) {
+  for (const Lengths lengths : {Lengths::kLayers, Lengths::kRandom, Lengths::kRarelyLong}) {
+    CheckShares({600 * kMicrosecond, 40, 1, 0, lengths}, lengths == Lengths::kRandom ? kShort : kLong);
+  }
+}
+
+TEST(SharesHoldForAJobThatPausesBetweenKernels) {
+  CheckShares({2600 * kMicrosecond, 1, 1, 400 * kMicrosecond}, kLong, kTimeSliceNs, 0.85);
+  CheckShares({600 * kMicrosecond, 12, 1, kMillisecond, Lengths::kLayers}, {5 * kMillisecond, 1, 1, kMillisecond},
+              kTimeSliceNs, 0.85);
+}
+
+// It cannot have all of its half, since the other's kernel is always in the way when it comes back.
+TEST(AJobThatIdlesHalfTheTimeLosesNoMoreThanItsRival) {
+  VirtualGpu gpu;
+  gpu.Add({5 * kMillisecond, 1, 1, 5 * kMillisecond}, {3});
+  gpu.Add(kLong, {1});
+  Settle(gpu);
+  CHECK_NEAR(gpu.TrueFraction(0) / gpu.BusyFraction(), 0.5, 0.03);
+  CHECK(gpu.BusyFraction() > 0.75);
+}
+
+TEST(TheLengthOfATurnIsMeasured) {
+  for (const int64_t slice_ns : {kMillisecond, 6 * kMillisecond})
+    CheckShares({7100 * kMicrosecond, 1, 1, 450 * kMicrosecond}, kLong, slice_ns, 0.85);
 }
 
 TEST(SharesHoldWhateverTheSlice) {

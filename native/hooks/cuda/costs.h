@@ -4,49 +4,45 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <string>
 
 #include "channel/layout.h"
 
 namespace fairwarp {
 
-// A context's turn on a shared GPU is thought to last about 2 ms. Most runs of a shorter kernel fit inside one.
-constexpr int64_t kShortKernelNs = kMillisecond;
-
+// The mean span of a kernel's latest runs, with other contexts' turns included. One function and grid can have any
+// number of lengths, so this is only for predicting. A kernel is charged by its own record wherever it has one.
 class Cost {
  public:
   void Measure(int64_t span_ns, int64_t now_ns) {
-    const bool stretched = IsStretched(span_ns);
-    stretched_in_a_row_ = stretched ? stretched_in_a_row_ + 1 : 0;
-    if (unstretched_ns_ == 0 || stretched_in_a_row_ > kMostStretchedInARow || unstretched_ns_ > span_ns + kStretchNs) {
-      unstretched_ns_ = span_ns;
-    } else if (!stretched) {
-      unstretched_ns_ += (span_ns - unstretched_ns_) / 8;
-    }
     Estimate(span_ns);
     measured_at_ns_ = now_ns;
   }
 
   // For a span that was inferred and not measured.
   void Estimate(int64_t span_ns) {
-    mean_ns_ = std::max<int64_t>(1, mean_ns_ == 0 ? span_ns : mean_ns_ + (span_ns - mean_ns_) / 8);
+    const int64_t runs = std::clamp(kMemoryNs / std::max<int64_t>(1, mean_ns_), kLeastMemoryRuns, kMostMemoryRuns);
+    runs_ = std::min(runs_ + 1, runs);
+    mean_ns_ = std::max<int64_t>(1, mean_ns_ + (span_ns - mean_ns_) / runs_);
   }
 
-  // The span to expect, with other contexts' turns included; 0 if unknown.
+  // 0 if unknown.
   int64_t mean_ns() const { return mean_ns_; }
-  bool IsFresh(int64_t now_ns) const { return measured_at_ns_ > 0 && now_ns - measured_at_ns_ < 2 * kSecond; }
-  bool IsShort() const { return unstretched_ns_ > 0 && unstretched_ns_ < kShortKernelNs; }
-  bool IsStretched(int64_t span_ns) const { return span_ns > unstretched_ns_ + kStretchNs; }
-  int64_t unstretched_ns() const { return unstretched_ns_; }
+  bool IsFresh(int64_t now_ns) const { return measured_at_ns_ > 0 && now_ns - measured_at_ns_ < kFreshNs; }
+
+  const std::string* name = nullptr;
 
  private:
-  static constexpr int64_t kStretchNs = 300 * kMicrosecond;
-  // After this many, it is the kernel that has grown.
-  static constexpr int kMostStretchedInARow = 16;
+  // A short kernel is averaged over several turns, or its mean would jump at each interruption. A long one follows
+  // within a few runs when a rival comes or goes.
+  static constexpr int64_t kMemoryNs = 16 * kTimeSliceNs;
+  static constexpr int64_t kLeastMemoryRuns = 3, kMostMemoryRuns = 64;
+  // Twice the usual time between samples.
+  static constexpr int64_t kFreshNs = 2 * kSecond;
 
   int64_t mean_ns_ = 0;
-  int64_t unstretched_ns_ = 0;
+  int64_t runs_ = 0;
   int64_t measured_at_ns_ = 0;
-  int stretched_in_a_row_ = 0;
 };
 
 // What the launching threads know of costs. It is a cache with no lock: a clash only makes one guess wrong.
@@ -62,6 +58,16 @@ class Predictions {
     Set(key, -guess_ns);
     return guess_ns;
   }
+
+  // Makes no guess of its own: a kernel that has never been timed is taken to be like the others.
+  int64_t Expect(uint64_t key) const {
+    const Entry& entry = entries_[key % entries_.size()];
+    const int64_t stored_ns =
+        entry.key.load(std::memory_order_relaxed) == key ? entry.ns.load(std::memory_order_relaxed) : 0;
+    return stored_ns > 0 ? stored_ns : typical_ns_.load(std::memory_order_relaxed);
+  }
+
+  void SetTypical(int64_t ns) { typical_ns_.store(ns, std::memory_order_relaxed); }
 
   void Set(uint64_t key, int64_t ns) {
     Entry& entry = entries_[key % entries_.size()];
@@ -79,6 +85,7 @@ class Predictions {
   };
 
   std::array<Entry, 4093> entries_;
+  std::atomic<int64_t> typical_ns_{kFirstGuessNs};
 };
 
 }  // namespace fairwarp

@@ -1,21 +1,28 @@
 #include "hooks/cuda/hook.h"
 
-#include <signal.h>
-
+#include <cstdlib>
 #include <cstring>
-#include <thread>
+
+#include "hooks/cuda/own_thread.h"
 
 namespace fairwarp {
 namespace {
 
+// The daemon decides every 5 ms whom to hold, and should each time have news of whether the process has work.
 constexpr int64_t kContendedPeriodNs = 4 * kMillisecond;
-constexpr int64_t kLonePeriodNs = 10 * kMillisecond;
-constexpr int64_t kIdlePeriodNs = 20 * kMillisecond;
+// Otherwise it is enough to empty the queue of calls before it fills, and to report before the daemon settles the time.
+constexpr int64_t kLonePeriodNs = 20 * kMillisecond;
+// The daemon reads the job's totals this often.
 constexpr int64_t kHousekeepingPeriodNs = 250 * kMillisecond;
 // The longest that the program waits for the collector, as it starts or exits.
 constexpr int64_t kPatienceNs = kSecond;
 
 thread_local bool is_collector = false;
+
+bool IsTracingForced() {
+  const char* value = std::getenv("FAIRWARP_TRACING");
+  return value && std::string_view(value) == "always";
+}
 
 }  // namespace
 
@@ -25,24 +32,32 @@ Hook::Hook(Link& link, const Cupti& cupti, const Driver& driver)
       driver_(driver),
       memory_(link, driver),
       spin_clock_(link.totals().spin_ns),
-      timeline_(predictions_, [&link](const Span& span) { link.ReportSpan(span); }) {
+      books_(link.slot(), [&link](const Span& span) { link.ReportSpan(span); }),
+      always_traces_(IsTracingForced()) {
   gpus_.fill(kNoGpu);
 }
 
+// A launch counts as traced only while the flag is set, so that is set last and cleared first.
+CUptiResult Hook::SetTracing(bool on) {
+  tracing_ = false;
+  const auto switch_kind = on ? cupti_.enable_activity : cupti_.disable_activity;
+  // One record for a whole graph, and not one for each node, which leaks memory in CUPTI 13.0. So kernels are never
+  // traced without graphs. Nor is the plain kernel kind used, which would run kernels one at a time.
+  if (on) switch_kind(CUPTI_ACTIVITY_KIND_GRAPH_TRACE);
+  const CUptiResult result = switch_kind(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+  if (!on && result == CUPTI_SUCCESS) switch_kind(CUPTI_ACTIVITY_KIND_GRAPH_TRACE);
+  tracing_ = on == (result == CUPTI_SUCCESS);
+  return result;
+}
+
 void Hook::StartCollector() {
-  // The program's signals must not be delivered to our thread.
-  struct BlockSignals {
-    sigset_t all, before;
-    BlockSignals() { sigfillset(&all), pthread_sigmask(SIG_SETMASK, &all, &before); }
-    ~BlockSignals() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
-  } blocked;
-  std::thread([this] {
+  StartOwnThread([this] {
     try {
       RunCollector();
     } catch (const std::exception& error) {
       StandDown(Meter::kHookFault, error.what());
     }
-  }).detach();
+  });
 }
 
 void Hook::StandDown(Meter reason, std::string_view detail) {
@@ -55,7 +70,7 @@ int Hook::GpuOfDevice(int device) {
     Store(devices_wanted_, 1);
     FutexWakeAll(&devices_wanted_);
     for (const int64_t until_ns = NowNs() + kPatienceNs; !Load(devices_found_) && NowNs() < until_ns;) {
-      FutexWait(devices_found_, 0, kIdlePeriodNs);
+      FutexWait(devices_found_, 0, kLonePeriodNs);
     }
     gave_up_on_devices_ = true;
   }
@@ -78,41 +93,40 @@ int Hook::GpuOfContext(const CUpti_CallbackData& call) {
   return gpu;
 }
 
-int64_t Hook::Admit(int gpu) {
-  if (metered_.load(std::memory_order_relaxed)) {
-    WaitForRoom(gpu);
-    link_.WaitForTurn(gpu);
+void Hook::Admit(int gpu) {
+  if (books_.sampler().MustWait()) WaitForSampler();
+  if (!books_.IsMetered()) return;
+  if (IsTracing()) WaitForRoom(gpu);
+  link_.WaitForTurn(gpu);
+}
+
+void Hook::WaitForSampler() {
+  Add(threads_waiting_for_sampler_, 1);
+  FutexWakeAll(&threads_waiting_for_sampler_);
+  // A collector that has stopped collecting, perhaps inside CUPTI, must not stop the program.
+  for (uint32_t seen; seen = Load(collections_), books_.sampler().MustWait() && !IsStoodDown();) {
+    if (NowNs() > Load(collected_at_ns_) + kPatienceNs) break;
+    FutexWait(collections_, seen, kLonePeriodNs);
   }
-  return NowNs();
+  Add(threads_waiting_for_sampler_, -1);
 }
 
 void Hook::WaitForRoom(int gpu) {
   int64_t now_ns = NowNs();
-  const auto excess_ns = [&](int divisor) {
-    const int64_t limit_ns = link_.IsContended(gpu, now_ns) ? kContendedRunAheadNs : kLoneRunAheadNs;
-    return run_ahead_[gpu].ExcessNs(limit_ns / divisor, now_ns);
-  };
-  const auto applies = [&] { return metered_ && !IsStoodDown() && !link_.IsAbandoned(now_ns); };
-  if (excess_ns(1) <= 0 || !applies()) return;
+  const auto limit_ns = [&] { return link_.IsContended(gpu, now_ns) ? kContendedRunAheadNs : kLoneRunAheadNs; };
+  const auto applies = [&] { return books_.IsMetered() && !IsStoodDown() && !link_.IsAbandoned(now_ns); };
+  if (books_.ExcessNs(gpu, limit_ns(), now_ns) <= 0 || !applies()) return;
   ++threads_waiting_for_room_;
-  // Down to half, so that short kernels do not cost a sleep each.
-  for (int64_t wait_ns; (wait_ns = excess_ns(2)) > 0 && applies(); now_ns = NowNs()) {
-    FutexWait(collections_, Load(collections_), std::min(wait_ns, kIdlePeriodNs));
+  for (int64_t wait_ns; (wait_ns = books_.ExcessNs(gpu, RefillLevelNs(limit_ns()), now_ns)) > 0 && applies();
+       now_ns = NowNs()) {
+    FutexWait(collections_, Load(collections_), std::min(wait_ns, kLonePeriodNs));
   }
   --threads_waiting_for_room_;
 }
 
 void Hook::Submit(Call call) {
-  if (call.kind == Call::kLaunch) {
-    call.predicted_ns = predictions_.Predict(call.cost_key);
-    run_ahead_[call.gpu].Add(call.entered_ns, call.predicted_ns);
-    ProcessGpu& state = link_.slot().gpus[call.gpu];
-    if (Load(state.pending_since_ns) == 0 && metered_.load(std::memory_order_relaxed)) {
-      Store(link_.slot().updated_at_ns, call.entered_ns);
-      Store(state.pending_since_ns, call.entered_ns);
-    }
-  }
-  // When the queue is full the launch is still charged, by its record.
+  books_.Submit(call);
+  // When the queue is full a traced launch is still charged, by its record.
   calls_.Push(call);
 }
 
@@ -125,12 +139,15 @@ void Hook::RunCollector() {
   is_collector = true;
   pthread_setname_np(pthread_self(), "fairwarp");
   while (!Load(devices_wanted_)) FutexWait(devices_wanted_, 0, 3600 * kSecond);
-  for (int64_t period_ns = 0;; SleepNs(period_ns)) {
+  uint32_t waiting_threads = 0;
+  // A thread that begins to wait for the sampler cuts the sleep short.
+  for (int64_t period_ns = 0;; FutexWait(threads_waiting_for_sampler_, waiting_threads, period_ns)) {
     const std::lock_guard<std::timed_mutex> lock(collecting_);
     if (finished_ || IsStoodDown()) return;
     if (!Load(devices_found_)) FindDevices();
     // Freeing memory during a capture would invalidate it.
     if (!IsCapturing()) memory_.FreeRefused();
+    waiting_threads = Load(threads_waiting_for_sampler_);
     period_ns = Collect(false);
   }
 }
@@ -147,60 +164,65 @@ void Hook::FindDevices() {
     gpus_[device] = link_.FindGpu(bytes.bytes);
   }
   memory_.TestDriver();
+  Store(collected_at_ns_, NowNs());
   Store(devices_found_, 1);
   FutexWakeAll(&devices_found_);
 }
 
 // Returns how long to wait before the next collection.
 int64_t Hook::Collect(bool ending) {
-  const bool housekeeping = ending || NowNs() >= housekeeping_at_ns_;
-  const auto take_calls = [&] { calls_.Drain([&](const Call& call) { timeline_.Add(call); }); };
+  const auto take_calls = [&] { calls_.Drain([&](const Call& call) { books_.Add(call); }); };
   take_calls();
-  if (housekeeping || !timeline_.IsEmpty() || IsCapturing())
-    cupti_.flush(ending ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
+  if (ending || books_.TakeFlush(IsTracing(), NowNs())) cupti_.flush(ending ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
   Records::Batch batch = records_.TakeBatch();
   take_calls();
 
   const int64_t now_ns = NowNs();
   for (Execution& execution : batch.executions) {
     execution.gpu = execution.gpu >= 0 && execution.gpu < kMostDevices ? gpus_[execution.gpu] : kNoGpu;
-    if (execution.gpu != kNoGpu) timeline_.Add(execution, now_ns);
+    if (execution.gpu != kNoGpu) books_.Add(execution, now_ns);
   }
-  const Timeline::Backlogs backlogs = timeline_.Advance(now_ns, ending);
+  books_.Advance(now_ns, spin_clock_.CountSoFar(), ending);
   PublishMeter();
-  Publish(backlogs, now_ns);
-  Add(link_.totals().kernel_count, batch.kernel_count);
+  Add(link_.totals().kernel_count, batch.executions.size());
   Add(link_.totals().kernel_ns, batch.kernel_ns);
-  Add(link_.totals().copied_bytes, batch.copied_bytes);
-  spin_clock_.CountSoFar();
-  if (housekeeping) {
-    for (const KernelTotal& kernel : records_.TakeKernels()) AddToKernelTable(link_.channel().kernels, kernel);
+  if (ending || now_ns >= housekeeping_at_ns_) {
+    PublishKernels();
     housekeeping_at_ns_ = now_ns + kHousekeepingPeriodNs;
   }
 
-  bool contended = false;
-  for (int gpu = 0; gpu < kMaxGpus; ++gpu) contended |= link_.IsContended(gpu, now_ns);
-  const int64_t period_ns = contended ? kContendedPeriodNs : kLonePeriodNs;
-  records_.SizeBuffers(period_ns / 2, timeline_.typical_span_ns());
-  return timeline_.IsEmpty() && batch.executions.empty() && !contended ? kIdlePeriodNs : period_ns;
+  const bool needed = link_.NeedsTracing(now_ns);
+  if (!ending) FollowSampler(needed || always_traces_ || unknown_launch_, now_ns);
+  Store(collected_at_ns_, now_ns);
+  Add(collections_, 1);
+  if (threads_waiting_for_room_ > 0 || Load(threads_waiting_for_sampler_) > 0) FutexWakeAll(&collections_);
+
+  const int64_t period_ns = needed ? kContendedPeriodNs : kLonePeriodNs;
+  records_.SizeBuffers(period_ns / 2, books_.timeline().typical_span_ns());
+  return period_ns;
 }
 
-void Hook::Publish(const Timeline::Backlogs& backlogs, int64_t now_ns) {
-  for (int gpu = 0; gpu < kMaxGpus; ++gpu) {
-    const Backlog backlog = metered_ ? backlogs[gpu] : Backlog();
-    Store(link_.slot().gpus[gpu].pending_ns, backlog.pending_ns);
-    Store(link_.slot().gpus[gpu].pending_since_ns, backlog.since_ns);
-    run_ahead_[gpu].Correct(backlog.drains_at_ns);
+void Hook::FollowSampler(bool trace_all, int64_t now_ns) {
+  const bool wanted = books_.ChooseTracing(trace_all, Load(threads_waiting_for_sampler_) > 0, now_ns);
+  const CUptiResult result = wanted == IsTracing() ? CUPTI_SUCCESS : SetTracing(wanted);
+  if (result != CUPTI_SUCCESS && wanted) StandDown(Meter::kCuptiRefused, cupti_.Describe(result));
+  always_traces_ |= result != CUPTI_SUCCESS;
+  books_.sampler().Release();
+}
+
+void Hook::PublishKernels() {
+  for (const KernelTotal& kernel : records_.TakeKernels()) AddToKernelTable(link_.channel().kernels, kernel);
+  for (const KernelTotal& kernel : books_.TakeUntraced()) {
+    Add(link_.totals().kernel_count, kernel.count);
+    Add(link_.totals().untraced_count, kernel.count);
+    Add(link_.totals().kernel_ns, kernel.total_ns);
+    if (!kernel.name.empty()) AddToKernelTable(link_.channel().kernels, kernel);
   }
-  Store(link_.slot().updated_at_ns, now_ns);
-  Add(collections_, 1);
-  if (threads_waiting_for_room_ > 0) FutexWakeAll(&collections_);
 }
 
 void Hook::PublishMeter() {
   const char* unknown_launch = unknown_launch_;
-  Meter meter = timeline_.meter();
-  metered_ = !IsUnmetered(meter);
+  Meter meter = books_.timeline().meter();
   if (unknown_launch) meter = std::max(meter, Meter::kUnknownLaunchCall);
   if (used_unknown_gpu_) meter = Meter::kUnknownGpu;
   if (meter == published_meter_ || IsStoodDown()) return;

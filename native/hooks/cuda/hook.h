@@ -6,11 +6,12 @@
 #include <string_view>
 
 #include "channel/link.h"
+#include "hooks/cuda/bookkeeper.h"
 #include "hooks/cuda/event_queue.h"
 #include "hooks/cuda/memory_cap.h"
 #include "hooks/cuda/records.h"
-#include "hooks/cuda/run_ahead.h"
 #include "hooks/cuda/spin_clock.h"
+#include "hooks/cuda/timed_sections.h"
 
 namespace fairwarp {
 
@@ -21,11 +22,16 @@ using Handler = void (*)(Hook& hook, const CUpti_CallbackData& call);
 
 // By the call's name, without the suffix of its per-thread-stream form. Null for a call that is of no interest.
 Handler FindLaunchHandler(std::string_view name);
+Handler FindCopyHandler(std::string_view name);
 Handler FindMemoryHandler(std::string_view name);
 
 class Hook {
  public:
   Hook(Link& link, const Cupti& cupti, const Driver& driver);
+
+  // Switches CUPTI's records on or off. After the collector has started, only it may call this.
+  CUptiResult SetTracing(bool on);
+  bool IsTracing() const { return tracing_.load(std::memory_order_relaxed); }
 
   void StartCollector();
   // At exit: reports the last records and leaves CUPTI alone from then on.
@@ -38,8 +44,8 @@ class Hook {
   int GpuOfContext(const CUpti_CallbackData& call);
   int GpuOfDevice(int device);
 
-  // Waits for the job's turn and for room in the GPU's queue. Returns the time at which the launch goes ahead.
-  int64_t Admit(int gpu);
+  // Waits for the job's turn and for room in the GPU's queue.
+  void Admit(int gpu);
   void Submit(Call call);
   void NoteUnknownLaunch(const char* name) { unknown_launch_.store(name, std::memory_order_relaxed); }
 
@@ -47,20 +53,27 @@ class Hook {
   void CountCaptures(int change);
   bool IsCapturing() const { return open_captures_.load(std::memory_order_relaxed) > 0; }
 
+  // Which graph a capture became is not followed, so from then on every graph is taken to hold collectives.
+  void NoteCapturedCollective() { has_captured_collective_.store(true, std::memory_order_relaxed); }
+  bool HasCapturedCollective() const { return has_captured_collective_.load(std::memory_order_relaxed); }
+
   Link& link() { return link_; }
   const Cupti& cupti() const { return cupti_; }
   Records& records() { return records_; }
   MemoryCap& memory() { return memory_; }
   SpinClock& spin_clock() { return spin_clock_; }
+  TimedSections& timed_sections() { return timed_sections_; }
 
  private:
   static constexpr int kMostDevices = 64;
 
+  void WaitForSampler();
   void WaitForRoom(int gpu);
   void RunCollector();
   void FindDevices();
   int64_t Collect(bool ending);
-  void Publish(const Timeline::Backlogs& backlogs, int64_t now_ns);
+  void FollowSampler(bool trace_all, int64_t now_ns);
+  void PublishKernels();
   void PublishMeter();
 
   Link& link_;
@@ -69,17 +82,20 @@ class Hook {
   Records records_;
   MemoryCap memory_;
   SpinClock spin_clock_;
-  Predictions predictions_;
+  TimedSections timed_sections_;
+  Bookkeeper books_;
   EventQueue<Call, 8192> calls_;
-  std::array<RunAhead, kMaxGpus> run_ahead_;
   std::array<int, kMostDevices> gpus_;  // By CUDA's device number; set before `devices_found_`.
-  uint32_t devices_wanted_ = 0;         // These three are futexes.
+  uint32_t devices_wanted_ = 0;         // These four are futexes.
   uint32_t devices_found_ = 0;
   uint32_t collections_ = 0;
+  uint32_t threads_waiting_for_sampler_ = 0;
   std::atomic<int> threads_waiting_for_room_{0};
+  int64_t collected_at_ns_ = 0;
   std::atomic<int> open_captures_{0};
   std::atomic<bool> stood_down_{false};
-  std::atomic<bool> metered_{true};
+  std::atomic<bool> tracing_{false};
+  std::atomic<bool> has_captured_collective_{false};
   std::atomic<bool> gave_up_on_devices_{false};
   std::atomic<bool> used_unknown_gpu_{false};
   std::atomic<const char*> unknown_launch_{nullptr};
@@ -87,7 +103,7 @@ class Hook {
   // Guards what follows, which is the collector's until Finish.
   std::timed_mutex collecting_;
   bool finished_ = false;
-  Timeline timeline_;
+  bool always_traces_;
   Meter published_meter_ = Meter::kMetered;
   int64_t housekeeping_at_ns_ = 0;
 };

@@ -31,6 +31,21 @@ void Guarded(Action action) noexcept {
   }
 }
 
+void Finish() {
+  Guarded([](Hook& hook) { hook.Finish(); });
+}
+
+// Exit handlers that were registered after ours run before it, and may take the driver apart while the collector is
+// still flushing. The main thread's own objects are destroyed before any of them.
+void FinishBeforeExitHandlers() {
+  thread_local const struct AtThreadEnd {
+    const bool is_main = syscall(SYS_gettid) == getpid();
+    ~AtThreadEnd() {
+      if (is_main) Finish();
+    }
+  } at_thread_end;
+}
+
 void CUPTIAPI OnCallback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
   Guarded([&](Hook& hook) {
     if (domain == kStateDomain) {
@@ -39,6 +54,7 @@ void CUPTIAPI OnCallback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id
       hook.memory().ReleaseContext(static_cast<const CUpti_ResourceData*>(data)->context);
     } else if (domain == CUPTI_CB_DOMAIN_DRIVER_API && id < kMostCallbackIds && handlers[id] && !hook.IsStoodDown()) {
       const auto& call = *static_cast<const CUpti_CallbackData*>(data);
+      FinishBeforeExitHandlers();
       WaitIfBarred(hook, call);
       handlers[id](hook, call);
     }
@@ -65,6 +81,7 @@ void EnableCallbacks(const Cupti& cupti, CUpti_SubscriberHandle subscriber) {
     std::string_view name = full_name;
     name = name.substr(0, std::min(name.find("_ptsz"), name.find("_ptds")));
     handlers[id] = FindLaunchHandler(name);
+    if (!handlers[id]) handlers[id] = FindCopyHandler(name);
     if (!handlers[id]) handlers[id] = FindMemoryHandler(name);
     if (!handlers[id]) handlers[id] = FindEntryHandler(name);
     if (handlers[id]) cupti.enable_callback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id);
@@ -73,18 +90,12 @@ void EnableCallbacks(const Cupti& cupti, CUpti_SubscriberHandle subscriber) {
   cupti.enable_callback(1, subscriber, kStateDomain, kFatalError);
 }
 
-CUptiResult EnableRecords(const Cupti& cupti) {
+CUptiResult EnableRecords(Hook& hook) {
+  const Cupti& cupti = hook.cupti();
   // The clock has to be set before any kind is enabled.
   CUptiResult result = cupti.register_clock([]() -> uint64_t { return NowNs(); });
   if (result == CUPTI_SUCCESS) result = cupti.register_buffers(OnBufferWanted, OnBufferFilled);
-  // Not the plain kernel kind, which would run kernels one at a time.
-  if (result == CUPTI_SUCCESS) result = cupti.enable_activity(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
-  if (result != CUPTI_SUCCESS) return result;
-  // One record for a whole graph, not one for each node. Tracing nodes with kernels alone leaks memory in CUPTI 13.0.
-  for (const auto kind : {CUPTI_ACTIVITY_KIND_GRAPH_TRACE, CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMSET}) {
-    cupti.enable_activity(kind);
-  }
-  return CUPTI_SUCCESS;
+  return result == CUPTI_SUCCESS ? hook.SetTracing(true) : result;
 }
 
 void Start(Link& link) {
@@ -102,14 +113,15 @@ void Start(Link& link) {
   Hook* hook = current = new Hook(link, *cupti, *driver);
   // A forked child has neither the collector nor the parent's slot.
   pthread_atfork(nullptr, nullptr, [] { current = nullptr, started = false; });
-  if (result = EnableRecords(*cupti); result != CUPTI_SUCCESS) {
+  if (result = EnableRecords(*hook); result != CUPTI_SUCCESS) {
     hook->StandDown(Meter::kCuptiRefused, cupti->Describe(result));
     cupti->unsubscribe(subscriber);
     return;
   }
   hook->StartCollector();
   EnableCallbacks(*cupti, subscriber);
-  std::atexit([] { Guarded([](Hook& each) { each.Finish(); }); });
+  std::atexit(Finish);
+  FinishBeforeExitHandlers();
 }
 
 }  // namespace

@@ -1,4 +1,6 @@
-// The driver calls that launch, capture and wait. Calls to the runtime pass through these too.
+// The driver calls that launch, capture, time and wait. Calls to the runtime pass through these too.
+#include "hooks/cuda/callback.h"
+#include "hooks/cuda/collectives.h"
 #include "hooks/cuda/hook.h"
 
 namespace fairwarp {
@@ -10,16 +12,25 @@ struct Target {
   uint64_t blocks;
 };
 
-template <typename Parameters>
-const Parameters& ParametersOf(const CUpti_CallbackData& call) {
-  return *static_cast<const Parameters*>(call.functionParams);
-}
+// A launch that takes longer than this has probably spun for room in the driver's queue. Reading a thread's CPU time is
+// a system call, so it is done only for the launches that follow such a one.
+constexpr int64_t kSlowLaunchNs = 50 * kMicrosecond;
+constexpr int kLaunchesWatchedForSpin = 256;
+// A launch's own work is taken to be no more than this.
+constexpr int64_t kLaunchWorkNs = 10 * kMicrosecond;
 
-bool IsEntry(const CUpti_CallbackData& call) { return call.callbackSite == CUPTI_API_ENTER; }
-CUresult ResultOf(const CUpti_CallbackData& call) { return *static_cast<const CUresult*>(call.functionReturnValue); }
+// What the entry of a launch leaves for its exit, in the 64 bits that CUPTI carries over. All zeros means nothing.
+struct LaunchNote {
+  uint64_t entered_ns : 61;
+  uint64_t traced : 1;
+  uint64_t peers : 2;
+};
+
+thread_local int launches_to_watch = 0;
+thread_local int uncounted_launches = 0;
 
 // The default stream is one for each context, or one for each thread.
-uintptr_t StreamKey(const CUpti_CallbackData& call, CUstream stream) {
+uintptr_t StreamOf(const CUpti_CallbackData& call, CUstream stream) {
   thread_local char this_thread;
   const std::string_view name = stream ? "" : call.functionName;
   const bool per_thread = stream == CU_STREAM_PER_THREAD || name.find("_ptsz") != name.npos;
@@ -38,17 +49,17 @@ uint64_t Blocks(const Shape& shape) {
 // Cooperative and per-thread forms begin with the same fields.
 Target Kernel(const CUpti_CallbackData& call) {
   static_assert(offsetof(cuLaunchKernel_params, hStream) == offsetof(cuLaunchCooperativeKernel_params, hStream));
-  const auto& launch = ParametersOf<cuLaunchCooperativeKernel_params>(call);
+  const auto& launch = GivenTo<cuLaunchCooperativeKernel_params>(call);
   return {launch.hStream, launch.f, Blocks(launch)};
 }
 
 Target ConfiguredKernel(const CUpti_CallbackData& call) {
-  const auto& launch = ParametersOf<cuLaunchKernelEx_params>(call);
+  const auto& launch = GivenTo<cuLaunchKernelEx_params>(call);
   return {launch.config->hStream, launch.f, Blocks(*launch.config)};
 }
 
 Target Graph(const CUpti_CallbackData& call) {
-  const auto& launch = ParametersOf<cuGraphLaunch_params>(call);
+  const auto& launch = GivenTo<cuGraphLaunch_params>(call);
   return {launch.hStream, launch.hGraph, 0};
 }
 
@@ -59,36 +70,82 @@ struct LegacyParameters {
   CUstream stream;
 };
 
-Target LegacyKernel(const CUpti_CallbackData& call) { return {nullptr, ParametersOf<CUfunction>(call), 0}; }
+Target LegacyKernel(const CUpti_CallbackData& call) { return {nullptr, GivenTo<CUfunction>(call), 0}; }
 
 Target LegacyKernelInStream(const CUpti_CallbackData& call) {
-  const auto& launch = ParametersOf<LegacyParameters>(call);
+  const auto& launch = GivenTo<LegacyParameters>(call);
   return {launch.stream, launch.f, 0};
+}
+
+// Counting a launch is also what sleeps for a limit on the job's rate.
+void WaitToLaunch(Hook& hook, int gpu) {
+  for (; uncounted_launches > 0; --uncounted_launches) hook.link().FinishUnit(kLaunches);
+  if (gpu != kNoGpu) hook.Admit(gpu);
+}
+
+LaunchNote EnterLaunch(Hook& hook, int gpu, Call::Peers peers) {
+  uncounted_launches += !hook.IsCapturing();
+  // A collective that went straight through could leave its rank spinning for peers that are held.
+  if (peers != Call::kAlone || !TimedSections::TakeLaunch()) WaitToLaunch(hook, gpu);
+  if (gpu == kNoGpu) return {};
+  if (peers == Call::kCollective && hook.IsCapturing()) hook.NoteCapturedCollective();
+  if (peers != Call::kAlone && (hook.IsCapturing() || !hook.link().CountCollective(gpu))) peers = Call::kAlone;
+  if (launches_to_watch > 0) hook.spin_clock().Enter(kLaunchWorkNs);
+  return {static_cast<uint64_t>(NowNs()), hook.IsTracing(), peers};
 }
 
 // Parameters are only read after the driver has accepted them, so a bad pointer is the driver's to report.
 template <Target (*TargetOf)(const CUpti_CallbackData&)>
 void OnLaunch(Hook& hook, const CUpti_CallbackData& call) {
+  constexpr bool kIsGraph = TargetOf == Graph;
   const int gpu = hook.GpuOfContext(call);
+  LaunchNote note;
   if (IsEntry(call)) {
-    if (!hook.IsCapturing()) hook.link().FinishUnit(kLaunches);
-    *call.correlationData = gpu == kNoGpu ? 0 : hook.Admit(gpu);
+    const bool waits_for_peers = kIsGraph ? hook.HasCapturedCollective() : IsCollective(call.symbolName);
+    note = EnterLaunch(hook, gpu,
+                       !waits_for_peers ? Call::kAlone
+                       : kIsGraph       ? Call::kGraphWithCollectives
+                                        : Call::kCollective);
+    std::memcpy(call.correlationData, &note, sizeof note);
     return;
   }
-  const int64_t entered_ns = *call.correlationData;
-  if (gpu == kNoGpu || entered_ns == 0 || ResultOf(call) != CUDA_SUCCESS || hook.IsCapturing()) return;
+  hook.spin_clock().Leave();
+  std::memcpy(&note, call.correlationData, sizeof note);
+  if (gpu == kNoGpu || note.entered_ns == 0 || !HasSucceeded(call) || hook.IsCapturing()) return;
+  const int64_t entered_ns = note.entered_ns, returned_ns = NowNs();
+  launches_to_watch =
+      returned_ns > entered_ns + kSlowLaunchNs ? kLaunchesWatchedForSpin : std::max(0, launches_to_watch - 1);
   const Target target = TargetOf(call);
   const uint64_t key = (reinterpret_cast<uintptr_t>(target.code) + gpu) * 0x9e3779b97f4a7c15 + target.blocks;
-  hook.Submit({Call::kLaunch, gpu, call.correlationId, reinterpret_cast<uintptr_t>(call.context),
-               StreamKey(call, target.stream), key, 0, entered_ns, NowNs()});
+  hook.Submit({note.traced && hook.IsTracing() ? Call::kLaunch : Call::kUntracedLaunch, gpu, call.correlationId,
+               reinterpret_cast<uintptr_t>(call.context), StreamOf(call, target.stream), key, 0, entered_ns,
+               returned_ns, static_cast<Call::Peers>(note.peers), kIsGraph});
 }
 
 // Held like any other, and charged by its records alone.
 void OnOpaqueLaunch(Hook& hook, const CUpti_CallbackData& call) {
   if (!IsEntry(call)) return;
-  if (!hook.IsCapturing()) hook.link().FinishUnit(kLaunches);
-  if (const int gpu = hook.GpuOfContext(call); gpu != kNoGpu) hook.Admit(gpu);
   hook.NoteUnknownLaunch(call.functionName);
+  uncounted_launches += !hook.IsCapturing();
+  WaitToLaunch(hook, hook.GpuOfContext(call));
+}
+
+void OnCreateEvent(Hook& hook, const CUpti_CallbackData& call) {
+  const auto& given = GivenTo<cuEventCreate_params>(call);
+  if (HasSucceeded(call)) hook.timed_sections().NoteEvent(*given.phEvent, !(given.Flags & CU_EVENT_DISABLE_TIMING));
+}
+
+void OnRecordEvent(Hook& hook, const CUpti_CallbackData& call) {
+  if (!hook.timed_sections().IsTiming(GivenTo<CUevent>(call)) || hook.IsCapturing()) return;
+  if (IsEntry(call)) {
+    *call.correlationData = TimedSections::HasLaunched();
+    if (*call.correlationData) return;
+    WaitToLaunch(hook, hook.GpuOfContext(call));
+    TimedSections::Begin();
+  } else if (*call.correlationData) {
+    TimedSections::End();
+    WaitToLaunch(hook, kNoGpu);
+  }
 }
 
 void OnBeginCapture(Hook& hook, const CUpti_CallbackData& call) {
@@ -120,7 +177,7 @@ void OnSync(Hook& hook, const CUpti_CallbackData& call, Call::Kind kind, CUconte
 }
 
 void OnStreamSync(Hook& hook, const CUpti_CallbackData& call) {
-  OnSync(hook, call, Call::kStreamSync, call.context, StreamKey(call, ParametersOf<CUstream>(call)));
+  OnSync(hook, call, Call::kStreamSync, call.context, StreamOf(call, GivenTo<CUstream>(call)));
 }
 
 void OnContextSync(Hook& hook, const CUpti_CallbackData& call) {
@@ -128,7 +185,7 @@ void OnContextSync(Hook& hook, const CUpti_CallbackData& call) {
 }
 
 void OnNamedContextSync(Hook& hook, const CUpti_CallbackData& call) {
-  const CUcontext named = ParametersOf<CUcontext>(call);
+  const CUcontext named = GivenTo<CUcontext>(call);
   OnSync(hook, call, Call::kContextSync, named ? named : call.context, 0);
 }
 
@@ -144,8 +201,9 @@ constexpr std::pair<std::string_view, Handler> kHandlers[] = {
     {"cuCtxSynchronize", OnContextSync},
     {"cuCtxSynchronize_v2", OnNamedContextSync},
     {"cuEventSynchronize", OnWait},
-    {"cuMemcpyDtoH_v2", OnWait},
-    {"cuMemcpyDtoHAsync_v2", OnWait},
+    {"cuEventCreate", OnCreateEvent},
+    {"cuEventRecord", OnRecordEvent},
+    {"cuEventRecordWithFlags", OnRecordEvent},
 };
 
 }  // namespace

@@ -32,6 +32,7 @@ std::optional<Cupti> Cupti::Load() {
                         Find(library, "cuptiGetCallbackName", cupti.get_callback_name) &&
                         Find(library, "cuptiGetDeviceId", cupti.get_device_id) &&
                         Find(library, "cuptiActivityEnable", cupti.enable_activity) &&
+                        Find(library, "cuptiActivityDisable", cupti.disable_activity) &&
                         Find(library, "cuptiActivityRegisterCallbacks", cupti.register_buffers) &&
                         Find(library, "cuptiActivityRegisterTimestampCallback", cupti.register_clock) &&
                         Find(library, "cuptiActivityGetNextRecord", cupti.next_record) &&

@@ -21,6 +21,7 @@ struct Cupti {
   decltype(&cuptiGetCallbackName) get_callback_name;
   decltype(&cuptiGetDeviceId) get_device_id;
   decltype(&cuptiActivityEnable) enable_activity;
+  decltype(&cuptiActivityDisable) disable_activity;
   decltype(&cuptiActivityRegisterCallbacks) register_buffers;
   decltype(&cuptiActivityRegisterTimestampCallback) register_clock;
   decltype(&cuptiActivityGetNextRecord) next_record;

@@ -1,6 +1,7 @@
 // The driver calls that allocate, free and report device memory.
 #include <cstring>
 
+#include "hooks/cuda/callback.h"
 #include "hooks/cuda/hook.h"
 
 namespace fairwarp {
@@ -25,10 +26,6 @@ template <typename Parameters>
 Parameters& ParametersOf(const CUpti_CallbackData& call) {
   return *static_cast<Parameters*>(const_cast<void*>(call.functionParams));
 }
-
-bool IsEntry(const CUpti_CallbackData& call) { return call.callbackSite == CUPTI_API_ENTER; }
-CUresult& ResultOf(const CUpti_CallbackData& call) { return *static_cast<CUresult*>(call.functionReturnValue); }
-bool HasSucceeded(const CUpti_CallbackData& call) { return !IsEntry(call) && ResultOf(call) == CUDA_SUCCESS; }
 
 // Each kind of allocation says what it asks for, and how to make it ask for nothing. Never for too much instead: an
 // oversized managed request can hang the GPU.

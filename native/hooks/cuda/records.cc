@@ -16,10 +16,10 @@ static_assert(offsetof(KernelRecord, name) == 104);
 using GraphRecord = CUpti_ActivityGraphTrace;
 static_assert(offsetof(GraphRecord, correlationId) == 4 && offsetof(GraphRecord, start) == 8);
 static_assert(offsetof(GraphRecord, end) == 16 && offsetof(GraphRecord, deviceId) == 24);
-using CopyRecord = CUpti_ActivityMemcpy5;
-static_assert(offsetof(CopyRecord, bytes) == 8);
 
 constexpr int64_t kMostRecordsPerBuffer = 256;
+// Bounds the memory of a program that compiles new kernels without end.
+constexpr size_t kMostNames = 16384;
 constexpr char kGraphName[] = "(CUDA graphs)";
 
 constexpr size_t BytesFor(size_t records) { return records * 256 + 4096; }
@@ -54,31 +54,50 @@ void Records::TakeBack(uint8_t* buffer) {
   std::free(buffer);
 }
 
+// CUPTI will not step over a record that is incomplete. Where all records are of one size we can, and otherwise the
+// rest of the buffer is lost, and estimated.
 void Records::Read(const Cupti& cupti, uint8_t* buffer, size_t valid_bytes) {
-  const int64_t now_ns = NowNs();
   const std::lock_guard<std::mutex> lock(mutex_);
-  for (CUpti_Activity* record = nullptr;
-       valid_bytes > 0 && cupti.next_record(buffer, valid_bytes, &record) == CUPTI_SUCCESS;) {
-    if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) {
-      const auto& kernel = *reinterpret_cast<const KernelRecord*>(record);
-      Count(kernel.name, ExecutionOf(kernel), now_ns);
-    } else if (record->kind == CUPTI_ACTIVITY_KIND_GRAPH_TRACE) {
-      Count(kGraphName, ExecutionOf(*reinterpret_cast<const GraphRecord*>(record)), now_ns);
-    } else if (record->kind == CUPTI_ACTIVITY_KIND_MEMCPY) {
-      batch_.copied_bytes += reinterpret_cast<const CopyRecord*>(record)->bytes;
-    }
+  for (size_t at = 0; at < valid_bytes;) {
+    const size_t kernels = ReadFrom(cupti, buffer + at, valid_bytes - at);
+    if (has_other_records_ || kernel_record_bytes_ == 0 || valid_bytes % kernel_record_bytes_ != 0) return;
+    at += (kernels + 1) * kernel_record_bytes_;
   }
 }
 
-void Records::Count(const char* name, const Execution& execution, int64_t now_ns) {
+// Returns the number of kernels' records that it read before CUPTI stopped.
+size_t Records::ReadFrom(const Cupti& cupti, uint8_t* buffer, size_t valid_bytes) {
+  const int64_t now_ns = NowNs();
+  size_t kernels = 0;
+  for (CUpti_Activity* record = nullptr; cupti.next_record(buffer, valid_bytes, &record) == CUPTI_SUCCESS;) {
+    if (kernels == 1 && !has_other_records_ && kernel_record_bytes_ == 0)
+      kernel_record_bytes_ = reinterpret_cast<uint8_t*>(record) - buffer;
+    if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) {
+      const auto& kernel = *reinterpret_cast<const KernelRecord*>(record);
+      Count(kernel.name, ExecutionOf(kernel), now_ns);
+      ++kernels;
+      continue;
+    }
+    has_other_records_ = true;
+    if (record->kind == CUPTI_ACTIVITY_KIND_GRAPH_TRACE)
+      Count(kGraphName, ExecutionOf(*reinterpret_cast<const GraphRecord*>(record)), now_ns);
+  }
+  return kernels;
+}
+
+void Records::Count(const char* name, Execution execution, int64_t now_ns) {
   const bool timed =
       execution.start_ns > 0 && execution.end_ns > execution.start_ns && execution.end_ns < now_ns + kSecond;
   const int64_t span_ns = timed ? execution.end_ns - execution.start_ns : 0;
-  KernelTotal& total = kernels_[name];
-  if (total.count++ == 0) total.name = name ? name : "(unnamed)";
-  total.total_ns += span_ns;
-  batch_.kernel_count += 1;
+  Kernel& kernel = kernels_[name];
+  if (kernel.count++ == 0) {
+    const bool has_room = name && (names_.size() < kMostNames || names_.count(name) > 0);
+    kernel.name = &*names_.insert(has_room ? name : "(unnamed)").first;
+  }
+  kernel.total_ns += span_ns;
   batch_.kernel_ns += span_ns;
+  execution.name = kernel.name;
+  execution.is_graph = name == kGraphName;
   batch_.executions.push_back(execution);
 }
 
@@ -90,7 +109,7 @@ Records::Batch Records::TakeBatch() {
 std::vector<KernelTotal> Records::TakeKernels() {
   const std::lock_guard<std::mutex> lock(mutex_);
   std::vector<KernelTotal> kernels;
-  for (auto& [name, total] : kernels_) kernels.push_back(std::move(total));
+  for (const auto& [pointer, kernel] : kernels_) kernels.push_back({*kernel.name, kernel.count, kernel.total_ns});
   kernels_.clear();
   return kernels;
 }

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <mutex>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "hooks/cuda/kernel_table.h"
@@ -16,9 +17,7 @@ class Records {
  public:
   struct Batch {
     std::vector<Execution> executions;  // Each `gpu` is still CUDA's number for the device.
-    int64_t kernel_count = 0;
     int64_t kernel_ns = 0;
-    int64_t copied_bytes = 0;
   };
 
   // CUPTI keeps a buffer until every record in it has finished, so one is sized to fill in about `period_ns`.
@@ -33,13 +32,24 @@ class Records {
   std::vector<KernelTotal> TakeKernels();
 
  private:
-  void Count(const char* name, const Execution& execution, int64_t now_ns);
+  struct Kernel {
+    const std::string* name = nullptr;
+    int64_t count = 0;
+    int64_t total_ns = 0;
+  };
+
+  size_t ReadFrom(const Cupti& cupti, uint8_t* buffer, size_t valid_bytes);
+  void Count(const char* name, Execution execution, int64_t now_ns);
 
   std::atomic<size_t> records_per_buffer_{1};
   std::array<std::atomic<uint8_t*>, 64> spare_buffers_{};
   std::mutex mutex_;
   Batch batch_;
-  std::unordered_map<const char*, KernelTotal> kernels_;  // CUPTI gives all records of a kernel the same pointer.
+  // CUPTI gives all records of a kernel the same pointer, which is only trusted until the next TakeKernels.
+  std::unordered_map<const char*, Kernel> kernels_;
+  std::unordered_set<std::string> names_;  // Kept for good, since costs point to them.
+  size_t kernel_record_bytes_ = 0;         // Learnt from two that follow each other.
+  bool has_other_records_ = false;
 };
 
 }  // namespace fairwarp

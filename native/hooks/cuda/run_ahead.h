@@ -16,6 +16,9 @@ namespace fairwarp {
 constexpr int64_t kContendedRunAheadNs = 20 * kMillisecond;
 constexpr int64_t kLoneRunAheadNs = 250 * kMillisecond;
 
+// A thread that has had to wait goes on at this level, so that short kernels do not cost a sleep each.
+constexpr int64_t RefillLevelNs(int64_t limit_ns) { return limit_ns * 3 / 4; }
+
 // Threads may overwrite each other's sums, and the collector soon replaces them with a better one.
 class alignas(64) RunAhead {
  public:

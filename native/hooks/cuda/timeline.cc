@@ -12,13 +12,20 @@ constexpr int64_t kOverdueNs = 3 * kSecond;
 constexpr int64_t kFirstRunOverdueNs = 60 * kSecond;
 // The GPU's clock is converted to ours, and not exactly.
 constexpr int64_t kClockErrorNs = 100 * kMillisecond;
-constexpr int64_t kTurnNs = 2 * kMillisecond;
-// A shorter gap is launch latency, and a longer one is no wait for a turn but for something else.
+// A shorter gap is launch latency, and no wait for a turn.
 constexpr int64_t kShortestWaitNs = 100 * kMicrosecond;
-constexpr int64_t kLongestQueuedNs = 30 * kMillisecond;
+// A shorter span has no room in it for a time slice of another context that has work.
+constexpr int64_t kLongestCertainNs = kTimeSliceNs / 5;
+// These bound the hook's memory.
 constexpr size_t kMostLaunches = 65536;
 constexpr size_t kMostRemembered = 16384;
+// Estimates for fewer records than this move no share by as much as a point.
 constexpr double kDegradedFraction = 0.02;
+
+Span SpanOf(int gpu, int64_t start_ns, int64_t end_ns, bool measured) {
+  const bool certain = measured && end_ns - start_ns <= kLongestCertainNs;
+  return {start_ns, end_ns, certain ? end_ns - start_ns : 0, certain ? Claim::kNone : Claim::kShared, gpu};
+}
 
 bool IsPossible(const Execution& execution, int64_t earliest_ns, int64_t now_ns) {
   return execution.start_ns > 0 && execution.start_ns > earliest_ns - kClockErrorNs &&
@@ -28,10 +35,9 @@ bool IsPossible(const Execution& execution, int64_t earliest_ns, int64_t now_ns)
 }  // namespace
 
 void Timeline::Add(const Call& call) {
-  if (call.kind != Call::kLaunch) {
+  if (call.IsSync()) {
     for (auto& [key, stream] : streams_) {
-      const bool waited_for = call.kind == Call::kContextSync || key.stream == call.stream;
-      if (key.context == call.context && waited_for) NoteSync(stream, call);
+      if (call.WaitsFor(key)) NoteSync(stream, call);
     }
     return;
   }
@@ -48,12 +54,29 @@ void Timeline::NoteSync(Stream& stream, const Call& sync) {
   }
 }
 
+Timeline::Launch* Timeline::FindLaunch(const Execution& execution) {
+  const auto fits = [&](const Launch& launch) {
+    return launch.call.gpu == execution.gpu && (launch.call.is_graph || !execution.is_graph) &&
+           (launch.fate == Fate::kUnknown || launch.fate == Fate::kEstimated);
+  };
+  const auto found = launches_.find(execution.correlation);
+  if (found != launches_.end() && fits(found->second)) return &found->second;
+  if (!execution.is_graph) return nullptr;
+  // CUPTI 13.0 gives graphs wrong ids once tracing has been restarted, so the oldest that was launched in time is
+  // taken.
+  Launch* oldest = nullptr;
+  for (const auto& [key, stream] : streams_) {
+    const auto first =
+        std::find_if(stream.queue.begin(), stream.queue.end(), [&](Launch* each) { return fits(*each); });
+    if (first == stream.queue.end() || (*first)->call.entered_ns > execution.end_ns) continue;
+    if (!oldest || (*first)->call.entered_ns < oldest->call.entered_ns) oldest = *first;
+  }
+  return oldest;
+}
+
 void Timeline::Add(const Execution& execution, int64_t now_ns) {
   launches_in_silence_ = lost_in_silence_ = silent_since_ns_ = 0;
-  const auto found = launches_.find(execution.correlation);
-  const bool awaited = found != launches_.end() && found->second.call.gpu == execution.gpu &&
-                       (found->second.fate == Fate::kUnknown || found->second.fate == Fate::kEstimated);
-  Launch* launch = awaited ? &found->second : nullptr;
+  Launch* launch = FindLaunch(execution);
   const bool timed = IsPossible(execution, launch ? launch->call.entered_ns : now_ns - 3600 * kSecond, now_ns);
   const int64_t span_ns = timed ? execution.end_ns - execution.start_ns : 0;
   (timed ? timed_ : untimed_) += 1;
@@ -63,15 +86,13 @@ void Timeline::Add(const Execution& execution, int64_t now_ns) {
     // The driver and the device launch kernels of their own, and launches during a capture are not followed.
     if (early_.size() >= kMostRemembered) early_.clear();
     early_.insert(execution.correlation);
-    const bool brief = span_ns < kShortKernelNs;
-    if (timed)
-      Emit({execution.start_ns, execution.end_ns, brief ? span_ns : 0, brief ? Claim::kNone : Claim::kShared,
-            execution.gpu});
+    if (timed) Emit(SpanOf(execution.gpu, execution.start_ns, execution.end_ns, true));
     return;
   }
   if (timed) {
     Cost& cost = CostOf(launch->call.cost_key);
-    cost.Measure(span_ns, now_ns);
+    cost.Measure(launch->call.peers == Call::kCollective ? std::min(span_ns, kLongestCollectiveNs) : span_ns, now_ns);
+    cost.name = execution.name;
     predictions_.Set(launch->call.cost_key, cost.mean_ns());
   }
   if (launch->fate == Fate::kEstimated) return;
@@ -93,6 +114,7 @@ Timeline::Backlogs Timeline::Advance(int64_t now_ns, bool ending) {
   }
   Flush();
   for (; estimated_.size() > kMostRemembered; estimated_.pop_front()) launches_.erase(estimated_.front());
+  if (typical_span_ns_ > 0) predictions_.SetTypical(typical_span_ns_);
   if (!ending) Judge(now_ns);
   return backlogs;
 }
@@ -130,10 +152,11 @@ void Timeline::Retire(Stream& stream, int64_t now_ns, bool ending) {
     const bool missing = launch.fate == Fate::kUnknown;
     if (launch.finished_by_ns == 0 || (missing && !ending && now_ns < launch.finished_by_ns + kRecordGraceNs)) return;
     if (launch.fate == Fate::kTimed) {
-      ReportRun(stream, launch, launch.start_ns, launch.finished_by_ns);
+      ReportRun(stream, launch, launch.start_ns, launch.finished_by_ns, true);
     } else if (meter_ != Meter::kNoRecords) {
       const int64_t start_ns = std::max(launch.call.entered_ns, stream.reported_until_ns);
-      ReportRun(stream, launch, start_ns, EstimateEnd(stream, start_ns, now_ns));
+      ReportRun(stream, launch, start_ns, EstimateEnd(stream, start_ns, now_ns),
+                CostOf(launch.call.cost_key).IsFresh(now_ns));
     }
     if (missing) {
       launch.fate = Fate::kEstimated;
@@ -152,40 +175,25 @@ int64_t Timeline::EstimateEnd(const Stream& stream, int64_t start_ns, int64_t no
   const Launch& launch = *stream.queue.front();
   const int64_t window_ns = std::max<int64_t>(0, launch.finished_by_ns - start_ns);
   Cost& cost = CostOf(launch.call.cost_key);
-  if (cost.IsFresh(now_ns))
-    return start_ns + std::min(window_ns, cost.IsShort() ? cost.unstretched_ns() : cost.mean_ns());
+  if (cost.IsFresh(now_ns)) return start_ns + std::min(window_ns, cost.mean_ns());
   const auto others = std::partition_point(stream.queue.begin(), stream.queue.end(), [&](const Launch* each) {
     return each->finished_by_ns > 0 && each->finished_by_ns <= launch.finished_by_ns;
   });
   const int64_t span_ns = window_ns / std::max<int64_t>(1, others - stream.queue.begin());
-  cost = cost.IsShort() ? Cost() : cost;
   cost.Estimate(span_ns);
   predictions_.Set(launch.call.cost_key, cost.mean_ns());
   typical_span_ns_ = cost.mean_ns();
   return start_ns + span_ns;
 }
 
-void Timeline::ReportRun(Stream& stream, const Launch& launch, int64_t start_ns, int64_t end_ns) {
-  const Cost& cost = CostOf(launch.call.cost_key);
+void Timeline::ReportRun(Stream& stream, const Launch& launch, int64_t start_ns, int64_t end_ns, bool measured) {
   const int gpu = launch.call.gpu;
-  const int64_t span_ns = end_ns - start_ns;
-  const bool backlogged = launch.call.entered_ns < stream.reported_until_ns;
   const int64_t ready_ns = std::max(launch.call.entered_ns, stream.reported_until_ns);
-  const bool within_turn = !backlogged && launch.fate == Fate::kTimed && span_ns <= kTurnNs;
-  if (start_ns - ready_ns > kShortestWaitNs) {
-    // A span holds one more turn of its own than of each other context. The wait before it evens that out.
-    const bool queued = !within_turn && !cost.IsShort() && start_ns - ready_ns < kLongestQueuedNs;
-    Emit({ready_ns, start_ns, 0, queued ? Claim::kQueued : Claim::kWaiting, gpu});
-  }
+  if (start_ns - ready_ns > kShortestWaitNs) Emit({ready_ns, start_ns, 0, Claim::kWaiting, gpu});
   stream.reported_until_ns = std::max(stream.reported_until_ns, end_ns);
-  if (span_ns <= 0) return;
-  if (cost.IsShort()) {
-    const bool stretched = cost.IsStretched(span_ns);
-    Emit({start_ns, end_ns, stretched ? cost.unstretched_ns() : span_ns, stretched ? Claim::kLeftover : Claim::kNone,
-          gpu});
-  } else {
-    Emit({start_ns, end_ns, within_turn ? span_ns : 0, Claim::kShared, gpu});
-  }
+  if (end_ns <= start_ns) return;
+  const bool collective = launch.call.peers == Call::kCollective;
+  Emit(collective ? Span{start_ns, end_ns, 0, Claim::kCollective, gpu} : SpanOf(gpu, start_ns, end_ns, measured));
 }
 
 // Streams may run side by side, so the GPU is expected to drain when the longest of them does.
@@ -198,6 +206,8 @@ void Timeline::Project(const Stream& stream, Backlog& backlog) {
     at_ns = launch->fate == Fate::kTimed ? launch->finished_by_ns : start_ns + ExpectedNs(*launch);
     if (launch->finished_by_ns > 0) at_ns = std::min(at_ns, launch->finished_by_ns);
     pending_ns += std::max<int64_t>(0, at_ns - start_ns);
+    backlog.unfinished |= launch->finished_by_ns == 0;
+    backlog.in_collective |= launch->call.peers != Call::kAlone;
   }
   backlog.since_ns = backlog.since_ns > 0 ? std::min(backlog.since_ns, since_ns) : since_ns;
   backlog.pending_ns = std::max(backlog.pending_ns, pending_ns);
@@ -206,9 +216,8 @@ void Timeline::Project(const Stream& stream, Backlog& backlog) {
 
 // Joins neighbours, so that a hundred thousand kernels a second do not make as many spans.
 void Timeline::Emit(const Span& span) {
-  const bool alike =
-      span.gpu == merging_.gpu && span.claim == merging_.claim &&
-      (span.claim == Claim::kNone || (span.claim == Claim::kShared && span.own_ns + merging_.own_ns == 0));
+  const bool alike = span.gpu == merging_.gpu && span.claim == merging_.claim &&
+                     (span.claim == Claim::kNone || span.claim == Claim::kShared);
   if (alike && merging_.end_ns > 0 && span.start_ns >= merging_.start_ns &&
       span.start_ns <= merging_.end_ns + kShortestWaitNs) {
     const int64_t overlap_ns = std::max<int64_t>(0, merging_.end_ns - span.start_ns);
@@ -247,6 +256,11 @@ Cost& Timeline::CostOf(uint64_t key) {
   // A program whose grids change with every input makes keys without end.
   if (costs_.size() >= kMostRemembered && costs_.count(key) == 0) costs_.clear();
   return costs_[key];
+}
+
+const std::string* Timeline::NameOf(uint64_t key) const {
+  const auto found = costs_.find(key);
+  return found == costs_.end() ? nullptr : found->second.name;
 }
 
 int64_t Timeline::ExpectedNs(const Launch& launch) {

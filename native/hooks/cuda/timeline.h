@@ -5,39 +5,29 @@
 #include <deque>
 #include <functional>
 #include <map>
-#include <tuple>
 #include <unordered_map>
 #include <unordered_set>
 
+#include "hooks/cuda/call.h"
 #include "hooks/cuda/costs.h"
 
 namespace fairwarp {
-
-// A launch, or a synchronising call, that has succeeded.
-struct Call {
-  enum Kind : uint8_t { kLaunch, kStreamSync, kContextSync };
-  Kind kind;
-  int gpu;
-  uint32_t correlation;
-  uintptr_t context;
-  uintptr_t stream;
-  uint64_t cost_key;
-  int64_t predicted_ns;
-  int64_t entered_ns;
-  int64_t returned_ns;
-};
 
 struct Execution {
   int gpu;
   uint32_t correlation;
   int64_t start_ns;
   int64_t end_ns;
+  const std::string* name = nullptr;
+  bool is_graph = false;
 };
 
 struct Backlog {
-  int64_t since_ns = 0;      // 0 when everything has been reported.
-  int64_t pending_ns = 0;    // How long the unreported work is expected to take.
-  int64_t drains_at_ns = 0;  // When the GPU is expected to run out of work.
+  int64_t since_ns = 0;        // 0 when everything has been reported.
+  int64_t pending_ns = 0;      // How long the unreported work is expected to take.
+  int64_t drains_at_ns = 0;    // When the GPU is expected to run out of work.
+  bool unfinished = false;     // Some of the work is not known to have ended.
+  bool in_collective = false;  // Some of it waits for other ranks.
 };
 
 class Timeline {
@@ -55,6 +45,8 @@ class Timeline {
 
   Meter meter() const { return meter_; }
   bool IsEmpty() const { return launches_.size() == estimated_.size(); }
+  // Null for a kernel that has never been timed.
+  const std::string* NameOf(uint64_t key) const;
   // The usual length of a span lately, or 0.
   int64_t typical_span_ns() const { return typical_span_ns_; }
 
@@ -73,19 +65,13 @@ class Timeline {
     int64_t reported_until_ns = 0;
   };
 
-  struct StreamKey {
-    uintptr_t context, stream;
-    bool operator<(const StreamKey& other) const {
-      return std::tie(context, stream) < std::tie(other.context, other.stream);
-    }
-  };
-
+  Launch* FindLaunch(const Execution& execution);
   static void NoteSync(Stream& stream, const Call& sync);
   static void InferFinishes(Stream& stream);
   void GiveUpOnOverdue(Stream& stream, int64_t now_ns, bool ending);
   void Retire(Stream& stream, int64_t now_ns, bool ending);
   int64_t EstimateEnd(const Stream& stream, int64_t start_ns, int64_t now_ns);
-  void ReportRun(Stream& stream, const Launch& launch, int64_t start_ns, int64_t end_ns);
+  void ReportRun(Stream& stream, const Launch& launch, int64_t start_ns, int64_t end_ns, bool measured);
   void Project(const Stream& stream, Backlog& backlog);
   void Emit(const Span& span);
   void Flush();

@@ -28,16 +28,23 @@ const MOST_RANKS_ERROR = 0.04;
 const LEAST_RANKS_THROUGHPUT = 0.9;
 /** The control loop needs a few periods to learn what the jobs want. */
 const SETTLE_SECONDS = 1.5;
+/** Ranks have their GPUs in long turns, over which the loop takes longer readings. */
+const RANKS_SETTLE_SECONDS = 4;
 
 export interface Sharer extends Solo {
   unitKind: UnitKind | null;
 }
 
 /** Measures the jobs' rates once they are all at work, and then ends them. */
-export async function runTogether(rig: Rig, jobs: (RunOptions & { load: Load })[], seconds: number): Promise<Sharer[]> {
+export async function runTogether(
+  rig: Rig,
+  jobs: (RunOptions & { load: Load })[],
+  seconds: number,
+  settleSeconds: number = SETTLE_SECONDS,
+): Promise<Sharer[]> {
   const runs = jobs.map(({ load, ...options }) => rig.start(commandOf(load, ORPHAN_SECONDS + seconds), options));
   for (const run of runs) await rig.working(run);
-  await rig.wait(SETTLE_SECONDS);
+  await rig.wait(settleSeconds);
   const fromSeconds = nowSeconds();
   await rig.wait(seconds);
   const sharers = runs.map((run) => {
@@ -141,7 +148,10 @@ export function rankShares(ranks: Load, seconds: number): Trial {
       const rivalsAlone: number[] = [];
       for (const gpu of gpus) rivalsAlone.push(await rateAlone(rig, rival, seconds / 2, [gpu]));
       const rivals = gpus.map((gpu) => ({ load: rival, gpus: [gpu], terms: HEAVY }));
-      const sharers = await runTogether(rig, [...rivals, { load: ranks, gpus, terms: LIGHT }], seconds * 1.5);
+      // FEA would count the ranks' second GPU against them, and give them less than their weight's part of each.
+      rig.setPolicy("drf");
+      const jobs = [...rivals, { load: ranks, gpus, terms: LIGHT }];
+      const sharers = await runTogether(rig, jobs, seconds * 3, RANKS_SETTLE_SECONDS);
       const rivalsPart = mean(rivalsAlone.map((alone, at) => sharers[at]!.rate / alone));
       const ranksPart = sharers.at(-1)!.rate / ranksAlone;
       return judgeParts(rivalsPart, ranksPart, MOST_RANKS_ERROR, LEAST_RANKS_THROUGHPUT, sharers);

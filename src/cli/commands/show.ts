@@ -117,15 +117,16 @@ function shares(share: JobShare | null): Field[] {
 
 function gpuDetail(gpu: JobGpuDetail | null): Field[] {
   if (!gpu) return [];
+  const estimate = gpu.estimated ? " (estimated from samples)" : "";
   return [
     ["GPU meter", gpu.meterReason ? `${gpu.meter}: ${gpu.meterReason}` : gpu.meter],
     ["GPU memory cap", gpu.memoryLayer && MEMORY_LAYERS[gpu.memoryLayer]],
-    ["Kernels", gpu.kernelCount > 0 ? `${gpu.kernelCount} in ${formatDuration(gpu.kernelSeconds)}` : null],
+    ["Kernels", gpu.kernelCount > 0 ? `${gpu.kernelCount} in ${formatDuration(gpu.kernelSeconds)}${estimate}` : null],
     ["Copied", gpu.copiedBytes > 0 ? formatSize(gpu.copiedBytes) : null],
     ...gpu.costliestKernels.map(
       ({ name, count, seconds }, rank): Field => [
         rank === 0 ? "Costliest" : "",
-        `${formatDuration(seconds)} in ${count} × ${name}`,
+        `${gpu.estimated ? "about " : ""}${formatDuration(seconds)} in ${count} × ${name}`,
       ],
     ),
   ];

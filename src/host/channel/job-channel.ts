@@ -27,6 +27,7 @@ const COUNTERS = [
   "sleptSeconds",
   "spinSeconds",
   "kernelCount",
+  "untracedCount",
   "kernelSeconds",
   "copiedBytes",
 ] as const;
@@ -109,6 +110,7 @@ export class JobChannel {
       units: unitKind ? reading[unitKind] : 0,
       unitKind,
       sleptSeconds: reading.sleptSeconds,
+      takesLongTurns: reading.takesLongTurns,
       gpuMemoryBytes,
     };
   }
@@ -138,6 +140,10 @@ export class JobChannel {
     const bits = sumOf(gpus, (gpu) => 1 << gpu);
     if (this.handle !== null && (bits !== 0 || this.barredGpuBits !== 0)) this.channels.bar(this.handle, bits);
     this.barredGpuBits = bits;
+  }
+
+  noteLoad(gpu: number, load: number): void {
+    if (this.handle !== null) this.channels.noteLoad(this.handle, gpu, load);
   }
 
   control(control: JobControl | undefined): void {

@@ -22,6 +22,10 @@ export interface ChannelReading {
   sleptSeconds: number;
   spinSeconds: number;
   kernelCount: number;
+  /** The kernels whose time is an estimate, because they ran between samples. */
+  untracedCount: number;
+  /** The job has its GPUs in turns with another, because one of them is a gang. */
+  takesLongTurns: boolean;
   kernelSeconds: number;
   copiedBytes: number;
   processesWithoutSlot: number;
@@ -52,6 +56,8 @@ export interface Channels {
   ): void;
   /** Keeps the job off the GPUs whose bits are set. It lapses with the controls. */
   bar(handle: number, gpuBits: number): void;
+  /** The fraction of a GPU that NVML has just seen the job use, which corrects the estimates of an untraced job. */
+  noteLoad(handle: number, gpu: number, load: number): void;
   remove(handle: number): ChannelReading | null;
   close(): void;
 }

@@ -21,6 +21,8 @@ export interface Holding {
   gpu: number;
   bytes: number;
   processes: number;
+  /** The fraction of the GPU's time that they used lately, or 0 where the driver does not say. */
+  load: number;
 }
 
 /** Under MPS the server is the card's one process, and any number of clients share the card through it. */
@@ -102,8 +104,9 @@ export class Census {
         status.outsideMemoryBytes += bytes ?? 0;
       }
       if (id !== undefined) {
-        const before = held.get(id) ?? { bytes: 0, processes: 0 };
-        held.set(id, { gpu: gpu.index, bytes: before.bytes + (bytes ?? 0), processes: before.processes + 1 });
+        const before = held.get(id) ?? { bytes: 0, processes: 0, load: 0 };
+        const load = before.load + (sample.loadByPid?.get(pid) ?? 0);
+        held.set(id, { gpu: gpu.index, bytes: before.bytes + (bytes ?? 0), processes: before.processes + 1, load });
       }
     }
     for (const [id, holding] of held) this.holdings.set(id, [...this.holdingsOf(id), holding]);

@@ -114,7 +114,8 @@ class NvidiaBackend implements GpuBackend {
     const { kernelCount, kernelSeconds, copiedBytes } = job.channel.reading ?? NO_DETAIL;
     const costliestKernels = job.channel.costliestKernels();
     const memoryLayer = this.memoryLayerOf(job, meter);
-    return { ...meter, memoryLayer, kernelCount, kernelSeconds, copiedBytes, costliestKernels, ...this.waitOf(job) };
+    const kernels = { kernelCount, kernelSeconds, costliestKernels, estimated: !!job.channel.reading?.untracedCount };
+    return { ...meter, memoryLayer, ...kernels, copiedBytes, ...this.waitOf(job) };
   }
 
   private waitOf({ request, channel }: HookedJob): Pick<JobGpuDetail, "waitingFor"> {
@@ -182,6 +183,7 @@ class NvidiaBackend implements GpuBackend {
     this.countOutsideTime();
     this.census.take(samples, jobs, this.pidsOf);
     for (const { id } of jobs) {
+      for (const { gpu, load } of this.census.holdingsOf(id)) this.jobs.get(id)?.channel.noteLoad(gpu, load);
       this.jobs.get(id)?.watchdog?.check(this.census.holdingsOf(id), (gpu) => this.census.isShort(gpu));
     }
   }

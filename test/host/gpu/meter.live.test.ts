@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { gpuResource } from "../../../src/model/resources.js";
 import { type Faults, type JobOptions, ledgerTotal } from "../../gpu-double/double.js";
@@ -6,6 +7,7 @@ import { Rig } from "./rig.js";
 
 const GPU = gpuResource(0);
 const WORK: JobOptions = { kernelSeconds: 0.0005, kernels: 10, units: 30 };
+const ALWAYS_TRACED = { submitted: { FAIRWARP_TRACING: "always" } };
 
 test.for<[string, JobOptions, Faults]>([
   ["cuLaunchKernel", {}, {}],
@@ -20,7 +22,7 @@ test.for<[string, JobOptions, Faults]>([
   ["shuffled records of CUDA 13.2", {}, { shuffled: true, kernelRecordBytes: 224 }],
 ])("meters %s as the ledger does", async ([, options, faults], context) => {
   const rig = await Rig.start(context, { faults });
-  const job = rig.run({ ...WORK, ...options });
+  const job = rig.run({ ...WORK, ...options }, ALWAYS_TRACED);
   await job.output();
   const ledger = await rig.double.ledger();
   const launches = ledgerTotal(ledger, "launches", job.id);
@@ -42,6 +44,45 @@ test("counts bytes copied and names the costliest kernels", async (context) => {
   });
 });
 
+test.for<[string, JobOptions, Faults]>([
+  ["kernels", {}, {}],
+  ["graphs", { graph: true }, { graphIdsWrongAfterRestart: true }],
+])("samples the %s of a job alone, and traces them all once it has company", async ([, options, faults], context) => {
+  const rig = await Rig.start(context, { faults: { tracingCost: 1, ...faults } });
+  const job = rig.run({ kernelSeconds: 0.001, kernels: 10, syncEvery: 4, ...options });
+  const slowdown = async (): Promise<number> => {
+    const before = await rig.double.ledger();
+    await sleep(500);
+    const after = await rig.double.ledger();
+    const added = (column) => ledgerTotal(after, column, job.id) - ledgerTotal(before, column, job.id);
+    return added("busySeconds") / added("launches") / (options.graph ? 0.01 : 0.001);
+  };
+  await until(() => rig.hooks.detail(job.id).estimated);
+  expect(await slowdown()).toBeLessThan(1.3);
+  const detail = rig.hooks.detail(job.id);
+  expect(detail.costliestKernels[0]!.count).toBeGreaterThan(0.9 * detail.kernelCount);
+
+  rig.control(job, {});
+  rig.run({});
+  await until(async () => (await slowdown()) > 1.8);
+  await sleep(500);
+  expect(rig.hooks.detail(job.id).meter).toBe("metered");
+});
+
+test("reads on past an invalid record", async (context) => {
+  const rig = await Rig.start(context, { faults: { invalidFraction: 0.01 } });
+  const job = rig.run({ kernelSeconds: 20e-6, kernels: 500, units: 20 }, ALWAYS_TRACED);
+  await job.output();
+  expect(rig.hooks.detail(job.id)).toMatchObject({ estimated: false, kernelCount: expect.toSatisfy((n) => n > 9500) });
+});
+
+test("has finished with CUPTI before a later exit handler takes the driver apart", async (context) => {
+  const rig = await Rig.start(context, { faults: { teardownAtExit: true } });
+  const job = rig.run({ units: 20 });
+  await job.output();
+  expect(rig.hooks.detail(job.id).kernelCount).toBe(20);
+});
+
 test("knows a GPU by its UUID, however the job renumbers it", async (context) => {
   const rig = await Rig.start(context, { gpus: 3 });
   const given = rig.run(WORK, { gpuUuids: [rig.hooks.gpus[2]!.uuid] });
@@ -61,6 +102,15 @@ test("tells spinning from work, also during one long wait", async (context) => {
     return sample.jobs.get(spinning.id)!.spinSeconds > 0.3 ? sample : null;
   });
   expect(jobs.get(blocking.id)!.spinSeconds).toBeLessThan(0.05);
+});
+
+test.for<[string, JobOptions]>([
+  ["a launch into a full queue", { kernelSeconds: 0.0001, syncEvery: 0 }],
+  ["a copy to the device", { kernelSeconds: 0.02, syncEvery: 0, copyBytes: 1000 }],
+])("counts the spinning in %s", async ([, options], context) => {
+  const rig = await Rig.start(context);
+  const job = rig.run({ ...options, spin: true });
+  await until(() => rig.step().jobs.get(job.id)!.spinSeconds > 0.1);
 });
 
 test.for<[Faults, string, RegExp]>([

@@ -46,13 +46,36 @@ test("divides a GPU by weight, not by processes or kernel length", async (contex
   expect(busy(heavy.id) / (busy(heavy.id) + busy(light.id))).toBeCloseTo(0.75, 0.8);
 });
 
-test("a job that never waits cannot queue seconds of work", async (context) => {
+test("a job that never waits cannot queue many seconds of work", async (context) => {
   const rig = await Rig.start(context);
   const job = rig.run({ kernelSeconds: 0.02, syncEvery: 0 });
   await until(async () => {
-    expect(await total(rig, "queued", job)).toBeLessThan(20);
-    return (await total(rig, "launches", job)) > 25;
+    expect(await total(rig, "queued", job)).toBeLessThan(80);
+    return (await total(rig, "launches", job)) > 60;
   });
+});
+
+test.for<[string, JobOptions]>([
+  ["kernels", {}],
+  ["graphs", { graph: true }],
+])("holds ranks whose %s wait for each other where none is left spinning", async ([, options], context) => {
+  const rig = await Rig.start(context, { gpus: 2 });
+  const ranks = { processes: 2, rankProcesses: true, collectiveSeconds: 0.0005, kernels: 4, syncEvery: 50, ...options };
+  const job = rig.run(ranks, { gpuUuids: rig.hooks.gpus.map(({ uuid }) => uuid) });
+  await hold(rig, job);
+  expect(await total(rig, "queued", job)).toBe(0);
+  rig.controls.clear();
+  await until(() => isRunning(rig, job));
+});
+
+test("never holds a thread between the events that time a kernel", async (context) => {
+  const rig = await Rig.start(context);
+  const job = rig.run({ timed: true, kernelSeconds: 0.02, seconds: 1.5 });
+  await hold(rig, job);
+  await sleep(300);
+  rig.controls.clear();
+  const [tuned] = await job.output();
+  expect(tuned!.longestTimedSeconds).toBeLessThan(0.3);
 });
 
 test("a held job is freed within two seconds of the last heartbeat", async (context) => {

@@ -199,9 +199,10 @@ function Facts({ job }: { job: Job }): VNode {
 }
 
 function Kernels({ gpu, colour }: { gpu: JobGpuDetail; colour: string }): VNode {
-  const { costliestKernels, kernelSeconds, kernelCount, meterReason } = gpu;
+  const { costliestKernels, kernelSeconds, kernelCount, meterReason, estimated } = gpu;
+  const detail = `of ${plural(kernelCount, "kernel")} launched${estimated ? ", estimated from samples" : ""}`;
   return (
-    <Panel title="Costliest kernels" detail={`of ${plural(kernelCount, "kernel")} launched`}>
+    <Panel title="Costliest kernels" detail={detail}>
       {costliestKernels.length === 0 ? (
         <Empty title="No kernel has been timed">{meterReason}</Empty>
       ) : (
