@@ -31,6 +31,9 @@ class Brake {
   // Ends both the pause and the throttling.
   void Lift();
 
+  // Whether the process is stopped by our SIGSTOP, and not by one of the job's own.
+  bool HasSignalled(pid_t process) const { return hold_.HasSignalled(process); }
+
   double DueAt() const { return hold_.DueAt(); }
   void OnDue(double now);
   // Call it once the job has gone.

@@ -84,6 +84,10 @@ void Hold::Release(double now) {
   traced_.Release(now);
 }
 
+bool Hold::HasSignalled(pid_t process) const {
+  return std::find(signalled_.begin(), signalled_.end(), process) != signalled_.end();
+}
+
 bool Hold::RanSinceLastLook(pid_t process, pid_t thread) {
   const int64_t ran_ns = atoll(ReadFile(ThreadPath(process, thread, "schedstat")).c_str());
   return ran_ns - ran_ns_.try_emplace(thread, ran_ns).first->second > kBusyNanoseconds;
@@ -99,7 +103,7 @@ bool Hold::StopThread(pid_t process, pid_t thread) {
 bool Hold::StopBySignal(pid_t process) {
   const std::optional<ProcessStat> stat = ReadStat(process);
   if (!stat || (InJob(stat->parent) && !Blindfold(stat->parent)) || kill(process, SIGSTOP) != 0) return false;
-  if (std::find(signalled_.begin(), signalled_.end(), process) == signalled_.end()) {
+  if (!HasSignalled(process)) {
     signalled_.push_back(process);
     ++stops_;
   }

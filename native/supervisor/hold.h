@@ -22,6 +22,7 @@ class Hold {
   // Takes the job's processes, parents first, and returns whether it stopped anything. A later call adds to the hold.
   bool Extend(const std::vector<pid_t>& processes, Reach reach);
   void Release(double now);
+  bool HasSignalled(pid_t process) const;
   // When to call Release again, to finish it.
   double DueAt() const { return in_force_ ? INFINITY : traced_.DueAt(); }
 

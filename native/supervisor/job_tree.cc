@@ -16,10 +16,11 @@
 namespace fairwarp {
 namespace {
 
-// Time for a helper such as `tee` to finish by itself after the first process has exited. One that is still working,
-// or waiting for a core, gets up to the second figure. Then it has the third in which to obey TERM.
+// A straggler is a process that outlives the job's first one. It has this long to finish by itself, as `tee` would.
 constexpr double kStragglerSeconds = 0.2;
+// The wait is extended up to this while any straggler is running, waiting for a core or being throttled.
 constexpr double kBusyStragglerSeconds = 3;
+// The time between the stragglers' TERM and their KILL.
 constexpr double kStragglerGraceSeconds = 1;
 constexpr double kKillAgainSeconds = 0.2;
 constexpr double kAdoptedLookSeconds = 0.25;
@@ -145,7 +146,8 @@ void JobTree::Reap(double now) {
 
 void JobTree::EndStragglers(double now) {
   std::vector<pid_t> stragglers = Processes();
-  if (now < leader_exited_at_ + kBusyStragglerSeconds && std::any_of(stragglers.begin(), stragglers.end(), IsBusy)) {
+  const auto has_work = [&](pid_t pid) { return brake_.HasSignalled(pid) || IsBusy(pid); };
+  if (now < leader_exited_at_ + kBusyStragglerSeconds && std::any_of(stragglers.begin(), stragglers.end(), has_work)) {
     term_at_ = now + kStragglerSeconds;
     return;
   }
