@@ -1,8 +1,9 @@
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import type { Job } from "../../src/model/job.js";
+import { openPool } from "../pool/support.js";
 import { CLI, Lab, processState, until } from "../support/lab.js";
 import { Screen } from "../support/screen.js";
-import { needPrograms } from "../support/tools.js";
+import { needPrograms, needPythonLibrary, TEST_PYTHON } from "../support/tools.js";
 
 const INSIDE = /inside\$$/;
 const OUTSIDE = /outside\$$/;
@@ -13,11 +14,11 @@ const lab = new Lab();
 beforeAll(() => lab.serve());
 afterAll(() => lab.close());
 
-async function openScreen(context, columns?: number, rows?: number) {
+async function openScreen(context, columns?: number, rows?: number, on: Lab = lab) {
   needPrograms(context, "tmux");
   const screen = new Screen();
   onTestFinished(() => screen.close());
-  return screen.open(lab, columns, rows);
+  return screen.open(on, columns, rows);
 }
 
 async function openShell(context) {
@@ -89,9 +90,9 @@ test("vim edits a file, and is drawn afresh in another window", async (context) 
 });
 
 test("ipython keeps its variables, completes names and is interrupted", async (context) => {
-  needPrograms(context, "ipython3");
+  needPythonLibrary(context, "IPython");
   const { screen, id } = await openShell(context);
-  await screen.enter("ipython3 --no-banner --no-confirm-exit --Completer.use_jedi=False");
+  await screen.enter(`'${TEST_PYTHON}' -m IPython --no-banner --no-confirm-exit --Completer.use_jedi=False`);
   await screen.shows("In [1]:");
   await screen.enter("answer_so_far = 6; print('sleep' + 'ing'); __import__('time').sleep(600)");
   await screen.shows("sleeping");
@@ -144,6 +145,38 @@ test("tmux splits its window and follows a resize, and the shell outlives its lo
   await next.shows("19 40");
   await next.enter("tmux -S inner kill-server");
   await logOut(next, id);
+});
+
+test("a shell is attached from another machine of a pool, across a restart of both daemons", async (context) => {
+  needPrograms(context, "vim");
+  const pool = await openPool(context);
+  const [near, far] = await Promise.all([pool.add("near"), pool.add("far")]);
+  const first = await openScreen(context, 100, 30, far);
+  await first.enter("fw shell --node far");
+  await first.shows(INSIDE);
+  await first.enter("vim -u NONE -N -c 'set ruler showmode' notes");
+  await first.shows("All");
+  await first.enter("ibefore");
+  await first.shows("2,1");
+  await first.close();
+
+  const { id } = await far.api.get<Job>("/jobs/last");
+  const screen = await openScreen(context, 60, 12, near);
+  await screen.enter(`fw attach ${id}`);
+  await screen.shows(/^before\n\n(~\n){9}-- INSERT -- +2,1 +All$/);
+  await Promise.all([near.ok(["stop"]), far.ok(["stop"])]);
+  await screen.enter("during");
+  await screen.shows("waiting for the daemon");
+  await Promise.all([near.restart(), far.restart()]);
+  await screen.shows(/^before\nduring\n\n(~\n){8}-- INSERT -- +3,1 +All$/);
+  await screen.press("after", "Escape");
+  await screen.enter(":wq");
+  await screen.shows(INSIDE);
+  await screen.enter("exit 7");
+  await screen.shows(OUTSIDE);
+  await screen.enter("echo status $?");
+  await screen.shows("status 7");
+  expect(far.read("notes")).toBe("before\nduring\nafter\n");
 });
 
 // Unlike bash, dash does not repair its terminal after a command has been killed.

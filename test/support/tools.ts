@@ -16,3 +16,11 @@ export function need(context: Pick<TestContext, "skip">, present: unknown, what:
 export function needPrograms(context: Pick<TestContext, "skip">, ...names: string[]): void {
   for (const name of names) need(context, findProgram(name), `${name} on PATH`);
 }
+
+/** The Python that has the libraries which the client tests drive. */
+export const TEST_PYTHON: string = process.env.FAIRWARP_TEST_PYTHON ?? "python3";
+
+export function needPythonLibrary(context: Pick<TestContext, "skip">, name: string): void {
+  const probe = `import importlib.util, sys; sys.exit(importlib.util.find_spec("${name}") is None)`;
+  need(context, spawnSync(TEST_PYTHON, ["-c", probe]).status === 0, `${name} in FAIRWARP_TEST_PYTHON`);
+}

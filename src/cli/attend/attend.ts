@@ -70,6 +70,10 @@ class Attendance {
       stdout: user.terminal ?? user.output,
       stderr: process.stderr,
       joined: (replay) => this.onJoined(replay),
+      resumed: () => {
+        // Our own message about the break may have been written over the program's screen.
+        if (user.terminal?.isFullScreen) this.forceRedraw();
+      },
     });
     this.follower = new JobFollower(client, job.id, this.stream, {
       joinsLate: options.joinsLate ?? false,

@@ -39,6 +39,8 @@ export interface StreamListener {
   stderr: OutputSink;
   /** A run has been joined. `replay` is its earlier output, where it has a terminal and this client comes late. */
   joined?(replay: Buffer | null): void;
+  /** The same run has been joined again, after a connection broke. */
+  resumed?(): void;
 }
 
 /** Why a connection ended. After "broken", another one carries on where it stopped. */
@@ -158,6 +160,7 @@ export class StreamClient {
     if (this.inputEnded) this.send(TO_SUPERVISOR.inputEnd, []);
     this.admitMoreInput();
     if (isFirst) this.listener.joined?.(replay);
+    else this.listener.resumed?.();
   }
 
   private onFrame(frame: Frame): void {
