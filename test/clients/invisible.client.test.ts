@@ -9,9 +9,9 @@ import { findOwnCgroup, SYSTEM_ROOTS } from "../../src/host/cpu/own-cgroup.js";
 import { type JobRequest, jobPath } from "../../src/model/job.js";
 import { cliForOtherUsers } from "../support/installed-copy.js";
 import { finish, Lab, type LabOptions, until } from "../support/lab.js";
-import { need, needPrograms } from "../support/tools.js";
+import { need, needPrograms, needPythonLibrary } from "../support/tools.js";
 import { buildWithoutPtrace } from "../support/without-ptrace.js";
-import { PROGRAMS, type Program, prepareFiles } from "./unmodified-programs.js";
+import { DATA_LOADER, PROGRAMS, type Program, prepareFiles } from "./unmodified-programs.js";
 
 interface Outcome {
   status: number | null;
@@ -20,6 +20,7 @@ interface Outcome {
 
 /** Several steps of the control loop, so that each program is held back in the middle of its work. */
 const WORK_MS = 700;
+const PATIENCE_SECONDS = 90;
 const isRoot = process.getuid!() === 0;
 /** No account has this id, so whatever runs under it is the test's own. */
 const THROWAWAY = { uid: 61_015, gid: 61_015 };
@@ -38,45 +39,52 @@ async function forEachProgram(run: (program: Program) => Promise<Outcome>): Prom
   return Object.fromEntries(await Promise.all(entries));
 }
 
-let bare: Promise<Record<string, Outcome>> | undefined;
+async function runBare({ line }: Program): Promise<Outcome> {
+  const { cwd, environment } = placeToRun();
+  writeFileSync(join(cwd, "enough"), "");
+  const child = spawn("sh", ["-c", `exec >output 2>&1 </dev/null; ${line}`], { cwd, env: environment, detached: true });
+  return { status: (await finish(child)).status, output: readFileSync(join(cwd, "output"), "utf8") };
+}
 
-function bareOutcomes(context: Pick<TestContext, "skip">): Promise<Record<string, Outcome>> {
+let bare: Promise<[programs: Record<string, Outcome>, dataLoader: Outcome]> | undefined;
+
+function bareOutcomes(context: Pick<TestContext, "skip">) {
+  if (bare) return bare;
   needPrograms(context, "cc", "javac", ...Object.values(PROGRAMS).map(({ tool }) => tool));
-  if (!bare) prepareFiles(folder);
-  bare ??= forEachProgram(async ({ line }) => {
-    const { cwd, environment } = placeToRun();
-    writeFileSync(join(cwd, "enough"), "");
-    const child = spawn("sh", ["-c", `exec >output 2>&1 </dev/null; ${line}`], {
-      cwd,
-      env: environment,
-      detached: true,
-    });
-    return { status: (await finish(child)).status, output: readFileSync(join(cwd, "output"), "utf8") };
-  });
+  needPythonLibrary(context, "torch");
+  prepareFiles(folder);
+  bare = Promise.all([forEachProgram(runBare), runBare(DATA_LOADER)]);
   return bare;
 }
 
-/** Runs every program as a job, all at once. Each is kept at its work until `meanwhile` has finished with it. */
-function runAll(
+/** Runs a program as a job, and keeps it at its work until `meanwhile` has finished with it. */
+async function runAsJob(
   lab: Lab,
-  settings: (program: Program) => Partial<JobRequest>,
+  { line }: Program,
+  settings: Partial<JobRequest>,
   meanwhile: (id: string) => Promise<unknown>,
-): Promise<Record<string, Outcome>> {
-  return forEachProgram(async (program) => {
-    const place = placeToRun();
-    // The time limit ends a program that has been left stopped.
-    const limit = { timeLimitSeconds: 30, graceSeconds: 0 };
-    const id = await lab.submit(program.line, { ...place, ...limit, output: "output", ...settings(program) });
-    const ended = lab.ended(id);
-    const working = until(() => existsSync(join(place.cwd, "working")), 35_000).then(() => meanwhile(id));
-    await Promise.race([ended, working]);
-    writeFileSync(join(place.cwd, "enough"), "");
-    return { status: (await ended).exitCode, output: readFileSync(join(place.cwd, "output"), "utf8") };
-  });
+): Promise<Outcome> {
+  const place = placeToRun();
+  // The time limit ends a program that has been left stopped.
+  const limit = { timeLimitSeconds: PATIENCE_SECONDS, graceSeconds: 0 };
+  const id = await lab.submit(line, { ...place, ...limit, output: "output", ...settings });
+  const ended = lab.ended(id);
+  const working = until(() => existsSync(join(place.cwd, "working")), 2000 * PATIENCE_SECONDS);
+  await Promise.race([ended, working.then(() => meanwhile(id))]);
+  writeFileSync(join(place.cwd, "enough"), "");
+  return { status: (await ended).exitCode, output: readFileSync(join(place.cwd, "output"), "utf8") };
+}
+
+async function pauseTwice(lab: Lab, id: string): Promise<void> {
+  for (const verb of ["pause", "resume", "pause", "resume"]) {
+    await lab.api.call("POST", jobPath(id, verb));
+    await sleep(100);
+  }
 }
 
 test("the programs do their work when run bare", async (context) => {
-  const outcomes = await bareOutcomes(context);
+  const [outcomes, ofLoader] = await bareOutcomes(context);
+  expect(ofLoader).toEqual({ status: 0, output: "every epoch sums to {499500}\n" });
   expect(Object.keys(outcomes).length).toBeGreaterThanOrEqual(15);
   for (const [name, { output }] of Object.entries(outcomes)) expect(output, name).toContain("1000000 rounds give");
 });
@@ -86,6 +94,8 @@ interface Setting {
   user: "root" | "an unprivileged user";
   ptrace: "allowed" | "forbidden";
 }
+
+let sharedCli: string | undefined;
 
 /** Runs `action` with a daemon that is set up in this way. */
 async function withDaemon(context: TestContext, setting: Setting, action: (lab: Lab) => Promise<void>): Promise<void> {
@@ -97,7 +107,8 @@ async function withDaemon(context: TestContext, setting: Setting, action: (lab: 
   if (handsOver && mechanism === "cgroup" && own?.version !== 1) context.skip("needs cgroup v1");
 
   const lab = new Lab();
-  const options: LabOptions = handsOver ? { ...THROWAWAY, cli: cliForOtherUsers(lab.root) } : {};
+  if (handsOver) sharedCli ??= cliForOtherUsers(folder);
+  const options: LabOptions = handsOver ? { ...THROWAWAY, cli: sharedCli } : {};
   const delegated = handsOver && mechanism === "cgroup" ? join(own!.path, `fairwarp-test-${process.pid}`) : null;
   if (delegated) {
     mkdirSync(delegated);
@@ -121,32 +132,30 @@ describe.each<Setting>([
   { mechanism: "signals", user: "an unprivileged user", ptrace: "forbidden" },
 ])("with $mechanism, as $user, with ptrace $ptrace", (setting) => {
   test("programs behave as they do bare: under a ceiling, under contention and through pauses", async (context) => {
-    const expected = await bareOutcomes(context);
+    const [expected, expectedOfLoader] = await bareOutcomes(context);
     await withDaemon(context, setting, async (lab) => {
+      const runAll = (settings: (program: Program) => Partial<JobRequest>, meanwhile: (id: string) => Promise<void>) =>
+        forEachProgram((program) => runAsJob(lab, program, settings(program), meanwhile));
+      const [unlimited, keepWorking] = [() => ({}), () => sleep(WORK_MS)];
       const ceiling = ({ slowToStart }: Program) => ({ maxCpus: slowToStart ? 0.2 : 0.04 });
-      expect.soft(await runAll(lab, ceiling, () => sleep(WORK_MS)), "under a ceiling").toEqual(expected);
 
-      const spinning = `for i in $(seq ${availableParallelism()}); do while :; do :; done & done; wait`;
-      const rival = await lab.submit(spinning, { weight: 10, graceSeconds: 0 });
-      expect
-        .soft(
-          await runAll(
-            lab,
-            () => ({}),
-            () => sleep(WORK_MS),
-          ),
-          "under contention",
-        )
-        .toEqual(expected);
-      await lab.api.call("POST", jobPath(rival, "cancel"));
-
-      const pauseTwice = async (id: string) => {
-        for (const verb of ["pause", "resume", "pause", "resume"]) {
-          await lab.api.call("POST", jobPath(id, verb));
-          await sleep(100);
-        }
-      };
-      expect.soft(await runAll(lab, () => ({}), pauseTwice), "through pauses").toEqual(expected);
+      const trials = (async () => {
+        expect.soft(await runAll(ceiling, keepWorking), "under a ceiling").toEqual(expected);
+        const spinning = `for i in $(seq ${availableParallelism()}); do while :; do :; done & done; wait`;
+        const rival = await lab.submit(spinning, { weight: 10, graceSeconds: 0 });
+        expect.soft(await runAll(unlimited, keepWorking), "under contention").toEqual(expected);
+        await lab.api.call("POST", jobPath(rival, "cancel"));
+        expect.soft(await runAll(unlimited, (id) => pauseTwice(lab, id)), "through pauses").toEqual(expected);
+      })();
+      // A throwaway user may be unable to read the Python that has PyTorch.
+      if (isRoot && setting.user !== "root") return trials;
+      const loader = runAsJob(lab, DATA_LOADER, { weight: 10 }, async (id) => {
+        await lab.api.call("PATCH", jobPath(id), { maxCpus: 0.1, weight: 1 });
+        await Promise.all([trials, keepWorking()]);
+        await pauseTwice(lab, id);
+      });
+      await Promise.all([trials, loader]);
+      expect(await loader, "a DataLoader").toEqual(expectedOfLoader);
     });
   });
 });

@@ -1,6 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { TEST_PYTHON } from "../support/tools.js";
 
 export interface Program {
   /** What must be on the PATH. */
@@ -52,7 +53,10 @@ export const PROGRAMS: Record<string, Program> = {
   },
 };
 
-/** Every program runs this. It makes the file "working", and then computes until the file "enough" is there. */
+/** Importing PyTorch takes as long as starting all the others, so this one runs once, through every trial. */
+export const DATA_LOADER: Program = { tool: TEST_PYTHON, line: `'${TEST_PYTHON}' ../loader.py` };
+
+/** Every other program runs this. It makes the file "working", and then computes until the file "enough" is there. */
 const WORK = `#include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -75,6 +79,15 @@ const FILES: Record<string, string> = {
   "pool.py": `import multiprocessing, subprocess
 if __name__ == "__main__":
     with multiprocessing.get_context("fork").Pool(2) as pool: print(pool.map(subprocess.getstatusoutput, ["../work"] * 3))
+`,
+  // A DataLoader handles SIGCHLD, to notice workers that have died.
+  "loader.py": `import os, torch
+loader = torch.utils.data.DataLoader(range(1000), batch_size=50, num_workers=2, persistent_workers=True)
+totals = {sum(int(batch.sum()) for batch in loader)}
+open("working", "w").close()
+while not os.path.exists("enough"):
+    totals.add(sum(int(batch.sum()) for batch in loader))
+print("every epoch sums to", totals)
 `,
   "Work.java": `public class Work {
   public static void main(String[] arguments) throws Exception {
