@@ -50,6 +50,11 @@ export class CgroupEnforcer implements Enforcer {
   apply(jobs: readonly ControlledJob[], controls: ReadonlyMap<string, CpuControl>): void {
     // By the first step, every job that is still running has been adopted.
     if (!this.swept) this.sweep();
+    // A login's group is removed by the governor, some time after we have let go of it.
+    if (this.parentReady && this.groups.size === 0) {
+      removeCgroup(this.parent.path);
+      this.parentReady = existsSync(this.parent.path);
+    }
     const weights = this.kernelWeights(jobs, controls);
     jobs.forEach((job, index) => {
       const group = this.groups.get(job.id);

@@ -31,6 +31,8 @@ function sliceSettingsOf(
 export class Governor {
   private readonly ownGroups: OwnGroups;
   private readonly slices: Slices;
+  /** The daemon asks for each move once, so those that a full disk has prevented are kept for the next order. */
+  private readonly unmadeMoves: Move[] = [];
 
   constructor(
     private readonly hierarchy: Hierarchy,
@@ -56,11 +58,18 @@ export class Governor {
     }
 
     await this.each(settings, (setting) => slices.set(setting, setting.value));
-    const movesByUid = groupBy(moves, ({ to }) => to?.uid);
+    const latestMoves = new Map([...this.unmadeMoves.splice(0), ...moves].map((move) => [move.pid, move]));
+    const movesByUid = groupBy([...latestMoves.values()], ({ to }) => to?.uid);
     await this.each(logins, ({ uid, cgroup }) => {
-      if (!cgroup) return slices.take(uid, movesByUid.get(uid) ?? []);
-      ownGroups.open(uid, cgroup);
-      return ownGroups.take(uid, movesByUid.get(uid) ?? []);
+      const due = movesByUid.get(uid) ?? [];
+      if (!cgroup) return slices.take(uid, due);
+      try {
+        ownGroups.open(uid, cgroup);
+        return ownGroups.take(uid, due);
+      } catch (error) {
+        this.unmadeMoves.push(...due.filter((move) => this.hierarchy.cgroupOf(move) !== null));
+        throw error;
+      }
     });
     for (const move of movesByUid.get(undefined) ?? []) this.evict(move);
   }

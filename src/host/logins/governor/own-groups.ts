@@ -19,7 +19,12 @@ export class OwnGroups {
   open(uid: number, cgroup: Cgroup): void {
     if (this.journal.holdings[uid]) return;
     this.journal.holdings[uid] = { cgroup, isOurs: true, origins: {}, lastOrigin: null };
-    this.journal.save();
+    try {
+      this.journal.save();
+    } catch (error) {
+      delete this.journal.holdings[uid];
+      throw error;
+    }
     if (cgroup.version === 2) writeFileSync(join(cgroup.path, "cgroup.subtree_control"), "+cpu");
     for (const lane of LANES) {
       const group = CpuGroup.create({ ...cgroup, path: join(cgroup.path, lane) });
