@@ -1,30 +1,35 @@
-import type { Job } from "./job.js";
+import type { Job, JobRun } from "./job.js";
 import type { DaemonStatus, LabEvent, NodeStatus, Reservation, User } from "./lab.js";
 import { CPU, type ResourceId } from "./resources.js";
 import type { JobPortion, ResourceSample, Sample } from "./sample.js";
 
-export const JOB_ROW_FIELDS = [
-  "id",
-  "number",
-  "kind",
-  "name",
-  "user",
-  "state",
-  "reason",
-  "exitCode",
-  "targetRate",
-  "timeLimitSeconds",
-  "submittedAt",
-  "startedAt",
-  "endedAt",
-  "expectedStartAt",
-  "expectedEndAt",
-  "project",
-  "idleSince",
-] as const;
-
 /** The part of a job that anyone may see and that seldom changes. */
-export type JobRow = Pick<Job, (typeof JOB_ROW_FIELDS)[number]>;
+export interface JobRow
+  extends Pick<
+    Job,
+    | "id"
+    | "number"
+    | "kind"
+    | "name"
+    | "user"
+    | "state"
+    | "reason"
+    | "exitCode"
+    | "targetRate"
+    | "timeLimitSeconds"
+    | "submittedAt"
+    | "startedAt"
+    | "endedAt"
+    | "expectedStartAt"
+    | "expectedEndAt"
+    | "project"
+    | "idleSince"
+  > {
+  /** Oldest first. */
+  runs: Array<Pick<JobRun, "node" | "startedAt" | "endedAt" | "pauses">>;
+  /** When a running job will reach its time limit, which each pause puts off. */
+  timeLimitAt: string | null;
+}
 
 /** The machine at one moment, as the monitor and `top` show it. */
 export interface Overview {
@@ -55,6 +60,8 @@ export type StreamMessage = Snapshot | Update;
 
 /** A browser cannot set a header on a WebSocket, so it offers this protocol and `bearer.TOKEN`. */
 export const STREAM_PROTOCOL: string = "fairwarp.v1";
+/** The code with which the stream closes when its token is revoked or expires. */
+export const TOKEN_LAPSED: number = 1008;
 
 export function applyMessage(overview: Overview | null, message: StreamMessage): Overview {
   const { type: _type, takenAt: _takenAt, removedJobs = [], events: _events, jobs = [], ...parts } = message as Update;
@@ -70,6 +77,12 @@ export function resourceLabel(resource: ResourceId): string {
 
 export function idleOf({ used, outside }: ResourceSample): number {
   return Math.max(0, 1 - used - outside);
+}
+
+/** What a job keeps from others: the memory that was set aside for it, or what it uses if that is more. */
+export function heldBytesOf(job: Job, kind: "memoryBytes" | "gpuMemoryBytes"): number {
+  const setAsideBytes = (job[kind] ?? 0) * (kind === "gpuMemoryBytes" ? job.gpuUuids.length : 1);
+  return Math.max(setAsideBytes, job.usage[kind]);
 }
 
 /** The score as a fraction of the best attainable. Null with no busy job. */

@@ -26,7 +26,7 @@ const MAX_QUEUED_ROWS_PER_USER = 50;
 function listedJobs({ jobs, recorder }: OverviewParts): JobRecord[] {
   const started = [...jobs.placed.values()].slice(0, MAX_STARTED_ROWS);
   const queued = jobs.users.flatMap((user) => frontOf(jobs.unfinishedOf(user).values()));
-  return [...started, ...queued.sort(bySubmission).slice(0, MAX_QUEUED_ROWS), ...recorder.recentlyEnded];
+  return [...started, ...queued.sort(bySubmission).slice(0, MAX_QUEUED_ROWS), ...recorder.recentlyEnded.values()];
 }
 
 function frontOf(unfinished: Iterable<JobRecord>): JobRecord[] {
@@ -42,7 +42,12 @@ function toTheSecond(time: string | null): string | null {
 
 function rowOf({ views }: OverviewParts, record: JobRecord): JobRow {
   const row = views.row(record);
-  return { ...row, expectedStartAt: toTheSecond(row.expectedStartAt), expectedEndAt: toTheSecond(row.expectedEndAt) };
+  return {
+    ...row,
+    expectedStartAt: toTheSecond(row.expectedStartAt),
+    expectedEndAt: toTheSecond(row.expectedEndAt),
+    timeLimitAt: toTheSecond(row.timeLimitAt),
+  };
 }
 
 /** It holds only what a viewer may see, so one copy serves everyone. */

@@ -2,7 +2,7 @@ import { EventEmitter } from "node:events";
 import type { Logger } from "pino";
 import type { ControlReport, JobReport } from "../control/report.js";
 import type { Executor } from "../executor/executor.js";
-import type { JobRecord } from "../jobs/record.js";
+import { hasEnded, type JobRecord } from "../jobs/record.js";
 import { RefusedError } from "../model/errors.js";
 import type { PerResource } from "../model/resources.js";
 import {
@@ -43,8 +43,8 @@ interface Parts {
 export class Recorder extends EventEmitter<{ sample: [takenAtMs: number] }> {
   /** Null until the loop's first step. */
   latest: Sample | null = null;
-  /** Oldest first. */
-  readonly recentlyEnded: JobRecord[];
+  /** By id, oldest first. */
+  readonly recentlyEnded: Map<string, JobRecord>;
   private readonly store: SampleStore;
   private readonly properties: Documents<Array<[string, number]>>;
   private readonly userColours: Colours;
@@ -63,14 +63,24 @@ export class Recorder extends EventEmitter<{ sample: [takenAtMs: number] }> {
     this.userColours = new Colours(this.properties.get(USER_COLOURS_KEY));
     const adopted = this.store.last(Date.now())?.jobs.filter(({ id }) => jobs.active.has(id));
     this.jobColours = new Colours(adopted?.map(({ id, colour }) => [id, colour] as const));
-    this.recentlyEnded = jobs.history({ limit: RECENTLY_ENDED }).filter(({ id }) => !jobs.active.has(id));
+    const ended = jobs.history({ limit: RECENTLY_ENDED }).filter(hasEnded);
+    this.recentlyEnded = new Map(ended.map((job) => [job.id, job]));
 
     markPolicyAtStart(parts);
     this.onStep(executor.latest!.control);
     executor.on("report", ({ control }) => this.onStep(control));
     jobs.on("ended", (job) => {
       this.jobColours.release(job.id);
-      if (this.recentlyEnded.push(job) > RECENTLY_ENDED) this.recentlyEnded.shift();
+      const [oldestId] = this.recentlyEnded.set(job.id, job).keys();
+      if (this.recentlyEnded.size > RECENTLY_ENDED) this.recentlyEnded.delete(oldestId!);
+    });
+    // A job that was presumed lost with its machine may turn out to be running, or to have ended in another way.
+    jobs.on("changed", (changes) => {
+      for (const { after } of changes) {
+        if (!after || !this.recentlyEnded.has(after.id)) continue;
+        if (hasEnded(after)) this.recentlyEnded.set(after.id, after);
+        else this.recentlyEnded.delete(after.id);
+      }
     });
   }
 

@@ -4,7 +4,7 @@ import type { Logger } from "pino";
 import type { WebSocketServer } from "ws";
 import { API_ROOT, describeError } from "../api/router.js";
 import { NotFoundError, RefusedError } from "../model/errors.js";
-import { STREAM_PROTOCOL } from "../model/overview.js";
+import { STREAM_PROTOCOL, TOKEN_LAPSED } from "../model/overview.js";
 import { KIB } from "../model/units.js";
 import type { EventLog } from "../queue/event-log.js";
 import { Audience } from "./audience.js";
@@ -13,7 +13,6 @@ import { type OverviewParts, overviewOf } from "./overview.js";
 import type { TokenWatch } from "./token-watch.js";
 
 export const MAX_VIEWERS: number = 1000;
-const POLICY_VIOLATION = 1008;
 
 async function openSocketServer(): Promise<WebSocketServer> {
   const { WebSocketServer } = await import("ws");
@@ -65,7 +64,7 @@ export class Stream {
       socketServer.handleUpgrade(request, socket, head, (viewer) => {
         this.audience.admit(viewer);
         this.tokenWatch.watch(request, viewer, () =>
-          viewer.close(POLICY_VIOLATION, "The token has expired or been revoked."),
+          viewer.close(TOKEN_LAPSED, "The token has expired or been revoked."),
         );
       });
     } catch (error) {

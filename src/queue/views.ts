@@ -153,6 +153,11 @@ export class Views {
       targetRate,
       timeLimitSeconds,
       ...this.timesOf(job, wait),
+      runs: runsOf(job).map(({ node, startedAt, endedAt, pauses }) => ({ node, startedAt, endedAt, pauses })),
+      timeLimitAt:
+        isPlaced(job) && phase.kind !== "paused" && timeLimitSeconds !== null
+          ? isoTimeOrNull(job.phase.run.accountedAtMs + 1000 * (timeLimitSeconds - job.phase.run.runSeconds))
+          : null,
     };
   }
 

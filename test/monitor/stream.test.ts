@@ -107,6 +107,35 @@ describe("the stream", () => {
     expect(text).not.toContain("secret");
   });
 
+  it("puts a job's time limit off by its pauses, and does not send its row again for that", async () => {
+    const { submit, pass, call, join, inSeconds } = await watchedLab();
+    const id = submit("idle", { timeLimitSeconds: 50 });
+    pass(34);
+    await call("pauseJob", { id });
+    pass(30);
+    await call("resumeJob", { id });
+    const viewer = join();
+    expect(viewer.messages[0].jobs).toMatchObject([
+      { timeLimitAt: inSeconds(16), runs: [{ pauses: [{ from: inSeconds(-30), until: inSeconds(0) }] }] },
+    ]);
+    pass(5);
+    expect(viewer.messages.slice(1).filter(({ jobs }) => jobs)).toEqual([]);
+  });
+
+  it("follows a lost job that turns out to have ended otherwise, or to be waiting", async () => {
+    const { submit, pass, call, services } = await watchedLab();
+    const id = submit("two-seconds");
+    pass(5);
+    const job = services.jobs.get(id)!;
+    const statesAfter = async (phase) => {
+      services.jobs.overwrite([{ ...job, phase }]);
+      return (await call("getOverview")).jobs.map(({ state }) => state);
+    };
+    expect(await statesAfter({ ...job.phase, state: "lost" })).toEqual(["lost"]);
+    expect(await statesAfter(job.phase)).toEqual(["completed"]);
+    expect(await statesAfter({ kind: "queued", held: true })).toEqual(["queued"]);
+  });
+
   it("lists the front of each user's queue, and counts the rest", async () => {
     const { submit, pass, call } = await watchedLab({ maxRunning: 1 });
     submit("idle", { array: "1-500" }, member("ada"));

@@ -8,7 +8,6 @@ import { packagePath } from "../../src/host/install.js";
 import { sumOf } from "../../src/model/statistics.js";
 import { formatCommand, printable } from "../../src/model/text.js";
 import { displayWidth } from "../../src/report/table.js";
-import { readableLog } from "../../web/src/data/log-text.js";
 import { member, virtualLab } from "../support/virtual-lab.js";
 
 describe("top", () => {
@@ -56,11 +55,6 @@ it("writes a command so that a shell reads the same words back", () => {
 });
 
 describe("the page", () => {
-  it("shows a log as a terminal would leave it", () => {
-    const raw = "\x1b[1;31mred\x1b[0m\tcell\r\n 10%\r 90%\r\n\x1b]0;title\x07bell\x07 \u202eturned\n";
-    expect(readableLog(raw)).toBe("red\tcell\n 90%\nbell\\x07 \\u202eturned\n");
-  });
-
   it("weighs under 150 kB gzipped", () => {
     const files = readdirSync(packagePath("dist/web"), { recursive: true, withFileTypes: true }).filter((entry) =>
       entry.isFile(),

@@ -1,17 +1,16 @@
 import type { VNode } from "preact";
 import { useEffect } from "preact/hooks";
 import type { NodeStatus } from "../../src/model/lab.js";
-import type { Overview } from "../../src/model/overview.js";
 import { printable } from "../../src/model/text.js";
-import { type Address, address, linkTo } from "./data/address.js";
-import { useAnswer } from "./data/answers.js";
-import { token } from "./data/api.js";
-import { changeLive, type Live, live } from "./data/live.js";
-import { useStore } from "./data/store.js";
+import { address, linkTo } from "./data/address.js";
+import { useLoaded } from "./data/answers.js";
+import { call, token, wasSignedOut } from "./data/api.js";
+import { caller, type Link, link, overview, refusal } from "./data/live.js";
 import { theme, toggleTheme } from "./data/theme.js";
 import { formatTime } from "./format.js";
 import icon from "./icon.svg";
 import { Empty, Panel } from "./parts/basics.js";
+import { JobSearch } from "./parts/job-search.js";
 import { askToSignIn, SignInDialog, SignInForm } from "./parts/sign-in.js";
 import { AllocatorView } from "./views/allocator.js";
 import { HistoryView } from "./views/history.js";
@@ -20,56 +19,48 @@ import { JobsView } from "./views/jobs.js";
 import { OverviewView } from "./views/overview.js";
 import { PoolView } from "./views/pool.js";
 import { QueueView } from "./views/queue.js";
+import { UsersView } from "./views/users.js";
+import type { ViewProps } from "./views/view.js";
 
-const POOL_POLL_SECONDS = 10;
-const TABS: Record<string, string> = {
-  "/": "Overview",
-  "/jobs": "Jobs",
-  "/queue": "Queue",
-  "/allocator": "Allocator",
-  "/history": "History",
-  "/pool": "Pool",
-};
-const LINK_WORDS: Record<Live["link"], string> = {
+/** Each poll makes the daemon ask every machine of its pool, so it is frequent only where the machines are shown. */
+const NODES_POLL_SECONDS = { shown: 2, otherwise: 10 };
+const TABS: Array<{ path: string; title: string; View(props: ViewProps): VNode }> = [
+  { path: "/", title: "Overview", View: OverviewView },
+  { path: "/jobs", title: "Jobs", View: JobsView },
+  { path: "/queue", title: "Queue", View: QueueView },
+  { path: "/users", title: "Users", View: UsersView },
+  { path: "/allocator", title: "Allocator", View: AllocatorView },
+  { path: "/history", title: "History", View: HistoryView },
+  { path: "/pool", title: "Pool", View: PoolView },
+];
+const LINK_WORDS: Record<Link, string> = {
   connecting: "Connecting",
   live: "Live",
   lost: "Disconnected",
   locked: "Locked",
 };
 
-function viewAt({ path, query }: Address, overview: Overview, nodes: NodeStatus[]): VNode {
-  const props = { overview, query };
-  if (path.startsWith("/jobs/"))
-    return <JobView key={path} id={path.slice("/jobs/".length)} nodes={nodes} {...props} />;
-  switch (path) {
-    case "/":
-      return <OverviewView {...props} />;
-    case "/jobs":
-      return <JobsView {...props} />;
-    case "/queue":
-      return <QueueView {...props} />;
-    case "/allocator":
-      return <AllocatorView {...props} />;
-    case "/history":
-      return <HistoryView {...props} />;
-    case "/pool":
-      return <PoolView nodes={nodes} here={overview.node} />;
-    default:
-      return <Empty title="There is no such view">Choose one from the bar above.</Empty>;
-  }
+function viewAt(path: string, props: ViewProps): VNode {
+  if (path.startsWith("/jobs/")) return <JobView key={path} id={path.slice("/jobs/".length)} {...props} />;
+  const View = TABS.find((tab) => tab.path === path)?.View;
+  return View ? <View {...props} /> : <Empty title="There is no such view">Choose one from the bar above.</Empty>;
 }
 
 export function App(): VNode {
-  const state = useStore(live);
-  const place = useStore(address);
-  const { overview, link } = state;
-  const nodes = useAnswer<NodeStatus[]>(overview && "/nodes", POOL_POLL_SECONDS).value ?? [];
-  const tab = `/${place.path.split("/")[1] ?? ""}`;
-  const machine = overview?.status.node;
+  const { path, query } = address.value;
+  const shown = overview.value;
+  const { latest } = useLoaded<NodeStatus[]>({
+    key: shown && `nodes ${path === "/pool"}`,
+    load: (signal) => call("/nodes", { signal }),
+    againSeconds: () => NODES_POLL_SECONDS[path === "/pool" ? "shown" : "otherwise"],
+  });
+  const nodes = shown ? (latest ?? [shown.node]) : [];
+  const current = TABS.find((tab) => tab.path === `/${path.split("/")[1] ?? ""}`);
+  const machine = shown?.status.node;
   useEffect(() => {
-    document.title = [TABS[tab], machine, "Fairwarp"].filter(Boolean).join(" · ");
-  }, [tab, machine]);
-  useEffect(() => scrollTo(0, 0), [place.path]);
+    document.title = [current?.title, machine, "Fairwarp"].filter(Boolean).join(" · ");
+  }, [current, machine]);
+  useEffect(() => scrollTo(0, 0), [path]);
 
   return (
     <>
@@ -80,31 +71,30 @@ export function App(): VNode {
           <span class="muted clip">{machine}</span>
         </a>
         <nav aria-label="Views">
-          {Object.entries(TABS)
-            .filter(([path]) => path !== "/pool" || nodes.length > 1)
-            .map(([path, title]) => (
-              <a key={path} href={linkTo(path)} aria-current={path === tab && "page"}>
-                {title}
-              </a>
-            ))}
+          {TABS.filter((tab) => tab.path !== "/pool" || nodes.length > 1).map((tab) => (
+            <a key={tab.path} href={linkTo(tab.path)} aria-current={tab === current && "page"}>
+              {tab.title}
+            </a>
+          ))}
         </nav>
-        <Controls state={state} />
+        <JobSearch />
+        <Controls />
       </header>
-      <Notices state={state} />
-      <main class={link === "lost" && overview ? "stale" : undefined}>
-        {overview ? viewAt(place, overview, nodes) : <Waiting state={state} />}
+      <Notices />
+      <main class={link.value === "lost" && shown ? "stale" : undefined}>
+        {shown ? viewAt(path, { overview: shown, nodes, query }) : <NothingToShow />}
       </main>
       <SignInDialog />
     </>
   );
 }
 
-function Controls({ state: { link, caller } }: { state: Live }): VNode {
-  const other = useStore(theme) === "dark" ? "light" : "dark";
+function Controls(): VNode {
+  const other = theme.value === "dark" ? "light" : "dark";
   return (
     <div class="controls">
-      <span class={`link ${link}`} role="status">
-        {LINK_WORDS[link]}
+      <span class={`link ${link.value}`} role="status">
+        {LINK_WORDS[link.value]}
       </span>
       <button
         type="button"
@@ -115,51 +105,52 @@ function Controls({ state: { link, caller } }: { state: Live }): VNode {
       >
         <i class="half-moon" />
       </button>
-      {caller.user === null ? (
+      {token.value === null ? (
         <button type="button" onClick={askToSignIn}>
           Sign in
         </button>
       ) : (
-        <button type="button" onClick={() => token.set(null)}>
-          Sign out <span class="muted wide">{printable(caller.user)}</span>
+        <button type="button" onClick={() => (token.value = null)}>
+          Sign out <span class="muted wide">{printable(caller.value.user ?? "")}</span>
         </button>
       )}
     </div>
   );
 }
 
-function Notices({ state: { overview, link, refusal, wasSignedOut } }: { state: Live }): VNode {
+function Notices(): VNode {
+  const shown = overview.value;
   return (
     <div class="notices">
-      {link === "lost" && overview && (
+      {link.value === "lost" && shown && (
         <p class="notice bad" role="alert">
-          <b>Disconnected.</b> This is how things stood at {formatTime(overview.sample.at)}. {refusal} Trying again…
+          <b>Disconnected.</b> This is how things stood at {formatTime(shown.sample.at)}. {refusal.value} Trying again…
         </p>
       )}
-      {wasSignedOut && (
+      {wasSignedOut.value && (
         <p class="notice" role="alert">
           <b>Signed out.</b> The token is unknown, expired or revoked.{" "}
-          <button type="button" class="plain" onClick={() => changeLive({ wasSignedOut: false })}>
+          <button type="button" class="plain" onClick={() => (wasSignedOut.value = false)}>
             Dismiss
           </button>
         </p>
       )}
-      {overview?.status.simulated && (
+      {shown?.status.simulated && (
         <p class="notice">
           <b>Simulated.</b> This machine, its GPUs and its jobs are a model. No real program is running.
         </p>
       )}
-      {overview && overview.node.state !== "up" && (
+      {shown && shown.node.state !== "up" && (
         <p class="notice">
-          <b>This machine is {overview.node.state}.</b> It starts no new jobs. {printable(overview.node.reason ?? "")}
+          <b>This machine is {shown.node.state}.</b> It starts no new jobs. {printable(shown.node.reason ?? "")}
         </p>
       )}
     </div>
   );
 }
 
-function Waiting({ state: { link, refusal } }: { state: Live }): VNode {
-  if (link === "locked") {
+function NothingToShow(): VNode {
+  if (link.value === "locked") {
     return (
       <div class="narrow">
         <Panel title="This monitor needs a token">
@@ -168,9 +159,9 @@ function Waiting({ state: { link, refusal } }: { state: Live }): VNode {
       </div>
     );
   }
-  return link === "lost" ? (
+  return link.value === "lost" ? (
     <Empty title="The daemon cannot be reached">
-      {refusal ?? "Is it running, and does any proxy in between pass WebSockets on?"} This page keeps trying.
+      {refusal.value ?? "Is it running, and does any proxy in between pass WebSockets on?"} This page keeps trying.
     </Empty>
   ) : (
     <Empty title="Connecting…" />

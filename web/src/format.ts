@@ -1,5 +1,5 @@
 import { printable, withTimes } from "../../src/model/text.js";
-import { DAY_SECONDS, formatPercent, HOUR_SECONDS, MINUTE_SECONDS } from "../../src/model/units.js";
+import { DAY_SECONDS, formatDuration, formatPercent, HOUR_SECONDS, MINUTE_SECONDS } from "../../src/model/units.js";
 
 const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
@@ -20,6 +20,11 @@ export function formatTime(time: string | number): string {
   const date = new Date(time);
   const isToday = date.toDateString() === new Date().toDateString();
   return isToday ? CLOCK.format(date) : `${DAY.format(date)}, ${CLOCK.format(date)}`;
+}
+
+/** The time between two moments, in whole seconds. */
+export function formatSpan(fromMs: number, toMs: number): string {
+  return formatDuration(Math.max(0, Math.round((toMs - fromMs) / 1000)));
 }
 
 /** A mark on a time axis, no more exact than the distance between marks. */

@@ -2,6 +2,7 @@ import "uplot/dist/uPlot.min.css";
 import "./style/base.css";
 import "./style/shell.css";
 import "./style/figures.css";
+import "./style/log.css";
 import { render } from "preact";
 import { App } from "./app.js";
 import { watchAddress } from "./data/address.js";

@@ -5,7 +5,6 @@ import type { Sample } from "../../../src/model/sample.js";
 import { clamp } from "../../../src/model/statistics.js";
 import { formatPercent, formatSize, GIB } from "../../../src/model/units.js";
 import { address, linkTo } from "../data/address.js";
-import { useStore } from "../data/store.js";
 import { theme } from "../data/theme.js";
 import type { Timeline } from "../data/timeline.js";
 import { formatFigure, formatSentence, formatTime } from "../format.js";
@@ -47,7 +46,7 @@ export function Chart({ label, timeline, series, scale, hasKey }: Props): VNode 
   latest.current = timeline;
   const [pointed, setPointed] = useState<number | null>(null);
   const points = useMemo(() => pointsOf(timeline), [timeline]);
-  const design = [useStore(theme), scale.max, ...series.map(({ key, colour }) => key + colour)].join();
+  const design = [theme.value, scale.max, ...series.map(({ key, colour }) => key + colour)].join();
 
   useLayoutEffect(() => {
     const element = host.current!;

@@ -7,6 +7,8 @@ import type { Series } from "./series.js";
 
 /** A sample may come late without the line breaking. */
 const LONGEST_BRIDGE_SECONDS = 3;
+/** Nor does the line break if a busy daemon has missed up to this part of a longer step. */
+const MOST_UNOBSERVED = 0.25;
 
 export interface Scale {
   format(value: number): string;
@@ -36,7 +38,7 @@ function cssValue(property: string): string {
   return getComputedStyle(document.documentElement).getPropertyValue(property);
 }
 
-/** Breaks the line where the daemon was not running. A run's last sample is drawn to the end of its step. */
+/** Breaks the line where the daemon was not running. The sample before a gap is drawn for as long as was observed. */
 export function pointsOf({ samples, stepSeconds }: Timeline): Points {
   const points: Points = { seconds: [], samples: [] };
   const add = (seconds: number, sample: Sample | null): void => {
@@ -47,9 +49,10 @@ export function pointsOf({ samples, stepSeconds }: Timeline): Points {
   for (const [index, sample] of samples.entries()) {
     const [at, next = Infinity] = [times[index]!, times[index + 1]];
     add(at, sample);
-    if (next - at <= Math.max(stepSeconds, LONGEST_BRIDGE_SECONDS)) continue;
-    add(at + stepSeconds, sample);
-    add(at + stepSeconds * 1.001, null);
+    const end = at + sample.seconds;
+    if (next - end <= Math.max(LONGEST_BRIDGE_SECONDS, stepSeconds * MOST_UNOBSERVED)) continue;
+    add(end, sample);
+    add(end + 0.001, null);
   }
   return points;
 }

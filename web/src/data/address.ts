@@ -1,5 +1,5 @@
+import { type Signal, signal } from "@preact/signals";
 import { token } from "./api.js";
-import { Store } from "./store.js";
 
 /** All that a view shows follows from its address, such as `#/jobs?user=vision`, so any view can be shared. */
 export interface Address {
@@ -7,7 +7,7 @@ export interface Address {
   query: Record<string, string | undefined>;
 }
 
-export const address: Store<Address> = new Store<Address>({ path: "/", query: {} });
+export const address: Signal<Address> = signal({ path: "/", query: {} });
 
 export function withQuery(path: string, query: Record<string, string | number | undefined>): string {
   const given = Object.entries(query).filter(([, value]) => value !== undefined && value !== "");
@@ -33,11 +33,15 @@ export function linkWith(changes: Address["query"]): string {
   return linkTo(address.value.path, { ...address.value.query, ...changes });
 }
 
+/** The `hashchange` event comes later, and a redraw before it would take back what has just been typed. */
+export function goTo(link: string, how: "assign" | "replace" = "assign"): void {
+  location[how](link);
+  readAddress();
+}
+
 /** Leaves no entry in the browser's history, which suits typing and sorting. */
 export function changeQuery(changes: Address["query"]): void {
-  location.replace(linkWith(changes));
-  // The event comes later, and a redraw before it would take back what has just been typed.
-  readAddress();
+  goTo(linkWith(changes), "replace");
 }
 
 function readAddress(): void {
@@ -45,10 +49,10 @@ function readAddress(): void {
   if (offered) {
     // An address that is copied or bookmarked must not carry the token.
     history.replaceState(null, "", "#/");
-    token.set(offered);
+    token.value = offered;
   }
   const [path, ...search] = location.hash.slice(1).split("?");
-  address.set({ path: path || "/", query: Object.fromEntries(new URLSearchParams(search.join("?"))) });
+  address.value = { path: path || "/", query: Object.fromEntries(new URLSearchParams(search.join("?"))) };
 }
 
 export function watchAddress(): void {

@@ -1,55 +1,49 @@
-import { applyMessage, type Overview, STREAM_PROTOCOL, type StreamMessage } from "../../../src/model/overview.js";
-import { API_ROOT, call, Refusal, token } from "./api.js";
-import { Store } from "./store.js";
+import { batch, type Signal, signal } from "@preact/signals";
+import {
+  applyMessage,
+  type Overview,
+  STREAM_PROTOCOL,
+  type StreamMessage,
+  TOKEN_LAPSED,
+} from "../../../src/model/overview.js";
+import { API_ROOT, call, loseToken, Refusal, token, wasSignedOut } from "./api.js";
 
 /** Messages come every second, so this much silence means that the link is dead, whatever the socket says. */
 const SILENCE_MS = 8000;
 const FIRST_RETRY_MS = 300;
 const LONGEST_RETRY_MS = 5000;
 
-export interface Caller {
+interface Caller {
   user: string | null;
   admin: boolean;
 }
 
-export interface Live {
-  /** "locked" is a daemon that shows nothing without a token. */
-  link: "connecting" | "live" | "lost" | "locked";
-  caller: Caller;
-  /** The last that was heard. */
-  overview: Overview | null;
-  /** Counts snapshots. Each follows a gap, which whoever keeps a past must fill. */
-  epoch: number;
-  /** Why the daemon last refused the page. */
-  refusal: string | null;
-  wasSignedOut: boolean;
-}
+/** "locked" is a daemon that shows nothing without a token. */
+export type Link = "connecting" | "live" | "lost" | "locked";
 
 const VIEWER: Caller = { user: null, admin: false };
 
-export const live: Store<Live> = new Store<Live>({
-  link: "connecting",
-  caller: VIEWER,
-  overview: null,
-  epoch: 0,
-  refusal: null,
-  wasSignedOut: false,
-});
-export const lastMessage: Store<StreamMessage | null> = new Store<StreamMessage | null>(null);
+export const link: Signal<Link> = signal("connecting");
+export const caller: Signal<Caller> = signal(VIEWER);
+/** The last that was heard. */
+export const overview: Signal<Overview | null> = signal(null);
+export const lastMessage: Signal<StreamMessage | null> = signal(null);
+/** Counts snapshots. Each follows a gap, which whoever keeps a past must fill. */
+export const epoch: Signal<number> = signal(0);
+/** Why the daemon last refused the page. */
+export const refusal: Signal<string | null> = signal(null);
 
-export function changeLive(changes: Partial<Live>): void {
-  live.set({ ...live.value, ...changes });
+/** By the daemon's clock, since a viewer's own may be wrong. */
+export function nowMs(): number {
+  return Date.parse(lastMessage.value!.sample.at);
 }
 
 function receive(message: StreamMessage): void {
-  const { overview, epoch } = live.value;
-  changeLive({
-    link: "live",
-    refusal: null,
-    overview: applyMessage(overview, message),
-    epoch: epoch + Number(message.type === "snapshot"),
-  });
-  lastMessage.set(message);
+  link.value = "live";
+  refusal.value = null;
+  overview.value = applyMessage(overview.value, message);
+  lastMessage.value = message;
+  if (message.type === "snapshot") epoch.value++;
 }
 
 /** Resolves when the stream ends, falls silent or is no longer wanted. */
@@ -60,7 +54,7 @@ function listen(unwanted: AbortSignal): Promise<void> {
   return new Promise((resolve) => {
     const end = (): void => {
       clearTimeout(silence);
-      socket.onmessage = null;
+      socket.onmessage = socket.onclose = null;
       socket.close();
       resolve();
     };
@@ -68,9 +62,9 @@ function listen(unwanted: AbortSignal): Promise<void> {
     socket.onmessage = ({ data }): void => {
       clearTimeout(silence);
       silence = setTimeout(end, SILENCE_MS);
-      receive(JSON.parse(data));
+      batch(() => receive(JSON.parse(data)));
     };
-    socket.onclose = end;
+    socket.onclose = ({ code }): void => (code === TOKEN_LAPSED ? loseToken() : end());
     unwanted.onabort = end;
   });
 }
@@ -80,38 +74,37 @@ async function connect(unwanted: AbortSignal): Promise<void> {
   for (let retryMs = FIRST_RETRY_MS; !unwanted.aborted; retryMs = Math.min(LONGEST_RETRY_MS, 2 * retryMs)) {
     try {
       // A failed WebSocket gives no reason, so the API is asked first.
-      const caller = await call<Caller>("/caller", { signal: AbortSignal.timeout(SILENCE_MS) });
+      const answer = await call<Caller>("/caller", { signal: unwanted });
       if (unwanted.aborted) return;
-      changeLive({ caller });
+      caller.value = answer;
       await listen(unwanted);
-      if (live.value.link === "live") retryMs = FIRST_RETRY_MS;
+      if (link.value === "live") retryMs = FIRST_RETRY_MS;
     } catch (error) {
       if (unwanted.aborted) return;
-      if (error instanceof Refusal && error.status === 401) return signOut();
-      changeLive({ refusal: error instanceof Refusal ? error.message : null });
+      if (error instanceof Refusal && error.status === 401) return forgetAll("locked");
+      refusal.value = error instanceof Refusal ? error.message : null;
     }
     if (unwanted.aborted) return;
-    changeLive({ link: "lost" });
+    link.value = "lost";
     // Viewers that lost the daemon together should not all come back together.
     await new Promise((resolve) => setTimeout(resolve, retryMs * (0.5 + Math.random())));
   }
 }
 
-function signOut(): void {
-  if (token.value === null) {
-    changeLive({ link: "locked", caller: VIEWER, overview: null });
-  } else {
-    changeLive({ caller: VIEWER, wasSignedOut: true });
-    token.set(null);
-  }
+/** Without an overview no view is shown, so the views' private answers go with it. */
+function forgetAll(state: Link): void {
+  link.value = state;
+  caller.value = VIEWER;
+  overview.value = null;
 }
 
 export function stayConnected(): void {
   let current = new AbortController();
-  token.subscribe(() => {
+  token.subscribe((bearer) => {
     current.abort();
     current = new AbortController();
+    forgetAll("connecting");
+    if (bearer !== null) wasSignedOut.value = false;
     void connect(current.signal);
   });
-  void connect(current.signal);
 }

@@ -5,11 +5,11 @@ import { parseDuration } from "../../../src/model/units.js";
 import { type Address, withQuery } from "./address.js";
 import { useLoaded } from "./answers.js";
 import { call } from "./api.js";
-import { lastMessage, live } from "./live.js";
-import { useStore } from "./store.js";
+import { lastMessage, nowMs } from "./live.js";
 
 const JOBS_KEPT = 16;
-const MAX_EVENTS = 200;
+/** With more events heard than this, the history is read again, so that they need not all be kept. */
+const MAX_EVENTS_HEARD = 200;
 /** A young daemon's few samples are spread over no less than this. */
 const LEAST_SPAN_MS = 60_000;
 
@@ -35,11 +35,6 @@ export function rangeOf({ last, since, until }: Address["query"]): Range | null 
   }
 }
 
-/** By the daemon's clock, since a viewer's own may be wrong. */
-export function nowMs(): number {
-  return Date.parse(live.value.overview!.sample.at);
-}
-
 export function boundsOf(range: Range): [sinceMs: number, untilMs: number] {
   return "lastSeconds" in range
     ? [nowMs() - range.lastSeconds * 1000, nowMs()]
@@ -50,7 +45,11 @@ export function boundsOf(range: Range): [sinceMs: number, untilMs: number] {
 export function useTimeline(range: Range, job?: string): Timeline {
   const isOpen = "lastSeconds" in range || range.untilMs === null;
   const key = JSON.stringify([range, job]);
-  const { value: stored, error } = useLoaded<History>({
+  const {
+    value: stored,
+    error,
+    refresh,
+  } = useLoaded<History>({
     key,
     load: (signal) => {
       const [since, until] = boundsOf(range).map((ms) => new Date(ms).toISOString());
@@ -76,11 +75,14 @@ export function useTimeline(range: Range, job?: string): Timeline {
       if (rest.type === "update") events.push(...(rest.events ?? []));
       const since = new Date(Math.max(boundsOf(range)[0], nowMs() - 1_000_000)).toISOString();
       while (samples[0] && samples[0].at < since) samples.shift();
-      events.splice(0, events.length - MAX_EVENTS);
+      if (events.length > MAX_EVENTS_HEARD) {
+        events.length = 0;
+        refresh();
+      }
     });
   }, [key]);
 
-  const message = useStore(lastMessage);
+  const message = lastMessage.value;
   return useMemo(() => {
     const [fromMs, untilMs] = boundsOf(range);
     const { stepSeconds, ...past } = stored ?? { stepSeconds: 1, samples: [], events: [], omittedEvents: 0 };

@@ -1,8 +1,10 @@
 import type { ComponentChildren, VNode } from "preact";
-import type { JobRow } from "../../../src/model/overview.js";
+import type { JobState, RunState } from "../../../src/model/job.js";
+import type { Overview } from "../../../src/model/overview.js";
 import { clamp } from "../../../src/model/statistics.js";
 import { printable } from "../../../src/model/text.js";
-import { jobLink, linkWith } from "../data/address.js";
+import { colourOf } from "../charts/series.js";
+import { jobLink, linkTo, linkWith } from "../data/address.js";
 import { formatShare } from "../format.js";
 
 export function percentOf(fraction: number): string {
@@ -96,6 +98,16 @@ export function ShareBar({ colour, measured, wanted, allocated }: ShareBarProps)
   );
 }
 
+/** A bar with its figure before it, for a table. */
+export function ShareCell(props: ShareBarProps): VNode {
+  return (
+    <span class="share">
+      <b>{formatShare(props.measured)}</b>
+      <ShareBar {...props} />
+    </span>
+  );
+}
+
 export function ShareKey(): VNode {
   return (
     <span class="key" style={painted("--accent")}>
@@ -112,10 +124,30 @@ export function ShareKey(): VNode {
   );
 }
 
-export function StateBadge({ job: { state, exitCode } }: { job: Pick<JobRow, "state" | "exitCode"> }): VNode {
+export interface BadgeFacts {
+  state: JobState | RunState;
+  exitCode: number | null;
+  idleSince?: string | null;
+}
+
+export function StateBadge({ job: { state, exitCode, idleSince } }: { job: BadgeFacts }): VNode {
+  const detail = idleSince ? "idle" : state === "failed" ? exitCode : null;
+  return <span class={`badge ${idleSince ? "idle" : state}`}>{detail === null ? state : `${state} (${detail})`}</span>;
+}
+
+export function UserLink({ name, users }: { name: string; users: Overview["users"] }): VNode {
+  const user = users.find((one) => one.name === name);
   return (
-    <span class={`badge ${state}`}>{state === "failed" && exitCode !== null ? `failed (${exitCode})` : state}</span>
+    <a class="job-link" href={linkTo("/jobs", { user: name, show: "all" })}>
+      <Swatch colour={user ? colourOf(user) : "--rest"} />
+      <span class="clip">{printable(name)}</span>
+    </a>
   );
+}
+
+/** Leads to the view that has the rows which a panel has no room for. */
+export function More({ count, path }: { count: number; path: string }): VNode | null {
+  return count > 0 ? <a href={linkTo(path)}>{count.toLocaleString("en-US")} more</a> : null;
 }
 
 export function JobLink({ job: { id, name }, colour }: { job: { id: string; name: string }; colour?: string }): VNode {

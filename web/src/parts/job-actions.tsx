@@ -3,38 +3,53 @@ import { useState } from "preact/hooks";
 import { type Job, jobPath } from "../../../src/model/job.js";
 import { printable } from "../../../src/model/text.js";
 import { useAction } from "../data/answers.js";
-import { live } from "../data/live.js";
-import { useStore } from "../data/store.js";
+import { caller, link } from "../data/live.js";
 import { Problem } from "./basics.js";
 import { askToSignIn } from "./sign-in.js";
 
+/** A press puts another button under the finger, so the second half of a double tap must do nothing. */
+const DOUBLE_TAP_MS = 700;
+
 export function JobActions({ job, onDone }: { job: Job; onDone(): void }): VNode {
-  const { caller } = useStore(live);
-  const { run, error } = useAction(onDone);
+  const { user, admin } = caller.value;
+  const { run, error } = useAction(`${job.state} ${job.cause} ${job.weight}`);
   const [isConfirming, setConfirming] = useState(false);
-  if (caller.user !== null && !caller.admin && caller.user !== job.user) {
+  const [isSettling, setSettling] = useState(false);
+  if (user !== null && !admin && user !== job.user) {
     return <p class="muted">Only {printable(job.user)} or an administrator can act on this job.</p>;
   }
 
-  const isLogin = job.kind === "login";
-  const signedIn = (act: () => void): (() => void) => (caller.user === null ? askToSignIn : act);
-  const button = (label: string, act: () => void, look?: string): VNode => (
-    <button type="button" class={look} onClick={signedIn(act)}>
-      {label}
-    </button>
-  );
-  const post = (action: string) => (): void => {
+  const signedIn = (act: () => void): void => (user === null ? askToSignIn() : act());
+  const send = (method: string, action?: string, body?: unknown): void => {
     setConfirming(false);
-    void run("POST", jobPath(job.id, action));
+    void run(method, jobPath(job.id, action), body).then(onDone);
+  };
+  const button = (label: string, act: () => void, look?: string): VNode => {
+    const press = (): void => {
+      if (isSettling) return;
+      setSettling(true);
+      setTimeout(() => setSettling(false), DOUBLE_TAP_MS);
+      signedIn(act);
+    };
+    return (
+      <button type="button" class={look} aria-disabled={isSettling} onClick={press}>
+        {label}
+      </button>
+    );
   };
   const setWeight = (event: Event): void => {
     event.preventDefault();
     const weight = Number(new FormData(event.currentTarget as HTMLFormElement).get("weight"));
-    signedIn(() => void run("PATCH", jobPath(job.id), { weight }))();
+    signedIn(() => send("PATCH", undefined, { weight }));
   };
+  const [pause, resume] = job.state === "queued" ? ["Hold", "Release"] : ["Pause", "Resume"];
+  // A job that the planner has suspended goes on by itself, unless its user pauses it too.
+  const isStoppedByUser = job.cause === "held" || (job.state === "paused" && job.cause !== "preempted");
+  const mayResume = job.state === "paused" || isStoppedByUser;
+
   return (
     <div class="actions">
-      <div class="row">
+      <fieldset class="row" disabled={link.value !== "live"}>
         <form class="row" onSubmit={setWeight}>
           <label>
             Weight
@@ -50,14 +65,15 @@ export function JobActions({ job, onDone }: { job: Job; onDone(): void }): VNode
           </label>
           <button type="submit">Set</button>
         </form>
-        {!isLogin && job.state !== "paused" && button(job.state === "queued" ? "Hold" : "Pause", post("pause"))}
-        {job.state !== "running" && button(job.state === "queued" ? "Release" : "Resume", post("resume"))}
-        {!isLogin &&
-          (isConfirming
-            ? button("Really cancel it", post("cancel"), "danger")
-            : button("Cancel job", () => setConfirming(true)))}
-        {isConfirming && button("Keep it", () => setConfirming(false))}
-      </div>
+        {job.kind !== "login" && (
+          <>
+            {!isStoppedByUser && button(pause, () => send("POST", "pause"))}
+            {mayResume && button(resume, () => send("POST", "resume"))}
+            {isConfirming && button("Really cancel it", () => send("POST", "cancel"), "danger")}
+            {button(isConfirming ? "Keep it" : "Cancel job", () => setConfirming(!isConfirming))}
+          </>
+        )}
+      </fieldset>
       <Problem message={error} />
     </div>
   );

@@ -20,7 +20,8 @@ import {
   shareBands,
 } from "../charts/series.js";
 import { jobLink, linkTo } from "../data/address.js";
-import { nowMs, type Timeline } from "../data/timeline.js";
+import { nowMs } from "../data/live.js";
+import type { Timeline } from "../data/timeline.js";
 import { formatSentence, formatShare, formatTime } from "../format.js";
 import { Empty, Panel, ShareBar, Swatch } from "./basics.js";
 
@@ -135,9 +136,15 @@ export function MemoryPanel({ node, timeline, by }: Props): VNode {
   );
 }
 
-export function EventsPanel({ timeline: { events } }: Pick<Props, "timeline">): VNode {
+export function EventsPanel({ timeline: { events, omittedEvents, sinceMs } }: Pick<Props, "timeline">): VNode {
   return (
     <Panel title="Events" detail="on the charts: ◆ policy, ▼ preemption">
+      {omittedEvents > 0 && events[0] && (
+        <p class="caveat">
+          The list and the charts leave out {plural(omittedEvents, "earlier event")}.{" "}
+          <a href={linkTo("/history", { since: new Date(sinceMs).toISOString(), until: events[0].at })}>Show them</a>
+        </p>
+      )}
       {events.length === 0 ? (
         <Empty title="No events in this range" />
       ) : (

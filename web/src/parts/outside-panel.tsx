@@ -3,47 +3,36 @@ import type { NodeStatus } from "../../../src/model/lab.js";
 import { isNotable, programLabel } from "../../../src/model/outside.js";
 import { printable } from "../../../src/model/text.js";
 import { formatSize } from "../../../src/model/units.js";
-import { Panel } from "./basics.js";
+import { More, Panel } from "./basics.js";
+import { Table } from "./table.js";
 
 const MAX_ROWS = 8;
 
 /** Shown only while something outside takes enough to matter. */
 export function OutsidePanel({ node }: { node: NodeStatus }): VNode | null {
-  const programs = node.outside.filter(isNotable).slice(0, MAX_ROWS);
+  const programs = node.outside.filter(isNotable);
   if (programs.length === 0) return null;
   const hasGpus = node.gpus.length > 0;
   return (
-    <div class="grid">
-      <Panel title="Who else is here?" detail="programs outside Fairwarp, which it does not slow">
-        <div class="scroller">
-          <table>
-            <thead>
-              <tr>
-                <th>Program</th>
-                <th>User</th>
-                <th class="figure">Processes</th>
-                <th class="figure">Cores</th>
-                {hasGpus && <th class="figure">GPUs</th>}
-                <th class="figure">Memory</th>
-                {hasGpus && <th class="figure">GPU memory</th>}
-              </tr>
-            </thead>
-            <tbody>
-              {programs.map((each) => (
-                <tr key={`${each.user} ${programLabel(each)}`}>
-                  <td>{printable(programLabel(each))}</td>
-                  <td>{printable(each.user)}</td>
-                  <td class="figure">{each.processes}</td>
-                  <td class="figure">{each.cores.toFixed(2)}</td>
-                  {hasGpus && <td class="figure">{each.gpus.toFixed(2)}</td>}
-                  <td class="figure">{formatSize(each.memoryBytes)}</td>
-                  {hasGpus && <td class="figure">{formatSize(each.gpuMemoryBytes)}</td>}
-                </tr>
-              ))}
-            </tbody>
-          </table>
-        </div>
-      </Panel>
-    </div>
+    <Panel
+      title="Who else is here?"
+      detail="programs outside Fairwarp, which it does not slow"
+      aside={<More count={programs.length - MAX_ROWS} path="/users" />}
+    >
+      <Table
+        name="outside"
+        rows={programs.slice(0, MAX_ROWS)}
+        keyOf={(each) => `${each.user} ${programLabel(each)}`}
+        columns={[
+          { title: "Program", cell: (each) => printable(programLabel(each)) },
+          { title: "User", cell: ({ user }) => printable(user) },
+          { title: "Processes", kind: "figure", isMinor: true, cell: ({ processes }) => processes },
+          { title: "Cores", kind: "figure", cell: ({ cores }) => cores.toFixed(2) },
+          hasGpus && { title: "GPUs", kind: "figure", cell: ({ gpus }) => gpus.toFixed(2) },
+          { title: "Memory", kind: "figure", cell: ({ memoryBytes }) => formatSize(memoryBytes) },
+          hasGpus && { title: "GPU memory", kind: "figure", cell: ({ gpuMemoryBytes }) => formatSize(gpuMemoryBytes) },
+        ]}
+      />
+    </Panel>
   );
 }

@@ -1,9 +1,8 @@
 import type { VNode } from "preact";
-import { useEffect, useState } from "preact/hooks";
+import { useRef, useState } from "preact/hooks";
 import type { DaemonStatus, PolicySettings } from "../../../src/model/lab.js";
 import { useAction } from "../data/answers.js";
-import { live } from "../data/live.js";
-import { useStore } from "../data/store.js";
+import { caller, link, overview } from "../data/live.js";
 import { Panel, Problem } from "./basics.js";
 import { askToSignIn } from "./sign-in.js";
 
@@ -19,16 +18,28 @@ const ABOUT: Record<string, string> = {
 const BETAS = [0.25, 0.5, 0.75, 1, 1.5, 2, 3, 4, 6, 8, 16, 32];
 const EFFICIENCIES = [0, 0.1, 0.25, 0.5, 1, 2, 4];
 
+/** The stream would bring the new policy only a second later, and the controls would jump back until then. */
+function showPolicy(policy: PolicySettings): void {
+  if (overview.value) overview.value = { ...overview.value, status: { ...overview.value.status, policy } };
+}
+
 export function PolicyForm({ status }: { status: DaemonStatus }): VNode {
-  const { caller } = useStore(live);
-  const { run, error } = useAction();
-  // What was asked for shows at once, until the daemon's word replaces it.
+  const { user, admin } = caller.value;
+  const { run, error } = useAction(JSON.stringify(status.policy));
+  // Each setting shows what the user has asked for until the daemon has answered that very request.
   const [asked, setAsked] = useState<Partial<PolicySettings>>({});
-  useEffect(() => setAsked({}), [JSON.stringify(status.policy), error]);
+  const lastRequest = useRef(Promise.resolve());
   const policy = { ...status.policy, ...asked };
+  const ask = (changes: Partial<PolicySettings>): void => setAsked((old) => ({ ...old, ...changes }));
   const change = (changes: Partial<PolicySettings>): void => {
-    setAsked(changes);
-    void run("PATCH", "/policy", changes);
+    ask(changes);
+    const isOpen = ([key, value]: [string, unknown]): boolean => changes[key as keyof PolicySettings] !== value;
+    // Requests go one at a time, as two in flight could arrive in either order.
+    lastRequest.current = lastRequest.current.then(async () => {
+      const answer = await run<PolicySettings>("PATCH", "/policy", changes);
+      if (answer) showPolicy(answer);
+      setAsked((old) => Object.fromEntries(Object.entries(old).filter(isOpen)));
+    });
   };
   const slider = (key: "beta" | "efficiency", title: string, usual: number[], low: string, high: string): VNode => {
     const stops = [...new Set([...usual, status.policy[key]])].sort((a, b) => a - b);
@@ -45,7 +56,7 @@ export function PolicyForm({ status }: { status: DaemonStatus }): VNode {
           max={stops.length - 1}
           value={stops.indexOf(policy[key])}
           aria-valuetext={String(policy[key])}
-          onInput={(event) => setAsked(changesOf(event))}
+          onInput={(event) => ask(changesOf(event))}
           onChange={(event) => change(changesOf(event))}
         />
         <span class="ends muted">
@@ -55,7 +66,7 @@ export function PolicyForm({ status }: { status: DaemonStatus }): VNode {
       </label>
     );
   };
-  const signIn = caller.user === null && (
+  const signIn = user === null && (
     <button type="button" onClick={askToSignIn}>
       Sign in to change
     </button>
@@ -64,10 +75,10 @@ export function PolicyForm({ status }: { status: DaemonStatus }): VNode {
   return (
     <Panel
       title="Policy"
-      detail={caller.admin ? "a change holds until the daemon restarts" : "only an administrator can change it"}
+      detail={admin ? "a change holds until the daemon restarts" : "only an administrator can change it"}
       aside={signIn}
     >
-      <fieldset class="policy" disabled={!caller.admin} aria-label="Policy">
+      <fieldset class="policy" disabled={!admin || link.value !== "live"} aria-label="Policy">
         <div>
           <div class="choices">
             {status.policies.map((name) => (

@@ -1,19 +1,20 @@
+import { type Signal, signal } from "@preact/signals";
 import type { VNode } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { messageOf } from "../../../src/model/errors.js";
 import { call, token } from "../data/api.js";
-import { changeLive } from "../data/live.js";
-import { Store, useStore } from "../data/store.js";
+import { epoch } from "../data/live.js";
 import { Problem } from "./basics.js";
 
-const isAsking: Store<boolean> = new Store(false);
+const isAsking: Signal<boolean> = signal(false);
 
 export function askToSignIn(): void {
-  isAsking.set(true);
+  isAsking.value = true;
 }
 
 export function SignInForm({ onCancel }: { onCancel?: () => void }): VNode {
   const [error, setError] = useState<string | null>(null);
+  useLayoutEffect(() => setError(null), [epoch.value]);
   const submit = async (event: Event): Promise<void> => {
     event.preventDefault();
     const form = event.currentTarget as HTMLFormElement;
@@ -22,9 +23,8 @@ export function SignInForm({ onCancel }: { onCancel?: () => void }): VNode {
     try {
       if (!bearer) throw new Error("That is not a token. One starts with fw_.");
       await call("/caller", { bearer });
-      changeLive({ wasSignedOut: false });
-      token.set(bearer);
-      isAsking.set(false);
+      token.value = bearer;
+      isAsking.value = false;
     } catch (refusal) {
       setError(messageOf(refusal));
     }
@@ -37,7 +37,7 @@ export function SignInForm({ onCancel }: { onCancel?: () => void }): VNode {
       </p>
       <label>
         Token
-        <input name="token" type="password" autocomplete="off" required />
+        <input name="token" type="password" autocomplete="off" required onInput={() => setError(null)} />
       </label>
       <Problem message={error} />
       <div class="row">
@@ -56,9 +56,11 @@ export function SignInForm({ onCancel }: { onCancel?: () => void }): VNode {
 
 export function SignInDialog(): VNode {
   const dialog = useRef<HTMLDialogElement>(null);
-  const isOpen = useStore(isAsking);
+  const isOpen = isAsking.value;
   useLayoutEffect(() => (isOpen ? dialog.current!.showModal() : dialog.current!.close()), [isOpen]);
-  const close = (): void => isAsking.set(false);
+  const close = (): void => {
+    isAsking.value = false;
+  };
   return (
     <dialog ref={dialog} onClose={close} aria-label="Sign in">
       <h2>Sign in</h2>

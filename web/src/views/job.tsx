@@ -1,10 +1,9 @@
 import type { VNode } from "preact";
 import type { JobGpuDetail } from "../../../src/model/gpu.js";
 import { type Explanation, isActive, type Job, jobPath } from "../../../src/model/job.js";
-import type { NodeStatus } from "../../../src/model/lab.js";
 import { resourceLabel } from "../../../src/model/overview.js";
 import { CPU, type ResourceId } from "../../../src/model/resources.js";
-import { plural, printable } from "../../../src/model/text.js";
+import { formatCommand, plural, printable } from "../../../src/model/text.js";
 import { formatDuration, formatSize } from "../../../src/model/units.js";
 import { Chart, FIGURE_SCALE, SHARE_SCALE, SIZE_SCALE } from "../charts/chart.js";
 import type { Scale } from "../charts/plot.js";
@@ -13,17 +12,21 @@ import { jobLink, linkTo, monitorLink } from "../data/address.js";
 import { useAnswer } from "../data/answers.js";
 import { type Range, rangeOf, useTimeline } from "../data/timeline.js";
 import { formatFigure, formatSentence, formatShare, formatTime } from "../format.js";
-import { Empty, Panel, painted, ShareBar, StateBadge, Swatch, Toolbar } from "../parts/basics.js";
+import { Empty, Panel, Problem, painted, ShareCell, StateBadge, Swatch, Toolbar } from "../parts/basics.js";
 import { JobActions } from "../parts/job-actions.js";
 import { JobLog } from "../parts/job-log.js";
+import { RunsPanel, StepsPanel } from "../parts/job-runs.js";
 import { LIVE_SPANS, NO_RANGE, RangePicker } from "../parts/pickers.js";
+import { Table } from "../parts/table.js";
+import { describeExpectedStart } from "../parts/waiting.js";
 import type { ViewProps } from "./view.js";
 
 const POLL_SECONDS = 1.5;
 const SMALL_SHARE_SCALE: Scale = { format: (share) => `${formatFigure(100 * share)}%` };
+const KIND_WORDS = { job: null, adopted: "A process that was adopted", login: "All that its user runs outside jobs" };
 const RATE_UNITS = { frames: "frames", progress: "units of progress", launches: "kernel launches" };
 
-export function JobView({ id, nodes, overview, query }: ViewProps & { id: string; nodes: NodeStatus[] }): VNode {
+export function JobView({ id, nodes, overview, query }: ViewProps & { id: string }): VNode {
   const why = useAnswer<Explanation>(jobPath(id, "why"), POLL_SECONDS);
   const answer = useAnswer<Job>(jobPath(id), POLL_SECONDS);
   const job = answer.value;
@@ -51,6 +54,7 @@ export function JobView({ id, nodes, overview, query }: ViewProps & { id: string
         </div>
         {isActive(job) && <JobActions job={job} onDone={refresh} />}
       </div>
+      <Problem message={answer.error && `This is how the job last stood. ${answer.error}`} />
       <section class="panel explanation" style={painted(colour)} aria-label="Why">
         <strong>{why.value ? formatSentence(why.value.reason) : "…"}</strong>
         {why.value?.details.map((line, at) => (
@@ -68,7 +72,9 @@ export function JobView({ id, nodes, overview, query }: ViewProps & { id: string
         <Facts job={job} />
         {job.gpu && <Kernels gpu={job.gpu} colour={colour} />}
       </div>
-      <JobLog job={job} />
+      {job.runs.length > 0 && <RunsPanel job={job} showsMachine={nodes.length > 1} />}
+      <StepsPanel job={job} />
+      {job.kind === "job" && <JobLog job={job} />}
     </>
   );
 }
@@ -76,7 +82,7 @@ export function JobView({ id, nodes, overview, query }: ViewProps & { id: string
 function JobCharts({ job, query }: Pick<ViewProps, "query"> & { job: Job }): VNode {
   const chosen = rangeOf(query);
   const wholeRun: Range = {
-    sinceMs: Date.parse(job.startedAt!) - 1000,
+    sinceMs: Date.parse(job.runs[0]?.startedAt ?? job.startedAt!) - 1000,
     untilMs: job.endedAt === null ? null : Date.parse(job.endedAt) + 1000,
   };
   const timeline = useTimeline(chosen ?? wholeRun, job.id);
@@ -104,7 +110,7 @@ function JobCharts({ job, query }: Pick<ViewProps, "query"> & { job: Job }): VNo
         <RangePicker
           range={chosen ?? wholeRun}
           spans={isActive(job) ? LIVE_SPANS : []}
-          more={[{ label: "Whole run", query: NO_RANGE, isChosen: chosen === null }]}
+          more={[{ label: job.runs.length > 1 ? "All runs" : "Whole run", query: NO_RANGE, isChosen: chosen === null }]}
         />
       </Toolbar>
       <div class="grid halves">
@@ -163,12 +169,16 @@ function Facts({ job }: { job: Job }): VNode {
   const { usage, command, timeLimitSeconds } = job;
   const time = (at: string | null): string | null => at && formatTime(at);
   const facts: Record<string, string | number | null> = {
-    Command: command?.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : JSON.stringify(word))).join(" ") ?? null,
+    Kind: KIND_WORDS[job.kind],
+    Command: command?.length ? formatCommand(command) : null,
     Folder: job.cwd,
+    Image: job.image,
+    Project: job.project,
     Submitted: time(job.submittedAt),
-    "Expected to start": time(job.expectedStartAt),
+    "Expected to start": job.expectedStartAt && describeExpectedStart(job.expectedStartAt),
     Started: time(job.startedAt),
     "Expected to end": time(job.expectedEndAt),
+    "Idle since": time(job.idleSince),
     Ended: time(job.endedAt),
     "Run time": job.startedAt && formatDuration(job.runSeconds),
     "Time limit": timeLimitSeconds && formatDuration(timeLimitSeconds),
@@ -188,7 +198,7 @@ function Facts({ job }: { job: Job }): VNode {
         {Object.entries(facts)
           .filter(([, value]) => value !== null)
           .map(([name, value]) => (
-            <div key={name} class={name === "Command" || name === "Folder" ? "typed" : undefined}>
+            <div key={name} class={["Command", "Folder", "Image"].includes(name) ? "typed" : undefined}>
               <dt>{name}</dt>
               <dd>{printable(String(value))}</dd>
             </div>
@@ -206,33 +216,28 @@ function Kernels({ gpu, colour }: { gpu: JobGpuDetail; colour: string }): VNode 
       {costliestKernels.length === 0 ? (
         <Empty title="No kernel has been timed">{meterReason}</Empty>
       ) : (
-        <table>
-          <thead>
-            <tr>
-              <th>Kernel</th>
-              <th class="share">Of its GPU time</th>
-              <th class="figure wide">Launches</th>
-              <th class="figure">Mean</th>
-            </tr>
-          </thead>
-          <tbody>
-            {costliestKernels.map(({ name, count, seconds }) => (
-              <tr key={name}>
-                <td class="kernel clip" title={printable(name)}>
+        <Table
+          name="kernels"
+          rows={costliestKernels}
+          keyOf={({ name }) => name}
+          columns={[
+            {
+              title: "Kernel",
+              cell: ({ name }) => (
+                <div class="clip" title={printable(name)}>
                   {printable(name)}
-                </td>
-                <td class="share">
-                  <span class="share">
-                    <b>{formatShare(seconds / (kernelSeconds || 1))}</b>
-                    <ShareBar colour={colour} measured={seconds / (kernelSeconds || 1)} />
-                  </span>
-                </td>
-                <td class="figure wide">{count.toLocaleString("en-US")}</td>
-                <td class="figure">{formatDuration(seconds / (count || 1))}</td>
-              </tr>
-            ))}
-          </tbody>
-        </table>
+                </div>
+              ),
+            },
+            {
+              title: "Of its GPU time",
+              kind: "share",
+              cell: ({ seconds }) => <ShareCell colour={colour} measured={seconds / (kernelSeconds || 1)} />,
+            },
+            { title: "Launches", kind: "figure", isMinor: true, cell: ({ count }) => count.toLocaleString("en-US") },
+            { title: "Mean", kind: "figure", cell: ({ count, seconds }) => formatDuration(seconds / (count || 1)) },
+          ]}
+        />
       )}
     </Panel>
   );

@@ -2,15 +2,19 @@ import type { VNode } from "preact";
 import { attainedOf, idleOf, limitLabel, type Overview, resourceLabel } from "../../../src/model/overview.js";
 import { type JobPortion, mergeSamples, type Sample } from "../../../src/model/sample.js";
 import { plural, printable } from "../../../src/model/text.js";
-import { formatDuration, formatSize } from "../../../src/model/units.js";
+import { formatSize } from "../../../src/model/units.js";
 import { colourOf } from "../charts/series.js";
 import { linkTo } from "../data/address.js";
-import { nowMs, rangeOf, useTimeline } from "../data/timeline.js";
-import { formatSentence, formatShare } from "../format.js";
-import { Card, Empty, JobLink, Panel, ShareBar, ShareKey, Toolbar } from "../parts/basics.js";
+import { useStartedJobs } from "../data/answers.js";
+import { nowMs } from "../data/live.js";
+import { rangeOf, useTimeline } from "../data/timeline.js";
+import { formatShare } from "../format.js";
+import { Card, Empty, JobLink, More, Panel, ShareBar, ShareKey, Toolbar } from "../parts/basics.js";
+import { IdlePanel } from "../parts/idle-panel.js";
 import { EventsPanel, FairnessPanel, MemoryPanel, ResourcePanels } from "../parts/machine-panels.js";
 import { OutsidePanel } from "../parts/outside-panel.js";
 import { GroupingPicker, groupingOf, LIVE_RANGE, LIVE_SPANS, RangePicker } from "../parts/pickers.js";
+import { WaitingPanel } from "../parts/waiting.js";
 import type { ViewProps } from "./view.js";
 
 /** The headlines are means over this many samples, so that they can be read before they change. */
@@ -22,6 +26,7 @@ export function OverviewView({ overview, query }: ViewProps): VNode {
   const { node, sample, status } = overview;
   const [range, by] = [rangeOf(query) ?? LIVE_RANGE, groupingOf(query)];
   const timeline = useTimeline(range);
+  const started = useStartedJobs(overview.jobs.some(({ idleSince }) => idleSince !== null)).value ?? [];
   const recent = timeline.samples.at(-1)?.at === sample.at ? timeline.samples.slice(-HEADLINE_SAMPLES) : [sample];
   return (
     <>
@@ -33,6 +38,7 @@ export function OverviewView({ overview, query }: ViewProps): VNode {
       </Toolbar>
       <ResourcePanels node={node} timeline={timeline} by={by} sample={sample} />
       {node.gpus.length === 0 && <p class="muted footnote">CPU only. {status.gpuProblem}</p>}
+      <IdlePanel jobs={started.filter((job) => job.node === node.name)} showsMachine={false} />
       <OutsidePanel node={node} />
       <div class="grid">
         <FairnessPanel timeline={timeline} />
@@ -41,7 +47,7 @@ export function OverviewView({ overview, query }: ViewProps): VNode {
       </div>
       <div class="grid halves">
         <HeldBack overview={overview} />
-        <Waiting overview={overview} />
+        <WaitingPanel overview={overview} />
       </div>
     </>
   );
@@ -81,10 +87,10 @@ function Headlines({ overview: { node, status, sample }, recent }: { overview: O
           {formatShare(1 - idlest!.idle)} {others.length === 0 && "busy"}
         </Card>
       ) : (
-        <Card title="Is anything idle?" figure={formatShare(idlest!.idle)} unit={`of ${idlest!.label}`}>
-          {alsoIdle.length > 0
-            ? `and ${alsoIdle.map(({ label, idle }) => `${formatShare(idle)} of ${label}`).join(", ")}`
-            : others.length > 0 && "The rest is busy"}
+        <Card title="Is anything idle?" figure={formatShare(idlest!.idle)} unit={`of ${idlest!.label} is idle`}>
+          {formatShare(1 - idlest!.idle)} of it is in use
+          {alsoIdle.length > 0 &&
+            ` · also idle: ${alsoIdle.map(({ label, idle }) => `${formatShare(idle)} of ${label}`).join(", ")}`}
         </Card>
       )}
       <Card
@@ -105,7 +111,7 @@ function HeldBack({ overview: { sample } }: { overview: Overview }): VNode {
     <Panel
       title="Why is it slow?"
       detail="jobs that could run faster"
-      aside={<More count={held.length} path="/jobs" />}
+      aside={<More count={held.length - MAX_ROWS} path="/jobs" />}
     >
       {held.length === 0 ? (
         <Empty title="No job is held back" />
@@ -137,39 +143,4 @@ function Shortfall({ job }: { job: JobPortion }): VNode {
       <ShareBar colour={colourOf(job)} wanted={wanted} allocated={allocated} measured={measured} />
     </span>
   );
-}
-
-function Waiting({ overview: { jobs, node } }: { overview: Overview }): VNode {
-  const waiting = jobs
-    .filter(({ state }) => state === "queued" || state === "paused")
-    .sort((a, b) => a.number - b.number);
-  const count = node.queued + waiting.filter(({ state }) => state === "paused").length;
-  return (
-    <Panel title="Why is it waiting?" detail="queued and paused jobs" aside={<More count={count} path="/queue" />}>
-      {waiting.length === 0 ? (
-        <Empty title="Nobody is waiting" />
-      ) : (
-        <ul class="reasons">
-          {waiting.slice(0, MAX_ROWS).map((job) => (
-            <li key={job.id}>
-              <JobLink job={job} />
-              <span class="muted clip">{printable(job.user)}</span>
-              <span>
-                {formatSentence(job.reason ?? "")}{" "}
-                {job.state === "queued" && (
-                  <span class="muted">
-                    {formatDuration(Math.max(0, Math.round((nowMs() - Date.parse(job.submittedAt)) / 1000)))} so far
-                  </span>
-                )}
-              </span>
-            </li>
-          ))}
-        </ul>
-      )}
-    </Panel>
-  );
-}
-
-function More({ count, path }: { count: number; path: string }): VNode | null {
-  return count > MAX_ROWS ? <a href={linkTo(path)}>{(count - MAX_ROWS).toLocaleString("en-US")} more</a> : null;
 }

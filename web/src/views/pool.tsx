@@ -1,15 +1,27 @@
 import type { VNode } from "preact";
+import type { Job } from "../../../src/model/job.js";
 import type { NodeStatus } from "../../../src/model/lab.js";
+import { describeLargest } from "../../../src/model/outside.js";
 import { resourceLabel } from "../../../src/model/overview.js";
-import { sumOf } from "../../../src/model/statistics.js";
+import { CPU } from "../../../src/model/resources.js";
+import { groupBy, sumOf } from "../../../src/model/statistics.js";
 import { plural, printable } from "../../../src/model/text.js";
 import { formatSize } from "../../../src/model/units.js";
 import { linkTo, monitorLink } from "../data/address.js";
+import { useStartedJobs } from "../data/answers.js";
 import { formatShare } from "../format.js";
-import { Card, Panel, ShareBar, Toolbar } from "../parts/basics.js";
+import { Card, JobLink, More, Panel, Problem, ShareBar, StateBadge, Toolbar } from "../parts/basics.js";
+import { IdlePanel } from "../parts/idle-panel.js";
+import { Table } from "../parts/table.js";
+import { WaitingPanel } from "../parts/waiting.js";
+import type { ViewProps } from "./view.js";
 
-export function PoolView({ nodes, here }: { nodes: NodeStatus[]; here: NodeStatus }): VNode {
-  const all = nodes.length > 0 ? nodes : [here];
+const MAX_JOBS_PER_MACHINE = 12;
+
+export function PoolView({ overview, nodes: all }: ViewProps): VNode {
+  const here = overview.node;
+  const { value: started, error } = useStartedJobs(true);
+  const jobsByNode = groupBy(started ?? [], ({ node }) => node);
   const alive = all.filter(({ state }) => state !== "down");
   const cores = sumOf(alive, (node) => node.cores);
   const gpus = alive.flatMap((node) => node.gpus);
@@ -31,18 +43,27 @@ export function PoolView({ nodes, here }: { nodes: NodeStatus[]; here: NodeStatu
         />
       </div>
       <Toolbar title="Machines" />
+      <Problem message={error} />
       <div class="grid machines">
         {all.map((node) => (
-          <Machine key={node.name} node={node} isHere={node.name === here.name} />
+          <Machine
+            key={node.name}
+            node={node}
+            isHere={node.name === here.name}
+            jobs={jobsByNode.get(node.name) ?? []}
+          />
         ))}
       </div>
+      <IdlePanel jobs={started ?? []} showsMachine />
+      <WaitingPanel overview={overview} />
     </>
   );
 }
 
-function Machine({ node, isHere }: { node: NodeStatus; isHere: boolean }): VNode {
+function Machine({ node, isHere, jobs }: { node: NodeStatus; isHere: boolean; jobs: Job[] }): VNode {
   const { name, state, reason, running, maxRunning, group, lead, advice } = node;
   const link = isHere ? linkTo("/") : monitorLink(node);
+  const outside = describeLargest(node.outside, "cores");
   const loads: Array<[label: string, share: number | null]> = [
     [`CPU, ${plural(node.cores, "core")}`, node.cpuUtilization],
     ...node.gpus.map(({ resource, utilization }): [string, number | null] => [resourceLabel(resource), utilization]),
@@ -71,6 +92,21 @@ function Machine({ node, isHere }: { node: NodeStatus; isHere: boolean }): VNode
           ))}
         </ul>
       )}
+      {state !== "down" && outside && <p class="muted footnote">Outside Fairwarp: {printable(outside)}</p>}
+      {jobs.length > 0 && (
+        <Table
+          name="placed"
+          rows={jobs.slice(0, MAX_JOBS_PER_MACHINE)}
+          keyOf={({ id }) => id}
+          columns={[
+            { title: "Job", cell: (job) => <JobLink job={job} /> },
+            { title: "User", cell: ({ user }) => printable(user) },
+            { title: "State", cell: (job) => <StateBadge job={job} /> },
+            { title: "CPU", kind: "figure", cell: ({ share }) => formatShare(share && (share.measured[CPU] ?? 0)) },
+          ]}
+        />
+      )}
+      <More count={jobs.length - MAX_JOBS_PER_MACHINE} path="/jobs" />
     </Panel>
   );
 }

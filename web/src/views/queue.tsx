@@ -1,27 +1,25 @@
 import type { ComponentChildren, VNode } from "preact";
-import { isActive } from "../../../src/model/job.js";
+import { isActive, type Job } from "../../../src/model/job.js";
 import type { Reservation } from "../../../src/model/lab.js";
-import type { JobRow } from "../../../src/model/overview.js";
+import type { JobRow, Overview } from "../../../src/model/overview.js";
 import { clamp } from "../../../src/model/statistics.js";
 import { plural, printable } from "../../../src/model/text.js";
-import { formatDuration, formatSize, parseDuration } from "../../../src/model/units.js";
+import { formatSize, parseDuration } from "../../../src/model/units.js";
 import { colourOf } from "../charts/series.js";
-import { boundsOf, nowMs, rangeOf } from "../data/timeline.js";
-import { formatSentence, formatTick, formatTime, TICK_SECONDS } from "../format.js";
-import { Empty, JobLink, painted, percentOf, Swatch, Toolbar } from "../parts/basics.js";
+import { linkTo } from "../data/address.js";
+import { useStartedJobs } from "../data/answers.js";
+import { nowMs } from "../data/live.js";
+import { boundsOf, rangeOf } from "../data/timeline.js";
+import { formatSentence, formatSpan, formatTick, formatTime, TICK_SECONDS } from "../format.js";
+import { Empty, JobLink, Problem, painted, percentOf, Swatch, Toolbar } from "../parts/basics.js";
 import { RangePicker } from "../parts/pickers.js";
-import { Unlisted } from "./jobs.js";
+import { byExpectedStart, describeWait } from "../parts/waiting.js";
+import { endMsOf, type Stretch, stretchesOf } from "./queue-stretches.js";
 import type { ViewProps } from "./view.js";
 
-const SPANS = ["5m", "30m", "3h", "1d", "7d"];
+const SPANS = ["5m", "30m", "3h", "1d", "7d", "30d"];
 const MOST_TICKS = 7;
 const MAX_ENDED = 10;
-
-interface Stretch {
-  look: "ran" | "waited" | "expected" | "reserved";
-  fromMs: number;
-  toMs: number;
-}
 
 interface Lane {
   key: string;
@@ -32,37 +30,27 @@ interface Lane {
   note: string;
 }
 
-function endOf({ expectedEndAt, timeLimitSeconds }: JobRow, startMs: number): number | null {
-  return expectedEndAt ? Date.parse(expectedEndAt) : timeLimitSeconds && startMs + 1000 * timeLimitSeconds;
-}
-
-function stretchesOf(job: JobRow): Stretch[] {
-  const [submittedMs, lastMs] = [Date.parse(job.submittedAt), job.endedAt ? Date.parse(job.endedAt) : nowMs()];
-  if (job.state === "queued" || job.startedAt === null) {
-    const waited: Stretch = { look: "waited", fromMs: submittedMs, toMs: lastMs };
-    if (job.expectedStartAt === null) return [waited];
-    const fromMs = Date.parse(job.expectedStartAt);
-    return [
-      { ...waited, toMs: fromMs },
-      { look: "expected", fromMs, toMs: endOf(job, fromMs) ?? fromMs },
-    ];
-  }
-  const startMs = Date.parse(job.startedAt);
-  const endMs = job.state === "running" ? endOf(job, startMs) : null;
-  return [
-    { look: "waited", fromMs: submittedMs, toMs: startMs },
-    { look: "ran", fromMs: startMs, toMs: lastMs },
-    ...(endMs !== null && endMs > lastMs ? [{ look: "expected" as const, fromMs: lastMs, toMs: endMs }] : []),
-  ];
+function rowOf(job: Job): JobRow {
+  const { state, timeLimitSeconds, runSeconds } = job;
+  const isTimed = state === "running" && timeLimitSeconds !== null;
+  return {
+    ...job,
+    timeLimitAt: isTimed ? new Date(nowMs() + 1000 * (timeLimitSeconds - runSeconds)).toISOString() : null,
+  };
 }
 
 function noteOn(job: JobRow): string {
-  if (job.reason) return formatSentence(job.reason);
-  if (!isActive(job)) return `Ended at ${formatTime(job.endedAt!)}: ${job.state}`;
-  const endMs = job.startedAt === null ? null : endOf(job, Date.parse(job.startedAt));
-  if (endMs === null) return "No time limit";
-  const left = formatDuration(Math.max(0, Math.round((endMs - nowMs()) / 1000)));
-  return job.expectedEndAt ? `About ${left} left` : `At most ${left} left`;
+  const { state, reason, endedAt, expectedEndAt, idleSince } = job;
+  if (state === "queued" || state === "paused") return describeWait(job);
+  const endMs = endMsOf(job);
+  const left =
+    endMs === null ? "No time limit." : `${expectedEndAt ? "About" : "At most"} ${formatSpan(nowMs(), endMs)} left.`;
+  const sentences = [
+    endedAt ? `Ended at ${formatTime(endedAt)}: ${state}.` : left,
+    idleSince && `Idle for ${formatSpan(Date.parse(idleSince), nowMs())}.`,
+    reason && formatSentence(reason),
+  ];
+  return sentences.filter(Boolean).join(" ");
 }
 
 function reservationLane({ id, name, user, startAt, endAt, cores, memoryBytes, gpuUuids }: Reservation): Lane {
@@ -87,11 +75,13 @@ function reservationLane({ id, name, user, startAt, endAt, cores, memoryBytes, g
   };
 }
 
-/** The shortest span that holds half the active jobs' lives. */
+/** The shortest span that holds half the active jobs' lives, and every expected start with a little room after it. */
 function fittingSeconds(jobs: readonly JobRow[]): number {
   const ages = jobs.filter(isActive).map(({ submittedAt }) => (nowMs() - Date.parse(submittedAt)) / 1000);
   const middle = ages.sort((a, b) => a - b)[ages.length >> 1] ?? 0;
-  return parseDuration(SPANS.find((span) => parseDuration(span) >= middle) ?? SPANS.at(-1)!);
+  const waits = jobs.map(({ expectedStartAt }) => (expectedStartAt ? Date.parse(expectedStartAt) - nowMs() : 0) / 1000);
+  const leastSeconds = Math.max(middle, 1.05 * Math.max(0, ...waits));
+  return SPANS.map((span) => parseDuration(span)).find((seconds) => seconds >= leastSeconds) ?? leastSeconds;
 }
 
 function ticksOf(sinceMs: number, untilMs: number): Array<{ atMs: number; label: string }> {
@@ -110,24 +100,30 @@ function hasRoomForLabel(place: number): boolean {
   return [0, 0.5, 1].every((taken) => Math.abs(place - taken) > 0.06);
 }
 
-export function QueueView({ overview, query: { last } }: ViewProps): VNode {
-  const range = rangeOf({ last }) ?? { lastSeconds: fittingSeconds(overview.jobs) };
+export function QueueView({ overview, nodes, query: { last } }: ViewProps): VNode {
+  const started = useStartedJobs(nodes.length > 1);
+  const elsewhere = (started.value ?? []).filter(({ node }) => node !== overview.node.name).map(rowOf);
+  // The stream is the fresher, so its row wins for a job that has just ended or gone back to the queue.
+  const jobs = [...new Map([...elsewhere, ...overview.jobs].map((job) => [job.id, job])).values()]
+    .filter(({ kind }) => kind !== "login")
+    .sort(byExpectedStart);
+  const range = rangeOf({ last }) ?? { lastSeconds: fittingSeconds(jobs) };
   const [sinceMs] = boundsOf(range);
   const untilMs = 2 * nowMs() - sinceMs;
   const placeOf = (ms: number): number => clamp((ms - sinceMs) / (untilMs - sinceMs), 0, 1);
   const colours = new Map(overview.sample.jobs.map((job) => [job.id, colourOf(job)]));
   const lanesOf = (belongs: (job: JobRow) => boolean): Lane[] =>
-    overview.jobs
-      .filter(belongs)
-      .sort((a, b) => a.number - b.number)
-      .map((job) => ({
-        key: job.id,
-        name: <JobLink job={job} colour={colours.get(job.id)} />,
-        user: job.user,
-        colour: colours.get(job.id) ?? "--rest",
-        stretches: stretchesOf(job),
-        note: noteOn(job),
-      }));
+    jobs.filter(belongs).map((job) => ({
+      key: job.id,
+      name: <JobLink job={job} colour={colours.get(job.id)} />,
+      user:
+        nodes.length > 1 && job.state !== "queued" && job.runs.length > 0
+          ? `${job.user} on ${job.runs.at(-1)!.node}`
+          : job.user,
+      colour: colours.get(job.id) ?? "--rest",
+      stretches: stretchesOf(job, nowMs()),
+      note: noteOn(job),
+    }));
   const groups = Object.entries({
     Reservations: overview.reservations.map(reservationLane),
     Running: lanesOf(({ state }) => state === "running"),
@@ -141,7 +137,7 @@ export function QueueView({ overview, query: { last } }: ViewProps): VNode {
     <>
       <Toolbar title="Queue">
         <span class="key" style={painted("--accent")}>
-          {["waited", "ran", "expected", "reserved"].map((look) => (
+          {["waited", "ran", "paused", "expected", "reserved"].map((look) => (
             <span key={look}>
               <i class={`stretch ${look}`} /> {look}
             </span>
@@ -149,6 +145,7 @@ export function QueueView({ overview, query: { last } }: ViewProps): VNode {
         </span>
         <RangePicker range={range} spans={SPANS} />
       </Toolbar>
+      <Problem message={started.error && `The other machines' jobs cannot be listed. ${started.error}`} />
       <div class="panel flush">
         {groups.length === 0 ? (
           <Empty title="Nothing is running, waiting or reserved">
@@ -180,8 +177,8 @@ export function QueueView({ overview, query: { last } }: ViewProps): VNode {
                     .filter(({ fromMs, toMs }) => toMs >= sinceMs && fromMs <= untilMs)
                     .map(({ look, fromMs, toMs }) => (
                       <i
-                        key={look}
-                        class={`stretch ${look}`}
+                        key={look + fromMs}
+                        class={`stretch ${look.replace(" ", "-")}`}
                         title={`${look}: ${formatTime(fromMs)} to ${formatTime(toMs)}`}
                         style={{ left: percentOf(placeOf(fromMs)), width: percentOf(placeOf(toMs) - placeOf(fromMs)) }}
                       />
@@ -195,5 +192,15 @@ export function QueueView({ overview, query: { last } }: ViewProps): VNode {
       </div>
       <Unlisted overview={overview} />
     </>
+  );
+}
+
+function Unlisted({ overview: { jobs, node } }: { overview: Overview }): VNode | null {
+  const count = node.running + node.queued - jobs.filter((job) => isActive(job) && job.kind !== "login").length;
+  return count <= 0 ? null : (
+    <p class="muted footnote">
+      The front of each user's queue is shown, which leaves out {plural(count, "job")}.{" "}
+      <a href={linkTo("/jobs")}>List them all</a>
+    </p>
   );
 }
