@@ -3,10 +3,11 @@ import type { Ledger } from "../accounts/ledger.js";
 import type { OutsideAccounts } from "../accounts/outside.js";
 import { stateOf } from "../jobs/record.js";
 import type { GpuStatus } from "../model/gpu.js";
-import { ACTIVE_STATES, isActive, JOB_STATES } from "../model/job.js";
+import { ACTIVE_STATES, isActive, JOB_STATES, type Job } from "../model/job.js";
 import { programLabel } from "../model/outside.js";
-import type { Portion } from "../model/sample.js";
-import { groupBy } from "../model/statistics.js";
+import { heldBytesOf } from "../model/overview.js";
+import { combineShares, type Portion } from "../model/sample.js";
+import { groupBy, sumOf } from "../model/statistics.js";
 import { listUsers } from "../queue/user-list.js";
 import type { OverviewParts } from "./overview.js";
 import type { Tally } from "./tally.js";
@@ -35,17 +36,27 @@ export async function renderMetrics(scrape: Scrape): Promise<{ contentType: stri
     const metric = name.endsWith("_total") ? new Counter(options) : new Gauge(options);
     for (const [labels, value] of readings) metric.inc(labels, value!);
   };
-  for (const part of [reportDaemon, reportMachine, reportUsers, reportOutside, reportJobs]) part(report, scrape);
+  for (const part of [
+    reportDaemon,
+    reportMachine,
+    reportUsers,
+    reportOutside,
+    reportProjects,
+    reportIdleJobs,
+    reportJobs,
+  ])
+    part(report, scrape);
   return { contentType: registry.contentType, text: await registry.metrics() };
 }
 
 function reportDaemon(report: Report, { parts, tally, viewers }: Scrape): void {
-  const { version, node, cpuControl, simulated, policy } = parts.machine.daemonStatus();
+  const { version, node, cpuControl, simulated, policy, problem } = parts.machine.daemonStatus();
   const { score, bestScore, fairness, gap, iterations } = parts.recorder.latest!;
   const about = { version, node, cpu_control: cpuControl, simulated: String(simulated) };
   report("info", "The daemon's version and machine.", [[about, 1]]);
   report("start_time_seconds", "When the daemon started, since the Unix epoch.", parts.machine.startedAtMs / 1000);
   report("daemon_memory_bytes", "The daemon's own resident memory.", process.memoryUsage.rss());
+  report("faulty", "1 while a fault of the machine keeps jobs from starting.", Number(problem !== null));
   report("viewers", "Connections to the stream.", viewers);
   report("control_steps_total", "Turns of the control loop.", tally.steps);
   report(
@@ -74,6 +85,7 @@ function reportMachine(report: Report, { parts }: Scrape): void {
   report("draining", "1 while the machine starts no new jobs.", Number(node.state !== "up"));
   report("cpu_cores", "The cores that are shared out.", node.cores);
   report("running_slots", "How many jobs may run at once.", node.maxRunning);
+  report("used_slots", "The jobs that are running or paused on this machine.", node.running);
   report("memory_capacity_bytes", "The memory that jobs are admitted against.", node.memoryBytes);
   report("memory_committed_bytes", "The memory promised to jobs.", node.committedMemoryBytes);
   report("memory_used_bytes", "The memory that jobs hold.", node.usedMemoryBytes);
@@ -145,6 +157,33 @@ function reportOutside(report: Report, { parts: { outside } }: Scrape): void {
   report("outside_gpu_seconds_total", "The GPU time of a program outside jobs and logins.", used("gpuSeconds"));
   report("outside_memory_bytes", "The memory that a program outside jobs and logins holds.", held("memoryBytes"));
   report("outside_gpu_memory_bytes", "The GPU memory that such a program holds.", held("gpuMemoryBytes"));
+}
+
+function reportProjects(report: Report, { parts: { jobs, recorder } }: Scrape): void {
+  const byProject = groupBy(recorder.latest!.jobs, ({ id }) => jobs.active.get(id)?.settings.project ?? null);
+  const readings = [...byProject].flatMap(([project, own]) =>
+    project === null
+      ? []
+      : Object.entries(combineShares(own, ({ measured }) => measured)).map(
+          ([resource, share]): Reading => [{ project, resource }, share],
+        ),
+  );
+  report("project_measured_ratio", "The part of a resource that a project's jobs get.", readings);
+}
+
+function reportIdleJobs(report: Report, { parts: { jobs, views } }: Scrape): void {
+  const idle = [...jobs.placed.values()].filter(({ phase }) => phase.run.idleSinceMs !== undefined);
+  const byUser = [...groupBy(views.list(idle, null), ({ user }) => user)];
+  const total = (amountOf: (job: Job) => number): Reading[] =>
+    byUser.map(([user, own]) => [{ user }, sumOf(own, amountOf)]);
+  const held = (kind: "memoryBytes" | "gpuMemoryBytes"): Reading[] => total((job) => heldBytesOf(job, kind));
+  report(
+    "idle_jobs",
+    "Jobs that have done no work for longer than --idle-after.",
+    total(() => 1),
+  );
+  report("idle_memory_bytes", "The memory that idle jobs keep from others.", held("memoryBytes"));
+  report("idle_gpu_memory_bytes", "The GPU memory that idle jobs keep from others.", held("gpuMemoryBytes"));
 }
 
 function reportJobs(report: Report, { parts: { jobs, recorder }, tally, withJobs }: Scrape): void {
