@@ -1,7 +1,8 @@
 import { mean, sumOf } from "../src/model/statistics.js";
+import { meanInterval } from "../src/report/interval.js";
+import type { LearnedTable } from "../src/schedule/consolidation/learner.js";
 import { generate } from "../src/sim/consolidation/generator.js";
 import { type Load, replay } from "../src/sim/consolidation/load.js";
-import { THRESHOLD_POLICIES } from "../src/sim/consolidation/policies.js";
 import type { Figures } from "../src/sim/consolidation/results.js";
 import { DEFAULT_HOSTS, VMS_A_HOST } from "../src/sim/consolidation/scenario.js";
 import {
@@ -16,26 +17,38 @@ import { PLANETLAB, planetLabDays } from "./support/simulations.js";
 type Choice = Pick<ConsolidationSettings, "policy" | "parameter" | "table" | "frozen">;
 type Recorder = (figure: Figure) => void;
 
-const THRESHOLD_GRID: Choice[] = [
-  ...[0.8, 0.85, 0.9, 1].map((parameter): Choice => ({ policy: "thr", parameter })),
-  ...[0.25, 0.75].map((parameter): Choice => ({ policy: "iqr", parameter })),
-  ...[0.5, 1.5].map((parameter): Choice => ({ policy: "mad", parameter })),
-  ...[1, 1.1, 1.2].map((parameter): Choice => ({ policy: "lr", parameter })),
-];
-const HEURISTIC_GRID: Choice[] = [1.25, 1.5, 1.75, 2].map((parameter) => ({ policy: "heuristic", parameter }));
-/** A tuned rival may use this much more energy than the learner. */
-const ENERGY_ALLOWANCE: number = 1.01;
+interface Setting {
+  name: string;
+  cloudsim: boolean;
+  training: Load;
+  tests: readonly Load[];
+  figuresOf(result: ConsolidationResult): Figures;
+}
+
+/** The heuristic's settings, whose results span the energy that the learner uses. */
+const HEURISTIC_SPREADS: number[] = [1, 1.4, 1.8, 2.3];
+const SATURATION_COSTS: number[] = [1, 1.5];
+/** The learner was designed on the first two days and on seed 1, so none of those is a test. */
+const DEVELOPMENT_DAYS: number = 2;
 const SHIFT_SEEDS: number[] = [11, 12, 13];
 
 function simulate(load: Load, cloudsim: boolean, choice: Choice): ConsolidationResult {
   return simulateConsolidation({ load, hosts: DEFAULT_HOSTS, framework: "central", seed: 1, cloudsim, ...choice });
 }
 
-/** The setting with the least violation at about the learner's energy or, if there is none, the most frugal. */
-function tune(grid: readonly Choice[], load: Load, cloudsim: boolean, learnerKwh: number): Choice {
-  const tried = grid.map((choice) => ({ choice, ...simulate(load, cloudsim, choice) }));
-  const excessOf = ({ energyKwh }: Figures): number => Math.max(0, energyKwh - ENERGY_ALLOWANCE * learnerKwh);
-  return tried.sort((a, b) => excessOf(a) - excessOf(b) || a.slav - b.slav)[0]!.choice;
+/** The log of a figure over the heuristic's at the same energy, which is interpolated between its nearest settings. */
+function logRatio(figures: Figures, curve: readonly Figures[], key: "slav" | "unmetDemand"): number {
+  const above = curve.findIndex(({ energyKwh }, at) => at > 0 && energyKwh >= figures.energyKwh);
+  const [low, high] = above < 0 ? curve.slice(-2) : curve.slice(above - 1);
+  const part = (figures.energyKwh - low!.energyKwh) / (high!.energyKwh - low!.energyKwh);
+  return Math.log(figures[key]) - (1 - part) * Math.log(low![key]) - part * Math.log(high![key]);
+}
+
+/** A geometric mean, with its 95% interval over the test loads. */
+function recordRatio(record: Recorder, name: string, logRatios: readonly number[], atMost?: number): void {
+  const interval = meanInterval(logRatios);
+  const range = [interval.low, interval.high].map((end) => Math.exp(end).toFixed(2)).join(" to ");
+  record({ name, value: Math.exp(interval.mean), unit: `times (${range})`, atMost });
 }
 
 function recordMeans(record: Recorder, name: string, results: readonly Figures[]): void {
@@ -45,35 +58,33 @@ function recordMeans(record: Recorder, name: string, results: readonly Figures[]
   record({ name, value: meanOf("energyKwh"), unit: `kWh, ${Math.round(meanOf("migrations"))} migrations, ${rest}` });
 }
 
-function recordDays(record: Recorder, training: Load, days: ReadonlyMap<string, Load>, cloudsim: boolean): void {
-  const model = cloudsim ? "CloudSim's model" : "physical model";
-  const trained = simulate(training, cloudsim, { policy: "rl" });
-  const runAll = (name: string, choice: Choice): ConsolidationResult[] => {
-    const results = [...days.values()].map((load) => simulate(load, cloudsim, choice));
-    recordMeans(record, `${model}, ${name}`, results);
+function recordLearner(record: Recorder, { name, cloudsim, training, tests, figuresOf }: Setting): void {
+  const runAll = (label: string, choice: Choice): Figures[] => {
+    const results = tests.map((load) => figuresOf(simulate(load, cloudsim, choice)));
+    recordMeans(record, `${name}, ${label}`, results);
     return results;
   };
-  const thresholds = THRESHOLD_POLICIES.map((policy) => runAll(policy, { policy }));
-  for (const grid of [THRESHOLD_GRID, HEURISTIC_GRID]) {
-    const choice = tune(grid, training, cloudsim, trained.energyKwh);
-    runAll(`${choice.policy} tuned to ${choice.parameter}`, choice);
-  }
-  runAll("rl untrained and frozen", { policy: "rl", frozen: true });
-  runAll("rl untrained", { policy: "rl" });
-  const learner = runAll("rl trained", { policy: "rl", table: trained.table! });
-  for (const [at, day] of [...days.keys()].entries()) {
-    for (const [key, atMost] of [
-      ["slav", 0.5],
-      ["energyKwh", 1],
-    ] as const) {
-      const value = learner[at]![key] / Math.min(...thresholds.map((results) => results[at]![key]));
-      record({
-        name: `${model}, ${day}: rl's ${key}`,
-        value,
-        unit: "of the best threshold's",
-        ...(cloudsim && { atMost }),
-      });
-    }
+  const heuristic = HEURISTIC_SPREADS.map((parameter) =>
+    runAll(`heuristic at ${parameter}`, { policy: "heuristic", parameter }),
+  );
+  const tableFor = (parameter: number): LearnedTable => simulate(training, cloudsim, { policy: "rl", parameter }).table!;
+  const untrained = SATURATION_COSTS.map((parameter) =>
+    runAll(`rl at ${parameter}, untrained and frozen`, { policy: "rl", parameter, frozen: true }),
+  );
+  const trained = SATURATION_COSTS.map((parameter) =>
+    runAll(`rl at ${parameter}, trained`, { policy: "rl", table: tableFor(parameter) }),
+  );
+  for (const key of ["slav", "unmetDemand"] as const) {
+    const [ofUntrained, ofTrained] = [untrained, trained].map((byCost) =>
+      tests.map((_, test) => {
+        const curve = heuristic.map((results) => results[test]!);
+        return mean(byCost.map((results) => logRatio(results[test]!, curve, key)));
+      }),
+    ) as [number[], number[]];
+    const gains = ofTrained.map((ratio, test) => ratio - ofUntrained[test]!);
+    recordRatio(record, `${name}, ${key} at equal energy: untrained over the heuristic`, ofUntrained);
+    recordRatio(record, `${name}, ${key} at equal energy: trained over the heuristic`, ofTrained, 1);
+    recordRatio(record, `${name}, ${key} at equal energy: trained over untrained`, gains, 1);
   }
 }
 
@@ -87,36 +98,33 @@ function secondHalfOf({ periods }: ConsolidationResult): Figures {
   return { ...half[0]!, ...sums, slatah, pdm, slav: slatah * pdm, unmetDemand: total("unmetDemand") / half.length };
 }
 
-function recordShift(record: Recorder): void {
-  const loads = SHIFT_SEEDS.map((seed) => generate(VMS_A_HOST * DEFAULT_HOSTS, "shift", seed));
-  const calm = { ...loads[0]!, sampleCount: loads[0]!.sampleCount / 2 };
-  const trained = simulate(calm, false, { policy: "rl" });
-  const choices: Choice[] = [
-    { policy: "thr" },
-    { policy: "lr" },
-    tune(HEURISTIC_GRID, calm, false, trained.energyKwh),
-    { policy: "rl", table: trained.table!, frozen: true },
-    { policy: "rl", table: trained.table! },
-  ];
-  for (const choice of choices) {
-    const name = `after the load turns erratic, ${choice.policy} ${choice.frozen ? "frozen" : (choice.parameter ?? "")}`;
-    recordMeans(
-      record,
-      name.trim(),
-      loads.map((load) => secondHalfOf(simulate(load, false, choice))),
-    );
-  }
-}
-
 export const benchmark: Benchmark = {
-  about: "The learner, trained on the first day and run on the others, against thresholds and its ablation",
+  about: "The learner against the heuristic and its untrained self at equal energy, on days and shifts that are new to all",
   data: PLANETLAB,
   run(record, [folder]): void {
-    const [training, ...others] = [...planetLabDays(folder!)].map(
-      ([day, path]) => [day, replay(readTrace(path))] as const,
-    );
-    if (others.length === 0) throw new Error("This needs at least two days.");
-    for (const cloudsim of [true, false]) recordDays(record, training![1], new Map(others), cloudsim);
-    recordShift(record);
+    const days = [...planetLabDays(folder!).values()].map((path) => replay(readTrace(path)));
+    const tests = days.slice(DEVELOPMENT_DAYS);
+    if (tests.length === 0) throw new Error(`This needs at least ${DEVELOPMENT_DAYS + 1} days.`);
+    const models = [true, false].map((cloudsim) => ({ cloudsim, name: cloudsim ? "CloudSim's model" : "physical model" }));
+    for (const model of models) {
+      recordLearner(record, { ...model, training: days[0]!, tests, figuresOf: (result) => result });
+    }
+
+    const shiftOf = (seed: number): Load => generate(VMS_A_HOST * DEFAULT_HOSTS, "shift", seed);
+    const calm = { ...shiftOf(1), sampleCount: shiftOf(1).sampleCount / 2 };
+    recordLearner(record, {
+      name: "after the load turns erratic",
+      cloudsim: false,
+      training: calm,
+      tests: SHIFT_SEEDS.map(shiftOf),
+      figuresOf: secondHalfOf,
+    });
+
+    for (const { name, cloudsim } of models) {
+      for (const policy of ["thr", "lr"] as const) {
+        const results = tests.map((load) => simulate(load, cloudsim, { policy }));
+        recordMeans(record, `${name}, ${policy}`, results);
+      }
+    }
   },
 };

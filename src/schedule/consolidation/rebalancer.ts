@@ -63,7 +63,7 @@ function guestOf(job: LiveJob, machines: readonly LiveMachine[]): JobGuest {
 export class Rebalancer {
   private readonly packer: Packer;
 
-  /** With no learner it judges by the heuristic, which the learner has not beaten in simulation. */
+  /** With no learner it judges by the heuristic, since training has not been shown to help in simulation. */
   constructor(readonly learner: Learner | null = null) {
     this.packer = new Packer(learner ?? new FixedLimits(USUAL_SPREADS));
   }

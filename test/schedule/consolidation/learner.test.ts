@@ -3,15 +3,16 @@ import { Random } from "../../../src/model/random.js";
 import { Learner, mergeTables } from "../../../src/schedule/consolidation/learner.js";
 
 const UNTRAINED = new Learner().table();
-const OUTLOOK = { load: 0.5, trend: 0, spread: 0.07 };
+const OUTLOOK = { load: 0.5, trend: 0, spread: 0.075 };
 
-/** The outlook stays the same, so only experience can tell how far the load really jumps. */
-function trainedOn(jump: number, periods = 1500, table = UNTRAINED) {
+/** The mean and spread stay the same, so only experience can tell how far the load really jumps. */
+function trainedOn(jump: number, periods = 5000, table = UNTRAINED) {
   const learner = new Learner(table);
   const random = new Random(1);
   for (let period = 0; period < periods; period++) {
     const rise = period % 2 === 0 ? random.between(0, jump) : -random.between(0, jump);
-    learner.learn(OUTLOOK, { ...OUTLOOK, load: OUTLOOK.load + rise });
+    learner.learn(OUTLOOK, { ...OUTLOOK, load: OUTLOOK.load + rise, trend: rise });
+    learner.learn({ ...OUTLOOK, load: OUTLOOK.load + rise, trend: rise }, OUTLOOK);
   }
   return learner;
 }
@@ -29,8 +30,8 @@ test("a higher cost of saturation leaves more room", () => {
 
 test("it learns how far the load jumps, and learns again when that changes", () => {
   const calm = trainedOn(0.01);
-  expect(calm.fillLimit(OUTLOOK)).toBeGreaterThanOrEqual(0.975);
-  const shaken = trainedOn(0.3, 3000, calm.table());
+  expect(calm.fillLimit(OUTLOOK)).toBeGreaterThan(0.94);
+  const shaken = trainedOn(0.3, 10_000, calm.table());
   expect(shaken.fillLimit(OUTLOOK)).toBeLessThan(0.85);
   expect(shaken.shedLimit(OUTLOOK)).toBeGreaterThan(shaken.fillLimit(OUTLOOK));
 });
@@ -39,5 +40,9 @@ test("a merged table gives each learner's experience its weight, and tables that
   const experienced = trainedOn(0.3).table();
   expect(mergeTables([experienced, experienced])).toEqual(experienced);
   const merged = new Learner(mergeTables([UNTRAINED, experienced]));
-  expect(merged.fillLimit(OUTLOOK)).toBe(new Learner(experienced).fillLimit(OUTLOOK));
+  expect(merged.fillLimit(OUTLOOK)).toBeCloseTo(new Learner(experienced).fillLimit(OUTLOOK), 9);
+});
+
+test("a saturated machine sheds, even where the peak is likely to pass", () => {
+  expect(new Learner(UNTRAINED).shedLimit({ load: 1.02, trend: 0.3, spread: 0.1 })).toBe(1);
 });

@@ -1,5 +1,6 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
 import { gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
 import { Learner } from "../../../src/schedule/consolidation/learner.js";
@@ -61,7 +62,24 @@ test("a model is read back exactly, and one of another version or shape is refus
   const read = (changes: object) => () =>
     readLearnedTable(file("model.json", JSON.stringify({ ...JSON.parse(text), ...changes })));
   expect(read({})()).toEqual(table);
-  expect(read({ version: 2, values: "new" })).toThrow(/reads version 1 only[^\n]*$/);
+  expect(read({ version: 3, values: "new" })).toThrow(/reads versions up to 2[^\n]*$/);
   expect(read({ format: undefined })).toThrow(/format/);
   expect(read({ visits: [1] })).toThrow(/visits/);
+});
+
+test("a model of version 1 keeps its cost, its experience and the limits that it had learnt", () => {
+  const path = fileURLToPath(new URL("../../fixtures/consolidation-model-format-1.json.gz", import.meta.url));
+  const table = readLearnedTable(path);
+  expect(table.saturationCost).toBe(3);
+  expect(Math.max(...table.visits)).toBeGreaterThan(100);
+  // The limits are those that the release which wrote the file reads from it.
+  for (const [trend, spread, limit] of [
+    [0, 0.03, 0.925],
+    [0, 0.075, 0.875],
+    [0, 0.14, 0.775],
+    [0.09, 0.14, 0.775],
+    [-0.09, 0.14, 0.675],
+  ]) {
+    expect(Math.abs(new Learner(table).fillLimit({ load: 0, trend, spread }) - limit)).toBeLessThan(0.025);
+  }
 });
