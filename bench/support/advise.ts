@@ -28,7 +28,7 @@ export function recordNewJobs(
   runs: readonly RecordedRun[],
   holdOutColumn?: string,
 ): void {
-  const result = tryNewJobs(runs, { trials: 3, reruns: 10, holdOutColumn, maxJobs: 40, maxFolds: 40 })!;
+  const result = tryNewJobs(runs, { trials: 3, reruns: 10, holdOutColumn, maxJobs: 40, maxFolds: 9 })!;
   const neighbour = result.strategies.find(({ strategy }) => strategy === "nearestNeighbour")!;
   const stages = [
     ["firstChoiceRatio", "no trials"],

@@ -52,19 +52,23 @@ function tallyResidual(belief: Belief, explained: Float64Array, expected: Float6
   const { evidence } = belief;
   const errors = belief.weightedErrors();
   const precisions = belief.factored.inverse();
-  const shapes = new Float64Array(explained.length);
   for (let row = 0, at = 0; row < evidence.length; row++) {
     const { point, runCount } = evidence[row]!;
-    for (let column = 0; column <= row; column++) {
+    // Each pair of runs stands for two entries of the symmetric matrix, and shares only the first two components.
+    for (let column = 0; column < row; column++) {
       const other = evidence[column]!.point;
-      shapes[0] = likeness(point, other);
-      shapes[1] = point.typeName === other.typeName ? 1 : 0;
-      shapes[2] = row === column ? 1 : 0;
-      shapes[3] = shapes[2] / runCount;
-      const copies = row === column ? 1 : 2;
-      addScaled(explained, shapes, copies * errors[row]! * errors[column]!);
-      addScaled(expected, shapes, copies * precisions[at++]!);
+      const product = 2 * errors[row]! * errors[column]!;
+      const precision = 2 * precisions[at++]!;
+      const smooth = likeness(point, other);
+      explained[0]! += smooth * product;
+      expected[0]! += smooth * precision;
+      if (point.typeName !== other.typeName) continue;
+      explained[1]! += product;
+      expected[1]! += precision;
     }
+    const ownShares = Float64Array.of(1, 1, 1, 1 / runCount);
+    addScaled(explained, ownShares, errors[row]! ** 2);
+    addScaled(expected, ownShares, precisions[at++]!);
   }
 }
 

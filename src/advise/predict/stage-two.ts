@@ -1,7 +1,7 @@
 // Stage two predicts a job's time on each setup. The scaling law, the job's nearest neighbours and equal blends of the
 // two compete by cross-validation on held-out jobs, whose errors also set the width of the intervals.
 import { Random } from "../../model/random.js";
-import { clamp, groupBy, leastBy, mean, NORMAL_QUANTILE_90, quantile, sumOf } from "../../model/statistics.js";
+import { clamp, groupBy, leastBy, mean, NORMAL_QUANTILE_90, quantile, standardDeviation, sumOf } from "../../model/statistics.js";
 import { thinned, weightedMean } from "../learn/algebra.js";
 import type { Score, TunedChoice } from "../learn/tuning.js";
 import { costUsd, type Setup, setupKey } from "../runs.js";
@@ -30,6 +30,9 @@ const CONTENDERS: Contender[] = [
     },
   ]),
 ];
+/** The usual model is the nearest job, or the law for a job of a kind that has never run, which no job is near. */
+const LAW = 0;
+const NEAREST_JOB = CONTENDERS.findIndex(({ setting }) => setting === "k 1");
 
 /**
  * With more folds each is trained on more of the history, but training takes longer. The count is chosen so that all
@@ -97,6 +100,25 @@ function takeLike(observations: Observation[], setups: readonly Setup[], count: 
   });
 }
 
+/**
+ * The one-standard-error rule. Among a few groups of jobs the lowest loss is often luck, so the usual model stays unless
+ * another beats it by more than the standard error of their difference.
+ */
+function winnerOf(lossesByGroup: readonly number[][], usual: number): number {
+  const isClearlyBetter = (losses: number[]): boolean => {
+    const gains = losses.map((loss, group) => lossesByGroup[usual]![group]! - loss);
+    return gains.length > 1 && mean(gains) > standardDeviation(gains) / Math.sqrt(gains.length);
+  };
+  const better = lossesByGroup.filter(isClearlyBetter);
+  return better.length === 0 ? usual : lossesByGroup.indexOf(leastBy(better, mean));
+}
+
+/** Where an 80% interval for one more group ends, in standard deviations estimated from `count` groups (Student's t). */
+function predictionQuantile(count: number): number {
+  const degrees = Math.max(1, count - 1);
+  return (NORMAL_QUANTILE_90 + 0.847 / degrees + 0.57 / degrees ** 2) * Math.sqrt(1 + 1 / count);
+}
+
 export class StageTwo {
   private readonly heldOutByColumn = new Map<string | null, HeldOut[]>();
   private readonly selections = new Map<string, Selection>();
@@ -128,17 +150,21 @@ export class StageTwo {
     const scores = CONTENDERS.map(({ algorithm, setting }, at): Score => {
       return { algorithm, setting, error: mean(tests.map((outcomes) => outcomes[at]!.loss)) };
     });
-    const winner = scores.indexOf(leastBy(scores, ({ error }) => error));
+    const groups = [...groupBy(tests.keys(), (turn) => groupOf(heldOut[turn % heldOut.length]!.record, newColumn))];
+    const lossesByGroup = CONTENDERS.map((_, at) =>
+      groups.map(([, turnsOfGroup]) => mean(turnsOfGroup.map((turn) => tests[turn]![at]!.loss))),
+    );
+    const winner = winnerOf(lossesByGroup, newColumn === null ? NEAREST_JOB : LAW);
     const validated = quantile(
       tests.flatMap((outcomes) => outcomes[winner]!.misses),
       COVERAGE,
     );
     // With no runs known a job's errors move together, so it is groups that count as evidence and not runs.
-    const groupCount = new Set(heldOut.map(({ record }) => groupOf(record, newColumn))).size;
-    const weight = knownCount === 0 ? groupCount : sumOf(heldOut, ({ record }) => record.observations.length - 1);
+    const weight = knownCount === 0 ? groups.length : sumOf(heldOut, ({ record }) => record.observations.length - 1);
+    const expected = knownCount === 0 ? predictionQuantile(groups.length) : NORMAL_QUANTILE_90;
     return {
       choice: { ...scores[winner]!, candidates: scores },
-      halfWidth: (weight * validated + GAUSSIAN_WEIGHT * NORMAL_QUANTILE_90) / (weight + GAUSSIAN_WEIGHT),
+      halfWidth: (weight * validated + GAUSSIAN_WEIGHT * expected) / (weight + GAUSSIAN_WEIGHT),
       predictionOf: CONTENDERS[winner]!.predictionOf,
     };
   }
