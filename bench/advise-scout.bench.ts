@@ -1,7 +1,7 @@
 import { readHistory } from "../src/advise/history.js";
 import { readPrices } from "../src/advise/prices.js";
 import { replay } from "../src/advise/replay.js";
-import { type History, jobKeyOf, type RecordedRun, setupKey } from "../src/advise/runs.js";
+import { jobKeyOf, type RecordedRun, type RunHistory, setupKey } from "../src/advise/runs.js";
 import { Random } from "../src/model/random.js";
 import { groupBy, mean } from "../src/model/statistics.js";
 import {
@@ -16,7 +16,7 @@ import {
 import type { Benchmark } from "./support/benchmark.js";
 
 /** A real drift: with the size left out of the description, each job's input doubles halfway through the history. */
-function withGrowingInputs(record: Recorder, { runs }: History): void {
+function withGrowingInputs(record: Recorder, { runs }: RunHistory): void {
   const shuffled = new Random(1).shuffled(runs);
   const hidden = ["huge", "bigdata"].flatMap((size) => shuffled.filter(({ job }) => job.get("datasize") === size));
   const described = hidden.map((run): RecordedRun => {

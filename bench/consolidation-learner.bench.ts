@@ -2,7 +2,7 @@ import { mean, sumOf } from "../src/model/statistics.js";
 import { meanInterval } from "../src/report/interval.js";
 import type { LearnedTable } from "../src/schedule/consolidation/learner.js";
 import { generate } from "../src/sim/consolidation/generator.js";
-import { type Load, replay } from "../src/sim/consolidation/load.js";
+import { replay, type VmLoad } from "../src/sim/consolidation/load.js";
 import type { Figures } from "../src/sim/consolidation/results.js";
 import { DEFAULT_HOSTS, VMS_A_HOST } from "../src/sim/consolidation/scenario.js";
 import {
@@ -20,8 +20,8 @@ type Recorder = (figure: Figure) => void;
 interface Setting {
   name: string;
   cloudsim: boolean;
-  training: Load;
-  tests: readonly Load[];
+  training: VmLoad;
+  tests: readonly VmLoad[];
   figuresOf(result: ConsolidationResult): Figures;
 }
 
@@ -32,7 +32,7 @@ const SATURATION_COSTS: number[] = [1, 1.5];
 const DEVELOPMENT_DAYS: number = 2;
 const SHIFT_SEEDS: number[] = [11, 12, 13];
 
-function simulate(load: Load, cloudsim: boolean, choice: Choice): ConsolidationResult {
+function simulate(load: VmLoad, cloudsim: boolean, choice: Choice): ConsolidationResult {
   return simulateConsolidation({ load, hosts: DEFAULT_HOSTS, framework: "central", seed: 1, cloudsim, ...choice });
 }
 
@@ -67,7 +67,8 @@ function recordLearner(record: Recorder, { name, cloudsim, training, tests, figu
   const heuristic = HEURISTIC_SPREADS.map((parameter) =>
     runAll(`heuristic at ${parameter}`, { policy: "heuristic", parameter }),
   );
-  const tableFor = (parameter: number): LearnedTable => simulate(training, cloudsim, { policy: "rl", parameter }).table!;
+  const tableFor = (parameter: number): LearnedTable =>
+    simulate(training, cloudsim, { policy: "rl", parameter }).table!;
   const untrained = SATURATION_COSTS.map((parameter) =>
     runAll(`rl at ${parameter}, untrained and frozen`, { policy: "rl", parameter, frozen: true }),
   );
@@ -99,18 +100,22 @@ function secondHalfOf({ periods }: ConsolidationResult): Figures {
 }
 
 export const benchmark: Benchmark = {
-  about: "The learner against the heuristic and its untrained self at equal energy, on days and shifts that are new to all",
+  about:
+    "The learner against the heuristic and its untrained self at equal energy, on days and shifts that are new to all",
   data: PLANETLAB,
   run(record, [folder]): void {
     const days = [...planetLabDays(folder!).values()].map((path) => replay(readTrace(path)));
     const tests = days.slice(DEVELOPMENT_DAYS);
     if (tests.length === 0) throw new Error(`This needs at least ${DEVELOPMENT_DAYS + 1} days.`);
-    const models = [true, false].map((cloudsim) => ({ cloudsim, name: cloudsim ? "CloudSim's model" : "physical model" }));
+    const models = [true, false].map((cloudsim) => ({
+      cloudsim,
+      name: cloudsim ? "CloudSim's model" : "physical model",
+    }));
     for (const model of models) {
       recordLearner(record, { ...model, training: days[0]!, tests, figuresOf: (result) => result });
     }
 
-    const shiftOf = (seed: number): Load => generate(VMS_A_HOST * DEFAULT_HOSTS, "shift", seed);
+    const shiftOf = (seed: number): VmLoad => generate(VMS_A_HOST * DEFAULT_HOSTS, "shift", seed);
     const calm = { ...shiftOf(1), sampleCount: shiftOf(1).sampleCount / 2 };
     recordLearner(record, {
       name: "after the load turns erratic",

@@ -3,7 +3,7 @@ import { Advisor } from "../../src/advise/advisor.js";
 import { tryNewJobs } from "../../src/advise/new-jobs.js";
 import type { Option } from "../../src/advise/options.js";
 import { Predictor } from "../../src/advise/predict/predictor.js";
-import type { Replay } from "../../src/advise/replay.js";
+import type { AdviceReplay } from "../../src/advise/replay.js";
 import { costUsd, distinctSetups, type RecordedRun } from "../../src/advise/runs.js";
 import { packagePath } from "../../src/host/install.js";
 import { Random } from "../../src/model/random.js";
@@ -38,7 +38,7 @@ export function recordNewJobs(
   for (const [key, stage] of stages) {
     for (const costs of result.strategies) {
       const { margin } = meanInterval(result.byJob.map((job) => job[costs.strategy][key]));
-      const target = costs.strategy === "advisor" && { atMost: Number(neighbour[key].toFixed(3)) + 0.005 };
+      const target = costs.strategy === "advisor" && { atMost: Number((neighbour[key] + 0.005).toFixed(3)) };
       const unit = `± ${margin.toFixed(2)} x the cheapest`;
       record({ name: `${name}, ${stage}: ${costs.strategy}`, value: costs[key], unit, ...target });
     }
@@ -122,7 +122,7 @@ export function recordHeldOutRows(record: Recorder, runs: readonly RecordedRun[]
   record({ name: "coverage, a fifth of the rows held out", value: mean(hits), ...COVERAGE });
 }
 
-export function recordReplay(record: Recorder, name: string, ...replays: Replay[]): void {
+export function recordReplay(record: Recorder, name: string, ...replays: AdviceReplay[]): void {
   for (const [at, { strategy }] of replays[0]!.strategies.entries()) {
     const value = mean(replays.map(({ strategies }) => strategies[at]!.costRatio));
     if (strategy !== "optimum") record({ name: `${name}: ${strategy}`, value, unit: "x the optimum" });

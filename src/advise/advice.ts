@@ -1,12 +1,12 @@
 import { plural, printable } from "../model/text.js";
 import { DAY_SECONDS } from "../model/units.js";
-import { type AdviceRequest, Advisor, type Trial } from "./advisor.js";
+import { type AdviceRequest, Advisor, type SuggestedTrial } from "./advisor.js";
 import type { Here } from "./here.js";
 import type { TunedChoice } from "./learn/tuning.js";
 import type { ModelStatus } from "./model-file.js";
 import type { Option } from "./options.js";
 import type { Forecast, Predictor } from "./predict/predictor.js";
-import { distinctSetups, type History, type InstanceType } from "./runs.js";
+import { distinctSetups, type InstanceType, type RunHistory } from "./runs.js";
 
 const THIN_RUNS = 30;
 const FEW_JOBS = 5;
@@ -17,7 +17,7 @@ export interface Advice {
   /** The first option, unless none is within the limits. */
   best: Option | null;
   /** Null only when there are no options. */
-  nextTrial: Trial | null;
+  nextTrial: SuggestedTrial | null;
   /** Stage one's own figures are for the amount of work, and `needs` has those for every need. */
   models: { stageOne: TunedChoice & { needs: Record<string, TunedChoice> }; stageTwo: TunedChoice } | null;
   storedModel: ModelStatus | null;
@@ -25,7 +25,7 @@ export interface Advice {
   warnings: string[];
 }
 
-function historyWarnings({ runs, newestMs }: History, nowMs: number): string[] {
+function historyWarnings({ runs, newestMs }: RunHistory, nowMs: number): string[] {
   const completed = runs.filter((run) => run.completed);
   const ageDays = newestMs === null ? 0 : Math.floor((nowMs - newestMs) / 1000 / DAY_SECONDS);
   return [
@@ -59,7 +59,7 @@ export function limitWarnings(options: readonly Option[]): string[] {
 
 export function advise(
   predictor: Predictor,
-  history: History,
+  history: RunHistory,
   types: readonly InstanceType[],
   request: AdviceRequest,
   nowMs: number,

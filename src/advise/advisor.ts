@@ -1,5 +1,5 @@
 import { mean } from "../model/statistics.js";
-import { type Candidate, candidatesFor } from "./candidates.js";
+import { type CandidateSetup, candidatesFor } from "./candidates.js";
 import { bestTrial, meanRegrets, type Prospects, regretsOf } from "./decision.js";
 import { sigmoid } from "./learn/algebra.js";
 import { aimsAtSpeed, type DeadlineAndBudget, type Option, optionOf, ranked, type Timing } from "./options.js";
@@ -19,7 +19,7 @@ export interface AdviceRequest extends DeadlineAndBudget {
   augments?: boolean;
 }
 
-export interface Trial extends Option {
+export interface SuggestedTrial extends Option {
   reason: string;
 }
 
@@ -27,7 +27,7 @@ export interface RankedOptions {
   /** Best first. */
   options: Option[];
   forecasts: Forecast[];
-  nextTrial(): Trial;
+  nextTrial(): SuggestedTrial;
 }
 
 /** A quantile of the forecasts' mixture. Each is taken as the logistic distribution with its median and interval. */
@@ -65,11 +65,11 @@ export class Advisor {
     this.failures = new FailureModel(runs);
   }
 
-  candidates(types: readonly InstanceType[]): Candidate[] {
+  candidates(types: readonly InstanceType[]): CandidateSetup[] {
     return candidatesFor(this.runs, types, this.predictor.population.space);
   }
 
-  rank(request: AdviceRequest, candidates: readonly Candidate[]): RankedOptions {
+  rank(request: AdviceRequest, candidates: readonly CandidateSetup[]): RankedOptions {
     const { jobs, explores = false } = request;
     const ownRuns = jobs.map(jobKeyOf).map((key) => this.runs.filter(({ jobKey }) => jobKey === key));
     const forecasts = jobs.map((job, at) => this.predictor.forecast(job, ownRuns[at]!, candidates));
@@ -89,7 +89,7 @@ export class Advisor {
     const regrets = regretsOf(prospects);
     const order = ranked(options, meanRegrets(regrets), request, explores);
 
-    const nextTrial = (): Trial => {
+    const nextTrial = (): SuggestedTrial => {
       const done = new Set(ownRuns.flat().map(setupKey));
       const open = order.filter((at) => allowed.includes(at) && !done.has(setupKey(candidates[at]!)));
       if (open.length === 0) {

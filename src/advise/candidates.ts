@@ -6,7 +6,7 @@ import { distinctSetups, type InstanceType, type RecordedRun, type Setup } from 
 /** What an estimate rests on: runs on this very setup, runs on its type, or only the type's specifications. */
 export type Basis = "history" | "new-count" | "augmented";
 
-export interface Candidate extends Setup {
+export interface CandidateSetup extends Setup {
   basis: Basis;
 }
 
@@ -17,7 +17,11 @@ const MAX_COUNTS_PER_TYPE = 6;
  * Every setup in the history, and then each priced type at the counts that keep its total size within the history's
  * range. A type that no such count suits is offered at the nearest one.
  */
-export function candidatesFor(runs: readonly RecordedRun[], types: readonly InstanceType[], space: Space): Candidate[] {
+export function candidatesFor(
+  runs: readonly RecordedRun[],
+  types: readonly InstanceType[],
+  space: Space,
+): CandidateSetup[] {
   const tried = distinctSetups(runs);
   const triedByType = groupBy(tried, ({ type }) => type.name);
   const totals = tried.map(({ type, count }) => count * space.unitsOf(type)).filter((total) => total > 0);
@@ -29,7 +33,7 @@ export function candidatesFor(runs: readonly RecordedRun[], types: readonly Inst
   const usable = types.filter((type) => space.unitsOf(type) > 0);
   const countsPerType = Math.max(1, Math.min(MAX_COUNTS_PER_TYPE, Math.floor(MAX_UNTRIED / usable.length)));
 
-  const untried = usable.flatMap((type): Candidate[] => {
+  const untried = usable.flatMap((type): CandidateSetup[] => {
     const own = triedByType.get(type.name);
     const excess = (count: number): number =>
       Math.max(1, low / (count * space.unitsOf(type)), (count * space.unitsOf(type)) / high);
@@ -39,5 +43,5 @@ export function candidatesFor(runs: readonly RecordedRun[], types: readonly Inst
     );
     return thinned(fitting, countsPerType).map((count) => ({ type, count, basis: own ? "new-count" : "augmented" }));
   });
-  return [...tried.map((setup): Candidate => ({ ...setup, basis: "history" })), ...untried];
+  return [...tried.map((setup): CandidateSetup => ({ ...setup, basis: "history" })), ...untried];
 }

@@ -9,7 +9,7 @@ import { plural, printable } from "../model/text.js";
 import { MIB } from "../model/units.js";
 import { flawsOf, type RunFacts } from "./job-columns.js";
 import type { PriceList } from "./prices.js";
-import { type History, jobKeyOf, type RecordedRun } from "./runs.js";
+import { jobKeyOf, type RecordedRun, type RunHistory } from "./runs.js";
 
 export const RUN_COLUMNS: readonly string[] = ["instance_type", "instance_count", "elapsed_s", "completed"];
 /** A time is known by another name only where that name gives its unit. */
@@ -109,7 +109,7 @@ function factsIn(row: Row, table: Table, prices: PriceList): RunFacts {
   return { setup: type ? { type, count } : null, seconds: secondsIn(row, completed), completed };
 }
 
-function historyIn(table: Table, prices: PriceList): History {
+function historyIn(table: Table, prices: PriceList): RunHistory {
   const warnings: string[] = [];
   if (!table.has("instance_count")) {
     warnings.push(
@@ -165,6 +165,6 @@ function historyIn(table: Table, prices: PriceList): History {
   };
 }
 
-export function readHistory(path: string, prices: PriceList, names?: ColumnNames): History {
+export function readHistory(path: string, prices: PriceList, names?: ColumnNames): RunHistory {
   return historyIn(readTable(path, { ...HISTORY_LAYOUT, names, maxBytes: MAX_HISTORY_BYTES }), prices);
 }

@@ -3,7 +3,7 @@
 import { groupBy, leastBy, mean, sumOf } from "../model/statistics.js";
 import { Advisor } from "./advisor.js";
 import { expectedBest, neighboursChoices } from "./baselines.js";
-import type { Candidate } from "./candidates.js";
+import type { CandidateSetup } from "./candidates.js";
 import { MIN_COMPLETED_RUNS } from "./history.js";
 import { thinned } from "./learn/algebra.js";
 import type { Option } from "./options.js";
@@ -132,7 +132,7 @@ function advised(
 ): { costs: NewJobCosts; firstHits: number[]; hits: number[] } {
   const used = new Set(known.map(setupKey));
   const candidates = [...held.runsBySetup].map(
-    ([key, [run]]): Candidate => ({
+    ([key, [run]]): CandidateSetup => ({
       type: run!.type,
       count: run!.count,
       basis: used.has(key) ? "history" : "augmented",

@@ -1,4 +1,4 @@
-import type { Basis, Candidate } from "./candidates.js";
+import type { Basis, CandidateSetup } from "./candidates.js";
 import { costUsd } from "./runs.js";
 
 export interface DeadlineAndBudget {
@@ -28,7 +28,12 @@ export interface Option extends Timing {
   withinLimits: boolean;
 }
 
-export function optionOf(candidate: Candidate, timing: Timing, failureRisk: number, limits: DeadlineAndBudget): Option {
+export function optionOf(
+  candidate: CandidateSetup,
+  timing: Timing,
+  failureRisk: number,
+  limits: DeadlineAndBudget,
+): Option {
   const { deadlineSeconds = Infinity, budgetUsd = Infinity } = limits;
   const cost = costUsd(candidate, timing.seconds);
   return {

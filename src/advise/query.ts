@@ -5,11 +5,11 @@ import { printable, quoted } from "../model/text.js";
 import { amountText, nameText } from "./history.js";
 import { thinned } from "./learn/algebra.js";
 import { isNumeric, numberIn } from "./predict/features.js";
-import { type History, type JobDescription, jobKeyOf } from "./runs.js";
+import { type JobDescription, jobKeyOf, type RunHistory } from "./runs.js";
 
 const MAX_READINGS = 6;
 
-export interface Query {
+export interface JobQuery {
   /** The jobs that the user may mean: one, unless columns were left out. */
   jobs: JobDescription[];
   warnings: string[];
@@ -66,7 +66,7 @@ function checkedValue(column: string, written: string, known: string[], warnings
 }
 
 /** Columns left out are filled in from the jobs of the history that agree most with what was given. */
-export function queryOf(pairs: readonly string[], history: History): Query {
+export function queryOf(pairs: readonly string[], history: RunHistory): JobQuery {
   const known = [...new Set(history.runs.map(({ job }) => job))];
   const warnings: string[] = [];
   const given = new Map<string, string>();

@@ -4,7 +4,7 @@ import { InputError } from "../model/errors.js";
 import { groupBy, leastBy, mean, sumOf } from "../model/statistics.js";
 import { Advisor } from "./advisor.js";
 import { expectedBest, neighboursChoices } from "./baselines.js";
-import type { Candidate } from "./candidates.js";
+import type { CandidateSetup } from "./candidates.js";
 import { MIN_COMPLETED_RUNS } from "./history.js";
 import { thinned } from "./learn/algebra.js";
 import { Retrainer } from "./retraining.js";
@@ -37,7 +37,7 @@ export interface Decision {
   costUsd: Record<Strategy, number>;
 }
 
-export interface Replay {
+export interface AdviceReplay {
   warmUpRuns: number;
   retrainings: number;
   promotions: number;
@@ -102,14 +102,14 @@ function choicesOf(advisor: Advisor, job: JobDescription, outcomes: Outcomes): A
   const used = new Set(advisor.candidates([]).map(setupKey));
   const all = outcomes.runs
     .map(
-      (run): Candidate => ({
+      (run): CandidateSetup => ({
         type: run.type,
         count: run.count,
         basis: used.has(setupKey(run)) ? "history" : "augmented",
       }),
     )
     .sort((a, b) => setupKey(a).localeCompare(setupKey(b)));
-  const choose = (candidates: Candidate[]): string | undefined => {
+  const choose = (candidates: CandidateSetup[]): string | undefined => {
     if (candidates.length === 0) return undefined;
     const { instanceType, instanceCount } = advisor.rank({ jobs: [job], explores: true }, candidates).options[0]!;
     return setupKey(candidates.find(({ type, count }) => type.name === instanceType && count === instanceCount)!);
@@ -146,7 +146,10 @@ function bestFixedOf(runs: readonly RecordedRun[], moments: readonly Outcomes[])
   return leastBy(scores, ({ ratio }) => ratio).key;
 }
 
-export function replay(runs: readonly RecordedRun[], { warmUp, maxDecisions, onProgress }: ReplaySettings): Replay {
+export function replay(
+  runs: readonly RecordedRun[],
+  { warmUp, maxDecisions, onProgress }: ReplaySettings,
+): AdviceReplay {
   const warmUpRuns = warmUpRunsOf(runs, warmUp);
   const moments = momentsIn(runs, warmUpRuns, maxDecisions);
   const bestFixed = bestFixedOf(runs, moments);

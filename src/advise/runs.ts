@@ -29,7 +29,7 @@ export interface RecordedRun extends Setup {
   completed: boolean;
 }
 
-export interface History {
+export interface RunHistory {
   /** The columns that describe a job. */
   columns: string[];
   /** Those that do not: dates, run ids and outcomes. */

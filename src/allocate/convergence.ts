@@ -1,4 +1,4 @@
-import { Limits } from "./limits.js";
+import { Feasibility } from "./feasibility.js";
 import { Market } from "./market.js";
 import { PriceSolver } from "./price-solver.js";
 import type { Problem } from "./problem.js";
@@ -27,7 +27,7 @@ class RecordingMarket extends Market {
 export function convergenceOf(problem: Problem): Convergence {
   const table = new DemandTable();
   table.read(problem);
-  new Limits(table).fitFloors(FLOORS_FIT);
+  new Feasibility(table).fitFloors(FLOORS_FIT);
   const market = new RecordingMarket(table);
   market.reset();
   new PriceSolver(market).run();

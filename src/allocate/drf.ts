@@ -1,6 +1,6 @@
 import { type Floats, fill, floatsFor, NO_FLOATS } from "./buffers.js";
+import { Feasibility, LOAD_TOLERANCE } from "./feasibility.js";
 import { Groups } from "./groups.js";
-import { Limits, LOAD_TOLERANCE } from "./limits.js";
 import type { Allocation, FloorOptions, FloorScale, Problem } from "./problem.js";
 import { findRoot } from "./root.js";
 import { DemandTable } from "./table.js";
@@ -11,7 +11,7 @@ import { DemandTable } from "./table.js";
  */
 export class DrfAllocator {
   private readonly table = new DemandTable();
-  private readonly limits = new Limits(this.table);
+  private readonly feasibility = new Feasibility(this.table);
   private readonly groups = new Groups(this.table);
   private share: Floats = NO_FLOATS;
   private cost: Floats = NO_FLOATS;
@@ -24,7 +24,7 @@ export class DrfAllocator {
   solve(problem: Problem): Pick<Allocation, "iterations" | "workloads"> & FloorScale {
     const { table } = this;
     table.read(problem);
-    const floorScale = this.limits.fitFloors(this.options.scaleFloorsTo);
+    const floorScale = this.feasibility.fitFloors(this.options.scaleFloorsTo);
     this.groups.reset();
     this.share = floatsFor(table.rowCount, this.share);
     this.cost = floatsFor(table.rowCount, this.cost);
@@ -37,7 +37,7 @@ export class DrfAllocator {
       this.stopUsersOfFullResources(this.fullestAt(Math.exp(logLevel)));
     }
     // Whoever has not been stopped can have all that it wants.
-    this.limits.removeOverload(table.ceiling, this.ceilingLoad);
+    this.feasibility.removeOverload(table.ceiling, this.ceilingLoad);
     return { iterations, workloads: table.describe(problem, table.ceiling), floorScale };
   }
 

@@ -1,6 +1,6 @@
 import { copy, type Floats, floatsFor, NO_FLOATS, total } from "./buffers.js";
+import { Feasibility, LOAD_TOLERANCE } from "./feasibility.js";
 import { InteriorPoint } from "./interior.js";
-import { Limits, LOAD_TOLERANCE } from "./limits.js";
 import { FREE, Market } from "./market.js";
 import { PriceSolver } from "./price-solver.js";
 import type { Allocation, FloorOptions, FloorScale, Problem } from "./problem.js";
@@ -10,7 +10,7 @@ import { DemandTable } from "./table.js";
 /** Fairness-efficiency allocation. Each solve starts from the prices of the last, so keep one allocator per system. */
 export class FeaAllocator {
   private readonly table = new DemandTable();
-  private readonly limits = new Limits(this.table);
+  private readonly feasibility = new Feasibility(this.table);
   private readonly market = new Market(this.table);
   private readonly priceSolver = new PriceSolver(this.market);
   private readonly interior = new InteriorPoint(this.table);
@@ -25,14 +25,14 @@ export class FeaAllocator {
   solve(problem: Problem): Allocation & FloorScale {
     const { table, market } = this;
     table.read(problem);
-    const floorScale = this.limits.fitFloors(this.options.scaleFloorsTo);
+    const floorScale = this.feasibility.fitFloors(this.options.scaleFloorsTo);
     market.reset();
     this.carryPricesOver();
     this.priceSolver.run();
     const fairBound = this.readMarket();
     const refines = table.efficiency > 0 && total(market.share, table.rowCount) > 0;
     const { bound, steps } = refines ? this.addEfficiency() : { bound: fairBound, steps: 0 };
-    this.limits.removeOverload(market.share, market.load);
+    this.feasibility.removeOverload(market.share, market.load);
     const value = objective(table, this.weight, market.share);
     const score = scoreFrom(table, value);
     return {
@@ -102,7 +102,7 @@ export class FeaAllocator {
       interior.solve(weight, share, price);
       const bound = boundWithEfficiency(table, weight, share, price);
       // Where more would hardly raise the score, the barriers leave a resource partly unused.
-      this.limits.handOutLeftovers(weight, share, this.market.load);
+      this.feasibility.handOutLeftovers(weight, share, this.market.load);
       return { bound, steps: interior.steps };
     }
     const bonus = table.efficiency / total(share, table.rowCount);

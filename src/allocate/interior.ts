@@ -1,7 +1,7 @@
 import { clamp } from "../model/statistics.js";
 import { Barrier } from "./barrier.js";
 import { type Floats, floatsFor, NO_FLOATS, total } from "./buffers.js";
-import { LOAD_TOLERANCE } from "./limits.js";
+import { LOAD_TOLERANCE } from "./feasibility.js";
 import { LinearSystem } from "./linear.js";
 import { logMeanShare } from "./score.js";
 import type { DemandTable } from "./table.js";

@@ -1,6 +1,6 @@
 import { type Floats, fill, floatsFor, type Integers, integersFor, NO_FLOATS, NO_INTEGERS } from "./buffers.js";
+import { LOAD_TOLERANCE } from "./feasibility.js";
 import { Groups } from "./groups.js";
-import { LOAD_TOLERANCE } from "./limits.js";
 import { findRoot } from "./root.js";
 import type { DemandTable } from "./table.js";
 

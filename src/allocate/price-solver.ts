@@ -1,7 +1,7 @@
 import { clamp } from "../model/statistics.js";
 import { copy, type Floats, floatsFor, NO_FLOATS } from "./buffers.js";
 import { Curvature } from "./curvature.js";
-import { LOAD_TOLERANCE } from "./limits.js";
+import { LOAD_TOLERANCE } from "./feasibility.js";
 import { FREE, type Market } from "./market.js";
 import { findRoot } from "./root.js";
 

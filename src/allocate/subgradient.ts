@@ -1,5 +1,5 @@
 import { clamp } from "../model/statistics.js";
-import { Limits } from "./limits.js";
+import { Feasibility } from "./feasibility.js";
 import { Market } from "./market.js";
 import type { FloorOptions, Problem, WorkloadAllocation } from "./problem.js";
 import { DemandTable } from "./table.js";
@@ -16,7 +16,7 @@ const LOG_PRICE_RANGE: number = Math.log(1000);
  */
 export class SubgradientAllocator {
   private readonly table = new DemandTable();
-  private readonly limits = new Limits(this.table);
+  private readonly feasibility = new Feasibility(this.table);
   private readonly market = new Market(this.table);
   private readonly logPrices = new Map<string, number>();
 
@@ -25,7 +25,7 @@ export class SubgradientAllocator {
   step(problem: Problem): WorkloadAllocation[] {
     const { table, market } = this;
     table.read(problem);
-    this.limits.fitFloors(this.options.scaleFloorsTo);
+    this.feasibility.fitFloors(this.options.scaleFloorsTo);
     market.reset();
     market.beta = table.beta;
     const limit = Math.max(1, table.beta) * LOG_PRICE_RANGE;
@@ -39,7 +39,7 @@ export class SubgradientAllocator {
       this.logPrices.set(name, market.logPrice[resource]);
     }
     market.respond();
-    this.limits.removeOverload(market.share, market.load);
+    this.feasibility.removeOverload(market.share, market.load);
     return table.describe(problem, market.share);
   }
 }

@@ -6,11 +6,11 @@ import { type Completion, NO_COMPLETION, simulateCompletion } from "./completion
 import { Assessor, type RunFigures } from "./metrics.js";
 import type { Scenario } from "./scenario.js";
 import { simulate } from "./simulate.js";
-import { type Timeline, timelineOf } from "./timeline.js";
+import { type ShareSeries, timelineOf } from "./timeline.js";
 import type { Trace } from "./trace.js";
 
 /** Runs the scenario once, on the simulated host or with real processes. */
-export type Runner = (policy: Policy, seed: number) => Trace | Promise<Trace>;
+export type ScenarioRunner = (policy: Policy, seed: number) => Trace | Promise<Trace>;
 
 export interface Experiment {
   scenario: Scenario;
@@ -65,20 +65,20 @@ export interface Comparison {
   policies: PolicyResult[];
   /** Every run, by policy and then by repeat, and the course of each policy's first. */
   runs: RunResult[][];
-  timelines: Timeline[];
+  timelines: ShareSeries[];
 }
 
 /** Each repeat runs every policy with one seed, so that gains are paired and a live machine's drift hits all alike. */
 export async function runComparison(
   experiment: Experiment,
-  run: Runner,
+  run: ScenarioRunner,
   complete?: (policy: Policy, seed: number) => Completion,
 ): Promise<Comparison> {
   const { scenario, policies, options, seed, repeats } = experiment;
   const assessor = new Assessor(scenario, options);
   const names: string[] = [];
   const runs: RunResult[][] = policies.map(() => []);
-  const timelines: Timeline[] = [];
+  const timelines: ShareSeries[] = [];
   for (let repeat = 0; repeat < repeats; repeat++) {
     for (const [at, create] of policies.entries()) {
       const policy = create(options);

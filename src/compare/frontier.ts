@@ -1,6 +1,6 @@
 import { createPolicy } from "../control/policies.js";
 import type { PolicyOptions } from "../control/policy.js";
-import { type Experiment, type Runner, runComparison } from "./comparison.js";
+import { type Experiment, runComparison, type ScenarioRunner } from "./comparison.js";
 
 export const SWEPT_BETAS: readonly number[] = [0.25, 0.5, 1, 2, 4, 16];
 export const SWEPT_EFFICIENCIES: readonly number[] = [0, 1, 4];
@@ -22,7 +22,7 @@ export function gridOf(betas: readonly number[], efficiencies: readonly number[]
 export async function traceFrontier(
   experiment: Experiment,
   grid: readonly PolicyOptions[],
-  run: Runner,
+  run: ScenarioRunner,
 ): Promise<FrontierPoint[]> {
   const points: FrontierPoint[] = [];
   for (const options of grid) {

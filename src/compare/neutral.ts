@@ -18,14 +18,14 @@ export interface NeutralFigures {
   envy: number;
 }
 
-interface User {
+interface UserBundle {
   weight: number;
   used: PerResource;
   /** What it would take to run each of the user's workloads noticeably faster. Null if none can go faster. */
   improved: PerResource | null;
 }
 
-function isBetterOffWith({ improved }: User, amounts: PerResource, factor: number): boolean {
+function isBetterOffWith({ improved }: UserBundle, amounts: PerResource, factor: number): boolean {
   return (
     improved !== null &&
     Object.entries(improved).every(([resource, needed]) => needed <= factor * (amounts[resource] ?? 0))
@@ -39,29 +39,31 @@ export function neutralFigures(scenario: Scenario, epoch: Epoch, rates: readonly
     const { demand, maxRate } = trueWorkload(workload, epoch.startSeconds, scenario.cores);
     return { terms: workload.terms, demand, rate: rates[at]!, rateAlone: maxRate! };
   });
-  const users = [...groupBy(workloads, (workload) => workload.terms.group ?? workload).values()].map((own): User => {
-    const needsAt = (factor: number): PerResource => {
-      const needs: PerResource = {};
-      for (const { demand, rate, rateAlone } of own) {
-        for (const resource in demand) {
-          needs[resource] = (needs[resource] ?? 0) + demand[resource]! * Math.min(rateAlone, factor * rate);
+  const users = [...groupBy(workloads, (workload) => workload.terms.group ?? workload).values()].map(
+    (own): UserBundle => {
+      const needsAt = (factor: number): PerResource => {
+        const needs: PerResource = {};
+        for (const { demand, rate, rateAlone } of own) {
+          for (const resource in demand) {
+            needs[resource] = (needs[resource] ?? 0) + demand[resource]! * Math.min(rateAlone, factor * rate);
+          }
         }
-      }
-      return needs;
-    };
-    const { group, groupWeight, weight } = own[0]!.terms;
-    const canImprove = own.some(({ rate, rateAlone }) => NOTICEABLE_GAIN * rate < rateAlone);
-    return {
-      weight: group === null ? weight : groupWeight,
-      used: needsAt(1),
-      improved: canImprove ? needsAt(NOTICEABLE_GAIN) : null,
-    };
-  });
+        return needs;
+      };
+      const { group, groupWeight, weight } = own[0]!.terms;
+      const canImprove = own.some(({ rate, rateAlone }) => NOTICEABLE_GAIN * rate < rateAlone);
+      return {
+        weight: group === null ? weight : groupWeight,
+        used: needsAt(1),
+        improved: canImprove ? needsAt(NOTICEABLE_GAIN) : null,
+      };
+    },
+  );
 
   const capacity = capacityOf(scenario);
   const totalWeight = sumOf(users, ({ weight }) => weight);
   const speeds = workloads.map(({ rate, rateAlone }) => rate / rateAlone);
-  const envies = (user: User): boolean =>
+  const envies = (user: UserBundle): boolean =>
     users.some((other) => isBetterOffWith(user, other.used, user.weight / other.weight));
   return {
     throughput: sum(speeds),

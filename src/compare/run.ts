@@ -2,9 +2,9 @@
 import { convergenceOf } from "../allocate/convergence.js";
 import { InputError } from "../model/errors.js";
 import { formatDuration } from "../model/units.js";
-import { type Experiment, type Runner, simulateComparison } from "./comparison.js";
+import { type Experiment, type ScenarioRunner, simulateComparison } from "./comparison.js";
 import { gridOf, SWEPT_BETAS, SWEPT_EFFICIENCIES, traceFrontier } from "./frontier.js";
-import type { Outcome } from "./output/outcome.js";
+import type { CompareOutcome } from "./output/outcome.js";
 import { epochsOf, type Scenario } from "./scenario.js";
 import { LONGEST_RUN_SECONDS, SHORTEST_RUN_SECONDS } from "./scenario-schema.js";
 import { Scorer } from "./scorer.js";
@@ -39,7 +39,7 @@ export async function compareSimulated(
   experiment: Experiment,
   extras: Extras,
   onProgress?: (fraction: number) => void,
-): Promise<Outcome> {
+): Promise<CompareOutcome> {
   const { scenario, policies, repeats, options } = experiment;
   const sweeps = extras.sweep || extras.sweepBeta || extras.sweepEfficiency;
   const grid = sweeps ? gridOf(extras.sweepBeta ?? SWEPT_BETAS, extras.sweepEfficiency ?? SWEPT_EFFICIENCIES) : [];
@@ -49,7 +49,7 @@ export async function compareSimulated(
     doneSeconds += seconds;
     onProgress?.(doneSeconds / totalSeconds);
   };
-  const run: Runner = (policy, seed) => simulate(scenario, policy, seed, onAdvance);
+  const run: ScenarioRunner = (policy, seed) => simulate(scenario, policy, seed, onAdvance);
   const lastMix = epochsOf(scenario).findLast(({ running }) => running.length > 0)!;
   return {
     experiment,

@@ -9,7 +9,7 @@ import { gpuResource } from "../model/resources.js";
 import { quoted } from "../model/text.js";
 import { MIB } from "../model/units.js";
 import type { Workload } from "../sim/host/workload.js";
-import type { Phase, Scenario, ScenarioWorkload } from "./scenario.js";
+import type { Scenario, ScenarioWorkload, WorkloadPhase } from "./scenario.js";
 import { type ScenarioFields, scenarioSchema, type WorkloadFields } from "./scenario-schema.js";
 
 const EXAMPLES = packagePath("examples/scenarios");
@@ -76,7 +76,7 @@ function toWorkload(fields: WorkloadFields, device: number | null, scenario: Sce
 }
 
 /** A phase keeps whatever it does not name from the one before. */
-function phasesOf(fields: WorkloadFields, device: number | null): Phase[] {
+function phasesOf(fields: WorkloadFields, device: number | null): WorkloadPhase[] {
   const { processes, alternates, spins, variation } = fields;
   const gpu = gpuResource(device ?? 0);
   const unitKind = fields.frames || fields.targetRate !== undefined ? "frames" : "launches";

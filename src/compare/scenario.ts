@@ -3,7 +3,7 @@ import { CPU, gpuResource, type PerResource } from "../model/resources.js";
 import type { Workload } from "../sim/host/workload.js";
 
 /** What a workload is like from a moment on. */
-export interface Phase {
+export interface WorkloadPhase {
   atSeconds: number;
   model: Workload;
 }
@@ -15,7 +15,7 @@ export interface ScenarioWorkload {
   startSeconds: number;
   stopSeconds: number;
   /** In order, the first at the start. Empty for a command whose cost the scenario does not state. */
-  phases: Phase[];
+  phases: WorkloadPhase[];
   /** What a live run starts in place of the built-in workload. */
   command: string[] | null;
   frames: boolean;

@@ -20,7 +20,7 @@ export type Contest = keyof typeof CONTESTS;
 const TIE = 0.01;
 
 /** The fractions of the mixes in which FEA did better and worse than a policy, and its median gain. */
-export interface Tally {
+export interface WinsAndLosses {
   ahead: number;
   behind: number;
   medianGain: number;
@@ -43,7 +43,7 @@ export interface SurveyRow extends Record<Averaged, number> {
   /** The fraction of mixes in which this policy's score is more than 1% above FEA's. */
   feaLosses: number;
   /** Null for FEA itself, and where it was not run. */
-  feaAgainst: Record<Contest, Tally> | null;
+  feaAgainst: Record<Contest, WinsAndLosses> | null;
   /** 95% intervals of the means, over the mixes that have the measure. */
   intervals: Record<Averaged, Interval>;
 }
@@ -68,8 +68,8 @@ function known(values: readonly number[]): number[] {
   return values.filter((value) => !Number.isNaN(value));
 }
 
-function talliesOf(fea: readonly PolicyResult[], other: readonly PolicyResult[]): Record<Contest, Tally> {
-  const tallyOf = (key: Contest): Tally => {
+function talliesOf(fea: readonly PolicyResult[], other: readonly PolicyResult[]): Record<Contest, WinsAndLosses> {
+  const tallyOf = (key: Contest): WinsAndLosses => {
     const ratios = known(other.map((result, at) => fea[at]![key] / result[key]));
     const gains = ratios.map((ratio) => (CONTESTS[key] ? ratio - 1 : 1 - ratio));
     return {
@@ -79,7 +79,7 @@ function talliesOf(fea: readonly PolicyResult[], other: readonly PolicyResult[])
     };
   };
   const keys = Object.keys(CONTESTS) as Contest[];
-  return Object.fromEntries(keys.map((key) => [key, tallyOf(key)])) as Record<Contest, Tally>;
+  return Object.fromEntries(keys.map((key) => [key, tallyOf(key)])) as Record<Contest, WinsAndLosses>;
 }
 
 export function summarize(mixes: readonly MixResult[], workloadCount: number | null = null): SurveyRow[] {

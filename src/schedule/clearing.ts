@@ -5,7 +5,7 @@ import { addTo, type Room, reservedRoom } from "./room.js";
 import type { Reservation } from "./snapshot.js";
 import type { Opening, Timeline } from "./timeline.js";
 import type { VictimMethod } from "./victims/methods.js";
-import { type Candidate, type Choice, isMetBy } from "./victims/shortfall.js";
+import { type Choice, isMetBy, type PossibleVictim } from "./victims/shortfall.js";
 
 const SOON_SECONDS = 0.001;
 /**
@@ -26,7 +26,7 @@ function missingFor(timeline: Timeline, reservation: Reservation, free: Room): R
   return reservedRoom(reservation, timeline.machine).map((booked, at) => (booked > 0 ? Math.max(0, -free[at]!) : 0));
 }
 
-function freedBy(timeline: Timeline, candidates: readonly Candidate[]): Room {
+function freedBy(timeline: Timeline, candidates: readonly PossibleVictim[]): Room {
   const frees = timeline.capacity.map(() => 0);
   for (const candidate of candidates) addTo(frees, candidate.frees);
   return frees;

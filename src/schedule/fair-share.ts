@@ -22,7 +22,7 @@ function standingOf({ user, runningJobs }: UserHoldings): number {
 }
 
 /** One user's jobs of one priority and project, oldest first. */
-interface Line {
+interface UserQueue {
   account: UserHoldings;
   /** The project's account, or the user's own outside a project. Those are weighed against each other first. */
   top: UserHoldings;
@@ -31,7 +31,7 @@ interface Line {
   isOverdue: boolean;
 }
 
-function goesBefore(first: Line, second: Line): boolean {
+function goesBefore(first: UserQueue, second: UserQueue): boolean {
   if (first.isOverdue !== second.isOverdue) return first.isOverdue;
   const level = first.top === second.top ? "account" : "top";
   const lead = standingOf(second[level]) - standingOf(first[level]);
@@ -70,7 +70,7 @@ export class QueueOrder {
    * Keeps the users' queues sorted. Only the one that was just served can have changed its place, and only towards the
    * back.
    */
-  private interleave(lines: Line[], visit: (job: QueueJob) => void): void {
+  private interleave(lines: UserQueue[], visit: (job: QueueJob) => void): void {
     const sort = (): unknown =>
       lines.sort((first, second) => Number(goesBefore(second, first)) - Number(goesBefore(first, second)));
     const hasProjects = lines.some(({ account, top }) => account !== top);
@@ -90,7 +90,7 @@ export class QueueOrder {
     }
   }
 
-  private linesOf(jobs: readonly QueueJob[]): Line[] {
+  private linesOf(jobs: readonly QueueJob[]): UserQueue[] {
     const keyOf = ({ user, projectAccount }: QueueJob): string => (projectAccount ? `${projectAccount} ${user}` : user);
     const lines = [...groupBy(jobs, keyOf).values()].map((own) => {
       const { user, projectAccount = user } = own[0]!;

@@ -8,7 +8,7 @@ import type { PlacedJob, QueueJob } from "./snapshot.js";
 import type { Opening, Timeline } from "./timeline.js";
 import type { VictimMethod } from "./victims/methods.js";
 import { costOfPreempting } from "./victims/objectives.js";
-import { type Candidate, type Choice, shortfallOf } from "./victims/shortfall.js";
+import { type Choice, type PossibleVictim, shortfallOf } from "./victims/shortfall.js";
 
 const REPEAT_PREEMPTIONS = 2;
 /** The delay before a requeued job returns doubles with each repeat, up to this many times the guard. */
@@ -32,9 +32,9 @@ export function cooledAtSeconds(job: QueueJob, settings: QueueSettings): number 
 }
 
 /** The jobs whose preemption would free something, now or at an opening. Ties go against the first in the list. */
-export function candidatesOn(timeline: Timeline, opening?: Opening): Candidate[] {
+export function candidatesOn(timeline: Timeline, opening?: Opening): PossibleVictim[] {
   const holdings = timeline.holdings(opening);
-  const candidates: Candidate[] = [];
+  const candidates: PossibleVictim[] = [];
   for (const job of timeline.running) {
     const frees = timeline.freedByPreempting(job, holdings.get(job.id) ?? []);
     if (!frees.some((amount) => amount > 0)) continue;
@@ -57,7 +57,7 @@ export function preempt(timeline: Timeline, job: PlacedJob, beneficiary: Benefic
 interface Takeable {
   priority: number;
   running: readonly PlacedJob[];
-  candidates: Candidate[];
+  candidates: PossibleVictim[];
   frees: Room;
 }
 

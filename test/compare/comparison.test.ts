@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { type Runner, runComparison } from "../../src/compare/comparison.js";
+import { runComparison, type ScenarioRunner } from "../../src/compare/comparison.js";
 import { gridOf, traceFrontier } from "../../src/compare/frontier.js";
 import { csvOf } from "../../src/compare/output/csv.js";
 import { htmlOf } from "../../src/compare/output/html.js";
@@ -14,7 +14,7 @@ import { createPolicy, DEFAULT_POLICY_OPTIONS, POLICY_NAMES, type PolicyName } f
 import { expectNear } from "../support/near.js";
 
 const runnerOf =
-  (scenario: Scenario): Runner =>
+  (scenario: Scenario): ScenarioRunner =>
   (policy, seed) =>
     simulate(scenario, policy, seed);
 

@@ -6,7 +6,7 @@ import { candidatesOn } from "../../src/schedule/preemption.js";
 import { fits } from "../../src/schedule/room.js";
 import { DEFAULT_QUEUE_SETTINGS } from "../../src/schedule/settings.js";
 import type { QueueSnapshot } from "../../src/schedule/snapshot.js";
-import { type Candidate, isMetBy, type Shortfall, shortfallOf } from "../../src/schedule/victims/shortfall.js";
+import { isMetBy, type PossibleVictim, type Shortfall, shortfallOf } from "../../src/schedule/victims/shortfall.js";
 import { HAIZEA_SPEEDS } from "../../src/sim/queue/scenario.js";
 import { gpu, job, machine, NOW, placed, snapshot } from "./builders.js";
 
@@ -51,7 +51,7 @@ export function crowdedHost(random: Random, jobCount: number, priorities = [0, 1
 
 export interface VictimProblem {
   shortfall: Shortfall;
-  candidates: Candidate[];
+  candidates: PossibleVictim[];
 }
 
 /** Draws hosts until the waiting job needs victims, and can have them. */

@@ -25,7 +25,7 @@ export interface Neighbour {
 }
 
 /** One neighbour's times, shifted and bent to pass through the job's own runs. */
-interface Reading {
+interface FittedNeighbour {
   means: Float64Array;
   logLikelihood: number;
   /** How much more the job's runs differ from this neighbour than was expected, as a factor on the variance. */
@@ -35,7 +35,7 @@ interface Reading {
 export class Neighbourhood {
   private readonly difference: Belief;
   private readonly projections: Projection[];
-  private readonly readings: Reading[];
+  private readonly fits: FittedNeighbour[];
 
   /**
    * `neighbours` come nearest first. The job's overall length comes from `described`, and only the shape over setups
@@ -62,7 +62,7 @@ export class Neighbourhood {
 
     const law = new Belief(described, residual, []);
     const level = mean(landmarks.map((point) => law.lawAt(point)));
-    this.readings = neighbours.map(({ logSecondsAt }) => {
+    this.fits = neighbours.map(({ logSecondsAt }) => {
       const shift = level - mean(landmarks.map(logSecondsAt));
       const errors = this.difference.factored.whiten(
         Float64Array.from(evidence, ({ point, logSeconds }) => logSeconds - logSecondsAt(point) - shift),
@@ -81,39 +81,39 @@ export class Neighbourhood {
 
   /** Trusts the `count` nearest most, and any that tie with the last of them. */
   predictionOf(count: number): Prediction {
-    const { readings, projections, difference } = this;
+    const { fits, projections, difference } = this;
     const chances = this.chancesOf(count);
     const means = new Float64Array(projections.length);
-    for (const [at, reading] of readings.entries()) addScaled(means, reading.means, chances[at]!);
+    for (const [at, fit] of fits.entries()) addScaled(means, fit.means, chances[at]!);
     const misfit = dot(
       chances,
-      Float64Array.from(readings, (reading) => reading.misfit),
+      Float64Array.from(fits, (fit) => fit.misfit),
     );
     const variances = Float64Array.from(
       projections,
       (projection) => misfit * difference.covariance(projection, projection),
     );
-    for (const [at, reading] of readings.entries()) {
+    for (const [at, fit] of fits.entries()) {
       for (let point = 0; point < means.length; point++) {
-        variances[point]! += chances[at]! * (reading.means[point]! - means[point]!) ** 2;
+        variances[point]! += chances[at]! * (fit.means[point]! - means[point]!) ** 2;
       }
     }
     return {
       means,
       variances,
       drawCurves: (pairCount, random) =>
-        drawCurves(difference, projections, { chances, centreOf: (at) => readings[at]!.means }, pairCount, random),
+        drawCurves(difference, projections, { chances, centreOf: (at) => fits[at]!.means }, pairCount, random),
     };
   }
 
   private chancesOf(count: number): Float64Array {
-    const { neighbours, readings } = this;
+    const { neighbours, fits } = this;
     const radius = neighbours[Math.min(count, neighbours.length) - 1]!.distance + TIE;
     const closeness = neighbours.map(({ distance }) => (distance <= radius ? 1 / (distance + TIE) : 0));
-    const highest = Math.max(...readings.map(({ logLikelihood }) => logLikelihood));
+    const highest = Math.max(...fits.map(({ logLikelihood }) => logLikelihood));
     const weights = vectorOf(neighbours.length, (at) => {
       const expected = ((1 - SURPRISE) * closeness[at]!) / sum(closeness) + SURPRISE / neighbours.length;
-      return expected * Math.exp(readings[at]!.logLikelihood - highest);
+      return expected * Math.exp(fits[at]!.logLikelihood - highest);
     });
     const total = sum(weights);
     return weights.map((weight) => weight / total);

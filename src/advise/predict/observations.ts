@@ -35,7 +35,7 @@ export interface ObservedJob {
   change: number | null;
 }
 
-interface Series {
+interface Repeats {
   setup: Setup;
   logs: number[];
   staleVariance: number;
@@ -81,10 +81,10 @@ export function runVarianceOf(seen: Pick<Observation, "runCount" | "squares"> | 
  * Its earlier runs are then moved by that factor and trusted less.
  */
 export function recordOf(runs: readonly RecordedRun[], gapLimit: number): ObservedJob {
-  const bySetup = new Map<string, Series>();
-  let surprises: Array<{ series: Series; log: number; gap: number; run: number }> = [];
+  const bySetup = new Map<string, Repeats>();
+  let surprises: Array<{ series: Repeats; log: number; gap: number; run: number }> = [];
   let change: number | null = null;
-  const append = (series: Series, log: number): void => {
+  const append = (series: Repeats, log: number): void => {
     series.logs = series.staleVariance > 0 ? [log] : [...series.logs, log].slice(-RECENT_RUNS);
     series.staleVariance = 0;
   };

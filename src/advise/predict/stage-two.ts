@@ -1,7 +1,16 @@
 // Stage two predicts a job's time on each setup. The scaling law, the job's nearest neighbours and equal blends of the
 // two compete by cross-validation on held-out jobs, whose errors also set the width of the intervals.
 import { Random } from "../../model/random.js";
-import { clamp, groupBy, leastBy, mean, NORMAL_QUANTILE_90, quantile, standardDeviation, sumOf } from "../../model/statistics.js";
+import {
+  clamp,
+  groupBy,
+  leastBy,
+  mean,
+  NORMAL_QUANTILE_90,
+  quantile,
+  standardDeviation,
+  sumOf,
+} from "../../model/statistics.js";
 import { thinned, weightedMean } from "../learn/algebra.js";
 import type { Score, TunedChoice } from "../learn/tuning.js";
 import { costUsd, type Setup, setupKey } from "../runs.js";
@@ -9,14 +18,14 @@ import { Models, type Predictions } from "./models.js";
 import type { Observation, ObservedJob } from "./observations.js";
 import { evenBlend, type Prediction } from "./prediction.js";
 
-interface Contender extends Omit<Score, "error"> {
+interface CompetingModel extends Omit<Score, "error"> {
   predictionOf(predictions: Predictions): Prediction;
 }
 
 const NEIGHBOUR_COUNTS = [1, 4];
-const CONTENDERS: Contender[] = [
+const CONTENDERS: CompetingModel[] = [
   { algorithm: "scaling-model", setting: "the law alone", predictionOf: ({ law }) => law },
-  ...NEIGHBOUR_COUNTS.flatMap((count): Contender[] => [
+  ...NEIGHBOUR_COUNTS.flatMap((count): CompetingModel[] => [
     {
       algorithm: "nearest-neighbours",
       setting: `k ${count}, blended with the law`,
@@ -30,9 +39,9 @@ const CONTENDERS: Contender[] = [
     },
   ]),
 ];
-/** The usual model is the nearest job, or the law for a job of a kind that has never run, which no job is near. */
+/** The usual model blends the law with the nearest job. It is the law alone for a new kind of job, which none is near. */
 const LAW = 0;
-const NEAREST_JOB = CONTENDERS.findIndex(({ setting }) => setting === "k 1");
+const BLEND = 1;
 
 /**
  * With more folds each is trained on more of the history, but training takes longer. The count is chosen so that all
@@ -154,7 +163,7 @@ export class StageTwo {
     const lossesByGroup = CONTENDERS.map((_, at) =>
       groups.map(([, turnsOfGroup]) => mean(turnsOfGroup.map((turn) => tests[turn]![at]!.loss))),
     );
-    const winner = winnerOf(lossesByGroup, newColumn === null ? NEAREST_JOB : LAW);
+    const winner = winnerOf(lossesByGroup, newColumn === null ? BLEND : LAW);
     const validated = quantile(
       tests.flatMap((outcomes) => outcomes[winner]!.misses),
       COVERAGE,

@@ -32,7 +32,7 @@ export const OPTION_CSV_COLUMNS: Column<Option>[] = CSV_FIELDS.map((field) => ({
   value: (option) => option[field],
 }));
 
-export interface Line {
+export interface OptionRow {
   name: string;
   provider: string | null;
   time: string;
@@ -56,12 +56,12 @@ function intervalOf({ secondsLow, secondsHigh }: Timing, waitSeconds: number): s
   return `${formatDuration(waitSeconds + secondsLow)} to ${formatDuration(waitSeconds + secondsHigh)}`;
 }
 
-function lineOf(option: Option): Line {
+function lineOf(option: Option): OptionRow {
   const [time, interval] = [formatDuration(option.seconds), intervalOf(option, 0)];
   return { ...option, name: nameOf(option), time, interval, basis: BASES[option.basis] };
 }
 
-function lineOfHere(here: Here): Line {
+function lineOfHere(here: Here): OptionRow {
   return {
     ...here,
     name: HERE,
@@ -74,7 +74,7 @@ function lineOfHere(here: Here): Line {
 }
 
 /** The first options, and then a few untried ones that look cheaper, since those rank last unless exploring. */
-export function linesOf({ here, options }: Advice, top: number): Line[] {
+export function linesOf({ here, options }: Advice, top: number): OptionRow[] {
   const [first] = options;
   const promising = options
     .slice(top)
@@ -83,8 +83,11 @@ export function linesOf({ here, options }: Advice, top: number): Line[] {
   return [...(here ? [lineOfHere(here)] : []), ...shown.map(lineOf)];
 }
 
-export function columnsFor(lines: readonly Line[], { deadlineSeconds, budgetUsd }: DeadlineAndBudget): Column<Line>[] {
-  const columns: Array<Column<Line> | false> = [
+export function columnsFor(
+  lines: readonly OptionRow[],
+  { deadlineSeconds, budgetUsd }: DeadlineAndBudget,
+): Column<OptionRow>[] {
+  const columns: Array<Column<OptionRow> | false> = [
     { title: "OPTION", value: (line) => line.name, maxWidth: 40, align: "left" },
     new Set(lines.flatMap((line) => line.provider ?? [])).size > 1 && {
       title: "PROVIDER",

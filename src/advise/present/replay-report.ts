@@ -4,7 +4,7 @@ import { figure, formatReport, table } from "../../report/html.js";
 import { linePlot, type Point } from "../../report/plot.js";
 import { type Column, type Field, formatFields, formatTable } from "../../report/table.js";
 import type { NewJobs } from "../new-jobs.js";
-import { type Decision, type Replay, STRATEGIES, type Strategy } from "../replay.js";
+import { type AdviceReplay, type Decision, STRATEGIES, type Strategy } from "../replay.js";
 import { formatUsd } from "./advice-text.js";
 
 const NAMES: Record<Strategy, string> = {
@@ -27,7 +27,7 @@ export const DECISION_CSV_COLUMNS: Column<Decision>[] = [
   })),
 ];
 
-function columnsFor({ strategies }: Replay): Column<Replay["strategies"][number]>[] {
+function columnsFor({ strategies }: AdviceReplay): Column<AdviceReplay["strategies"][number]>[] {
   const actualUsd = strategies.find(({ strategy }) => strategy === "actual")!.costUsd;
   return [
     { title: "STRATEGY", value: ({ strategy }) => NAMES[strategy] },
@@ -37,7 +37,7 @@ function columnsFor({ strategies }: Replay): Column<Replay["strategies"][number]
   ];
 }
 
-function summaryOf({ decisions, warmUpRuns, retrainings, promotions, bestFixed }: Replay): Field[] {
+function summaryOf({ decisions, warmUpRuns, retrainings, promotions, bestFixed }: AdviceReplay): Field[] {
   return [
     ["Replayed", `${plural(decisions.length, "choice")}, after the first ${plural(warmUpRuns, "run")}`],
     ["Retrained", `${plural(retrainings, "time")}, of which ${promotions} validated better`],
@@ -46,7 +46,7 @@ function summaryOf({ decisions, warmUpRuns, retrainings, promotions, bestFixed }
 }
 
 /** All that `evaluate` found. `newJobs` is null where the history has no job that could be held out. */
-export interface Evaluation extends Replay {
+export interface Evaluation extends AdviceReplay {
   newJobs: NewJobs | null;
 }
 

@@ -6,7 +6,7 @@ import type { Experiment } from "../../compare/comparison.js";
 import { SWEPT_BETAS, SWEPT_EFFICIENCIES } from "../../compare/frontier.js";
 import { csvOf } from "../../compare/output/csv.js";
 import { htmlOf } from "../../compare/output/html.js";
-import { jsonOf, type Outcome } from "../../compare/output/outcome.js";
+import { type CompareOutcome, jsonOf } from "../../compare/output/outcome.js";
 import { surveyCsv, surveyHtml, surveyOutcomeOf, surveyText } from "../../compare/output/survey.js";
 import { textOf } from "../../compare/output/text.js";
 import { choosePolicies } from "../../compare/policy-choice.js";
@@ -155,13 +155,13 @@ function checkPaperFlags(flags: CompareOptions): void {
     throw new InputError(`${PAPER} has ${PAPER_GAMES} games. Give at least that many --workloads.`);
 }
 
-function simulated(experiment: Experiment, flags: CompareOptions): Promise<Outcome> {
+function simulated(experiment: Experiment, flags: CompareOptions): Promise<CompareOutcome> {
   const progress = new Progress("Simulating", 1);
   return compareSimulated(experiment, flags, (fraction) => progress.update(fraction)).finally(() => progress.finish());
 }
 
 /** Null when a signal cut it short. */
-async function live(experiment: Experiment, flags: CompareOptions): Promise<Outcome | null> {
+async function live(experiment: Experiment, flags: CompareOptions): Promise<CompareOutcome | null> {
   const { compareLive } = await import("../../compare/live/compare.js");
   const interruption = new AbortController();
   const interrupt = (signal: NodeJS.Signals): void => {

@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { FloorsError } from "../../allocate/limits.js";
+import { FloorsError } from "../../allocate/feasibility.js";
 import type { Allocation, Problem, Workload, WorkloadAllocation } from "../../allocate/problem.js";
 import { MAX_BETA, MAX_EFFICIENCY, MIN_BETA } from "../../allocate/problem.js";
 import { readDocument } from "../../input/document.js";

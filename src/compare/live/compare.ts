@@ -3,7 +3,7 @@ import { quoted } from "../../model/text.js";
 import { formatPercent } from "../../model/units.js";
 import { Progress } from "../../report/progress.js";
 import { type Experiment, runComparison, simulateComparison } from "../comparison.js";
-import type { Outcome } from "../output/outcome.js";
+import type { CompareOutcome } from "../output/outcome.js";
 import type { Scenario } from "../scenario.js";
 import { CALIBRATION_SECONDS, calibrate } from "./calibrate.js";
 import { fitToMachine } from "./fit.js";
@@ -19,7 +19,7 @@ export async function compareLive(
   asked: Experiment,
   cpuControl: CpuControlChoice,
   signal?: AbortSignal,
-): Promise<Outcome> {
+): Promise<CompareOutcome> {
   const unmeasured = asked.scenario.workloads.filter(({ phases }) => phases.length === 0).length;
   const runSeconds = asked.scenario.durationSeconds * asked.repeats * asked.policies.length;
   const progress = new Progress("Running live", unmeasured * CALIBRATION_SECONDS + runSeconds);

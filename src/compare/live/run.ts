@@ -8,7 +8,7 @@ import { type Totals, Trace } from "../trace.js";
 import { commandOf } from "./commands.js";
 import type { LiveWorkloads } from "./lab.js";
 
-export interface LiveRun {
+export interface LiveResult {
   trace: Trace;
   /** The mean fraction of the cores that other programs took. */
   outsideFraction: number;
@@ -20,7 +20,7 @@ export async function runLive(
   scenario: Scenario,
   policy: Policy,
   onAdvance?: (seconds: number) => void,
-): Promise<LiveRun> {
+): Promise<LiveResult> {
   const { workloads, durationSeconds } = scenario;
   const trace = new Trace(workloads.length);
   const ids = new Map<number, string>();

@@ -1,7 +1,7 @@
 import { formatRecords } from "../../report/csv.js";
 import type { Cell } from "../../report/table.js";
 import { NEUTRAL_MEASURES, type PolicyResult, type RunResult } from "../comparison.js";
-import type { Outcome } from "./outcome.js";
+import type { CompareOutcome } from "./outcome.js";
 
 type Row = Record<string, Cell>;
 
@@ -26,7 +26,7 @@ export function neutralCells(figures: RunResult | PolicyResult): Row {
 }
 
 /** A row for each run, and then one for each point of a sweep, which has no repeat. */
-export function csvOf({ experiment, comparison, frontier, prediction }: Outcome): string {
+export function csvOf({ experiment, comparison, frontier, prediction }: CompareOutcome): string {
   const { scenario, options, seed } = experiment;
   const simulated = prediction === null;
   const runs = comparison.policies.flatMap(({ policy }, at) =>

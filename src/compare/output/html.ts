@@ -4,7 +4,7 @@ import { barPlot, linePlot, type Point, scatterPlot } from "../../report/plot.js
 import { WORK_SECONDS } from "../completion.js";
 import type { FrontierPoint } from "../frontier.js";
 import { frontierPlot } from "./frontier-plot.js";
-import { headingOf, type Outcome } from "./outcome.js";
+import { type CompareOutcome, headingOf } from "./outcome.js";
 import {
   FAIRNESS_COLUMNS,
   FRONTIER_COLUMNS,
@@ -33,7 +33,7 @@ const DEFINITIONS = [
   "Jitter is the standard deviation of a workload's rate from second to second over its mean, averaged over workloads. A run has settled once every share holds within 5% of its final value for 2 s, and within 10% in each half second of them; the figure is the longest over the start and every later change. All other figures are means over the second half of the run, and intervals are 95% t-intervals over the repeats.",
 ];
 
-export function htmlOf(outcome: Outcome): string {
+export function htmlOf(outcome: CompareOutcome): string {
   const { experiment, prediction, frontier, convergence, notes } = outcome;
   const { scenario, options } = experiment;
   const measurement = prediction
@@ -59,11 +59,11 @@ export function htmlOf(outcome: Outcome): string {
   });
 }
 
-function captionOf({ prediction }: Outcome, text: string): string {
+function captionOf({ prediction }: CompareOutcome, text: string): string {
   return `${text} ${prediction ? "Measured live." : "Simulated."}`;
 }
 
-function scoreSection(outcome: Outcome): Section {
+function scoreSection(outcome: CompareOutcome): Section {
   const { policies, optimum } = outcome.comparison;
   const withIntervals = outcome.experiment.repeats > 1 ? ", with its 95% interval over the repeats" : "";
   const { prediction } = outcome;
@@ -104,7 +104,7 @@ function scoreSection(outcome: Outcome): Section {
   };
 }
 
-function workloadSection(outcome: Outcome): Section {
+function workloadSection(outcome: CompareOutcome): Section {
   const { comparison, experiment, prediction } = outcome;
   const indexes = [...experiment.scenario.workloads.keys()];
   const plotted = indexes.slice(0, MOST_PLOTTED_WORKLOADS);
@@ -126,12 +126,12 @@ function workloadSection(outcome: Outcome): Section {
   };
 }
 
-function whichWorkloads({ experiment }: Outcome): string {
+function whichWorkloads({ experiment }: CompareOutcome): string {
   const isCut = experiment.scenario.workloads.length > MOST_PLOTTED_WORKLOADS;
   return isCut ? `the first ${MOST_PLOTTED_WORKLOADS} workloads` : "each workload";
 }
 
-function frontierSection(outcome: Outcome, frontier: readonly FrontierPoint[]): Section {
+function frontierSection(outcome: CompareOutcome, frontier: readonly FrontierPoint[]): Section {
   const plot = frontierPlot(frontier, outcome.comparison.policies);
   const caption =
     "The fairness-efficiency frontier that FEA traces as beta varies, and the other policies. Those that coincide share a mark.";
@@ -155,7 +155,7 @@ function convergenceSection({ newton, subgradient }: Convergence): Section {
   return { title: "Convergence", blocks: [figure(plot, caption)] };
 }
 
-function timeSection(outcome: Outcome): Section {
+function timeSection(outcome: CompareOutcome): Section {
   const { timelines, policies } = outcome.comparison;
   const { workloads, durationSeconds } = outcome.experiment.scenario;
   const blocks = timelines.map((timeline, at): Block => {

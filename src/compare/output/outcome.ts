@@ -6,7 +6,7 @@ import type { Comparison, Experiment, PolicyResult } from "../comparison.js";
 import type { FrontierPoint } from "../frontier.js";
 
 /** All that one use of `compare` found. */
-export interface Outcome {
+export interface CompareOutcome {
   experiment: Experiment;
   comparison: Comparison;
   /** For a live run, the same scenario as the simulator predicts it. Null where the run itself was simulated. */
@@ -16,7 +16,7 @@ export interface Outcome {
   notes: string[];
 }
 
-export function headingOf({ experiment: { scenario, repeats, seed }, prediction }: Outcome): string {
+export function headingOf({ experiment: { scenario, repeats, seed }, prediction }: CompareOutcome): string {
   const host = `${plural(scenario.cores, "core")} and ${scenario.gpus === 0 ? "no GPU" : plural(scenario.gpus, "GPU")}`;
   const runs = `${plural(repeats, "run")} of ${formatDuration(scenario.durationSeconds)} for each policy`;
   return prediction
@@ -39,7 +39,14 @@ export interface CompareJson extends PolicyOptions, Pick<Comparison, "optimum" |
   notes: string[];
 }
 
-export function jsonOf({ experiment, comparison, prediction, frontier, convergence, notes }: Outcome): CompareJson {
+export function jsonOf({
+  experiment,
+  comparison,
+  prediction,
+  frontier,
+  convergence,
+  notes,
+}: CompareOutcome): CompareJson {
   const { scenario, options, seed, repeats } = experiment;
   return {
     scenario: scenario.name,

@@ -6,7 +6,7 @@ import { type Column, formatNumber } from "../../report/table.js";
 import type { NeutralMeasure, PolicyResult, WorkloadResult } from "../comparison.js";
 import type { FrontierPoint } from "../frontier.js";
 import type { ScenarioWorkload } from "../scenario.js";
-import type { Outcome } from "./outcome.js";
+import type { CompareOutcome } from "./outcome.js";
 
 type Format = (value: number) => string;
 
@@ -78,7 +78,7 @@ export const FAIRNESS_COLUMNS: Column<PolicyResult>[] = [
 ];
 
 /** What vGASA aims at. */
-export function serviceColumns({ experiment: { scenario }, comparison }: Outcome): Column<PolicyResult>[] {
+export function serviceColumns({ experiment: { scenario }, comparison }: CompareOutcome): Column<PolicyResult>[] {
   const useOf = (row: PolicyResult, ofCpu: boolean): Interval =>
     meanInterval(
       comparison.runs[comparison.policies.indexOf(row)]!.map(({ utilization }) =>
@@ -98,7 +98,7 @@ export function serviceColumns({ experiment: { scenario }, comparison }: Outcome
 
 /** Rows are indexes of workloads. There is a column for the best allocation, and one for each policy. */
 export function workloadColumns(
-  { experiment, comparison }: Outcome,
+  { experiment, comparison }: CompareOutcome,
   figure: "rate" | "dominantShare",
 ): Column<number>[] {
   const { workloads } = experiment.scenario;
@@ -124,7 +124,7 @@ export function workloadColumns(
 
 /** A live run's dominant shares, each with the simulator's beside it. */
 export function predictionColumns(
-  { experiment, comparison }: Outcome,
+  { experiment, comparison }: CompareOutcome,
   prediction: readonly PolicyResult[],
 ): Column<number>[] {
   const share = (result: PolicyResult, at: number): string =>

@@ -1,7 +1,7 @@
 import type { Convergence } from "../../allocate/convergence.js";
 import { plural } from "../../model/text.js";
 import { formatNumber, formatTable } from "../../report/table.js";
-import { headingOf, type Outcome } from "./outcome.js";
+import { type CompareOutcome, headingOf } from "./outcome.js";
 import {
   FAIRNESS_COLUMNS,
   FRONTIER_COLUMNS,
@@ -23,7 +23,7 @@ function convergenceText({ newton, subgradient }: Convergence): string {
 }
 
 /** `showsWorkloads` is for a scenario whose costs the user has not written: a random mix, or measured commands. */
-export function textOf(outcome: Outcome, showsWorkloads: boolean): string {
+export function textOf(outcome: CompareOutcome, showsWorkloads: boolean): string {
   const { experiment, comparison, prediction, frontier, notes } = outcome;
   const { scenario, options, repeats } = experiment;
   const indexes = [...scenario.workloads.keys()];

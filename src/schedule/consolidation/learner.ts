@@ -56,7 +56,9 @@ function positionOf(trend: number, spread: number): number {
 
 function interpolated(values: Float64Array, position: number): number {
   const below = Math.floor(position);
-  return position === below ? values[below]! : values[below]! + (values[below + 1]! - values[below]!) * (position - below);
+  return position === below
+    ? values[below]!
+    : values[below]! + (values[below + 1]! - values[below]!) * (position - below);
 }
 
 /**

@@ -2,29 +2,29 @@
 import { addCosts, type Cost, NO_COST, type Ranker } from "./objectives.js";
 import {
   after,
-  type Candidate,
   type Choice,
   gainOf,
   isMet,
   minimalChoice,
+  type PossibleVictim,
   type Shortfall,
   stillMissing,
 } from "./shortfall.js";
 
 /** The candidate with the lowest key goes next. `gain` is how much of what is still missing it would supply. */
-export type GreedyKey = (candidate: Candidate, gain: number) => number;
+export type GreedyKey = (candidate: PossibleVictim, gain: number) => number;
 
 export function greedyChoice(
   shortfall: Shortfall,
-  candidates: readonly Candidate[],
+  candidates: readonly PossibleVictim[],
   ranker: Ranker,
   keyOf: GreedyKey,
 ): Choice | null {
-  const taken = new Set<Candidate>();
+  const taken = new Set<PossibleVictim>();
   let left = shortfall;
   while (!isMet(left)) {
     const places = stillMissing(left);
-    let next: Candidate | null = null;
+    let next: PossibleVictim | null = null;
     let lowestKey = Infinity;
     for (const candidate of candidates) {
       const gain = taken.has(candidate) ? 0 : gainOf(candidate, left, places);
@@ -40,10 +40,10 @@ export function greedyChoice(
 /** Prices every set that suffices, apart from those that only add to one that already did or add a useless victim. */
 export function exhaustiveChoice(
   shortfall: Shortfall,
-  candidates: readonly Candidate[],
+  candidates: readonly PossibleVictim[],
   ranker: Ranker,
 ): Choice | null {
-  const taken: Candidate[] = [];
+  const taken: PossibleVictim[] = [];
   let best = null as Choice | null;
   const extend = (from: number, left: Shortfall, cost: Cost): void => {
     const places = stillMissing(left);

@@ -3,12 +3,12 @@ import { FIRST_GPU } from "../room.js";
 import { addCosts, type Cost, NO_COST, type Ranker, TIE } from "./objectives.js";
 import {
   after,
-  type Candidate,
   type Choice,
   gainOf,
   isMet,
   isMetBy,
   minimalChoice,
+  type PossibleVictim,
   type Shortfall,
   stillMissing,
 } from "./shortfall.js";
@@ -18,8 +18,8 @@ const VISITS_PER_CHOICE = 4;
 /** Not even an unlimited k may stall a daemon for long. This is more than all the sets of 17 jobs. */
 const MOST_VISITS = 200_000;
 
-interface Option {
-  candidate: Candidate;
+interface PricedVictim {
+  candidate: PossibleVictim;
   /** The least that it adds to the price of any set. */
   price: number;
   /** How much of the shortfall this victim covers for each unit of price. The search tries the highest first. */
@@ -30,7 +30,7 @@ interface Option {
  * A depth-first search that adds the victim of best value first. It prunes every set that cannot beat the best choice
  * so far, so each choice that it finds is better than the last, and with no limit the last is the best of all.
  */
-class Search {
+class VictimSearch {
   best: Choice | null = null;
   private choicesLeft: number;
   private visitsLeft: number;
@@ -44,7 +44,7 @@ class Search {
     this.visitsLeft = Math.min(MOST_VISITS, k * VISITS_PER_CHOICE);
   }
 
-  visit(taken: Candidate[], cost: Cost, left: Shortfall, remaining: readonly Option[]): void {
+  visit(taken: PossibleVictim[], cost: Cost, left: Shortfall, remaining: readonly PricedVictim[]): void {
     if (this.best) this.visitsLeft--;
     const options = this.finishOrExtend(taken, cost, left, remaining);
     options.sort((first, second) => second.value - first.value);
@@ -59,10 +59,15 @@ class Search {
    * If one more victim can complete the set, records the cheapest such set as a choice. Returns the victims that would
    * cover only a part of what is missing.
    */
-  private finishOrExtend(taken: Candidate[], cost: Cost, left: Shortfall, remaining: readonly Option[]): Option[] {
+  private finishOrExtend(
+    taken: PossibleVictim[],
+    cost: Cost,
+    left: Shortfall,
+    remaining: readonly PricedVictim[],
+  ): PricedVictim[] {
     const places = stillMissing(left);
-    const options: Option[] = [];
-    let finisher: Candidate | null = null;
+    const options: PricedVictim[] = [];
+    let finisher: PossibleVictim | null = null;
     let costToBeat = this.best?.cost;
     for (const { candidate, price } of remaining) {
       const gain = gainOf(candidate, left, places);
@@ -83,7 +88,7 @@ class Search {
    * Whether a branch can be pruned: its victims cannot free enough, or would cost more than the best choice even at the
    * lowest price per unit.
    */
-  private isHopeless(cost: Cost, left: Shortfall, options: readonly Option[]): boolean {
+  private isHopeless(cost: Cost, left: Shortfall, options: readonly PricedVictim[]): boolean {
     const budget = this.best ? this.ranker.price(this.best.cost) - this.ranker.price(cost) + TIE : Infinity;
     for (let at = 0; at < FIRST_GPU; at++) {
       const missing = left.missing[at]!;
@@ -104,11 +109,11 @@ class Search {
 
 export function bestOfFirstK(
   shortfall: Shortfall,
-  candidates: readonly Candidate[],
+  candidates: readonly PossibleVictim[],
   ranker: Ranker,
   k: number,
 ): Choice | null {
-  const search = new Search(shortfall, ranker, k);
+  const search = new VictimSearch(shortfall, ranker, k);
   // Grace periods run at the same time, so a victim's own may add nothing to the price of a set.
   const remaining = candidates.map((candidate) => {
     return { candidate, price: ranker.price({ ...candidate.cost, graceSeconds: 0 }), value: 0 };

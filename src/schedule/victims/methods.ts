@@ -3,7 +3,7 @@ import type { PlacedJob } from "../snapshot.js";
 import { exhaustiveChoice, type GreedyKey, greedyChoice } from "./baselines.js";
 import { bestOfFirstK } from "./best-kff.js";
 import { rankerOf } from "./objectives.js";
-import { type Candidate, type Choice, isMetBy, type Shortfall } from "./shortfall.js";
+import { type Choice, isMetBy, type PossibleVictim, type Shortfall } from "./shortfall.js";
 
 /**
  * With more candidates than this, exhaustive search runs as Best-KFF with an unlimited k, which gives the same answer
@@ -13,7 +13,7 @@ const MOST_ENUMERATED = 20;
 
 export interface VictimMethod {
   /** Null when not even all the candidates together would do. */
-  choose(shortfall: Shortfall, candidates: readonly Candidate[]): Choice | null;
+  choose(shortfall: Shortfall, candidates: readonly PossibleVictim[]): Choice | null;
   /** Between machines: negative when the first choice is better. A tie goes to the earlier machine. */
   compare(first: Choice, second: Choice): number;
 }

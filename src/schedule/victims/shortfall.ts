@@ -3,7 +3,7 @@ import { type Ask, FIRST_GPU, gpuMemoryAt, gpuSeatsAt, type Room } from "../room
 import type { PlacedJob } from "../snapshot.js";
 import { addCosts, type Cost, NO_COST, type Ranker } from "./objectives.js";
 
-export interface Candidate {
+export interface PossibleVictim {
   job: PlacedJob;
   frees: Room;
   cost: Cost;
@@ -18,7 +18,7 @@ export interface Shortfall {
 
 /** A minimal set of victims: without any one of them there is not enough room. */
 export interface Choice {
-  victims: Candidate[];
+  victims: PossibleVictim[];
   cost: Cost;
 }
 
@@ -50,7 +50,7 @@ export function isMet(shortfall: Shortfall, frees?: Room): boolean {
   return hasItsGpus(shortfall, frees);
 }
 
-export function isMetBy(shortfall: Shortfall, victims: readonly Candidate[]): boolean {
+export function isMetBy(shortfall: Shortfall, victims: readonly PossibleVictim[]): boolean {
   const frees = shortfall.missing.map(() => 0);
   for (const victim of victims) for (let at = 0; at < frees.length; at++) frees[at]! += victim.frees[at]!;
   return isMet(shortfall, frees);
@@ -66,16 +66,16 @@ export function stillMissing(shortfall: Shortfall): number[] {
 }
 
 /** The fractions of each missing amount that a candidate would supply, added up. */
-export function gainOf({ frees }: Candidate, { missing }: Shortfall, places: readonly number[]): number {
+export function gainOf({ frees }: PossibleVictim, { missing }: Shortfall, places: readonly number[]): number {
   let gain = 0;
   for (const at of places) gain += Math.min(1, frees[at]! / missing[at]!);
   return gain;
 }
 
 /** Makes a sufficient set minimal by sparing the dearest victims first. */
-export function minimalChoice(sufficient: readonly Candidate[], shortfall: Shortfall, ranker: Ranker): Choice {
+export function minimalChoice(sufficient: readonly PossibleVictim[], shortfall: Shortfall, ranker: Ranker): Choice {
   let left = sufficient.reduce((rest, victim) => after(rest, victim.frees), shortfall);
-  const victims: Candidate[] = [];
+  const victims: PossibleVictim[] = [];
   for (const victim of sufficient.toSorted((first, second) => ranker.compare(second.cost, first.cost))) {
     const without = { missing: left.missing.map((amount, at) => amount + victim.frees[at]!), gpus: left.gpus };
     if (isMet(without)) left = without;

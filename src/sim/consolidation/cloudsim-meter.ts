@@ -1,9 +1,9 @@
 import { wattsAt } from "../../schedule/consolidation/machine.js";
-import { type Clock, type Meter, Totals } from "./meter.js";
+import { FleetTotals, type Meter, type PeriodClock } from "./meter.js";
 import { MIGRATION_OVERHEAD, type Server } from "./server.js";
 
 /** A server's state in MIPS at the last refresh. */
-class Reading {
+class ServerReading {
   /** CloudSim starts every host as active, so one that is never used counts as one shutdown. */
   isActive = true;
   isViolating = false;
@@ -19,17 +19,17 @@ class Reading {
  * first draws nothing.
  */
 export class CloudSimMeter implements Meter {
-  readonly totals: Totals = new Totals();
-  private readonly readings: Reading[];
+  readonly totals: FleetTotals = new FleetTotals();
+  private readonly readings: ServerReading[];
   private refreshedSeconds = 0;
   /** Dozens of migrations start or end at one instant, so the hosts that they touch are read once, after the last. */
   private readonly changed: Set<Server> = new Set();
 
   constructor(
     private readonly servers: readonly Server[],
-    private readonly clock: Clock,
+    private readonly clock: PeriodClock,
   ) {
-    this.readings = servers.map(() => new Reading());
+    this.readings = servers.map(() => new ServerReading());
   }
 
   settle(): void {
@@ -94,7 +94,7 @@ export class CloudSimMeter implements Meter {
     reading.isActive = reading.load > 0;
   }
 
-  private hold(server: Server, reading: Reading, seconds: number): void {
+  private hold(server: Server, reading: ServerReading, seconds: number): void {
     const { totals } = this;
     totals.activeSeconds += seconds;
     totals.capacityWork += server.kind.capacity * seconds;

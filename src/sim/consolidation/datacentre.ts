@@ -1,7 +1,7 @@
 import type { Engine } from "../engine.js";
 import { CloudSimMeter } from "./cloudsim-meter.js";
-import { type Load, PERIOD_SECONDS, type Sampler } from "./load.js";
-import { type Clock, type Meter, PhysicalMeter } from "./meter.js";
+import { PERIOD_SECONDS, type Sampler, type VmLoad } from "./load.js";
+import { type Meter, type PeriodClock, PhysicalMeter } from "./meter.js";
 import type { Server, Vm } from "./server.js";
 
 /** Half of a 1 Gbit/s link. */
@@ -13,7 +13,7 @@ function removeFrom(vms: Vm[], vm: Vm): void {
 }
 
 /** The hosts and VMs as they really are. It is the one place that acts on a plan, and it checks each move again. */
-export class DataCentre implements Clock {
+export class DataCentre implements PeriodClock {
   readonly meter: Meter;
   migrations = 0;
   /** Moves that were planned on a view that had gone stale. */
@@ -27,7 +27,7 @@ export class DataCentre implements Clock {
   constructor(
     readonly servers: readonly Server[],
     readonly vms: readonly Vm[],
-    private readonly load: Load,
+    private readonly load: VmLoad,
     private readonly engine: Engine,
     private readonly cloudsim: boolean,
   ) {

@@ -1,7 +1,7 @@
 import { Random } from "../../model/random.js";
 import { clamp } from "../../model/statistics.js";
 import { DAY_SECONDS } from "../../model/units.js";
-import { type Load, PERIOD_SECONDS, type Sampler } from "./load.js";
+import { PERIOD_SECONDS, type Sampler, type VmLoad } from "./load.js";
 
 export const PATTERNS = ["daily", "shift"] as const;
 /** Under "shift" the VMs are calm for half the run, and erratic from then on at the same mean. */
@@ -76,7 +76,7 @@ class LoadGenerator {
   }
 }
 
-export function generate(vmCount: number, pattern: Pattern, seed: number, sampleCount: number = SAMPLES_A_DAY): Load {
+export function generate(vmCount: number, pattern: Pattern, seed: number, sampleCount: number = SAMPLES_A_DAY): VmLoad {
   const play = (): Sampler => {
     const generator = new LoadGenerator(vmCount, pattern, seed, sampleCount);
     return (into) => generator.nextSample(into);

@@ -11,7 +11,7 @@ import type { Vm } from "./server.js";
 /** A VM stays where it is once this many other groups have turned it down. */
 const MAX_GROUPS_ASKED = 8;
 
-interface Search {
+interface EscalatingRequest {
   departure: Departure<Vm>;
   origin: number;
   candidates: Iterator<Candidate>;
@@ -92,7 +92,7 @@ export class GroupedFramework implements Framework {
     }
   }
 
-  private askNext(search: Search, sender: Processor): void {
+  private askNext(search: EscalatingRequest, sender: Processor): void {
     let next = search.candidates.next();
     if (!next.done && next.value.group === search.origin) next = search.candidates.next();
     if (next.done || search.groupsAsked++ === MAX_GROUPS_ASKED) return;

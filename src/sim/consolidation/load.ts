@@ -7,7 +7,7 @@ export const PERIOD_SECONDS: number = 300;
 export type Sampler = (into: Float64Array) => void;
 
 /** The CPU use of every VM. It is read in order, so it need not be held whole. */
-export interface Load {
+export interface VmLoad {
   readonly vmCount: number;
   readonly sampleCount: number;
   /** Each call plays the same load from its beginning. */
@@ -18,7 +18,7 @@ export interface Load {
 export type CpuTrace = readonly Float64Array[];
 
 /** Plays one series for each VM. VMs beyond the trace's own count reuse its series, each from a random start. */
-export function replay(trace: CpuTrace, vmCount: number = trace.length, seed: number = 0): Load {
+export function replay(trace: CpuTrace, vmCount: number = trace.length, seed: number = 0): VmLoad {
   const sampleCount = trace[0]!.length;
   const random = new Random(seed);
   const starts = Uint32Array.from({ length: vmCount }, (_, vm) => (vm < trace.length ? 0 : random.below(sampleCount)));

@@ -4,7 +4,7 @@ import { PERIOD_SECONDS } from "./load.js";
 import { MIGRATION_OVERHEAD, type Server } from "./server.js";
 
 /** Sums over all hosts since the start. Work is in MIPS-seconds. */
-export class Totals {
+export class FleetTotals {
   joules = 0;
   activeSeconds = 0;
   violatingSeconds = 0;
@@ -15,7 +15,7 @@ export class Totals {
   shutdowns = 0;
 }
 
-export interface Clock {
+export interface PeriodClock {
   readonly nowSeconds: number;
   /** How far the current period has run, from 0 to 1. */
   readonly progress: number;
@@ -24,7 +24,7 @@ export interface Clock {
 
 /** Adds up energy and violations. Every change to a server must come between `settle` and `measure`. */
 export interface Meter {
-  readonly totals: Totals;
+  readonly totals: FleetTotals;
   /** Counts the time up to now. */
   settle(server: Server): void;
   /** Takes note of what the server holds from now on. */
@@ -60,12 +60,12 @@ class Lines {
 
 /** Between two events every demand is a straight line, so energy and overload are integrated exactly. */
 export class PhysicalMeter implements Meter {
-  readonly totals: Totals = new Totals();
+  readonly totals: FleetTotals = new FleetTotals();
   private readonly lines: Lines[];
 
   constructor(
     private readonly servers: readonly Server[],
-    private readonly clock: Clock,
+    private readonly clock: PeriodClock,
   ) {
     this.lines = servers.map(() => new Lines());
   }

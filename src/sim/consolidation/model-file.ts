@@ -49,7 +49,10 @@ function fromVersion1({ saturationCost, values, visits }: LearnedTable): Learned
 
 const headerSchema = z.looseObject({
   format: z.literal(FORMAT, "this is not a consolidation model. Make one with --save-model."),
-  version: z.literal([1, VERSION], `this Fairwarp reads versions up to ${VERSION}. Upgrade it, or train the model again.`),
+  version: z.literal(
+    [1, VERSION],
+    `this Fairwarp reads versions up to ${VERSION}. Upgrade it, or train the model again.`,
+  ),
 });
 
 const versionsSchema = z.discriminatedUnion("version", [

@@ -9,7 +9,7 @@ import { PERIOD_SECONDS } from "./load.js";
 import type { Period } from "./results.js";
 import type { ConsolidationResult, ConsolidationSettings } from "./simulation.js";
 
-export interface Outcome {
+export interface ConsolidationOutcome {
   /** Names the trace or the generated pattern. */
   source: string;
   settings: ConsolidationSettings;
@@ -46,7 +46,7 @@ const MEASURES: readonly Measure[] = [
   ["VMs that CloudSim deletes", (result) => result.endedVms || null],
 ];
 
-function settingFields({ source, settings }: Outcome): Field[] {
+function settingFields({ source, settings }: ConsolidationOutcome): Field[] {
   const { framework, hosts, load, cloudsim, seed, table, frozen } = settings;
   const learner = `${table ? "starts from a saved model" : "starts untrained"}${frozen ? ", and is frozen" : ""}`;
   return [
@@ -60,7 +60,7 @@ function settingFields({ source, settings }: Outcome): Field[] {
   ];
 }
 
-function measureTable({ results }: Outcome): [Column<Measure>[], Measure[]] {
+function measureTable({ results }: ConsolidationOutcome): [Column<Measure>[], Measure[]] {
   const columns = results.map(
     (result): Column<Measure> => ({ title: result.policy, value: ([, read]) => read(result), align: "right" }),
   );
@@ -80,22 +80,22 @@ export interface ConsolidationJson
   against: PolicyFigures[];
 }
 
-export function consolidationJson({ settings, results }: Outcome): ConsolidationJson {
+export function consolidationJson({ settings, results }: ConsolidationOutcome): ConsolidationJson {
   const { framework, hosts, load, cloudsim, seed } = settings;
   const [first, ...against] = results.map(({ periods: _periods, table: _table, ...figures }) => figures);
   const durationSeconds = load.sampleCount * PERIOD_SECONDS;
   return { ...first!, framework, hosts, vms: load.vmCount, durationSeconds, cloudsim, seed, against };
 }
 
-export function consolidationText(outcome: Outcome): string {
+export function consolidationText(outcome: ConsolidationOutcome): string {
   return [formatFields(settingFields(outcome)), formatTable(...measureTable(outcome)), SIMULATED].join("\n\n");
 }
 
-export function consolidationCsv({ results }: Outcome): string {
+export function consolidationCsv({ results }: ConsolidationOutcome): string {
   return formatRecords(results.flatMap(({ policy, periods }) => periods.map((period) => ({ policy, ...period }))));
 }
 
-function timeSection({ results }: Outcome): Section {
+function timeSection({ results }: ConsolidationOutcome): Section {
   const span = Math.ceil(results[0]!.periods.length / MOST_PLOTTED_POINTS);
   const plot = (key: keyof Period, y: Axis, caption: string): Block => {
     const series = results.map(({ policy, periods }) => ({
@@ -126,7 +126,7 @@ function timeSection({ results }: Outcome): Section {
   };
 }
 
-function tradeOffFigure({ results }: Outcome): Block {
+function tradeOffFigure({ results }: ConsolidationOutcome): Block {
   const series = results.map(({ policy, energyKwh, unmetDemand }) => ({
     name: "",
     points: [{ x: energyKwh, y: unmetDemand, label: policy }],
@@ -147,7 +147,7 @@ function learntSection(learnt: LearnedTable): Section {
   return { title: "What was learnt", blocks: [figure(plot, caption)] };
 }
 
-export function consolidationReport(outcome: Outcome): Report {
+export function consolidationReport(outcome: ConsolidationOutcome): Report {
   const { results } = outcome;
   const tradeOff = results.length > 1 ? [tradeOffFigure(outcome)] : [];
   return {

@@ -24,7 +24,7 @@ export const PARAMETERS: Record<MigratingPolicyName, { meaning: string; usual: n
   heuristic: { meaning: "the standard deviations kept free", usual: USUAL_SPREADS, low: 0, high: 10 },
 };
 
-export interface PolicySettings {
+export interface ConsolidationPolicySettings {
   cloudsim: boolean;
   parameter?: number;
   /** What the learner starts from. It brings its own parameter. */
@@ -42,7 +42,7 @@ export class ConsolidationPolicy {
 
   constructor(
     private readonly name: MigratingPolicyName,
-    private readonly settings: PolicySettings,
+    private readonly settings: ConsolidationPolicySettings,
   ) {
     const { parameter = PARAMETERS[name].usual, table } = settings;
     this.startingTable = name === "rl" ? (table ?? new Learner(parameter).table()) : undefined;

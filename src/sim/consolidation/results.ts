@@ -1,5 +1,5 @@
 import { HOUR_SECONDS } from "../../model/units.js";
-import type { Totals } from "./meter.js";
+import type { FleetTotals } from "./meter.js";
 
 /** What a stretch of the run cost. All but the energy and the counts are fractions. */
 export interface Figures {
@@ -25,15 +25,16 @@ export interface Period extends Figures {
 }
 
 /** The counters at one moment. */
-export interface Tally extends Totals {
+export interface Counters extends FleetTotals {
   seconds: number;
   migrations: number;
   messages: number;
 }
 
-export function figuresBetween(start: Tally, end: Tally): Figures {
-  const gain = (key: keyof Tally): number => end[key] - start[key];
-  const ratio = (part: keyof Tally, whole: keyof Tally): number => (gain(whole) > 0 ? gain(part) / gain(whole) : 0);
+export function figuresBetween(start: Counters, end: Counters): Figures {
+  const gain = (key: keyof Counters): number => end[key] - start[key];
+  const ratio = (part: keyof Counters, whole: keyof Counters): number =>
+    gain(whole) > 0 ? gain(part) / gain(whole) : 0;
   const slatah = ratio("violatingSeconds", "activeSeconds");
   const pdm = ratio("migrationLossWork", "demandedWork");
   return {

@@ -9,7 +9,7 @@ import type { LearnedTable } from "../../schedule/consolidation/learner.js";
 import { type Observer, type Outputs, withColumns } from "../outputs.js";
 import { FRAMEWORKS, type FrameworkName } from "./frameworks.js";
 import { generate, PATTERNS, type Pattern } from "./generator.js";
-import { type Load, PERIOD_SECONDS, replay } from "./load.js";
+import { PERIOD_SECONDS, replay, type VmLoad } from "./load.js";
 import { DEFAULT_CHARGES } from "./manager.js";
 import {
   type ConsolidationJson,
@@ -93,7 +93,7 @@ function checkFlags(flags: Flags): void {
 function loadOf(
   { trace, pattern = "daily", duration = DAY_SECONDS, hosts = DEFAULT_HOSTS, vms, seed }: Flags,
   names: ColumnNames,
-): Load {
+): VmLoad {
   if (trace !== undefined) return replay(readTrace(trace, names), vms, seed);
   return generate(vms ?? Math.round(VMS_A_HOST * hosts), pattern, seed, Math.round(duration / PERIOD_SECONDS));
 }

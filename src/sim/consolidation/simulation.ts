@@ -4,11 +4,11 @@ import { Engine } from "../engine.js";
 import { DataCentre } from "./datacentre.js";
 import { CentralFramework, DecentralizedFramework, type Framework, type FrameworkName } from "./frameworks.js";
 import { GroupedFramework } from "./grouped-framework.js";
-import { type Load, PERIOD_SECONDS } from "./load.js";
+import { PERIOD_SECONDS, type VmLoad } from "./load.js";
 import { type Charges, DEFAULT_CHARGES, Network, NO_CHARGES } from "./manager.js";
 import { PhysicalMeter } from "./meter.js";
-import { ConsolidationPolicy, type ConsolidationPolicyName, type PolicySettings } from "./policies.js";
-import { type Figures, figuresBetween, type Period, type Tally } from "./results.js";
+import { ConsolidationPolicy, type ConsolidationPolicyName, type ConsolidationPolicySettings } from "./policies.js";
+import { type Counters, type Figures, figuresBetween, type Period } from "./results.js";
 import { createServers, createVms, placeAtStart } from "./scenario.js";
 
 export const DEFAULT_GROUP_SIZE: number = 100;
@@ -19,8 +19,8 @@ const LOOKS_A_PERIOD = 10;
 const PERIODS_BETWEEN_MERGES = 12;
 const CLOUDSIM_ROUND_OFFSET_SECONDS = 0.1;
 
-export interface ConsolidationSettings extends PolicySettings {
-  load: Load;
+export interface ConsolidationSettings extends ConsolidationPolicySettings {
+  load: VmLoad;
   hosts: number;
   policy: ConsolidationPolicyName;
   framework: FrameworkName;
@@ -70,7 +70,7 @@ class Simulation {
   private readonly network: Network;
   private readonly policy: ConsolidationPolicy | null;
   private readonly framework: Framework | null;
-  private readonly tallies: Tally[] = [];
+  private readonly tallies: Counters[] = [];
 
   constructor(private readonly settings: ConsolidationSettings) {
     const { load, cloudsim, afterEvent } = settings;

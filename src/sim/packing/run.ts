@@ -10,7 +10,7 @@ import type { PackingPolicyFactory } from "./custom-policy.js";
 import { generateNodes, generatePods } from "./generate.js";
 import { PACKING_POLICIES, type PackingPolicy } from "./policies.js";
 import { homelessPods } from "./simulation.js";
-import { type PolicyResult, packingCsv, packingReport, packingText, studyPacking } from "./study.js";
+import { type PackingPolicyResult, packingCsv, packingReport, packingText, studyPacking } from "./study.js";
 import { PACKING_COLUMNS, readNodes, readPods } from "./trace.js";
 
 export const USUAL_PACKING = { hosts: 200, load: 1.3, policy: "fairwarp" } as const;
@@ -28,7 +28,7 @@ export interface PackingOptions {
   seed?: number;
 }
 
-type PackingRun = Omit<PolicyResult, "curve">;
+type PackingRun = Omit<PackingPolicyResult, "curve">;
 
 /** The first policy's figures stand at the top level. */
 export interface PackingJson extends PackingRun {

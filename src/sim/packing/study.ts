@@ -18,14 +18,14 @@ export interface PackingPlan extends Omit<PackingSetup, "policy"> {
 }
 
 /** Means over the seeds, except for the curve, which is the first seed's. */
-export interface PolicyResult extends PackingResult {
+export interface PackingPolicyResult extends PackingResult {
   policy: string;
   gpuAllocationBySeed: number[];
 }
 
 const CLOSE_UP_FROM = 0.75;
 
-export function studyPacking(plan: PackingPlan, onProgress?: (fraction: number) => void): PolicyResult[] {
+export function studyPacking(plan: PackingPlan, onProgress?: (fraction: number) => void): PackingPolicyResult[] {
   return plan.policies.map((choice, at) => {
     const made = Array.from({ length: plan.repeat }, () =>
       typeof choice === "string" ? choice : choice(plan.pods.map(({ models: _, ...pod }) => pod)),
@@ -49,8 +49,8 @@ export function studyPacking(plan: PackingPlan, onProgress?: (fraction: number) 
   });
 }
 
-function columnsOf({ repeat }: PackingPlan): Column<PolicyResult>[] {
-  const margin: Column<PolicyResult> = {
+function columnsOf({ repeat }: PackingPlan): Column<PackingPolicyResult>[] {
+  const margin: Column<PackingPolicyResult> = {
     title: "± (95%)",
     value: (row) => formatPercent(meanInterval(row.gpuAllocationBySeed).margin, 2),
   };
@@ -74,12 +74,12 @@ function settingsOf({ nodes, pods, load, seed, repeat }: PackingPlan): Field[] {
   ];
 }
 
-export function packingText(plan: PackingPlan, results: readonly PolicyResult[]): string {
+export function packingText(plan: PackingPlan, results: readonly PackingPolicyResult[]): string {
   const columns = inCapitals(columnsOf(plan));
   return `${formatFields(settingsOf(plan))}\n\n${formatTable(columns, results)}`;
 }
 
-export function packingCsv(results: readonly PolicyResult[]): string {
+export function packingCsv(results: readonly PackingPolicyResult[]): string {
   const rows = results.flatMap(({ policy, curve }) => curve.map((point) => ({ policy, ...point })));
   const keys = ["policy", "gpuDemand", "gpuAllocation"] as const;
   return formatCsv(
@@ -88,7 +88,7 @@ export function packingCsv(results: readonly PolicyResult[]): string {
   );
 }
 
-export function packingReport(plan: PackingPlan, results: readonly PolicyResult[]): Report {
+export function packingReport(plan: PackingPlan, results: readonly PackingPolicyResult[]): Report {
   const plotFrom = (leastDemand: number): string =>
     linePlot({
       x: { title: "GPU demand offered, over capacity", percent: true },

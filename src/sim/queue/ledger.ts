@@ -41,7 +41,7 @@ export interface QueueResult {
 }
 
 /** Each user's recent use, in core-seconds, with a GPU counting as much as its share of the cores. */
-export class RecentUse {
+export class DecayedUse {
   private readonly byUser: Map<string, { use: number; rate: number; atSeconds: number }> = new Map();
   private readonly coresPerGpu: number;
 

@@ -10,7 +10,7 @@ import type { VictimSettings } from "../../schedule/victims/methods.js";
 import { resumeSeconds, suspendSeconds } from "../../schedule/victims/objectives.js";
 import { Engine, type ScheduledEvent } from "../engine.js";
 import { inPolicysOrder, type QueuePolicy, victimOrderOf } from "./custom-policy.js";
-import { type QueueResult, RecentUse, ReplayTotals } from "./ledger.js";
+import { DecayedUse, type QueueResult, ReplayTotals } from "./ledger.js";
 import type { QueueScenario, ScenarioJob } from "./scenario.js";
 
 /** Planning comes after everything else that happens at an instant. */
@@ -44,7 +44,7 @@ class Replay implements ReplayView {
   submittedJobs = 0;
   private readonly engine: Engine;
   private readonly ledger: ReplayTotals;
-  private readonly recentUse: RecentUse;
+  private readonly recentUse: DecayedUse;
   private readonly settings: QueueSettings;
   private readonly waiting: Map<string, { entry: ScenarioJob; job: QueueJob }> = new Map();
   private readonly runs: Map<string, RunningJob> = new Map();
@@ -63,7 +63,7 @@ class Replay implements ReplayView {
   ) {
     this.engine = new Engine(0, () => observe?.(this));
     this.ledger = new ReplayTotals(scenario);
-    this.recentUse = new RecentUse(scenario);
+    this.recentUse = new DecayedUse(scenario);
     const victims: VictimSettings = { ...preemption, victimOrder: custom && victimOrderOf(custom, this) };
     this.settings = { ...scenario.settings, preemption: victims };
   }

@@ -3,7 +3,7 @@ import type { Command } from "commander";
 import { RUN_COLUMNS, readHistory } from "../../../advise/history.js";
 import type { ModelInService } from "../../../advise/model-file.js";
 import { PRICE_COLUMNS, type PriceList, readPrices } from "../../../advise/prices.js";
-import type { History } from "../../../advise/runs.js";
+import type { RunHistory } from "../../../advise/runs.js";
 import { packagePath } from "../../../host/install.js";
 import { ColumnNames } from "../../../input/columns.js";
 import { InputError } from "../../../model/errors.js";
@@ -36,7 +36,7 @@ export function columnNamesOf(flags: FileFlags): ColumnNames {
   return new ColumnNames(flags.column, [...new Set([...RUN_COLUMNS, ...PRICE_COLUMNS])]);
 }
 
-export function readFiles(flags: FileFlags): { history: History; prices: PriceList } {
+export function readFiles(flags: FileFlags): { history: RunHistory; prices: PriceList } {
   const historyPath = requiredPath(flags, "history");
   const names = columnNamesOf(flags);
   const prices = readPrices(requiredPath(flags, "prices"), names);
@@ -46,7 +46,7 @@ export function readFiles(flags: FileFlags): { history: History; prices: PriceLi
 }
 
 /** Loaded on demand, since its libraries take longer to load than a small history takes to learn. */
-export async function storedModel(path: string, { runs }: History): Promise<ModelInService> {
+export async function storedModel(path: string, { runs }: RunHistory): Promise<ModelInService> {
   const { modelInService } = await import("../../../advise/model-file.js");
   return modelInService(path, runs, Date.now());
 }

@@ -20,7 +20,7 @@ export interface Change {
   sign: number;
 }
 
-interface HeldRoom {
+interface PlainHeldRoom {
   fromSeconds: number;
   free: Amounts;
 }
@@ -59,7 +59,7 @@ export class Node {
   runningJobs = 0;
   /** The running jobs, by when their limits end them. */
   private readonly endings: Change[] = [];
-  private readonly holds: HeldRoom[] = [];
+  private readonly holds: PlainHeldRoom[] = [];
   private readonly heldChanges: Change[] = [];
 
   constructor(

@@ -3,14 +3,14 @@
 // it keeps between passes, and a property test holds the two to the same starts.
 import { secondsLeftOf } from "../../../schedule/timeline.js";
 import { Engine, type ScheduledEvent } from "../../engine.js";
-import { type QueueResult, RecentUse, ReplayTotals } from "../ledger.js";
+import { DecayedUse, type QueueResult, ReplayTotals } from "../ledger.js";
 import type { QueueScenario, ScenarioJob } from "../scenario.js";
 import { type Amounts, type Demand, fitsIn, Node } from "./node.js";
 
 const PLANNING_RANK = 1;
 const RESOURCES = ["cores", "memoryBytes", "gpus"] as const;
 
-interface Waiter extends Demand {
+interface PlainWaitingJob extends Demand {
   entry: ScenarioJob;
   /** Its place in the log. */
   index: number;
@@ -19,15 +19,15 @@ interface Waiter extends Demand {
 }
 
 /** One user's waiting jobs, oldest first, and their place in this pass. */
-interface Line {
+interface PlainUserQueue {
   user: string;
-  jobs: Waiter[];
+  jobs: PlainWaitingJob[];
   runningBySize: Map<number, number>;
   runningJobs: number;
   next: number;
   recentUse: number;
   isOverdue: boolean;
-  lastBlocked: Waiter | null;
+  lastBlocked: PlainWaitingJob | null;
 }
 
 /** Whether nothing can be preempted, and whatever a job holds can simply be counted. */
@@ -48,14 +48,14 @@ function count(counts: Map<number, number>, key: number, change: number): void {
   else counts.delete(key);
 }
 
-function goesBefore(first: Line, second: Line): boolean {
+function goesBefore(first: PlainUserQueue, second: PlainUserQueue): boolean {
   if (first.isOverdue !== second.isOverdue) return first.isOverdue;
   const lead = (second.recentUse + 1) * (1 + second.runningJobs) - (first.recentUse + 1) * (1 + first.runningJobs);
   if (lead !== 0) return lead > 0;
   return first.jobs[first.next]!.entry.job.submittedAtSeconds < second.jobs[second.next]!.entry.job.submittedAtSeconds;
 }
 
-function areAlike(first: Waiter, second: Waiter): boolean {
+function areAlike(first: PlainWaitingJob, second: PlainWaitingJob): boolean {
   const [a, b] = [first.entry.job, second.entry.job];
   return (
     first.cores === second.cores &&
@@ -70,10 +70,10 @@ function areAlike(first: Waiter, second: Waiter): boolean {
 class PlainReplay {
   private readonly engine: Engine = new Engine();
   private readonly ledger: ReplayTotals;
-  private readonly recentUse: RecentUse;
+  private readonly recentUse: DecayedUse;
   private readonly nodes: Node[];
-  private readonly lines = new Map<string, Line>();
-  private readonly waitingLines = new Set<Line>();
+  private readonly lines = new Map<string, PlainUserQueue>();
+  private readonly waitingLines = new Set<PlainUserQueue>();
   /** How many waiting jobs ask for each amount, and the least that any asks for. */
   private readonly asked = RESOURCES.map(() => new Map<number, number>());
   private readonly least: Amounts = { cores: Infinity, memoryBytes: Infinity, gpus: Infinity };
@@ -85,7 +85,7 @@ class PlainReplay {
     private readonly onProgress?: (endedJobs: number) => void,
   ) {
     this.ledger = new ReplayTotals(scenario);
-    this.recentUse = new RecentUse(scenario);
+    this.recentUse = new DecayedUse(scenario);
     this.nodes = scenario.machines.map(
       ({ cores, memoryBytes, gpus }) =>
         new Node({ cores, memoryBytes, gpus: gpus.length }, scenario.settings.blindBackfillSeconds),
@@ -133,7 +133,7 @@ class PlainReplay {
     this.countAsked(waiter, 1);
   }
 
-  private countAsked(waiter: Waiter, change: number): void {
+  private countAsked(waiter: PlainWaitingJob, change: number): void {
     for (const [at, resource] of RESOURCES.entries()) {
       const [counts, amount] = [this.asked[at]!, waiter[resource]];
       count(counts, amount, change);
@@ -176,7 +176,7 @@ class PlainReplay {
   }
 
   /** Reads each user's standing, and returns when the next large job will have waited long enough to move up. */
-  private prepare(lines: readonly Line[]): number {
+  private prepare(lines: readonly PlainUserQueue[]): number {
     const { nowSeconds } = this.engine;
     const smallest = lines.reduce((size, { jobs }) => Math.min(size, jobs[0]!.size), Infinity);
     let wakeAtSeconds = Infinity;
@@ -194,7 +194,7 @@ class PlainReplay {
   }
 
   /** Starts the line's next job, or passes it by, holding room for it if any holds are left. Says whether it started. */
-  private consider(line: Line): boolean {
+  private consider(line: PlainUserQueue): boolean {
     const { nowSeconds } = this.engine;
     const waiter = line.jobs[line.next]!;
     let fullest: Node | undefined;
@@ -218,7 +218,7 @@ class PlainReplay {
     return false;
   }
 
-  private start(line: Line, waiter: Waiter, node: Node): void {
+  private start(line: PlainUserQueue, waiter: PlainWaitingJob, node: Node): void {
     const { engine, ledger } = this;
     const { entry } = waiter;
     const startSeconds = engine.nowSeconds;

@@ -22,7 +22,7 @@ export class FloorsError extends InputError {
 }
 
 /** Holds a table's floors, and the shares that are handed out, within the capacity. */
-export class Limits {
+export class Feasibility {
   /** The fraction of each resource that the floors take. */
   private floorLoad: Floats = NO_FLOATS;
   private factor: Floats = NO_FLOATS;
