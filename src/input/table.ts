@@ -23,8 +23,8 @@ export interface TableOptions {
   aliases?: Aliases;
   /** Given by a command that takes `--column`. */
   names?: ColumnNames;
-  /** For a published layout that has no header of its own: its names, separated by commas. */
-  header?: string;
+  /** For a published layout that has no header: the columns' names, if the first row is data in that layout. */
+  headerAbove?(firstRow: readonly string[]): string[] | undefined;
   maxBytes?: number;
 }
 
@@ -209,9 +209,9 @@ function checkWidths({ separator, header, body }: Records, sourceName: string): 
 
 /** Reads delimited text as people and spreadsheets save it. */
 export function parseTable(text: string, sourceName: string, options: TableOptions = {}): Table {
-  const supplied = options.header === undefined ? "" : `${options.header}\n`;
-  const records = splitRecords(supplied + text, sourceName, headerNamesOf(options));
-  if (supplied) for (const record of records.body) record.line--;
+  const found = splitRecords(text, sourceName, headerNamesOf(options));
+  const cells = options.headerAbove?.(found.header.cells);
+  const records = cells ? { ...found, header: { ...found.header, cells }, body: [found.header, ...found.body] } : found;
   const table = new Table(sourceName, records, options);
   checkRequired(table, options, records.header.line);
   checkWidths(records, sourceName);

@@ -155,6 +155,14 @@ describe("traces of VMs", () => {
     expect(() => readVms(file("azure.csv", `${text}600,a,1,9,x\n`))).toThrow(/line 5, column cpu/);
   });
 
+  test.each([
+    ["semicolons and decimal commas", "0;a;1;9;2,5\n300;a;1;9;3\n"],
+    ["a title, tabs and an empty last column", "Readings\n\n0\ta\t1\t9\t2.5\t\n300\ta\t1\t9\t3\t\n"],
+    ["quotes and times written as 300.0", '"0.0","a","1","9","2.5"\r"300.0","a","1","9","3"\r'],
+  ])("Azure's readings, saved with %s", (_, text) => {
+    expect(percents(readVms(file("saved.csv", text)))).toEqual([[2.5, 3]]);
+  });
+
   test("Philly's minutes are averaged, and other names go through --column", () => {
     const rows = [10, 20, "NA", 30, 20, 70]
       .map((use, minute) => `2017-11-27 00:0${minute}:00 PST,m1,${use}\n`)

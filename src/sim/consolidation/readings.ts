@@ -31,7 +31,7 @@ function secondsOf(row: Row): number {
     const time = row.number("time", { min: 0 });
     return time >= SMALLEST_MILLISECONDS ? time / 1000 : time;
   }
-  const withOffset = (text: string): string => text.replace(/ (P[DS]T)$/, (_, zone) => PACIFIC_OFFSETS[zone]!);
+  const withOffset = (text: string): string => text.replace(/\s(P[DS]T)$/, (_, zone) => PACIFIC_OFFSETS[zone]!);
   return row.parsed("time", (text) => parseTime(withOffset(text), 0) / 1000);
 }
 
@@ -39,7 +39,7 @@ function secondsOf(row: Row): number {
 export function addReadings(table: Table, soleName: string, byVm: Map<string, Readings>): void {
   const [hasNames, hasTimes] = [table.has("vm"), table.has("time")];
   for (const row of table.rows) {
-    const name = hasNames ? row.text("vm") : soleName;
+    const name = hasNames ? row.text("vm").normalize() : soleName;
     if (row.optionalText("cpu") === undefined && hasTimes) continue;
     if (!byVm.has(name)) byVm.set(name, { seconds: [], fractions: [] });
     const { seconds, fractions } = byVm.get(name)!;

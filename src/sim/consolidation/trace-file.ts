@@ -14,8 +14,7 @@ const SAMPLE_COLUMN = /^t[ _]?(\d+)$/i;
 const MIN_SAMPLES = 2;
 export const TRACE_COLUMNS: readonly string[] = ["cpu", "time", "vm", NAME_COLUMN];
 /** Azure's readings have no header. They hold a time, a VM, and its least, greatest and mean use. */
-const AZURE_ROW = /^\d+,[^,\n]+(,[\d.eE+-]+){3}\r?\n/;
-const AZURE_HEADER = "time,vm,least,greatest,cpu";
+const AZURE_COLUMNS = ["time", "vm", "least", "greatest", "cpu"];
 
 function fractionOf(text: string): number {
   return parsePercent(text, 100, () => undefined) / 100;
@@ -36,15 +35,19 @@ function parseSeries(text: string, path: string): Float64Array {
 
 function isSeries(text: string): boolean {
   const first = /\S.*/.exec(text)?.[0] ?? "0";
-  return isNumber(first.replace(/\s*%?\s*$/, "")) && !AZURE_ROW.test(text);
+  return isNumber(first.replace(/\s*%?\s*$/, ""));
+}
+
+function headerAbove(cells: readonly string[]): string[] | undefined {
+  const width = cells.findLastIndex((cell) => cell !== "") + 1;
+  return width === AZURE_COLUMNS.length && isNumber(cells[0]!) && isNumber(cells[width - 1]!)
+    ? AZURE_COLUMNS
+    : undefined;
 }
 
 function tableOf(text: string, path: string, names: ColumnNames): Table {
-  const options = { optional: TRACE_COLUMNS, aliases: READING_ALIASES, names };
-  const table = parseTable(text, sourceNameOf(path), {
-    ...options,
-    header: AZURE_ROW.test(text) ? AZURE_HEADER : undefined,
-  });
+  const options = { optional: TRACE_COLUMNS, aliases: READING_ALIASES, names, headerAbove };
+  const table = parseTable(text, sourceNameOf(path), options);
   if (table.has("cpu") || table.has(NAME_COLUMN)) return table;
   throw new InputError(
     `${table.sourceName}: the header lacks the column trace, for a row for each VM, or cpu, for a row for each ` +
