@@ -78,6 +78,21 @@ export class Node {
     return fitsIn(demand, this.free) && this.keepsHolds(demand, nowSeconds);
   }
 
+  /** The index of the first demand from `from` on that can start, or `end` if none before it can. */
+  firstStartable(demands: readonly Demand[], from: number, end: number, nowSeconds: number): number {
+    const freeCores = this.free.cores;
+    // A demand that cannot start rules out all that are at least as large and as long.
+    let refused: Demand | undefined;
+    for (let at = from; at < end; at++) {
+      const demand = demands[at]!;
+      if (demand.cores > freeCores) continue;
+      if (refused && demand.limitSeconds >= refused.limitSeconds && fitsIn(refused, demand)) continue;
+      if (this.canStart(demand, nowSeconds)) return at;
+      refused = demand;
+    }
+    return end;
+  }
+
   start(demand: Demand, nowSeconds: number): Change {
     const ending = { atSeconds: nowSeconds + demand.limitSeconds, amounts: demand, sign: 1 };
     add(this.free, demand, -1);

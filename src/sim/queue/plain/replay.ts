@@ -48,9 +48,14 @@ function count(counts: Map<number, number>, key: number, change: number): void {
   else counts.delete(key);
 }
 
+/** Positive when the first user has the better standing, and 0 when only their jobs' ages can order them. */
+function leadOf(first: PlainUserQueue, second: PlainUserQueue): number {
+  if (first.isOverdue !== second.isOverdue) return first.isOverdue ? 1 : -1;
+  return (second.recentUse + 1) * (1 + second.runningJobs) - (first.recentUse + 1) * (1 + first.runningJobs);
+}
+
 function goesBefore(first: PlainUserQueue, second: PlainUserQueue): boolean {
-  if (first.isOverdue !== second.isOverdue) return first.isOverdue;
-  const lead = (second.recentUse + 1) * (1 + second.runningJobs) - (first.recentUse + 1) * (1 + first.runningJobs);
+  const lead = leadOf(first, second);
   if (lead !== 0) return lead > 0;
   return first.jobs[first.next]!.entry.job.submittedAtSeconds < second.jobs[second.next]!.entry.job.submittedAtSeconds;
 }
@@ -164,6 +169,8 @@ class PlainReplay {
       const line = lines[first]!;
       if (this.consider(line) && !this.mayAnyStart()) break;
       line.isOverdue = false;
+      const rival = lines[first + 1];
+      if (this.holdsLeft === 0 && (!rival || leadOf(line, rival) > 0)) this.skipBlocked(line);
       if (line.next === line.jobs.length) {
         first++;
         continue;
@@ -173,6 +180,13 @@ class PlainReplay {
       lines[at] = line;
     }
     if (this.waitingLines.size > 0 && wakeAtSeconds < Infinity) this.planAt(wakeAtSeconds);
+  }
+
+  /** With no room left to hold, a job that cannot start changes nothing. Most of a long queue is passed over here. */
+  private skipBlocked(line: PlainUserQueue): void {
+    let next = line.jobs.length;
+    for (const node of this.nodes) next = node.firstStartable(line.jobs, line.next, next, this.engine.nowSeconds);
+    line.next = next;
   }
 
   /** Reads each user's standing, and returns when the next large job will have waited long enough to move up. */
