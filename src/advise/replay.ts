@@ -3,7 +3,7 @@
 import { InputError } from "../model/errors.js";
 import { groupBy, leastBy, mean, sumOf } from "../model/statistics.js";
 import { Advisor } from "./advisor.js";
-import { expectedBest, neighboursChoices } from "./baselines.js";
+import { neighboursChoices } from "./baselines.js";
 import type { CandidateSetup } from "./candidates.js";
 import { MIN_COMPLETED_RUNS } from "./history.js";
 import { thinned } from "./learn/algebra.js";
@@ -20,7 +20,6 @@ export const STRATEGIES = [
   "actual",
   "bestFixed",
   "nearestNeighbour",
-  "randomTrials",
 ] as const;
 export type Strategy = (typeof STRATEGIES)[number];
 
@@ -119,23 +118,12 @@ function choicesOf(advisor: Advisor, job: JobDescription, outcomes: Outcomes): A
   return [ofAll, tried.length === all.length ? ofAll : choose(tried)];
 }
 
-/** The nearest job's cheapest setup so far, and the best of as many random setups as this job has been tried on. */
-function baselinesOf(
-  known: readonly RecordedRun[],
-  run: RecordedRun,
-  outcomes: Outcomes,
-): Record<"nearestNeighbour" | "randomTrials", number> {
-  const offered = outcomes.runs.map(setupKey);
-  const choices = neighboursChoices(known, run.job, new Set(offered)).map(([cheapest]) => cheapest!);
-  const tried = new Set(known.filter(({ jobKey }) => jobKey === run.jobKey).map(setupKey));
-  const usdOf = (key: string): number => outcomes.usdOf(key);
-  return {
-    nearestNeighbour: mean((choices.length > 0 ? choices : [setupKey(run)]).map(usdOf)),
-    randomTrials: expectedBest(
-      offered.map(usdOf).sort((a, b) => a - b),
-      tried.size,
-    ),
-  };
+/** What the nearest job's cheapest setup so far costs now. The nearest job is the job itself once it has run. */
+function neighboursUsd(known: readonly RecordedRun[], run: RecordedRun, outcomes: Outcomes): number {
+  const choices = neighboursChoices(known, run.job, new Set(outcomes.runs.map(setupKey))).map(
+    ([cheapest]) => cheapest!,
+  );
+  return mean((choices.length > 0 ? choices : [setupKey(run)]).map((key) => outcomes.usdOf(key)));
 }
 
 function bestFixedOf(runs: readonly RecordedRun[], moments: readonly Outcomes[]): string {
@@ -178,7 +166,7 @@ export function replay(
         advisorWithoutEither: usdOf(stale[1]),
         actual: usdOf(setupKey(run)),
         bestFixed: usdOf(bestFixed),
-        ...baselinesOf(known, run, outcomes),
+        nearestNeighbour: neighboursUsd(known, run, outcomes),
       },
     };
   });

@@ -39,9 +39,6 @@ const CONTENDERS: CompetingModel[] = [
     },
   ]),
 ];
-/** The usual model blends the law with the nearest job. It is the law alone for a new kind of job, which none is near. */
-const LAW = 0;
-const BLEND = 1;
 
 /**
  * With more folds each is trained on more of the history, but training takes longer. The count is chosen so that all
@@ -110,16 +107,16 @@ function takeLike(observations: Observation[], setups: readonly Setup[], count: 
 }
 
 /**
- * The one-standard-error rule. Among a few groups of jobs the lowest loss is often luck, so the usual model stays unless
- * another beats it by more than the standard error of their difference.
+ * The one-standard-error rule. Among a few groups of jobs the lowest loss is often luck. So the first model, which is
+ * the law, is kept unless another beats it by more than the standard error of their difference.
  */
-function winnerOf(lossesByGroup: readonly number[][], usual: number): number {
+function winnerOf(lossesByGroup: readonly number[][]): number {
   const isClearlyBetter = (losses: number[]): boolean => {
-    const gains = losses.map((loss, group) => lossesByGroup[usual]![group]! - loss);
+    const gains = losses.map((loss, group) => lossesByGroup[0]![group]! - loss);
     return gains.length > 1 && mean(gains) > standardDeviation(gains) / Math.sqrt(gains.length);
   };
   const better = lossesByGroup.filter(isClearlyBetter);
-  return better.length === 0 ? usual : lossesByGroup.indexOf(leastBy(better, mean));
+  return better.length === 0 ? 0 : lossesByGroup.indexOf(leastBy(better, mean));
 }
 
 /** Where an 80% interval for one more group ends, in standard deviations estimated from `count` groups (Student's t). */
@@ -163,7 +160,7 @@ export class StageTwo {
     const lossesByGroup = CONTENDERS.map((_, at) =>
       groups.map(([, turnsOfGroup]) => mean(turnsOfGroup.map((turn) => tests[turn]![at]!.loss))),
     );
-    const winner = winnerOf(lossesByGroup, newColumn === null ? BLEND : LAW);
+    const winner = winnerOf(lossesByGroup);
     const validated = quantile(
       tests.flatMap((outcomes) => outcomes[winner]!.misses),
       COVERAGE,

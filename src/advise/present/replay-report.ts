@@ -3,11 +3,11 @@ import { formatPercent } from "../../model/units.js";
 import { figure, formatReport, table } from "../../report/html.js";
 import { linePlot, type Point } from "../../report/plot.js";
 import { type Column, type Field, formatFields, formatTable } from "../../report/table.js";
-import type { NewJobs } from "../new-jobs.js";
+import type { NewJobStrategy, NewJobs } from "../new-jobs.js";
 import { type AdviceReplay, type Decision, STRATEGIES, type Strategy } from "../replay.js";
 import { formatUsd } from "./advice-text.js";
 
-const NAMES: Record<Strategy, string> = {
+const NAMES: Record<Strategy | NewJobStrategy, string> = {
   optimum: "Optimum",
   advisor: "Advisor",
   advisorWithoutAugmentation: "Without augmentation",
