@@ -4,7 +4,7 @@ import { convergenceOf } from "../../src/allocate/convergence.js";
 import { SubgradientAllocator } from "../../src/allocate/subgradient.js";
 import { simulateComparison } from "../../src/compare/comparison.js";
 import { neutralFigures } from "../../src/compare/neutral.js";
-import { frontierPlot } from "../../src/compare/output/frontier-plot.js";
+import { frontierPlot, tradeOffPlot } from "../../src/compare/output/frontier-plot.js";
 import { surveyHtml, surveyOutcomeOf, surveyText } from "../../src/compare/output/survey.js";
 import { paperMix, randomMix } from "../../src/compare/random-mix.js";
 import { epochsOf } from "../../src/compare/scenario.js";
@@ -155,4 +155,11 @@ test("settings and policies that coincide share a mark on the frontier", () => {
     ["drf", "none"].map((policy) => ({ policy, totalShare: 1, jain: 1 })),
   );
   for (const label of ["β 2 to 4", "fea, efficiency 0, 1", "drf, none"]) expect(svg).toContain(`>${label}<`);
+});
+
+test("policies with the same throughput and slowdown share a mark, and are all named", () => {
+  const at = (policy, throughput, worstSlowdown) => ({ policy, throughput, worstSlowdown });
+  const svg = tradeOffPlot([at("fea", 1.7, 1.5), at("vgasa-sa", 1.24, 2.8), at("none", 1.24, 2.8)]);
+  expect(svg).toContain(">vgasa-sa, none<");
+  expect(svg).toContain(">fea<");
 });

@@ -9,16 +9,17 @@ const CROWDED = 0.025;
 const LEAST_SPAN = 0.1;
 
 type Place = Pick<FrontierPoint, "totalShare" | "jain">;
-type IsNear = (first: Place, second: Place) => boolean;
 
-function nearnessAmong(places: readonly Place[]): IsNear {
-  const reachOf = (key: keyof Place): number => {
+function nearnessAmong<Key extends string>(
+  places: ReadonlyArray<Record<Key, number>>,
+  keys: readonly Key[],
+): (first: Record<Key, number>, second: Record<Key, number>) => boolean {
+  const toleranceOf = (key: Key): number => {
     const values = places.map((place) => place[key]).filter(Number.isFinite);
     return CROWDED * Math.max(LEAST_SPAN, Math.max(...values) - Math.min(...values));
   };
-  const [across, up] = [reachOf("totalShare"), reachOf("jain")];
-  return (first, second) =>
-    Math.abs(first.totalShare - second.totalShare) <= across && Math.abs(first.jain - second.jain) <= up;
+  const tolerances = keys.map(toleranceOf);
+  return (first, second) => keys.every((key, at) => Math.abs(first[key] - second[key]) <= tolerances[at]!);
 }
 
 function clusters<T>(items: readonly T[], belongs: (item: T, first: T) => boolean): T[][] {
@@ -38,7 +39,7 @@ function pointOf({ totalShare, jain }: Place, label?: string): ScatterPoint {
 /** Settings and policies that land in one place share one mark, and its label names them all. */
 export function frontierPlot(frontier: readonly FrontierPoint[], policies: readonly PolicyResult[]): string {
   const others = policies.filter(({ policy }) => policy !== "fea");
-  const isNear = nearnessAmong([...frontier, ...others]);
+  const isNear = nearnessAmong([...frontier, ...others], ["totalShare", "jain"]);
   const byEfficiency = [...groupBy(frontier, (point) => point.efficiency).values()];
   const alike = clusters(byEfficiency, (curve, first) => curve.every((point, at) => isNear(point, first[at]!)));
   const curves = alike.map((same, at): ScatterSeries => {
@@ -57,4 +58,13 @@ export function frontierPlot(frontier: readonly FrontierPoint[], policies: reado
     y: { title: "Fairness: Jain's index" },
     series: [...curves, ...baselines],
   });
+}
+
+/** Throughput against the worst slowdown. Policies that land in one place share a mark, or one would hide the rest. */
+export function tradeOffPlot(policies: readonly PolicyResult[]): string {
+  const series = clusters(policies, nearnessAmong(policies, ["throughput", "worstSlowdown"])).map((same) => ({
+    name: same.map(({ policy }) => policy).join(", "),
+    points: [{ x: same[0]!.throughput, y: same[0]!.worstSlowdown }],
+  }));
+  return scatterPlot({ x: { title: "Throughput" }, y: { title: "Worst slowdown", min: 1 }, series });
 }

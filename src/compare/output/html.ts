@@ -1,9 +1,9 @@
 import type { Convergence } from "../../allocate/convergence.js";
 import { type Block, figure, formatReport, paragraph, type Section, table } from "../../report/html.js";
-import { barPlot, linePlot, type Point, scatterPlot } from "../../report/plot.js";
+import { barPlot, linePlot, type Point } from "../../report/plot.js";
 import { WORK_SECONDS } from "../completion.js";
 import type { FrontierPoint } from "../frontier.js";
-import { frontierPlot } from "./frontier-plot.js";
+import { frontierPlot, tradeOffPlot } from "./frontier-plot.js";
 import { type CompareOutcome, headingOf } from "./outcome.js";
 import {
   FAIRNESS_COLUMNS,
@@ -67,14 +67,6 @@ function scoreSection(outcome: CompareOutcome): Section {
   const { policies, optimum } = outcome.comparison;
   const withIntervals = outcome.experiment.repeats > 1 ? ", with its 95% interval over the repeats" : "";
   const { prediction } = outcome;
-  const tradeOff = scatterPlot({
-    x: { title: "Throughput" },
-    y: { title: "Worst slowdown", min: 1 },
-    series: policies.map(({ policy, throughput, worstSlowdown }) => ({
-      name: policy,
-      points: [{ x: throughput, y: worstSlowdown }],
-    })),
-  });
   const categories = policies.map(({ policy }) => policy);
   const scores = barPlot({
     categories,
@@ -97,7 +89,10 @@ function scoreSection(outcome: CompareOutcome): Section {
       ...(prediction ? [table(neutralColumns(prediction), prediction, "The same, as simulated.")] : []),
       table(FAIRNESS_COLUMNS, policies, "What FEA aims at."),
       table(serviceColumns(outcome), policies, "What vGASA aims at."),
-      figure(tradeOff, captionOf(outcome, "Throughput against the worst slowdown. Lower right is better.")),
+      figure(
+        tradeOffPlot(policies),
+        captionOf(outcome, "Throughput against the worst slowdown. Lower right is better."),
+      ),
       figure(scores, captionOf(outcome, `Each policy's score${withIntervals}.`)),
       figure(utilization, captionOf(outcome, "How busy each policy keeps each resource.")),
     ],

@@ -145,7 +145,9 @@ export function surveyHtml(outcome: SurveyOutcome): string {
     plotBySize(outcome, "throughput", { title: "Throughput", min: 0 }, "The sum of rates over rates alone."),
     plotBySize(outcome, "worstSlowdown", { title: "Worst slowdown", min: 0 }, "The largest rate alone over rate."),
     plotBySize(outcome, "fds", { title: "Raw FDS" }, "Fairness on Dominant Shares, which FEA maximises."),
-    ...(baselinesOf(outcome).length > 0 ? [plotBySize(outcome, "feaFdsGain", gain, "Over each policy.")] : []),
+    ...(baselinesOf(outcome).length > 0
+      ? [plotBySize(outcome, "feaFdsGain", gain, "FEA's gain in raw FDS over each other policy, paired by mix.")]
+      : []),
   ];
   return formatReport({
     title: `Allocation policies compared on ${outcome.experiment === "paper" ? "games beside compute work" : "random mixes"}`,

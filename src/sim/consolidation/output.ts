@@ -111,16 +111,20 @@ function timeSection({ results }: ConsolidationOutcome): Section {
     title: `Over time, in means of ${formatDuration(span * PERIOD_SECONDS)}`,
     blocks: [
       plot("activeHosts", { title: "Hosts on" }, "The hosts that were switched on."),
-      plot("utilization", { title: "Utilisation", percent: true }, "Demand over the capacity of those hosts."),
+      plot(
+        "utilization",
+        { title: "Utilisation", percent: true },
+        "Demand over the capacity of the hosts that were on.",
+      ),
       plot(
         "slatah",
         { title: "Time in violation", percent: true },
-        "The share of their time in which they fell short.",
+        "The share of the hosts' running time in which they could not serve all demand.",
       ),
       plot(
         "migrations",
         { title: "Migrations in five minutes" },
-        "The first ones gather the VMs from where they start.",
+        "Migrations. The peak at the start gathers the VMs from their first placement.",
       ),
     ],
   };
@@ -132,7 +136,10 @@ function tradeOffFigure({ results }: ConsolidationOutcome): Block {
     points: [{ x: energyKwh, y: unmetDemand, label: policy }],
   }));
   const y = { title: "Unmet demand", percent: true, min: 0 };
-  return figure(scatterPlot({ x: { title: "Energy (kWh)" }, y, series }), "Lower and further left is better.");
+  return figure(
+    scatterPlot({ x: { title: "Energy (kWh)" }, y, series }),
+    "Each policy's unmet demand against its energy. Lower and further left is better.",
+  );
 }
 
 function learntSection(learnt: LearnedTable): Section {
