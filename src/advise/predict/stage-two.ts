@@ -165,8 +165,10 @@ export class StageTwo {
       tests.flatMap((outcomes) => outcomes[winner]!.misses),
       COVERAGE,
     );
-    // With no runs known a job's errors move together, so it is groups that count as evidence and not runs.
-    const weight = knownCount === 0 ? groups.length : sumOf(heldOut, ({ record }) => record.observations.length - 1);
+    // With no runs known, a job's errors move together, so groups count as evidence and not runs. The Gaussian is only
+    // a guard against having few groups, and its part falls with the square of their number.
+    const groupsWeight = groups.length * Math.max(1, groups.length / GAUSSIAN_WEIGHT);
+    const weight = knownCount === 0 ? groupsWeight : sumOf(heldOut, ({ record }) => record.observations.length - 1);
     const expected = knownCount === 0 ? predictionQuantile(groups.length) : NORMAL_QUANTILE_90;
     return {
       choice: { ...scores[winner]!, candidates: scores },

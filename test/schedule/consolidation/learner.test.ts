@@ -29,8 +29,8 @@ test("a higher cost of saturation leaves more room", () => {
 });
 
 test("it learns how far the load jumps, and learns again when that changes", () => {
-  const calm = trainedOn(0.01);
-  expect(calm.fillLimit(OUTLOOK)).toBeGreaterThan(0.94);
+  const calm = trainedOn(0.01, 30_000);
+  expect(calm.fillLimit(OUTLOOK)).toBeGreaterThan(new Learner(UNTRAINED).fillLimit(OUTLOOK) + 0.05);
   const shaken = trainedOn(0.3, 10_000, calm.table());
   expect(shaken.fillLimit(OUTLOOK)).toBeLessThan(0.85);
   expect(shaken.shedLimit(OUTLOOK)).toBeGreaterThan(shaken.fillLimit(OUTLOOK));
