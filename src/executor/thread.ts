@@ -42,6 +42,8 @@ class ThreadExecutor extends EventEmitter<ExecutorEvents> implements Executor {
       workerData: { cpuControl, stateDirectory, govern, policy, beta, efficiency } satisfies ThreadOptions,
       // The addon opens descriptors too, and Node would warn of each that it saw closed but not opened.
       trackUnmanagedFds: false,
+      // The loop's garbage is small and short-lived, and V8 would otherwise grow its young generation to 48 MiB.
+      resourceLimits: { maxYoungGenerationSizeMb: 3 },
     });
     this.worker.on("message", (message: FromThread) => this.receive(message));
     this.worker.on("error", (error) => this.onStopped(error));

@@ -1,4 +1,3 @@
-import { setFlagsFromString } from "node:v8";
 import { type Command, Option } from "commander";
 import { Home, SYSTEM_HOME } from "../../host/home.js";
 import { ENDING_SIGNALS } from "../../host/interruption.js";
@@ -89,10 +88,6 @@ async function serve({
   config?: string;
   multiUser?: boolean;
 }): Promise<void> {
-  // The daemon's garbage is small and short-lived, and V8 would otherwise grow its young generation to 48 MiB.
-  setFlagsFromString("--semi-space-growth-factor=1");
-  // Compiling the loop with its callees inlined costs more in the first minutes than it ever saves.
-  setFlagsFromString("--no-turbo-inlining");
   const [{ loadConfig }, { reloadOnSignal, startDaemon }] = await Promise.all([
     import("../../daemon/config.js"),
     import("../../daemon/daemon.js"),
