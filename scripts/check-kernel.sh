@@ -1,8 +1,8 @@
 #!/bin/sh
 # Boots a Debian kernel and this machine's systemd under qemu, once for each check in test/kernel/, which runs there
 # against real cgroup v2 controllers. The guest has no network, and what it writes over this machine's files is thrown
-# away. Run `npm run build` first.
-#   [KERNEL_PACKAGE=NAME] sh scripts/check-kernel.sh [jobs] [logins]
+# away. Run `npm run build` first, and for the check of the .deb, `npm run package`.
+#   [KERNEL_PACKAGE=NAME] sh scripts/check-kernel.sh [jobs] [logins] [package]
 set -eu
 cd "$(dirname "$0")/.."
 PATH="$PATH:/usr/sbin:/sbin"

@@ -9,7 +9,7 @@ rebuild() (
   compile="${CXX:-g++} -std=c++17 -O2 -pthread -Inative native/common/*.cc"
   $compile native/supervisor/*.cc -o build/Release/fairwarp-supervisor &
   supervisor=$!
-  $compile native/addon/*.cc -shared -fPIC -fvisibility=hidden -Inode_modules/node-addon-api -ldl \
+  $compile native/addon/*.cc -shared -fPIC -fvisibility=hidden -Inode_modules/node-addon-api -Iinclude/node -ldl \
     -DNAPI_VERSION=8 -DNAPI_CPP_EXCEPTIONS -DNODE_ADDON_API_CPP_EXCEPTIONS_ALL -o build/Release/fairwarp.node &
   addon=$!
   rm -f build-hooks/bin/fairwarp-*-job
@@ -23,10 +23,11 @@ if [ "${1:-}" = --rebuild ]; then
   shift
   rebuild
 elif ldd "$here"/build/Release/* "$here"/build-hooks/lib/*.so "$here"/build-hooks/bin/* 2>&1 | grep "version .* not found" >&2; then
-  # This host's C or C++ library is older than that of the host which made the pack.
+  # This host's C or C++ library is older than that of the host which compiled the pack. The released
+  # packages are built for glibc 2.28, so this happens only to a pack of an install from npm.
   rebuild
 fi
 
 # The packed CUPTI, for a host that has only the driver.
 export CUDA_PATH="${CUDA_PATH:-$here/cuda}"
-exec "$here/node" "$here/bin/fairwarp.js" gpu-check "$@"
+exec "$here/bin/fairwarp" gpu-check "$@"

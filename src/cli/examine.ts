@@ -1,10 +1,12 @@
+import { spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { existsSync } from "node:fs";
+import { join } from "node:path";
 import { checkGpuQuickly } from "../check/check.js";
 import type { Services } from "../daemon/services.js";
 import { submitFor, withScratchDaemon } from "../demo/scratch-daemon.js";
 import { findFramesHook } from "../host/frames.js";
-import { HOOK_NOT_BUILT } from "../host/gpu/environment.js";
+import { findCudaHook, HOOK_NOT_BUILT } from "../host/gpu/environment.js";
 import type { Home } from "../host/home.js";
 import { packagePath, packageVersion } from "../host/install.js";
 import { describeCpu } from "../host/inventory.js";
@@ -37,6 +39,7 @@ export async function examineMachine(home: Home): Promise<Finding[]> {
       await examineJobs(services),
       await examineCpu(services),
       examineGpus(services),
+      examineCupti(),
       ...(await examineCudaHook(services)),
       examineFrames(),
       built("monitor", "dist/web/index.html", `Run "npm run build" in ${packagePath("")}`),
@@ -79,6 +82,22 @@ function examineGpus({ executor: { facts } }: Services): Finding {
   if (gpus.length === 0) return { name: "gpu", state: "off", detail: `Fairwarp runs CPU-only. ${gpuProblem ?? ""}` };
   const found = `${gpus.map(({ name, memoryBytes }) => `${name} (${formatSize(memoryBytes)})`).join(", ")}.`;
   return { name: "gpu", state: gpuProblem ? "limited" : "ok", detail: `${found} ${gpuProblem ?? ""}`.trim() };
+}
+
+/** No package ships it, because it is under NVIDIA's licence and must be no newer than the driver. */
+function examineCupti(): Finding {
+  const { cuptiLibraries } = findCudaHook(Infinity);
+  const { FAIRWARP_CUPTI = "", LD_LIBRARY_PATH = "" } = process.env;
+  const cached = spawnSync("/sbin/ldconfig", ["-p"], { encoding: "utf8" }).stdout?.match(/\/.*libcupti\.so\.1[23]$/gm);
+  const onPath = LD_LIBRARY_PATH.split(":").flatMap((folder) => cuptiLibraries.map((name) => join(folder, name)));
+  const places = [...FAIRWARP_CUPTI.split(":"), ...onPath, ...(cached ?? []), ...cuptiLibraries];
+  const found = places.find((path) => path.startsWith("/") && existsSync(path));
+  if (found) return { name: "cupti", state: "ok", detail: `${found} meters GPU jobs that bring none of their own.` };
+  const detail =
+    "Not found, so GPU time is metered only in jobs that bring their own, as PyTorch's and JAX's wheels do. For the " +
+    "rest, install NVIDIA's cuda-cupti-12-x or cuda-cupti-13-x, no newer than the CUDA version in nvidia-smi. " +
+    "Without root, install conda-forge's cuda-cupti and set FAIRWARP_CUPTI to its libcupti.so.";
+  return { name: "cupti", state: "off", detail };
 }
 
 /** A fault here leaves jobs running, only with less control. */

@@ -3,6 +3,7 @@ import type { Command } from "commander";
 import { checkGpuHost } from "../../check/check.js";
 import { PACK_FOLDER, packCheck } from "../../check/pack.js";
 import type { CheckReport, Result } from "../../check/report.js";
+import { readSavedReport } from "../../check/saved-report.js";
 import { STEP_NAMES, type StepName } from "../../check/steps.js";
 import { ENDING_SIGNALS, INTERRUPTED } from "../../host/interruption.js";
 import { printable } from "../../model/text.js";
@@ -52,9 +53,7 @@ export function define(command: Command): void {
     .command("show <file>")
     .description("Print the results of an earlier check, from its archive or its results.json.")
     .option("--json", "print the results as JSON, in the current format")
-    .action(async (file: string, options: Pick<Options, "json">) => {
-      // The packed check lacks the libraries that this needs.
-      const { readSavedReport } = await import("../../check/saved-report.js");
+    .action((file: string, options: Pick<Options, "json">) => {
       const report = readSavedReport(file);
       printResult(options, report, () => describe(report, file));
     });

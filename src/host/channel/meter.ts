@@ -22,7 +22,7 @@ const STATES: readonly ((detail: string) => MeterState)[] = [
   (call) => degraded(`The job launches work through ${call}, which this version of Fairwarp can hold but not predict.`),
   () => unmetered("Kernels are launched but no records arrive. A profiler in the job may have taken CUPTI's buffers."),
   () => unmetered("The job uses a GPU or MIG instance that the daemon does not know."),
-  () => unmetered("libcupti was not found. Set FAIRWARP_CUPTI to its path, or put its folder on LD_LIBRARY_PATH."),
+  () => unmetered("libcupti was not found. Set FAIRWARP_CUPTI to its path. `fairwarp doctor` says how to get it."),
   (holder) => unmetered(`CUPTI is held by ${holder || "a profiler or debugger"}, and has room for only one tool.`),
   (error) => unmetered(`CUPTI would not start (${error}). It may be newer than the driver.`),
   (error) => unmetered(`CUPTI shut itself down after an error (${error}).`),
