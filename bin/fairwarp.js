@@ -13,10 +13,11 @@ esac
 exec node "$0" "$@"
 */;
 // The commands that scripts call in loops are bundled, each with the code that V8 has compiled for it. Node starts
-// such a bundle far sooner than it does a tree of ES modules. scripts/build-js.sh has the same list.
-const { readFileSync, writeFileSync } = require("node:fs");
+// such a bundle far sooner than it does a tree of ES modules. scripts/build-js.sh says which they are.
+const { existsSync, readFileSync, writeFileSync } = require("node:fs");
 const { Script } = require("node:vm");
 
+const folder = `${__dirname}/../dist/cli`;
 /** Each of these takes milliseconds to load, and a command seldom uses all that it imports. */
 const COSTLY_MODULES = /^node:(child_process|http|net|os|stream|timers|tty|zlib)/;
 
@@ -34,7 +35,6 @@ function readCache(path) {
 }
 
 function runBundle(name) {
-  const folder = `${__dirname}/../dist/cli`;
   const [filename, cachePath] = [`${folder}/quick-${name}.cjs`, `${folder}/quick-${name}.cache`];
   // V8 ignores a cache that another version of it has made.
   const source = `(function (require, __dirname) {${readFileSync(filename, "utf8")}\n})`;
@@ -44,6 +44,7 @@ function runBundle(name) {
   script.runInThisContext()(requireOnUse, folder);
 }
 
+const command = process.argv[2];
 if (require.main !== module) module.exports = { runBundle };
-else if (["run", "submit", "ps", "wait"].includes(process.argv[2])) runBundle(process.argv[2]);
+else if (/^[a-z]+$/.test(command) && existsSync(`${folder}/quick-${command}.cjs`)) runBundle(command);
 else import("../dist/cli/main.js");

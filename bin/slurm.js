@@ -1,1 +1,1 @@
-require("./fairwarp.js").runBundle("slurm");
+require("./fairwarp.js").runBundle("slurm-commands");

@@ -13,6 +13,7 @@ fi
 # `npm pack` in a fresh clone installs nothing first.
 [ -x node_modules/.bin/tsc ] || sh scripts/install-dependencies.sh
 
+[ ! -t 2 ] || echo "Building the JavaScript." >&2
 tsc --declaration false
 tsc --project tsconfig.types.json
 [ -f dist/api/answers.json ] && [ -z "$(find src/model src/api/answers.ts scripts -newer dist/api/answers.json)" ] ||
@@ -23,11 +24,12 @@ bundle() {
     --external:zod --external:yaml --external:jsonc-parser \
     --supported:dynamic-import=false --define:import.meta.dirname=__dirname --banner:js='"use strict";'
 }
+rm -f dist/cli/quick-*
 for command in run submit ps wait; do
   echo "import * as command from './dist/cli/commands/$command.js';
     import { runProgram } from './dist/cli/program.js';
     runProgram(async () => command);" | bundle "$command"
 done
-echo "import './dist/cli/slurm.js';" | bundle slurm
+echo "import './dist/cli/slurm.js';" | bundle slurm-commands
 sh scripts/cache-commands.sh
 vite build web --logLevel warn
