@@ -1,13 +1,7 @@
 import { ForbiddenError } from "../model/errors.js";
 import type { JobSettings } from "../model/job.js";
+import type { SiteRules } from "../model/lab.js";
 import { formatDuration } from "../model/units.js";
-
-/** What the operator has laid down for every job. Null is no rule. */
-export interface SiteRules {
-  defaultTimeSeconds: number | null;
-  maxTimeSeconds: number | null;
-  defaultMemoryBytes: number | null;
-}
 
 type Limits = Pick<JobSettings, "timeLimitSeconds" | "memoryBytes">;
 

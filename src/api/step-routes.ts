@@ -12,6 +12,7 @@ const stepRequest = z.strictObject({
   name: z.string().min(1).max(200),
   tasks: count,
   cpus: count,
+  gpus: count.optional(),
   pid: z.int().min(1),
   overlaps: z.boolean(),
 });

@@ -11,6 +11,7 @@ import { Client, withQuery } from "./client.js";
 import { handleStrayFaults } from "./faults.js";
 import { buildRequest, trailingWords } from "./submission/request.js";
 import { startingDaemonIfNone, submitJobs } from "./submission/send.js";
+import { submittersInheritance } from "./submission/submitter.js";
 import { waitForEnd } from "./waiting.js";
 
 const client = new Client();
@@ -37,6 +38,7 @@ const backend: Backend = {
   submit: (request) => submitJobs(client, [request]),
   waitForEnd: (id) => waitForEnd(client, id),
   trailingWords,
+  openFilesLimit: () => submittersInheritance().limits.nofile.soft,
   buildRequest,
   attend,
 };

@@ -1,8 +1,8 @@
 // The keys of the configuration that lay down the operator's rules, and what they come to.
 import { z } from "zod";
-import type { SiteRules } from "../accounts/site-rules.js";
 import type { AccountSettings } from "../accounts/users.js";
 import { durationField, sizeField } from "../input/fields.js";
+import type { SiteRules } from "../model/lab.js";
 import { KIB, MIB, MINUTE_SECONDS } from "../model/units.js";
 import { IDLE_ACTIONS, type IdleRule } from "../queue/rule-watch.js";
 import type { LogLimits } from "../upkeep/log-keeper.js";

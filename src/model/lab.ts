@@ -7,6 +7,13 @@ export interface PolicySettings {
   efficiency: number;
 }
 
+/** What the operator has laid down for every job. Null is no rule. */
+export interface SiteRules {
+  defaultTimeSeconds: number | null;
+  maxTimeSeconds: number | null;
+  defaultMemoryBytes: number | null;
+}
+
 export interface DaemonStatus {
   version: string;
   node: string;
@@ -25,6 +32,7 @@ export interface DaemonStatus {
   gpuProblem: string | null;
   /** The fault of the machine that keeps jobs from starting, or null. */
   problem: string | null;
+  rules: SiteRules;
 }
 
 export interface NodeStatus {

@@ -3,6 +3,8 @@ export interface StepRequest {
   name: string;
   tasks: number;
   cpus: number;
+  /** How many of the job's GPUs it wants to itself. Without a number it sees them all. */
+  gpus?: number;
   /** Of the `srun` whose children the tasks are. */
   pid: number;
   /** It neither waits for the job's cores nor keeps them from other steps. */
@@ -21,6 +23,8 @@ export interface StepOutcome {
 export interface JobStep extends StepRequest, Omit<StepOutcome, "exitCode"> {
   /** Counts from 0 in each run. */
   number: number;
+  /** Which of the job's GPUs it was given, counting from 0. */
+  gpuPositions?: number[];
   exitCode: number | null;
   startedAt: string;
   /** Also null if its run ended before its `srun` could report. */

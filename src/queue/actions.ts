@@ -1,12 +1,13 @@
 // Whether a caller may do something to some jobs.
 import { type Caller, mayControl } from "../accounts/identity.js";
-import { checkMaxTime, type SiteRules } from "../accounts/site-rules.js";
+import { checkMaxTime } from "../accounts/site-rules.js";
 import { checkStanding } from "../accounts/standing.js";
 import type { Users } from "../accounts/users.js";
 import type { JobAction } from "../jobs/events.js";
 import { hasEnded, isLogin, isPlaced, type JobRecord, stateOf } from "../jobs/record.js";
 import { ForbiddenError, RefusedError } from "../model/errors.js";
 import { type JobChanges, QUEUED_CHANGES } from "../model/job.js";
+import type { SiteRules } from "../model/lab.js";
 import type { QueueSnapshot } from "../schedule/snapshot.js";
 import { checkFit, checkSettings } from "./intake.js";
 

@@ -1,6 +1,6 @@
 import { accountName, type Caller } from "../accounts/identity.js";
 import { chooseProject } from "../accounts/projects.js";
-import { type SiteRules, siteLimitsFor } from "../accounts/site-rules.js";
+import { siteLimitsFor } from "../accounts/site-rules.js";
 import { checkStanding } from "../accounts/standing.js";
 import type { Users } from "../accounts/users.js";
 import type { Home } from "../host/home.js";
@@ -11,6 +11,7 @@ import { queueJobOf } from "../jobs/for-planner.js";
 import { isSuspended, type JobRecord } from "../jobs/record.js";
 import { RefusedError } from "../model/errors.js";
 import type { AdoptionRequest } from "../model/job.js";
+import type { SiteRules } from "../model/lab.js";
 import { accountOfProject } from "../model/project.js";
 import { sumOf } from "../model/statistics.js";
 import { plural } from "../model/text.js";

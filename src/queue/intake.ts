@@ -1,8 +1,8 @@
 import { basename } from "node:path";
 import { type Caller, mayControl } from "../accounts/identity.js";
-import { chooseProject } from "../accounts/projects.js";
+import { chooseProject, projectNames } from "../accounts/projects.js";
 import type { Reservations } from "../accounts/reservations.js";
-import { type SiteRules, siteLimitsFor } from "../accounts/site-rules.js";
+import { siteLimitsFor } from "../accounts/site-rules.js";
 import { checkStanding } from "../accounts/standing.js";
 import type { Users } from "../accounts/users.js";
 import { queueJobOf } from "../jobs/for-planner.js";
@@ -11,12 +11,14 @@ import { bytesOf } from "../model/bytes.js";
 import { ForbiddenError, InputError, RefusedError } from "../model/errors.js";
 import { CONTEXT_HEADROOM_BYTES } from "../model/gpu.js";
 import { DEFAULT_SETTINGS, type JobRequest, type JobSettings } from "../model/job.js";
+import type { SiteRules } from "../model/lab.js";
 import { accountOfProject } from "../model/project.js";
 import { plural, quoted } from "../model/text.js";
 import { formatSize } from "../model/units.js";
 import { neverFits } from "../schedule/admission.js";
 import { describeNeverFits } from "../schedule/explain.js";
 import type { QueueSnapshot } from "../schedule/snapshot.js";
+import { namesProject } from "../slurm/site.js";
 import { formatDependency, parseArray, parseDependency } from "../slurm/syntax.js";
 import type { JobStore, NewSubmission } from "../store/jobs.js";
 import type { JobTable } from "./job-table.js";
@@ -125,7 +127,9 @@ function settingsOf(request: JobRequest, caller: Caller, { users, reservations }
   const settings: JobSettings = { ...defaults, ...asked };
   if (settings.gpuMemoryBytes !== null) settings.gpus ??= 1;
   checkSettings(settings);
-  settings.project = chooseProject(users, caller, settings.project);
+  const account = settings.slurm?.account;
+  const ofAccount = account === undefined ? undefined : projectNames(users).find((name) => namesProject(account, name));
+  settings.project = chooseProject(users, caller, settings.project ?? ofAccount ?? null);
   if (settings.reservation !== null) {
     const reservation = reservations.find(settings.reservation);
     if (!mayControl(caller, reservation))

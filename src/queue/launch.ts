@@ -1,5 +1,6 @@
 import { chmodSync, chownSync, mkdirSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
+import type { MachineFacts } from "../executor/executor.js";
 import type { Home } from "../host/home.js";
 import type { HookRequest } from "../host/hooks.js";
 import { variableIn, withVariables } from "../host/linux.js";
@@ -65,7 +66,7 @@ export function prepareLaunch(
   launch: Launch,
   home: Home,
   config: LaunchSettings,
-  cores: number,
+  { cores, gpus }: Pick<MachineFacts, "cores" | "gpus">,
 ): ProcessLaunch {
   const { settings } = job;
   const { node } = job.phase.run;
@@ -77,16 +78,19 @@ export function prepareLaunch(
   mkdirSync(home.logDirectory(job), { recursive: true, mode: 0o700 });
 
   const scratchFolder = makeScratchFolder(runDirectory, owner);
-  const slurm = slurmLaunchOf(job, launch, home, { cores, scratchFolder });
-  const words = [...slurm.launcher, ...launch.command.map(bytes)];
+  const pathOf = (pattern: string): string => outputPath(job, pattern, node)!;
+  const slurm = slurmLaunchOf(job, launch, home, { cores, gpus, scratchFolder, pathOf });
+  const words = launch.command.map(bytes);
   const command =
     launch.script === null ? words : [...spoolScript(launch.script, runDirectory, owner), ...words.slice(1)];
   const environment = slurm.environment.map(bytes);
-  const threads = settings.maxCpus === null ? null : Math.min(settings.maxCpus, cores);
+  // Each of several tasks has thread pools of its own, whoever starts it.
+  const threads =
+    settings.maxCpus === null ? null : Math.min(settings.maxCpus, settings.slurm?.cpusPerTask ?? cores, cores);
   return {
     id: job.id,
     runDirectory,
-    command,
+    command: [...slurm.launcher, ...command],
     environment: withVariables(environment, {
       ...threadDefaults(threads, (name) => variableIn(environment, name), launch.script),
       FAIRWARP_JOB_ID: job.id,

@@ -6,7 +6,7 @@ import { memoryCapacityBytes } from "../host/system.js";
 import { describeObstacle } from "../jobs/reasons.js";
 import { isLogin } from "../jobs/record.js";
 import type { GpuStatus } from "../model/gpu.js";
-import type { DaemonStatus, NodeStatus } from "../model/lab.js";
+import type { DaemonStatus, NodeStatus, SiteRules } from "../model/lab.js";
 import { accountOfProject } from "../model/project.js";
 import { CPU } from "../model/resources.js";
 import { sumOf } from "../model/statistics.js";
@@ -26,7 +26,7 @@ function inWholeSteps(bytes: number): number {
 }
 
 export interface MachineParts {
-  config: { node: string; multiUser: boolean; maxRunning: number | null; memoryBytes: number | null };
+  config: SiteRules & { node: string; multiUser: boolean; maxRunning: number | null; memoryBytes: number | null };
   database: Database;
   executor: Executor;
   jobs: JobTable;
@@ -122,6 +122,7 @@ export class LocalMachine {
 
   daemonStatus(): DaemonStatus {
     const { facts, policy } = this.parts.executor;
+    const { defaultTimeSeconds, maxTimeSeconds, defaultMemoryBytes } = this.parts.config;
     return {
       version: packageVersion(),
       node: this.name,
@@ -136,6 +137,7 @@ export class LocalMachine {
       cpuControlReason: facts.mechanismReason,
       gpuProblem: facts.gpuProblem,
       problem: this.problem,
+      rules: { defaultTimeSeconds, maxTimeSeconds, defaultMemoryBytes },
     };
   }
 

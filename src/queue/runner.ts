@@ -144,7 +144,7 @@ export class Runner extends EventEmitter<{ changed: [readonly TableChange[]] }> 
       return;
     }
     try {
-      const launch = prepareLaunch(job, store.launchOf(job.submission)!, home, config, executor.facts.cores);
+      const launch = prepareLaunch(job, store.launchOf(job.submission)!, home, config, executor.facts);
       executor.start(launch, hookRequest(job, home, config), terms.open(job));
     } catch (error) {
       // So far only the daemon's own files have been touched.

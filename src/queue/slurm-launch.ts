@@ -4,8 +4,10 @@ import { join } from "node:path";
 import type { Home } from "../host/home.js";
 import { SLURM_ENTRY } from "../host/install.js";
 import type { Launch, PlacedRecord } from "../jobs/record.js";
+import { bytesOf, textOf } from "../model/bytes.js";
+import type { GpuDevice } from "../model/gpu.js";
 import { writeCommands } from "../slurm/install.js";
-import { type Allocation, jobVariables } from "../slurm/variables.js";
+import { type Allocation, INPUT_VARIABLE, jobVariables, OPEN_FILES_VARIABLE } from "../slurm/variables.js";
 
 const USUAL_PATH = "PATH=/usr/local/bin:/usr/bin:/bin";
 
@@ -39,21 +41,40 @@ function withCommandsOnPath(environment: readonly string[], folder: string): str
   ];
 }
 
-export function slurmLaunchOf(
-  job: PlacedRecord,
-  { environment }: Launch,
-  home: Home,
-  allocation: Pick<Allocation, "cores" | "scratchFolder">,
-): SlurmLaunch {
+interface Surroundings extends Pick<Allocation, "cores" | "scratchFolder"> {
+  gpus: readonly GpuDevice[];
+  /** Fills in a pattern for one of the job's files. */
+  pathOf(pattern: string): string;
+}
+
+function launcherOf(job: PlacedRecord, { environment }: Launch, { pathOf }: Surroundings): string[] {
+  const { slurm, ntasks } = job.settings;
+  if (!job.submission.batchScript) {
+    return ntasks !== null && slurm?.origin !== "salloc" ? [process.execPath, SLURM_ENTRY, "srun", "--"] : [];
+  }
+  const input = environment.find((entry) => entry.startsWith(`${INPUT_VARIABLE}=`))?.slice(INPUT_VARIABLE.length + 1);
+  if (input === undefined) return [];
+  // The file is opened as the job's owner. Unlike sh, bash hands exported functions on.
+  return ["/bin/bash", "--posix", "-c", 'exec "$@" < "$0"', pathOf(textOf(Buffer.from(input, "latin1")))];
+}
+
+export function slurmLaunchOf(job: PlacedRecord, launch: Launch, home: Home, surroundings: Surroundings): SlurmLaunch {
+  const { environment, limits } = launch;
   const { slurm, ntasks } = job.settings;
   const { batchScript } = job.submission;
   if (!batchScript && !slurm && ntasks === null) return { launcher: [], environment, variables: {} };
   const { node, gpuUuids } = job.phase.run;
-  const isOneStep = !batchScript && ntasks !== null && slurm?.origin !== "salloc";
+  const gpuIndexes = gpuUuids.flatMap((own) => surroundings.gpus.find(({ uuid }) => uuid === own)?.index ?? []);
+  const launcher = launcherOf(job, launch, surroundings).map(bytesOf);
   return {
-    launcher: isOneStep ? [process.execPath, SLURM_ENTRY, "srun", "--"].map((word) => Buffer.from(word)) : [],
+    launcher,
     environment: withCommandsOnPath(environment, commandsFolderIn(home)),
-    // The commands must reach this daemon whatever --export has kept, and wherever in a pool the job was submitted.
-    variables: { FAIRWARP_HOME: home.path, ...jobVariables(job, { ...allocation, node, gpus: gpuUuids.length }) },
+    variables: {
+      // The commands must reach this daemon whatever --export has kept, and wherever in a pool the job was submitted.
+      FAIRWARP_HOME: home.path,
+      [INPUT_VARIABLE]: null,
+      [OPEN_FILES_VARIABLE]: (!batchScript && launcher.length > 0 && limits?.nofile?.soft?.toString()) || null,
+      ...jobVariables(job, { ...surroundings, node, gpuIndexes }),
+    },
   };
 }

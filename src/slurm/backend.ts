@@ -13,6 +13,8 @@ export interface Program {
   words: string[];
   script?: Buffer;
   variables?: Record<string, string>;
+  /** These are set only where the job would otherwise lack them. */
+  fallbackVariables?: Record<string, string>;
 }
 
 /** A request without its program, and with the two options that the submitter's side settles. */
@@ -35,6 +37,8 @@ export interface Backend extends Api {
   /** The last words of the command line, as byte strings. */
   trailingWords(count: number): string[];
   buildRequest(program: Program, options: RequestOptions): JobRequest;
+  /** The soft limit that we were started with, before Node raised it. */
+  openFilesLimit(): number | null;
   submit(request: JobRequest): Promise<Job[]>;
   waitForEnd(id: string): Promise<Job[]>;
   /** Submits a job and joins our streams or terminal to it. */

@@ -54,7 +54,16 @@ const STATES: Record<Job["state"] | JobRun["state"], SlurmState> = {
 };
 
 /** A job that has been told to go for one of these is still running until it has gone. */
-const ENDING_CAUSES = ["cancelled", "interrupted", "client-gone", "time-limit", "requeued", "preempted", "moved"];
+const ENDING_CAUSES = [
+  "cancelled",
+  "interrupted",
+  "client-gone",
+  "time-limit",
+  "requeued",
+  "preempted",
+  "moved",
+  "idle",
+];
 
 export function stateOf({ state, cause }: Job | JobRun): SlurmState {
   if (state === "running" && cause !== null && ENDING_CAUSES.includes(cause)) return "COMPLETING";
@@ -173,9 +182,9 @@ export function partitionOf({ slurm }: Job): string {
   return slurm?.partition ?? DEFAULT_PARTITION;
 }
 
-/** Each user has an account of their own name. */
-export function accountOf({ slurm, user }: Job): string {
-  return slurm?.account ?? user;
+/** A user who is in no project has an account of their own name. */
+export function accountOf({ slurm, project, user }: Job): string {
+  return slurm?.account ?? project ?? user;
 }
 
 export function qosOf({ slurm }: Job): string {

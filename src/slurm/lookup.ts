@@ -75,8 +75,8 @@ export function ownName(): string {
 const answersOfId: Map<string, string | null> = new Map();
 
 /** Asks `id`, which knows users from LDAP too. Null for a user that it does not know. */
-export function describeUser(user: string, what: "uid" | "gid" | "name" | "group"): string | null {
-  const flag = { uid: "-u", gid: "-g", name: "-un", group: "-gn" }[what];
+export function describeUser(user: string, what: "uid" | "gid" | "name" | "group" | "groups"): string | null {
+  const flag = { uid: "-u", gid: "-g", name: "-un", group: "-gn", groups: "-Gn" }[what];
   const key = `${flag} ${user}`;
   if (!answersOfId.has(key)) {
     const { status, stdout } = spawnSync("/usr/bin/id", [flag, "--", user], { encoding: "utf8" });

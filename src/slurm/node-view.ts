@@ -1,6 +1,6 @@
 // A machine in Slurm's terms.
 import type { Job } from "../model/job.js";
-import type { NodeStatus } from "../model/lab.js";
+import type { DaemonStatus, NodeStatus, SiteRules } from "../model/lab.js";
 import { sumOf } from "../model/statistics.js";
 import { MIB } from "../model/units.js";
 import type { Api } from "./backend.js";
@@ -36,12 +36,16 @@ export function formatGres(count: number): string {
   return count > 0 ? `gpu:${count}` : "(null)";
 }
 
+export async function readRules(api: Api): Promise<SiteRules> {
+  return (await api.get<DaemonStatus>("/status")).rules;
+}
+
 /** Any name is a partition of all the machines. Those that running jobs were sent to are listed beside the default. */
 export async function readSite(api: Api): Promise<{ nodes: NodeView[]; partitions: string[] }> {
   const statuses = await api.get<NodeStatus[]>("/nodes");
   const jobs = await api.get<Job[]>("/jobs", { state: "running" });
   const nodes = statuses.map((status) => {
-    const own = jobs.filter(({ node }) => node === status.name);
+    const own = jobs.filter(({ node, kind }) => node === status.name && kind !== "login");
     const cpus = Math.ceil(status.cores);
     const allocatedGpus = new Set(own.flatMap((job) => (job.gpus ? job.gpuUuids : []))).size;
     return { ...status, cpus, allocatedCpus: Math.min(cpus, sumOf(own, cpusOf)), allocatedGpus };

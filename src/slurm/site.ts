@@ -10,6 +10,11 @@ export const KILL_WAIT_SECONDS: number = 30;
 /** Slurm's MinJobAge: how long `squeue` and `scontrol` still list a job that has ended. */
 export const MIN_JOB_AGE_SECONDS: number = 300;
 
+/** An account is the project of the same name, if there is one. As in Slurm, the letter case does not matter. */
+export function namesProject(account: string, project: string): boolean {
+  return account.toLowerCase() === project.toLowerCase();
+}
+
 export const COMMAND_NAMES = [
   "sbatch",
   "srun",
@@ -21,5 +26,6 @@ export const COMMAND_NAMES = [
   "scontrol",
   "sacctmgr",
   "sshare",
+  "sstat",
 ] as const;
 export type CommandName = (typeof COMMAND_NAMES)[number];

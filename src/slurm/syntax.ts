@@ -16,7 +16,7 @@ export interface ArraySpec {
 /** Reads `0-15:4`, `0,6,16-32` and `1-100%4`. */
 export function parseArray(text: string): ArraySpec {
   const malformed = new InputError(`${quoted(text)} is not an array. Write it as 0-15, 0-15:4, 0,6,16-32 or 1-100%4.`);
-  const whole = /^([^%]+)(?:%([1-9]\d*))?$/.exec(text.replace(/\s/g, ""));
+  const whole = /^([^%]*[^%,]),?(?:%(\d+))?$/.exec(text.replace(/\s/g, "").replace(/^\[([^\]]*)\]/, "$1"));
   if (!whole) throw malformed;
 
   const indexes = new Set<number>();
@@ -35,7 +35,7 @@ export function parseArray(text: string): ArraySpec {
       }
     }
   }
-  const limit = whole[2] ? Math.min(Number(whole[2]), MAX_ARRAY_TASKS) : null;
+  const limit = Math.min(Number(whole[2]), MAX_ARRAY_TASKS) || null;
   return { indexes: [...indexes].sort((a, b) => a - b), limit };
 }
 
@@ -91,12 +91,17 @@ const SIGNAL_NUMBERS: Record<string, number> = {
   HUP: 1,
   INT: 2,
   QUIT: 3,
+  ABRT: 6,
+  KILL: 9,
   USR1: 10,
   USR2: 12,
   ALRM: 14,
   TERM: 15,
+  CONT: 18,
+  TSTP: 20,
   URG: 23,
   XCPU: 24,
+  WINCH: 28,
 };
 export const WARNING_SIGNALS: string[] = Object.keys(SIGNAL_NUMBERS);
 
@@ -114,6 +119,11 @@ export function parseWarningSignal(text: string): WarningSignal {
     beforeSeconds: Number(match[3] ?? DEFAULT_WARNING_SECONDS),
     toShell: match[1]?.includes("B") ?? false,
   };
+}
+
+/** The items of --export. A comma between quotes is part of a value, and as in Slurm so are the quotes. */
+export function splitExports(text: string): string[] {
+  return text.match(/[^,=]*=(?:"[^"]*"|'[^']*')(?=,|$)|[^,]+/g) ?? [];
 }
 
 export interface PatternValues {

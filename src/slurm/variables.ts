@@ -3,6 +3,10 @@ import type { JobSettings } from "../model/job.js";
 import { MIB } from "../model/units.js";
 import { CLUSTER_NAME, DEFAULT_PARTITION, DEFAULT_QOS } from "./site.js";
 
+/** These carry what a job's first process needs from its submitter, and go no further. */
+export const INPUT_VARIABLE: string = "FAIRWARP_BATCH_INPUT";
+export const OPEN_FILES_VARIABLE: string = "FAIRWARP_STEP_OPEN_FILES";
+
 /** A null removes what a submitting job's own environment would otherwise hand down. */
 type Variables = Record<string, string | null>;
 
@@ -25,7 +29,8 @@ export interface Allocation {
   node: string;
   /** The machine's, all of which a job that asked for none may use. */
   cores: number;
-  gpus: number;
+  /** As the machine numbers them. */
+  gpuIndexes: number[];
   scratchFolder: string | null;
 }
 
@@ -66,7 +71,7 @@ export function taskVariables(task: Task, keepsTaskCount: boolean): Variables {
   return { ...stepVariables(task), ...(keepsTaskCount ? {} : asText(counts)) };
 }
 
-export function jobVariables(job: StartingJob, { node, cores, gpus, scratchFolder }: Allocation): Variables {
+export function jobVariables(job: StartingJob, { node, cores, gpuIndexes, scratchFolder }: Allocation): Variables {
   const { settings, submission } = job;
   const { ntasks, slurm, maxCpus } = settings;
   const { array } = submission;
@@ -74,7 +79,7 @@ export function jobVariables(job: StartingJob, { node, cores, gpus, scratchFolde
   const ownCeiling = slurm?.cpus === undefined && maxCpus ? Math.ceil(maxCpus) : null;
   const cpus = slurm?.cpus ?? ownCeiling ?? Math.max(ntasks ?? 1, Math.ceil(cores));
   const cpusPerTask = slurm?.cpusPerTask ?? (ownCeiling && Math.ceil(ownCeiling / (ntasks ?? 1)));
-  const ownGpus = settings.gpus ? gpus : null;
+  const ownGpus = settings.gpus ? gpuIndexes.length : null;
   return {
     ...stepVariables(null),
     ...asText({
@@ -85,7 +90,7 @@ export function jobVariables(job: StartingJob, { node, cores, gpus, scratchFolde
       SLURM_JOB_USER: submission.user,
       SLURM_JOB_UID: submission.uid,
       SLURM_JOB_GID: submission.gid,
-      SLURM_JOB_ACCOUNT: slurm?.account ?? submission.user,
+      SLURM_JOB_ACCOUNT: slurm?.account ?? settings.project ?? submission.user,
       SLURM_JOB_PARTITION: slurm?.partition ?? DEFAULT_PARTITION,
       SLURM_JOB_QOS: slurm?.qos ?? DEFAULT_QOS,
       SLURM_JOB_DEPENDENCY: submission.dependency,
@@ -114,6 +119,8 @@ export function jobVariables(job: StartingJob, { node, cores, gpus, scratchFolde
       SLURM_MEM_PER_CPU: inMebibytes(slurm?.memoryPerCpuBytes),
       SLURM_GPUS: ownGpus,
       SLURM_GPUS_ON_NODE: ownGpus,
+      SLURM_JOB_GPUS: ownGpus && gpuIndexes.join(),
+      SLURM_STEP_GPUS: null,
       SLURM_GPUS_PER_TASK: slurm?.gpusPerTask,
 
       SLURM_ARRAY_JOB_ID: array && submission.number,

@@ -119,6 +119,31 @@ test("a step runs while the daemon is away", async () => {
   expect(await until(() => own.read("out"))).toBe("ran\n");
 });
 
+test("a script with --mem-per-cpu can start steps under `submit` too", async () => {
+  await lab.ok(["submit", "--wait", "-o", "per-cpu"], { input: "#SBATCH --mem-per-cpu=500\nsrun echo ran\n" });
+  expect(lab.read("per-cpu")).toBe("ran\n");
+});
+
+test("a job that exports nothing starts from a login's variables", async () => {
+  lab.write(".bash_profile", "echo welcome; module() { echo loaded $1; }; export -f module\n");
+  const line = "printf '#!/bin/bash\\nmodule x; echo \"[$OWN]\"' | sbatch -W --export=NONE -o login";
+  await lab.output(line, { HOME: lab.work, SHELL: "/bin/bash", OWN: "1" });
+  expect(lab.read("login")).toBe("loaded x\n[]\n");
+});
+
+test("mail, accounts and time limits are the site's notifications, projects and rules", async () => {
+  const own = new SlurmLab();
+  onTestFinished(() => own.close());
+  const notify = `echo $FAIRWARP_EVENT $FAIRWARP_NOTIFY_ADDRESS $FAIRWARP_JOB_PROJECT >> ${own.work}/told`;
+  await own.open(["--max-time", "2h", "--notify-command", notify]);
+  await own.api.call("PATCH", "/projects/vision", {});
+  await own.sbatch("-A vision --mail-type=BEGIN --mail-type=FAIL --mail-user=me@lab.example", "exit 1");
+  await until(() => own.read("told").includes("fail"));
+  expect(own.read("told")).toBe("start me@lab.example vision\nfail me@lab.example vision\n");
+  expect(await own.output("sinfo -ho %l")).toBe("2:00:00");
+  expect((await own.shell("sbatch -t 121 --wrap true")).stderr).toContain("Requested time limit is invalid");
+});
+
 test("installing hides or replaces a real Slurm only when told to", async () => {
   const [real, ahead] = [join(lab.root, "real"), join(lab.root, "ahead")];
   mkdirSync(real);

@@ -112,3 +112,23 @@ test("each task of a step gets its own GPUs, and keeps what meters it", () => {
   });
   expect(environment.A).toBeUndefined();
 });
+
+const FOUR_GPUS = { SLURM_JOB_CPUS_PER_NODE: "4", SLURM_GPUS: "4", CUDA_VISIBLE_DEVICES: "4,5,6,7" };
+
+test.for([
+  ["--gpu-bind=none --gpus-per-task=1", "4,5,6,7 4,5,6,7 4,5,6,7"],
+  ["--gpu-bind=verbose,single:2", "4 4 5"],
+  ["--ntasks-per-gpu=2", "4 4 5"],
+  ["--gpu-bind=per_task:2", "4,5 6,7 4,5"],
+  ["--gpu-bind=map_gpu:3*2,0", "7 7 4"],
+  ["--gpu-bind=mask_gpu:0x3,c", "4,5 6,7 4,5"],
+])("with %s, three tasks see the GPUs %s", ([line, seen]) => {
+  const plan = new StepPlan(asked(`-n3 ${line}`, "srun"), FOUR_GPUS);
+  expect([0, 1, 2].map((rank) => plan.environment(0, rank).CUDA_VISIBLE_DEVICES).join(" ")).toBe(seen);
+});
+
+test("a task's thread pools are sized for its own cores, unless its script has chosen", () => {
+  const job = { SLURM_JOB_CPUS_PER_NODE: "8", OMP_NUM_THREADS: "8", FAIRWARP_THREAD_DEFAULTS: "OMP_NUM_THREADS=8" };
+  const threadsIn = (variables) => new StepPlan(asked("-n4", "srun"), variables).environment(0, 0).OMP_NUM_THREADS;
+  expect([threadsIn(job), threadsIn({ ...job, OMP_NUM_THREADS: "3" })]).toEqual(["2", "3"]);
+});

@@ -93,11 +93,11 @@ async function readRequests(
     throw new InputError(words.length === 0 ? NOTHING_TO_RUN : "The script on standard input is empty.");
 
   const { readBatchScript, settleScript } = await import("../submission/sbatch.js");
-  const { source, options, warnings } = readBatchScript(saved, isPiped ? "standard input" : first);
+  const { source, options, variables, warnings } = readBatchScript(saved, isPiped ? "standard input" : first);
   warnings.forEach(printWarning);
   const machines = await withDaemon(client, async () => client.callAndBlock<NodeStatus[]>("GET", "/nodes"));
   const given = trailingWords(words.length);
-  const program = { words: isPiped ? ["sbatch", ...given.slice(1)] : given, script: source };
+  const program = { words: isPiped ? ["sbatch", ...given.slice(1)] : given, script: source, variables };
   return one(buildRequest(program, settleScript(options, flags, machines, printWarning)));
 }
 

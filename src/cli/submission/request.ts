@@ -6,6 +6,7 @@ import { InputError } from "../../model/errors.js";
 import type { JobRequest } from "../../model/job.js";
 import { quoted } from "../../model/text.js";
 import type { Program } from "../../slurm/backend.js";
+import { splitExports } from "../../slurm/syntax.js";
 import { printWarning } from "../output.js";
 import type { JobOptions } from "./job-flags.js";
 import { absolutePath, submittersEnvironment, submittersInheritance } from "./submitter.js";
@@ -45,19 +46,28 @@ function nameOf(entry: string): string {
   return entry.split("=", 1)[0]!;
 }
 
-function environmentFor(exported: string, added: Record<string, string>): string[] {
-  const items = exported.split(",").map(asBytes);
+function entriesOf(variables: Record<string, string>): string[] {
+  return Object.entries(variables).map(([name, value]) => asBytes(`${name}=${value}`));
+}
+
+function environmentFor(
+  exported: string,
+  added: Record<string, string>,
+  program: Program,
+  isSlurms: boolean,
+): string[] {
+  const items = splitExports(exported).map(asBytes);
   const keepsAll = items.some((item) => item.toUpperCase() === "ALL");
-  const assignments = [
-    ...items.filter((item) => item.includes("=")),
-    ...Object.entries(added).map(([name, value]) => asBytes(`${name}=${value}`)),
-  ];
+  const assignments = [...items.filter((item) => item.includes("=")), ...entriesOf(added)];
   const replaced = new Set(assignments.map(nameOf));
   const kept = submittersEnvironment().filter((entry) => {
     const name = nameOf(entry);
-    return !replaced.has(name) && (keepsAll || items.includes(name) || ESSENTIAL_VARIABLES.includes(name));
+    const isAlwaysKept = ESSENTIAL_VARIABLES.includes(name) || (isSlurms && name.startsWith("SLURM_"));
+    return !replaced.has(name) && (keepsAll || items.includes(name) || isAlwaysKept);
   });
-  return [...kept, ...assignments];
+  const given = new Set([...replaced, ...kept.map(nameOf)]);
+  const fallbacks = entriesOf(program.fallbackVariables ?? {}).filter((entry) => !given.has(nameOf(entry)));
+  return [...kept, ...assignments, ...fallbacks];
 }
 
 function folderBytes(path: string): string {
@@ -96,7 +106,7 @@ export function buildRequest(
     bytes: {
       command: packed(program.words),
       cwd: packed([cwd]),
-      environment: packed(environmentFor(exported, variables)),
+      environment: packed(environmentFor(exported, variables, program, Boolean(options.slurm))),
     },
   };
 }

@@ -2,7 +2,7 @@
 import { InputError, messageOf } from "../../model/errors.js";
 import { plural, printable } from "../../model/text.js";
 import { tokensOf } from "../../slurm/getopt.js";
-import { type Asked, optionsOf } from "../../slurm/submission/options.js";
+import { type Asked, addTo, optionsOf, variablesOf } from "../../slurm/submission/options.js";
 import { directivesOf, runnableScript } from "../../slurm/submission/script.js";
 import { type Machine, settle } from "../../slurm/submission/totals.js";
 import { parseArray } from "../../slurm/syntax.js";
@@ -12,6 +12,8 @@ export interface BatchScript {
   /** The script as it will run. */
   source: Buffer;
   options: Asked;
+  /** What its lines hand on to the job. */
+  variables: Record<string, string>;
   warnings: string[];
 }
 
@@ -31,7 +33,9 @@ const LEFT_TO_SBATCH: Record<string, string> = {
   wait: "`submit` does not wait. Use `submit --wait`",
   wrap: "the script runs",
   input: "the script's input is empty",
-  "mail-type": "no mail is sent",
+  "export-file": "--export says which variables the job gets",
+  "get-user-env": "--export says which variables the job gets",
+  propagate: "the job gets all your limits",
 };
 
 /** Reads the #SBATCH lines that stand before a script's first command, as sbatch does. */
@@ -51,7 +55,7 @@ export function readBatchScript(saved: Buffer, fileName: string): BatchScript {
   }
   const unlisted = warnings.splice(MAX_WARNINGS).length;
   if (unlisted > 0) warnings.push(`${printable(fileName)}: …and ${plural(unlisted, "more warning")}`);
-  return { source, options, warnings };
+  return { source, options, variables: variablesOf(options), warnings };
 }
 
 const TABLE = optionsOf("sbatch");
@@ -81,7 +85,7 @@ function readDirective(words: string[], into: Asked, place: string, warn: (why: 
       const value = name === "exclusive" ? "" : (token.value ?? "").replace(/^-[^-]=/.test(word) ? /^=/ : "", "");
       try {
         if (name === "array") parseArray(value);
-        Object.assign(into, read?.(value));
+        addTo(into, read?.(value) ?? {});
       } catch (error) {
         fail(`: ${messageOf(error)}`);
       }

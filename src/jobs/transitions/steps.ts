@@ -12,7 +12,7 @@ function isOpen({ endedAt }: JobStep): boolean {
   return endedAt === null;
 }
 
-/** Null while the job's other steps leave too few of its cores. */
+/** Null while the job's other steps leave too few of its cores or GPUs. */
 export function stepStarted(job: PlacedRecord, request: StepRequest, now: Moment): PlacedRecord | null {
   const { steps = [] } = job.phase.run;
   // An open step with the same pid was left by an `srun` that has gone.
@@ -21,10 +21,16 @@ export function stepStarted(job: PlacedRecord, request: StepRequest, now: Moment
   const isCrowded =
     !request.overlaps && heldCpus > 0 && heldCpus + request.cpus > (job.settings.slurm?.cpus ?? Infinity);
   const forgotten = others.length < STEPS_KEPT ? null : others.find((step) => !isOpen(step));
-  if (isCrowded || forgotten === undefined) return null;
+  const heldGpus = others.flatMap(
+    (step) => (isOpen(step) && !step.overlaps && !request.overlaps && step.gpuPositions) || [],
+  );
+  const freeGpus = [...job.phase.run.gpuUuids.keys()].filter((position) => !heldGpus.includes(position));
+  const lacksGpus = heldGpus.length > 0 && freeGpus.length < (request.gpus ?? 0);
+  if (isCrowded || lacksGpus || forgotten === undefined) return null;
 
   const step: JobStep = {
     ...request,
+    ...(request.gpus && { gpuPositions: freeGpus.slice(0, request.gpus) }),
     number: (steps.at(-1)?.number ?? -1) + 1,
     startedAt: new Date(now.wallMs).toISOString(),
     endedAt: null,

@@ -16,6 +16,7 @@ const COMMANDS: Record<CommandName, () => Promise<{ main(backend: Backend, words
   scontrol: () => import("./scontrol.js"),
   sacctmgr: () => import("./sacctmgr.js"),
   sshare: () => import("./sshare.js"),
+  sstat: () => import("./sstat.js"),
 };
 
 function helpFor(name: CommandName, { topic, table }: HelpWanted): string[] {

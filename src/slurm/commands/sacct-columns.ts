@@ -79,6 +79,11 @@ function formatState(account: Account): string {
   return uid ? `${state} by ${uid}` : state;
 }
 
+/** An `srun` reports its tasks' memory as it ends, where the script's is known all along. */
+function hasMemory({ endedAt, memoryBytes }: NamedStep): boolean {
+  return endedAt !== null || memoryBytes > 0;
+}
+
 function worstStepOf(run: JobRun | undefined): ExitStatus {
   const worst = run?.steps.toSorted((first, second) => (second.exitCode ?? 0) - (first.exitCode ?? 0))[0];
   return worst ? statusOfStep(worst) : NO_STATUS;
@@ -160,8 +165,8 @@ export function accountColumns(units: MemoryUnits | undefined): Column<Account>[
     column("JobID", -12, (account) => formatJobId(account) + suffix(account)),
     column("JobIDRaw", -12, (account) => account.job.number + suffix(account)),
     column("JobName", 10, ({ job, step }) => (step ?? job).name),
-    ofStep("MaxRSS", 10, ({ endedAt, memoryBytes }) => endedAt && formatMemory(memoryBytes, units, KIB)),
-    ofStep("MaxRSSNode", 10, ({ endedAt }, job) => endedAt && job.node),
+    ofStep("MaxRSS", 10, (step) => (hasMemory(step) ? formatMemory(step.memoryBytes, units, KIB) : null)),
+    ofStep("MaxRSSNode", 10, (step, job) => (hasMemory(step) ? job.node : null)),
     column("NCPUS", 10, cpus),
     column("NNodes", 8, () => 1),
     column("NodeList", 15, ({ run }) => run?.node ?? "None assigned"),

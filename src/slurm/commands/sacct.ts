@@ -1,13 +1,23 @@
 import { InputError } from "../../model/errors.js";
+import type { Job } from "../../model/job.js";
 import type { Api } from "../backend.js";
 import { SlurmError } from "../failure.js";
 import { chooseColumns, formatReport, REPORT_OPTIONS } from "../format/report.js";
 import { readUnits } from "../format/values.js";
 import { type Arguments, COMMON_OPTIONS, parseArguments, splitList, valued } from "../getopt.js";
-import { arrayNumberOf, batchStepOf, currentRunOf, isBatch, type Listed, listed, readState } from "../job-view.js";
-import { listJobs, ownName, userNames } from "../lookup.js";
+import {
+  arrayNumberOf,
+  batchStepOf,
+  cpusOf,
+  currentRunOf,
+  isBatch,
+  type Listed,
+  listed,
+  readState,
+} from "../job-view.js";
+import { describeUser, listJobs, ownName, userNames } from "../lookup.js";
 import { printLines } from "../output.js";
-import { readMoment } from "../values.js";
+import { readInteger, readMoment } from "../values.js";
 import { jobsOfAll, matcherFor, namesStep, readReferences } from "./filters.js";
 import { type Account, accountColumns, accountedStateOf, endOf, startOf } from "./sacct-columns.js";
 
@@ -23,22 +33,26 @@ const OPTIONS = {
   brief: { short: "b" },
   clusters: valued("M", "cluster"),
   completion: { short: "c" },
+  constraints: valued("C"),
   delimiter: valued(),
   duplicates: { short: "D" },
   endtime: valued("E"),
   federation: {},
   format: valued("o", "fields"),
+  group: valued("g", "gid"),
   helpformat: { short: "e" },
   jobs: valued("j"),
   local: {},
   long: { short: "l" },
   name: valued(),
+  ncpus: valued("I"),
   noconvert: {},
   nodelist: valued("N"),
   partition: valued("r"),
   qos: valued("q"),
   starttime: valued("S"),
   state: valued("s"),
+  truncate: { short: "T" },
   units: valued(),
   "use-local-uid": {},
   user: valued("u", "uid"),
@@ -93,7 +107,7 @@ function windowOf(options: Options): Window {
   const [from, until] = [options.get("starttime"), options.get("endtime")].map((text) =>
     text === undefined ? undefined : readMoment(text, nowMs),
   );
-  const usualFromMs = options.has("jobs") ? 0 : options.has("state") ? nowMs : new Date(nowMs).setHours(0, 0, 0, 0);
+  const usualFromMs = options.has("jobs") ? 0 : options.has("state") ? nowMs : readMoment("00:00", nowMs);
   const untilMs = until ?? (options.has("state") ? from : undefined) ?? Infinity;
   // "now" has passed by the time that the daemon answers.
   return { fromMs: Math.max(0, from ?? usualFromMs), untilMs: untilMs === nowMs ? Infinity : untilMs };
@@ -112,6 +126,37 @@ function runsOf(entry: Listed, withEarlierRuns: boolean): Account[] {
   const current = currentRunOf(entry.job);
   const earlier = withEarlierRuns ? entry.job.runs.filter((run) => run !== current) : [];
   return [...earlier, current].map((run) => ({ ...entry, run, step: null }));
+}
+
+/** Counts only the part of a run that lies in the window, as reports of a month's use need. */
+function truncated(account: Account, { fromMs, untilMs }: Window): Account {
+  const { run } = account;
+  if (!run) return account;
+  const [startMs, endMs] = [Date.parse(run.startedAt), run.endedAt === null ? Date.now() : Date.parse(run.endedAt)];
+  const [firstMs, lastMs] = [Math.max(startMs, fromMs), Math.min(endMs, untilMs)];
+  const part = {
+    startedAt: new Date(firstMs).toISOString(),
+    endedAt: lastMs < endMs ? new Date(lastMs).toISOString() : run.endedAt,
+    runSeconds: Math.min(run.runSeconds, Math.max(0, lastMs - firstMs) / 1000),
+  };
+  return { ...account, run: { ...run, ...part } };
+}
+
+/** The filters that only sacct has. */
+function passesOwnFilters(job: Job, options: Options): boolean {
+  const [least = 0, most = least || Infinity] =
+    options
+      .get("ncpus")
+      ?.split("-")
+      .map((text) => readInteger(text, 1, 1e6)) ?? [];
+  const isInGroup = (group: string): boolean => group === describeUser(job.user, /^\d+$/.test(group) ? "gid" : "group");
+  const features: string[] = job.slurm?.constraint?.match(/[\w.-]+/g) ?? [];
+  return (
+    cpusOf(job) >= least &&
+    cpusOf(job) <= most &&
+    (options.list("group")?.some(isInGroup) ?? true) &&
+    (options.list("constraints")?.every((feature) => features.includes(feature)) ?? true)
+  );
 }
 
 function withSteps(account: Account): Account[] {
@@ -151,11 +196,15 @@ async function selectedAccounts(api: Api, options: Options): Promise<Account[]> 
     Date.parse(account.job.submittedAt) <= window.untilMs &&
     !(Date.parse(endOf(account) ?? "") < window.fromMs) &&
     (states?.some((state) => wasIn(state, account, window)) ?? true);
-  const accounts = listed(jobs.filter(matches), !options.has("array"))
+  const accounts = listed(
+    jobs.filter((job) => matches(job) && passesOwnFilters(job, options)),
+    !options.has("array"),
+  )
     .flatMap((entry) => runsOf(entry, options.has("duplicates")))
     .filter(inWindow);
-  if (options.has("allocations")) return accounts;
-  return accounts
+  const shown = options.has("truncate") ? accounts.map((account) => truncated(account, window)) : accounts;
+  if (options.has("allocations")) return shown;
+  return shown
     .flatMap(withSteps)
     .filter(({ job, step }) => namesStep(references, [job.number, arrayNumberOf(job)], step?.id ?? null));
 }

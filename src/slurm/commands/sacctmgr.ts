@@ -35,7 +35,7 @@ const COLUMNS: Column<Row>[] = [
   { title: "Name", width: 10, value: (row) => row.name },
   { title: "Cluster", width: 10, aliases: ["Clusters"], value: () => CLUSTER_NAME },
   { title: "ControlHost", width: 15, value: hostname },
-  { title: "Def Acct", width: 10, aliases: ["DefaultAccount"], value: (row) => row.user.name },
+  { title: "Def Acct", width: 10, aliases: ["DefaultAccount"], value: (row) => row.defaultAccount },
   { title: "Def QOS", width: 9, aliases: ["DefaultQOS"], value: () => null },
   {
     title: "Admin",

@@ -1,15 +1,18 @@
-import { createReadStream } from "node:fs";
-import { basename } from "node:path";
+import { createReadStream, existsSync } from "node:fs";
+import { basename, resolve } from "node:path";
 import type { Readable } from "node:stream";
+import { bytesOf } from "../../model/bytes.js";
 import { messageOf } from "../../model/errors.js";
 import type { Job } from "../../model/job.js";
-import type { Backend } from "../backend.js";
+import type { Backend, Program } from "../backend.js";
 import { SlurmError } from "../failure.js";
 import { printLines } from "../output.js";
-import { overlay } from "../submission/options.js";
+import { loginVariables, readExportFile } from "../submission/inheritance.js";
+import { type Asked, overlay } from "../submission/options.js";
 import { readCommandLine, readDirectives, readVariables } from "../submission/read.js";
 import { readScriptBytes, runnableScript } from "../submission/script.js";
 import { printTestOnly, refusalOf, requestFor } from "../submission/submit.js";
+import { INPUT_VARIABLE } from "../variables.js";
 
 const NOT_A_SCRIPT = [
   "This does not look like a batch script.  The first",
@@ -17,9 +20,17 @@ const NOT_A_SCRIPT = [
   "For instance: #!/bin/sh",
 ];
 
+/** Slurm also looks for a script in the folder of --chdir, and along PATH. */
+function locateScript(name: string, chdir: string | undefined): string {
+  const folders = [chdir ?? ".", ...(name.includes("/") ? [] : (process.env.PATH ?? "").split(":"))];
+  const candidates = [name, ...folders.map((folder) => resolve(folder, name))];
+  return candidates.find((path) => existsSync(bytesOf(path))) ?? name;
+}
+
 async function readScript(path: string | undefined): Promise<Buffer> {
   // A client that is written in Node gives us a socket, which cannot be opened by name.
-  const source: Readable = path === undefined || path === "/dev/stdin" ? process.stdin : createReadStream(path);
+  const source: Readable =
+    path === undefined || path === "/dev/stdin" ? process.stdin : createReadStream(bytesOf(path));
   const saved = await readScriptBytes(source).catch((error: unknown) => {
     throw new SlurmError(`sbatch: error: Unable to open file ${path}`, messageOf(error));
   });
@@ -29,21 +40,29 @@ async function readScript(path: string | undefined): Promise<Buffer> {
   throw new SlurmError(NOT_A_SCRIPT.map((line) => `sbatch: error: ${line}`).join("\n"));
 }
 
+function variablesFor({ export: exported = "ALL", exportFile, getsLoginVariables, input }: Asked): Partial<Program> {
+  // As in Slurm, a job that is not given all the submitter's variables starts from those of a login.
+  const startsFromLogin = getsLoginVariables || !/(^|,)(all|nil)(,|$)/i.test(exported);
+  return {
+    variables: { ...(exportFile && readExportFile(exportFile)), ...(input && { [INPUT_VARIABLE]: input }) },
+    fallbackVariables: startsFromLogin ? loginVariables() : {},
+  };
+}
+
 export async function main(backend: Backend, words: string[]): Promise<number> {
   const { asked: typed, operands } = readCommandLine("sbatch", words);
-  const [path] = operands;
+  const path = operands[0] && locateScript(operands[0], typed.chdir);
   if (typed.wrap !== undefined && path !== undefined) {
     throw new SlurmError("sbatch: error: Script arguments not permitted with --wrap option");
   }
-  const script = typed.wrap === undefined ? await readScript(path) : Buffer.from(`#!/bin/sh\n${typed.wrap}\n`);
+  const script = typed.wrap === undefined ? await readScript(path) : bytesOf(`#!/bin/sh\n${typed.wrap}\n`);
   const name = typed.wrap === undefined ? basename(path ?? "sbatch") : "wrap";
   const written = typed.wrap === undefined ? readDirectives(script, path ?? "standard input") : {};
   const asked = overlay({ name }, written, readVariables("sbatch", process.env), typed);
-  if (asked.input !== undefined && asked.input !== "/dev/null") {
-    throw new SlurmError("sbatch: error: --input is not supported", "Redirect the input inside the script.");
-  }
+  if (asked.exportFile !== undefined) asked.export ??= "NIL";
 
-  const program = { words: path === undefined ? [name] : backend.trailingWords(operands.length), script };
+  const command = path === undefined ? [name] : backend.trailingWords(operands.length);
+  const program = { words: command, script, ...variablesFor(asked) };
   const request = await requestFor(backend, "sbatch", program, asked);
   let job: Job;
   try {

@@ -2,7 +2,7 @@
 import { readFileSync } from "node:fs";
 import { hostname } from "node:os";
 import { isActive } from "../../model/job.js";
-import type { Reservation } from "../../model/lab.js";
+import type { Reservation, SiteRules } from "../../model/lab.js";
 import { sumOf } from "../../model/statistics.js";
 import { printable } from "../../model/text.js";
 import { MIB } from "../../model/units.js";
@@ -12,8 +12,9 @@ import { formatClock, formatMemory, formatMoment } from "../format/values.js";
 import { expandHostlist, formatHostlist } from "../hostlist.js";
 import * as view from "../job-view.js";
 import { describeUser, type JobReference, jobsReferredTo, listJobs, parseReference } from "../lookup.js";
-import { formatGres, mebibytes, type NodeView, nodeStateOf, readSite } from "../node-view.js";
+import { formatGres, mebibytes, type NodeView, nodeStateOf, readRules, readSite } from "../node-view.js";
 import { CLUSTER_NAME, DEFAULT_PARTITION, KILL_WAIT_SECONDS, MIN_JOB_AGE_SECONDS, SLURM_VERSION } from "../site.js";
+import { formatMailTypes } from "../submission/mail.js";
 import { MAX_ARRAY_TASKS } from "../syntax.js";
 
 /** Its lines. */
@@ -22,6 +23,14 @@ type SlurmRecord = string[];
 export type Shown = { records: SlurmRecord[] } | { lines: string[] };
 
 const NULL = "(null)";
+
+function formatLimit(seconds: number | null, none: string = "UNLIMITED"): string {
+  return seconds ? formatClock(seconds) : none;
+}
+
+function defaultMemoryOf({ defaultMemoryBytes }: SiteRules): number | string {
+  return defaultMemoryBytes ? mebibytes(defaultMemoryBytes) : "UNLIMITED";
+}
 
 function jobRecord(entry: view.Listed): SlurmRecord {
   const { job, indexes } = entry;
@@ -35,7 +44,8 @@ function jobRecord(entry: view.Listed): SlurmRecord {
   const memory = slurm?.memoryPerCpuBytes
     ? `MinMemoryCPU=${formatMemory(slurm.memoryPerCpuBytes)}`
     : `MinMemoryNode=${formatMemory(job.memoryBytes ?? 0)}`;
-  const limit = job.timeLimitSeconds ? formatClock(job.timeLimitSeconds) : "UNLIMITED";
+  const limit = formatLimit(job.timeLimitSeconds);
+  const mailTypes = formatMailTypes(job.notify);
   const status = view.formatStatus(view.statusOfJob(job, run));
   const cpus = `NumCPUs=${view.cpusOf(job)} NumTasks=${job.ntasks ?? 1} CPUs/Task=${slurm?.cpusPerTask ?? 1}`;
   const files = [
@@ -71,6 +81,7 @@ function jobRecord(entry: view.Listed): SlurmRecord {
     ...(view.isBatch(job) ? files : []),
     "Power=",
     ...(job.gpus ? [`TresPerNode=gres:gpu:${job.gpus}`] : []),
+    ...(mailTypes ? [`MailUser=${job.notifyAddress ?? user} MailType=${mailTypes}`] : []),
     "",
   ];
 }
@@ -113,7 +124,7 @@ function nodeRecord(node: NodeView, partitions: string[]): SlurmRecord {
   ];
 }
 
-function partitionRecord(name: string, nodes: NodeView[]): SlurmRecord {
+function partitionRecord(name: string, nodes: NodeView[], rules: SiteRules): SlurmRecord {
   const cpus = sumOf(nodes, (node) => node.cpus);
   const memoryBytes = sumOf(nodes, (node) => node.memoryBytes);
   const gpus = sumOf(nodes, (node) => node.gpus.length);
@@ -121,14 +132,14 @@ function partitionRecord(name: string, nodes: NodeView[]): SlurmRecord {
     `PartitionName=${name}`,
     "AllowGroups=ALL AllowAccounts=ALL AllowQos=ALL",
     `AllocNodes=ALL Default=${name === DEFAULT_PARTITION ? "YES" : "NO"} QoS=N/A`,
-    "DefaultTime=NONE DisableRootJobs=NO ExclusiveUser=NO GraceTime=0 Hidden=NO",
-    "MaxNodes=1 MaxTime=UNLIMITED MinNodes=0 LLN=NO MaxCPUsPerNode=UNLIMITED",
+    `DefaultTime=${formatLimit(rules.defaultTimeSeconds, "NONE")} DisableRootJobs=NO ExclusiveUser=NO GraceTime=0 Hidden=NO`,
+    `MaxNodes=UNLIMITED MaxTime=${formatLimit(rules.maxTimeSeconds)} MinNodes=0 LLN=NO MaxCPUsPerNode=UNLIMITED`,
     `Nodes=${formatHostlist(nodes.map((node) => node.name))}`,
     "PriorityJobFactor=1 PriorityTier=1 RootOnly=NO ReqResv=NO OverSubscribe=NO",
     "OverTimeLimit=NONE PreemptMode=SUSPEND",
     `State=UP TotalCPUs=${cpus} TotalNodes=${nodes.length} SelectTypeParameters=NONE`,
     `JobDefaults=${NULL}`,
-    "DefMemPerNode=UNLIMITED MaxMemPerNode=UNLIMITED",
+    `DefMemPerNode=${defaultMemoryOf(rules)} MaxMemPerNode=UNLIMITED`,
     `TRES=${formatAmounts(cpus, memoryBytes, gpus, `node=${nodes.length},billing=${cpus}`)}`,
   ];
 }
@@ -142,13 +153,13 @@ function reservationRecord({ id, user, node, startAt, endAt, cores }: Reservatio
   ];
 }
 
-function configuration(): string[] {
+function configuration(rules: SiteRules): string[] {
   const settings = {
     AccountingStorageEnforce: "none",
     AccountingStorageType: "accounting_storage/slurmdbd",
     AccountingStoreFlags: "job_comment",
     ClusterName: CLUSTER_NAME,
-    DefMemPerNode: "UNLIMITED",
+    DefMemPerNode: defaultMemoryOf(rules),
     EnforcePartLimits: "ALL",
     GresTypes: "gpu",
     JobRequeue: 1,
@@ -212,7 +223,8 @@ export const ENTITIES: Record<string, (api: Api, name: string | undefined) => Pr
   nodename: (api, name) => ENTITIES.nodes!(api, name),
   async partitions(api, name): Promise<Shown> {
     const { nodes, partitions } = await readSite(api);
-    return { records: (name === undefined ? partitions : [name]).map((known) => partitionRecord(known, nodes)) };
+    const rules = await readRules(api);
+    return { records: (name === undefined ? partitions : [name]).map((known) => partitionRecord(known, nodes, rules)) };
   },
   partitionname: (api, name) => ENTITIES.partitions!(api, name),
   async reservations(api, name): Promise<Shown> {
@@ -220,7 +232,8 @@ export const ENTITIES: Record<string, (api: Api, name: string | undefined) => Pr
     const chosen = all.filter((known) => name === undefined || name === known.id || name === known.name);
     return orElse(chosen.map(reservationRecord), "No reservations in the system");
   },
-  config: async () => ({ lines: configuration() }),
+  config: async (api) => ({ lines: configuration(await readRules(api)) }),
+  licenses: async () => ({ lines: ["No licenses configured in Slurm."] }),
   hostnames: async (_, name) => ({ lines: hostsOf(name).map(printable) }),
   hostlist: async (_, name) => ({ lines: [printable(formatHostlist(hostsOf(name)))] }),
   hostlistsorted: async (_, name) => ({

@@ -2,6 +2,7 @@ import { hostname } from "node:os";
 import { RefusedError } from "../../model/errors.js";
 import { idsCovering, isActive, type Job, type JobChanges, jobPath, type SlurmDetails } from "../../model/job.js";
 import { MIB, parseSize } from "../../model/units.js";
+import { projectNamed } from "../associations.js";
 import type { Api } from "../backend.js";
 import { SlurmError } from "../failure.js";
 import { COMMON_OPTIONS, HelpWanted, parseArguments, splitList, valued } from "../getopt.js";
@@ -24,6 +25,7 @@ const OPTIONS = {
   quiet: { short: "Q" },
 } as const;
 
+const DISABLED = "Requested operation is presently disabled";
 const FINISHED = "Job has already finished";
 const PENDING = "Job is pending execution";
 const NOT_PENDING = "Job is no longer pending execution";
@@ -46,7 +48,7 @@ function unlessFinished(job: Job): string | null {
 
 function requeueObstacle(job: Job): string | null {
   if (!isBatch(job)) return "Only batch jobs are accepted or processed";
-  if (!mayRequeue(job)) return "Requested operation is presently disabled";
+  if (!mayRequeue(job)) return DISABLED;
   return job.state === "queued" ? PENDING : unlessFinished(job);
 }
 
@@ -169,6 +171,9 @@ async function update(api: Api, words: string[]): Promise<number> {
     return value;
   };
   const ids = take("jobid") ?? take("job");
+  if (ids !== undefined && pairs.has("account") && (await projectNamed(api, pairs.get("account")!))) {
+    throw new SlurmError(`${DISABLED} for job ${ids}`, "A job cannot move to another project. Submit it again.");
+  }
   if (ids !== undefined) return actOn(api, splitList(ids), updateAction(pairs));
 
   const nodes = take("nodename") ?? take("node");

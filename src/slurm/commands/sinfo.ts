@@ -1,4 +1,4 @@
-import type { Reservation } from "../../model/lab.js";
+import type { Reservation, SiteRules } from "../../model/lab.js";
 import { sumOf } from "../../model/statistics.js";
 import type { Api } from "../backend.js";
 import { SlurmError } from "../failure.js";
@@ -11,10 +11,10 @@ import {
   parseNamedFormat,
   sortRows,
 } from "../format/listing.js";
-import { dateLine, formatClock, formatMoment } from "../format/values.js";
+import { dateLine, formatClock, formatMoment, formatShortClock } from "../format/values.js";
 import { type Arguments, COMMON_OPTIONS, parseArguments, valued } from "../getopt.js";
 import { expandHostlist, formatHostlist } from "../hostlist.js";
-import { formatGres, mebibytes, NODE_STATES, type NodeView, nodeStateOf, readSite } from "../node-view.js";
+import { formatGres, mebibytes, NODE_STATES, type NodeView, nodeStateOf, readRules, readSite } from "../node-view.js";
 import { printLines } from "../output.js";
 import { CLUSTER_NAME, DEFAULT_PARTITION, SLURM_VERSION } from "../site.js";
 
@@ -48,6 +48,7 @@ type Options = Arguments<keyof typeof OPTIONS>;
 interface Group {
   partition: string;
   nodes: NodeView[];
+  rules: SiteRules;
 }
 
 function ofNode(keys: string, header: string, value: (node: NodeView) => string | number): Field<Group> {
@@ -102,12 +103,16 @@ const FIELDS: Field<Group>[] = [
   field("%h oversubscribe", "OVERSUBSCRIBE", "NO"),
   field("%H timestamp", "TIMESTAMP", "Unknown"),
   field("%I priorityjobfactor", "PRIO_JOB_FACTOR", 1),
-  field("%l time", "TIMELIMIT", "infinite"),
-  field("%L defaulttime", "DEFAULTTIME", "n/a"),
+  field("%l time", "TIMELIMIT", ({ rules }) =>
+    rules.maxTimeSeconds ? formatShortClock(rules.maxTimeSeconds) : "infinite",
+  ),
+  field("%L defaulttime", "DEFAULTTIME", ({ rules }) =>
+    rules.defaultTimeSeconds ? formatShortClock(rules.defaultTimeSeconds) : "n/a",
+  ),
   field("%M preemptmode", "PREEMPT_MODE", "SUSPEND"),
   field("%p prioritytier priority", "PRIO_TIER", 1),
   field("%r root", "ROOT", "no"),
-  field("%s size", "JOB_SIZE", "1"),
+  field("%s size", "JOB_SIZE", "1-infinite"),
   field("%S allocnodes", "ALLOCNODES", "all"),
   field("%u user", "USER", "Unknown"),
   field("%U userlong", "USER", "Unknown"),
@@ -167,12 +172,13 @@ export async function main(api: Api, words: string[]): Promise<number> {
     : parseLetterFormat(options.get("format") ?? usualFormat(options), FIELDS, BAD_FIELD);
   const distinguishing = fieldsOf(layout).filter((shown) => !TOTALS.includes(shown));
   const { nodes, partitions } = await readSite(api);
+  const rules = await readRules(api);
   const groups = new Map<string, Group>();
   for (const partition of options.list("partition") ?? partitions) {
     for (const node of nodes.filter((known) => isChosen(known, options))) {
-      const values = distinguishing.map(({ value }) => value({ partition, nodes: [node] }));
+      const values = distinguishing.map(({ value }) => value({ partition, nodes: [node], rules }));
       const key = JSON.stringify([values, options.has("Node") && [partition, node.name]]);
-      const group = groups.get(key) ?? { partition, nodes: [] };
+      const group = groups.get(key) ?? { partition, nodes: [], rules };
       if (!group.nodes.includes(node)) group.nodes.push(node);
       groups.set(key, group);
     }

@@ -13,18 +13,24 @@ import { taskCountOf } from "../submission/totals.js";
 /** Carries the options of an srun that made a job to the srun that is that job's first process. */
 const STEP_OPTIONS_VARIABLE = "FAIRWARP_STEP_OPTIONS";
 
+/** Inside a job these describe the job, and are no request of the step's. */
+const JOBS_TOTALS = /^SLURM_(MEM_PER_|GPUS$|GPUS_PER_NODE$|CPUS_PER_GPU$)/;
+
 export async function main(backend: Backend, words: string[]): Promise<number> {
   const handedOver: Asked | null = JSON.parse(process.env[STEP_OPTIONS_VARIABLE] ?? "null");
   delete process.env[STEP_OPTIONS_VARIABLE];
   const { asked: typed, operands } = readCommandLine("srun", words);
-  const asked = handedOver ?? overlay(readVariables("srun", process.env), typed);
-  if (asked.mpi === "list") {
+  if (typed.mpi === "list") {
     printLines(["MPI plugin types are...", "\tnone"]);
     return 0;
   }
   if (operands.length === 0) throw new SlurmError("srun: fatal: No command given to execute.");
 
-  const ownJob = await enclosingJob(backend, asked.jobId);
+  const ownJob = await enclosingJob(backend, typed.jobId);
+  const variables = Object.entries(process.env).filter(([name]) => ownJob === null || !JOBS_TOTALS.test(name));
+  const inherited = readVariables("srun", Object.fromEntries(variables));
+  // A step that names its own GPUs is not bound by the job's count for each task.
+  const asked = overlay(inherited, typed.gpus === undefined ? {} : { gpusPerTask: undefined }, handedOver ?? typed);
   const tasks = taskCountOf(asked) ?? Number((ownJob && process.env.SLURM_NTASKS) || 1);
   if (asked.mpi && asked.mpi !== "none" && tasks > 1) {
     const explanation = "There is no PMI server, so start an MPI program with mpirun.";
@@ -32,7 +38,7 @@ export async function main(backend: Backend, words: string[]): Promise<number> {
   }
   if (ownJob === null) return runAsJob(backend, operands.length, { ...asked, ntasks: tasks });
   if (asked.testOnly) throw new SlurmError("srun: error: --test-only is for a new job, and this is inside one");
-  return runStep(backend.runningDaemon, ownJob, operands, asked);
+  return runStep(backend, ownJob, operands, asked);
 }
 
 /** The id of the job that our tasks are to be a step of. Null if they need a job of their own. */

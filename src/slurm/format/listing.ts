@@ -1,6 +1,6 @@
 // The two format languages of squeue and sinfo: `-o "%.18i %j"` and `-O jobid:.18,name`.
 import { printable } from "../../model/text.js";
-import { SlurmError } from "../failure.js";
+import { printDiagnostic } from "../output.js";
 
 const NAMED_FIELD_WIDTH = 20;
 const MAX_WIDTH = 10_000;
@@ -49,6 +49,12 @@ function allFields<Row>(fields: readonly Field<Row>[]): Layout<Row> {
   return lettered.flatMap((known) => ["|", { field: known, width: 0, alignsRight: false }]).slice(1);
 }
 
+/** Slurm complains of a field that it does not know, and lists the others. */
+function passedOver(complaint: string, shown: string): string {
+  printDiagnostic(complaint);
+  return shown;
+}
+
 /** `complaint` starts the message about a field that does not exist. */
 export function parseLetterFormat<Row>(format: string, fields: readonly Field<Row>[], complaint: string): Layout<Row> {
   if (format.toLowerCase() === "%all") return allFields(fields);
@@ -56,7 +62,7 @@ export function parseLetterFormat<Row>(format: string, fields: readonly Field<Ro
     if (letter === undefined) return text;
     if (letter === "%") return "%";
     const known = fields.find((candidate) => letter !== "" && candidate.letter === letter);
-    if (!known) throw new SlurmError(`${complaint}: ${letter}`);
+    if (!known) return passedOver(`${complaint}: ${letter}`, text);
     return { field: known, width: widest ? "widest" : widthOf(digits!), alignsRight: dot === "." };
   });
 }
@@ -66,7 +72,7 @@ export function parseNamedFormat<Row>(format: string, fields: readonly Field<Row
   return (format.match(/[^,]+/g) ?? []).flatMap((item) => {
     const [, name, dot, digits, suffix = ""] = /^([^:]*)(?::(\.?)(\d*)(.*))?$/s.exec(item)!;
     const known = fields.find(({ names }) => names.includes(name!.trim().toLowerCase()));
-    if (!known) throw new SlurmError(`${complaint}: ${name}`);
+    if (!known) return [passedOver(`${complaint}: ${name}`, "")];
     const width = digits === undefined ? NAMED_FIELD_WIDTH : widthOf(digits);
     return [{ field: known, width, alignsRight: dot === "." }, suffix];
   });

@@ -1,4 +1,5 @@
 // Times, durations and sizes as Slurm prints them.
+import { localOffsetMs } from "../../input/zone.js";
 import { DAY_SECONDS, HOUR_SECONDS, KIB, MIB, MINUTE_SECONDS } from "../../model/units.js";
 
 const WEEKDAYS = "Sunday Monday Tuesday Wednesday Thursday Friday Saturday".split(" ");
@@ -8,35 +9,40 @@ function twoDigits(number: number): string {
   return String(Math.floor(number)).padStart(2, "0");
 }
 
-const CONVERSIONS: Record<string, (date: Date) => string | number> = {
-  Y: (date) => date.getFullYear(),
-  y: (date) => twoDigits(date.getFullYear() % 100),
-  m: (date) => twoDigits(date.getMonth() + 1),
-  d: (date) => twoDigits(date.getDate()),
-  e: (date) => String(date.getDate()).padStart(2),
-  H: (date) => twoDigits(date.getHours()),
-  M: (date) => twoDigits(date.getMinutes()),
-  S: (date) => twoDigits(date.getSeconds()),
-  s: (date) => Math.floor(date.getTime() / 1000),
-  A: (date) => WEEKDAYS[date.getDay()]!,
-  a: (date) => WEEKDAYS[date.getDay()]!.slice(0, 3),
-  B: (date) => MONTHS[date.getMonth()]!,
-  b: (date) => MONTHS[date.getMonth()]!.slice(0, 3),
-  z: (date) => /GMT([+-]\d{4})/.exec(date.toTimeString())![1]!,
-  F: (date) => strftime("%Y-%m-%d", date),
-  D: (date) => strftime("%m/%d/%y", date),
-  T: (date) => strftime("%H:%M:%S", date),
-  R: (date) => strftime("%H:%M", date),
+/** Each is given the local clock's reading as if that were UTC, and the true time. */
+const CONVERSIONS: Record<string, (date: Date, atMs: number) => string | number> = {
+  Y: (date) => date.getUTCFullYear(),
+  y: (date) => twoDigits(date.getUTCFullYear() % 100),
+  m: (date) => twoDigits(date.getUTCMonth() + 1),
+  d: (date) => twoDigits(date.getUTCDate()),
+  e: (date) => String(date.getUTCDate()).padStart(2),
+  H: (date) => twoDigits(date.getUTCHours()),
+  M: (date) => twoDigits(date.getUTCMinutes()),
+  S: (date) => twoDigits(date.getUTCSeconds()),
+  s: (_, atMs) => Math.floor(atMs / 1000),
+  A: (date) => WEEKDAYS[date.getUTCDay()]!,
+  a: (date) => WEEKDAYS[date.getUTCDay()]!.slice(0, 3),
+  B: (date) => MONTHS[date.getUTCMonth()]!,
+  b: (date) => MONTHS[date.getUTCMonth()]!.slice(0, 3),
+  z: (date, atMs) => {
+    const minutes = Math.abs(date.getTime() - atMs) / 60_000;
+    return `${date.getTime() < atMs ? "-" : "+"}${twoDigits(minutes / 60)}${twoDigits(minutes % 60)}`;
+  },
+  F: (_, atMs) => strftime("%Y-%m-%d", atMs),
+  D: (_, atMs) => strftime("%m/%d/%y", atMs),
+  T: (_, atMs) => strftime("%H:%M:%S", atMs),
+  R: (_, atMs) => strftime("%H:%M", atMs),
   "%": () => "%",
 };
 
-export function strftime(format: string, date: Date): string {
-  return format.replace(/%(.)/g, (whole, letter: string) => String(CONVERSIONS[letter]?.(date) ?? whole));
+function strftime(format: string, atMs: number): string {
+  const date = new Date(atMs + localOffsetMs(atMs));
+  return format.replace(/%(.)/g, (whole, letter: string) => String(CONVERSIONS[letter]?.(date, atMs) ?? whole));
 }
 
-function relativeFormat(date: Date): string {
-  const midnight = (day: Date): number => new Date(day).setHours(0, 0, 0, 0);
-  const days = Math.round((midnight(date) - midnight(new Date())) / (DAY_SECONDS * 1000));
+function relativeFormat(atMs: number): string {
+  const dayOf = (timeMs: number): number => Math.floor((timeMs + localOffsetMs(timeMs)) / (DAY_SECONDS * 1000));
+  const days = dayOf(atMs) - dayOf(Date.now());
   if (Math.abs(days) <= 1) return ["Ystday %R", "%T", "Tomorr %R"][days + 1]!;
   if (Math.abs(days) > 365) return "%e %b %Y";
   return days > 1 && days < 7 ? "%a %R" : "%e %b %R";
@@ -45,14 +51,14 @@ function relativeFormat(date: Date): string {
 /** In local time, and as SLURM_TIME_FORMAT says. */
 export function formatMoment(time: string | null, otherwise: string): string {
   if (time === null) return otherwise;
-  const date = new Date(time);
+  const atMs = Date.parse(time);
   const format = process.env.SLURM_TIME_FORMAT ?? "";
-  return strftime(format === "relative" ? relativeFormat(date) : format.includes("%") ? format : "%FT%T", date);
+  return strftime(format === "relative" ? relativeFormat(atMs) : format.includes("%") ? format : "%FT%T", atMs);
 }
 
 /** The line that the long listings begin with. */
 export function dateLine(): string {
-  return strftime("%a %b %d %T %Y", new Date());
+  return strftime("%a %b %d %T %Y", Date.now());
 }
 
 /** `[D-]HH:MM:SS`, as sacct and scontrol print a duration. */

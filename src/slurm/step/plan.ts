@@ -2,12 +2,14 @@
 import { readFileSync } from "node:fs";
 import { messageOf } from "../../model/errors.js";
 import { plural } from "../../model/text.js";
+import { threadDefaults } from "../../model/thread-defaults.js";
 import { SlurmError } from "../failure.js";
+import { type GpuBinding, readGpuBinding } from "../gpu-binding.js";
 import { expandHostlist } from "../hostlist.js";
 import type { Asked } from "../submission/options.js";
 import { splitWords } from "../submission/script.js";
 import { taskCountOf } from "../submission/totals.js";
-import { expandFilePattern } from "../syntax.js";
+import { expandFilePattern, splitExports } from "../syntax.js";
 import { taskVariables } from "../variables.js";
 
 /** What `--export` cannot take away: without these a task could not find its programs, or would escape its share. */
@@ -17,7 +19,10 @@ export class StepPlan {
   readonly tasks: number;
   readonly cpus: number;
   readonly node: string;
-  private readonly gpusPerTask: number;
+  /** How many of the job's GPUs it asked for. Without a number it sees them all. */
+  readonly gpus: number | undefined;
+  private readonly binding: GpuBinding;
+  private readonly threadsPerTask: number;
 
   constructor(
     private readonly asked: Asked,
@@ -37,7 +42,11 @@ export class StepPlan {
     const inherited = Math.min(count("SLURM_CPUS_PER_TASK") ?? 1, Math.floor(jobCpus / this.tasks) || 1);
     const wanted = this.tasks * (asked.cpusPerTask ?? inherited);
     this.cpus = Math.min(wanted, jobCpus);
-    this.gpusPerTask = asked.gpusPerTask ?? count("SLURM_GPUS_PER_TASK") ?? 0;
+    this.threadsPerTask = asked.cpusPerTask ?? count("SLURM_CPUS_PER_TASK") ?? (Math.floor(jobCpus / this.tasks) || 1);
+    const { gpusPerTask, tasksPerGpu } = asked;
+    this.gpus = Math.max(asked.gpus ?? 0, (gpusPerTask ?? 0) * this.tasks) || undefined;
+    const implied = gpusPerTask ? `per_task:${gpusPerTask}` : tasksPerGpu ? `single:${tasksPerGpu}` : "none";
+    this.binding = readGpuBinding(asked.gpuBinding ?? implied);
 
     if (wanted > jobCpus && !asked.overcommit && (asked.cpusPerTask || this.tasks > (jobTasks ?? 1))) {
       throw refuse("More processors requested than permitted", `The job has ${plural(jobCpus, "core")}.`);
@@ -49,7 +58,7 @@ export class StepPlan {
     if (asked.nodeList?.some((name) => name !== this.node) || asked.excluded?.includes(this.node)) {
       throw refuse("Requested node configuration is not available", `The job runs on ${this.node} alone.`);
     }
-    if (Math.max(asked.gpus ?? 0, (asked.gpusPerTask ?? 0) * this.tasks) > (jobGpus ?? 0) || asked.otherResources) {
+    if ((this.gpus ?? 0) > (jobGpus ?? 0) || asked.otherResources) {
       throw refuse("Invalid generic resource (gres) specification", `The job has ${plural(jobGpus ?? 0, "GPU")}.`);
     }
   }
@@ -60,20 +69,40 @@ export class StepPlan {
     return this.asked.multiProgram ? readPrograms(words, ranks) : ranks.map(() => words);
   }
 
-  environment(step: number, rank: number): NodeJS.ProcessEnv {
-    const { asked, job, tasks, cpus, node, gpusPerTask } = this;
-    const exported = (asked.export ?? "ALL").split(",");
+  /** `gpuPositions` are the step's among the job's GPUs, if it was given some to itself. */
+  environment(step: number, rank: number, gpuPositions?: readonly number[]): NodeJS.ProcessEnv {
+    const { asked, job, tasks, cpus, node } = this;
+    const exported = splitExports(asked.export ?? "ALL");
     const keepsAll = exported.some((item) => item.toUpperCase() === "ALL");
     const kept = Object.entries(job).filter(
       ([name]) => keepsAll || exported.includes(name) || KEPT_VARIABLES.test(name),
     );
     const assigned = exported.filter((item) => item.includes("=")).map((item) => item.split(/=(.*)/s));
-    const devices = job.CUDA_VISIBLE_DEVICES?.split(",").slice(rank * gpusPerTask, (rank + 1) * gpusPerTask) ?? [];
-    return {
-      ...Object.fromEntries([...kept, ...assigned]),
+    const own: NodeJS.ProcessEnv = Object.fromEntries([...kept, ...assigned]);
+    const hasDefaults = job.FAIRWARP_THREAD_DEFAULTS !== undefined;
+    const variables = {
+      ...own,
+      ...(hasDefaults && threadDefaults(this.threadsPerTask, (name) => own[name], null)),
       ...taskVariables({ step, rank, tasks, cpus, node }, asked.preserveEnvironment ?? false),
       ...(asked.cpusPerTask ? { SLURM_CPUS_PER_TASK: String(asked.cpusPerTask) } : {}),
-      ...(devices.length > 0 ? { CUDA_VISIBLE_DEVICES: devices.join() } : {}),
+      ...this.gpuVariables(rank, gpuPositions),
+    };
+    return Object.fromEntries(Object.entries(variables).filter(([, value]) => value !== null)) as NodeJS.ProcessEnv;
+  }
+
+  private gpuVariables(rank: number, positions: readonly number[] | undefined): NodeJS.ProcessEnv {
+    const { CUDA_VISIBLE_DEVICES, SLURM_STEP_GPUS, SLURM_JOB_GPUS } = this.job;
+    const at = (items: string[], chosen: readonly number[] | null | undefined): string[] =>
+      chosen ? [...new Set(chosen.flatMap((position) => items[position] ?? []))] : items;
+    const devices = CUDA_VISIBLE_DEVICES ? at(CUDA_VISIBLE_DEVICES.split(","), positions) : [];
+    if (devices.length === 0) return {};
+    const indexes = SLURM_STEP_GPUS ?? SLURM_JOB_GPUS;
+    return {
+      CUDA_VISIBLE_DEVICES: at(devices, this.binding(rank, devices.length)).join(),
+      ...(indexes && {
+        SLURM_STEP_GPUS: at(indexes.split(","), positions).join(),
+        SLURM_GPUS_ON_NODE: String(devices.length),
+      }),
     };
   }
 

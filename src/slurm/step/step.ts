@@ -1,16 +1,18 @@
 // srun inside a job. Its tasks are its own children, so they are inside the job's share with nothing more to do. The
 // daemon only keeps the step's record, and a step runs without one while the daemon is away.
+import { spawnSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import { basename } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { NoDaemonError } from "../../model/errors.js";
 import { type Job, jobPath } from "../../model/job.js";
-import type { StepOutcome, StepRequest } from "../../model/steps.js";
-import type { Api } from "../backend.js";
+import type { JobStep, StepOutcome, StepRequest } from "../../model/steps.js";
+import type { Api, Backend } from "../backend.js";
 import { SlurmError } from "../failure.js";
 import { stateOf } from "../job-view.js";
 import { printDiagnostic } from "../output.js";
 import type { Asked } from "../submission/options.js";
+import { OPEN_FILES_VARIABLE } from "../variables.js";
 import { StepPlan } from "./plan.js";
 import { StepStreams } from "./streams.js";
 import { Tasks } from "./tasks.js";
@@ -20,6 +22,8 @@ const LAST_RETRY_MS = 2000;
 /** Steps that the daemon did not number are numbered from here by their pid, so that their files differ. */
 const UNRECORDED_STEPS_FROM = 1_000_000;
 const ABANDONED: StepOutcome = { exitCode: 137, signal: 9, cpuSeconds: 0, memoryBytes: 0 };
+const OWN_DESCRIPTORS = 64;
+const DESCRIPTORS_PER_TASK = 9;
 const KEYBOARD_SIGNALS: NodeJS.Signals[] = ["SIGINT", "SIGQUIT"];
 
 function unlessDaemonIsAway(error: unknown): null {
@@ -34,7 +38,7 @@ class StepRecord {
   ) {}
 
   /** Waits until the job's other steps leave enough of its cores. */
-  async open(request: StepRequest, { quiet, immediateSeconds = Infinity }: Asked): Promise<number | null> {
+  async open(request: StepRequest, { quiet, immediateSeconds = Infinity }: Asked): Promise<JobStep> {
     const giveUpAtMs = performance.now() + immediateSeconds * 1000;
     const job = process.env.SLURM_JOB_ID;
     for (let waitMs = FIRST_RETRY_MS; ; waitMs = Math.min(LAST_RETRY_MS, waitMs * 1.5)) {
@@ -43,7 +47,7 @@ class StepRecord {
       const open = runs.at(-1)!.steps.filter(({ endedAt }) => endedAt === null);
       const step = open.find(({ pid }) => pid === request.pid);
       if (step && waited && !quiet) printDiagnostic(`srun: Step created for job ${job}`);
-      if (step) return step.number;
+      if (step) return step;
       if (performance.now() > giveUpAtMs) {
         throw new SlurmError(`srun: error: Unable to create step for job ${job}: Requested nodes are busy`);
       }
@@ -67,18 +71,21 @@ class StepRecord {
 }
 
 /** Returns the highest exit status of the tasks. */
-export async function runStep(api: Api, jobId: string, words: string[], asked: Asked): Promise<number> {
+export async function runStep(backend: Backend, jobId: string, words: string[], asked: Asked): Promise<number> {
+  const openFilesLimit = Number(process.env[OPEN_FILES_VARIABLE]) || backend.openFilesLimit();
+  delete process.env[OPEN_FILES_VARIABLE];
   // The host finds a job's steps by this name.
   process.title = "srun";
   const plan = new StepPlan(asked, process.env);
   const commands = plan.commands(words);
   if (asked.chdir && !existsSync(asked.chdir)) throw new SlurmError(`srun: error: couldn't chdir to \`${asked.chdir}'`);
 
-  const record = new StepRecord(api, jobId);
+  const record = new StepRecord(backend.runningDaemon, jobId);
   const request: StepRequest = {
     name: (asked.name || basename(words[0]!) || "srun").slice(0, 200),
     tasks: plan.tasks,
     cpus: plan.cpus,
+    gpus: plan.gpus,
     pid: process.pid,
     // A step inside another would wait for ever for the cores that its parent holds.
     overlaps: Boolean(asked.overlap) || process.env.SLURM_STEP_ID !== undefined,
@@ -86,25 +93,32 @@ export async function runStep(api: Api, jobId: string, words: string[], asked: A
   // Until there are tasks to pass it to, Node would take USR1 as the order to open its debugger.
   process.on("SIGUSR1", () => {});
   const recorded = await record.open(request, asked).catch(unlessDaemonIsAway);
-  const step = recorded ?? UNRECORDED_STEPS_FROM + process.pid;
+  const step = recorded?.number ?? UNRECORDED_STEPS_FROM + process.pid;
 
   let outcome: StepOutcome = { ...ABANDONED, exitCode: 1, signal: null };
   try {
     const streams = new StepStreams(plan.tasks, asked, (pattern, rank) => plan.fileName(pattern, step, rank));
     const launches = commands.map((command, rank) => ({
       command,
-      environment: plan.environment(step, rank),
+      environment: plan.environment(step, rank, recorded?.gpuPositions),
       stdio: streams.ofTasks[rank]!,
     }));
+    if (openFilesLimit !== null) restoreOpenFilesLimit(openFilesLimit, plan.tasks);
     const tasks: Tasks = forwardingSignals(record, asked, () => {
       return new Tasks(launches, asked, { node: plan.node, step: `${process.env.SLURM_JOB_ID}.${step}` });
     });
     streams.releaseTasksEnds();
     outcome = await tasks.ended(streams.drained);
   } finally {
-    if (recorded !== null) await record.close(recorded, outcome).catch(() => {});
+    if (recorded !== null) await record.close(recorded.number, outcome).catch(() => {});
   }
   return outcome.exitCode;
+}
+
+/** Node raised its limit as it started, and the tasks would inherit that. It stays if we need it for their streams. */
+function restoreOpenFilesLimit(limit: number, tasks: number): void {
+  if (limit < OWN_DESCRIPTORS + DESCRIPTORS_PER_TASK * tasks) return;
+  spawnSync("/usr/bin/prlimit", [`--pid=${process.pid}`, `--nofile=${limit}:`], { stdio: "ignore" });
 }
 
 /** The handlers come first, so that no signal can end us between starting the tasks and watching over them. */

@@ -1,9 +1,12 @@
 // The one table of the options of sbatch, srun and salloc, for #SBATCH lines, variables and command lines alike.
-import { InputError } from "../../model/errors.js";
+import { readFileSync } from "node:fs";
+import { InputError, messageOf } from "../../model/errors.js";
 import { OPEN_MODES } from "../../model/job.js";
+import { RESOURCE_LIMITS } from "../../model/resource-limits.js";
 import { MIB, parseSize } from "../../model/units.js";
 import type { RequestOptions } from "../backend.js";
 import { COMMON_OPTIONS, type OptionSpec } from "../getopt.js";
+import { readGpuBinding } from "../gpu-binding.js";
 import { expandHostlist } from "../hostlist.js";
 import { CLUSTER_NAME } from "../site.js";
 import { parseWarningSignal } from "../syntax.js";
@@ -16,6 +19,7 @@ import {
   readMoment,
   readTimeLimit,
 } from "../values.js";
+import { readMailTypes } from "./mail.js";
 
 export type Submitter = "sbatch" | "srun" | "salloc";
 
@@ -33,10 +37,14 @@ export interface StepOptions {
   multiProgram?: boolean;
   preserveEnvironment?: boolean;
   quiet?: boolean;
+  gpuBinding?: string;
 }
 
 /** What the options ask for, before the totals are worked out. A `memoryBytes` of 0 is all of the machine's. */
 export interface Asked extends RequestOptions, StepOptions {
+  /** Some options are handed on to the job in a variable, as they were typed. */
+  [variable: `SLURM_${string}`]: string;
+
   partition?: string;
   account?: string;
   qos?: string;
@@ -59,6 +67,12 @@ export interface Asked extends RequestOptions, StepOptions {
   memoryPerGpuBytes?: number | null;
   /** What --gres names besides GPUs. */
   otherResources?: string;
+
+  leastTimeSeconds?: number | null;
+  exportFile?: string;
+  getsLoginVariables?: boolean;
+  /** The resource limits that are passed on, where that is not all of them. */
+  propagated?: string[];
 
   wrap?: string;
   parsable?: boolean;
@@ -84,8 +98,9 @@ export interface JobOption extends OptionSpec {
 
 const MAX_COUNT = 1e5;
 const MAX_LABEL_LENGTH = 1024;
+const MAX_ADDRESS_LENGTH = 200;
 const GPU_RESOURCE = /^(gres[:/])?gpu/i;
-const MAIL_TYPE = /^(none|begin|end|fail|requeue|all|invalid_depend|stage_out|time_limit(_[589]0)?|array_tasks)$/i;
+const MAX_PRIORITY = 1e6;
 
 const SBATCH = ["sbatch"] as const;
 const SRUN = ["srun"] as const;
@@ -96,7 +111,7 @@ const SRUN_SALLOC = ["srun", "salloc"] as const;
 type Rest = Omit<JobOption, "read" | "value">;
 
 function field<Key extends keyof Asked>(key: Key, read: (text: string) => Asked[Key], rest: Rest = {}): JobOption {
-  return { ...rest, value: "required", read: (text) => ({ [key]: read(text) }) };
+  return { ...rest, value: "required", read: (text) => ({ [key]: read(text) }) as Asked };
 }
 
 function flag(asked: Asked, rest: Rest = {}): JobOption {
@@ -111,8 +126,8 @@ function refused(refusal: string, value: OptionSpec["value"], rest: Rest = {}): 
   return { ...rest, value, refusal };
 }
 
-function label(text: string): string | undefined {
-  if (text.length > MAX_LABEL_LENGTH) throw new InputError(`Give at most ${MAX_LABEL_LENGTH} characters.`);
+function label(text: string, maxLength: number = MAX_LABEL_LENGTH): string | undefined {
+  if (text.length > maxLength) throw new InputError(`Give at most ${maxLength} characters.`);
   return text || undefined;
 }
 
@@ -136,9 +151,32 @@ function gres(text: string): Asked {
   };
 }
 
-function mailType(text: string): Asked {
-  if (text.split(",").every((type) => MAIL_TYPE.test(type))) return {};
-  throw new InputError("Give a list such as BEGIN,END,FAIL.");
+/** A name with a slash in it is that of a file which holds the list. */
+function hosts(text: string): string[] {
+  return text.includes("/") ? hostsIn(text) : expandHostlist(text);
+}
+
+function hostsIn(path: string): string[] {
+  try {
+    return [...new Set(expandHostlist(readFileSync(path, "utf8").replace(/#.*/g, "")))];
+  } catch (error) {
+    throw new InputError(messageOf(error));
+  }
+}
+
+function gpuBinding(text: string): string {
+  readGpuBinding(text);
+  return text;
+}
+
+function propagated(text: string): Asked {
+  const names = (text || "all").split(",");
+  return { propagated: names.map((name) => readChoice(["all", "none", ...RESOURCE_LIMITS], name)) };
+}
+
+/** Also hands the value on to the job, in a variable. */
+function handedOn(name: `SLURM_${string}`, option: JobOption = { value: "required" }): JobOption {
+  return { ...option, read: (text) => ({ ...option.read?.(text), [name]: text }) };
 }
 
 function clusters(text: string): string {
@@ -152,7 +190,14 @@ function exclusive(text: string): Asked {
 }
 
 const NO_BURST_BUFFERS = "There are no burst buffers.";
-const NO_PROLOGS = "Run the program from the script instead.";
+const NO_PROLOG: JobOption = {
+  value: "required",
+  of: SRUN,
+  read(text: string): Asked {
+    if (text === "none") return {};
+    throw new InputError("Only `none` is taken. Run the program from the script instead.");
+  },
+};
 const OWN_USER_ONLY = "A job runs as the user who submits it.";
 
 const JOB_OPTIONS: Record<string, JobOption> = {
@@ -169,34 +214,45 @@ const JOB_OPTIONS: Record<string, JobOption> = {
   constraint: field("constraint", label, { short: "C", variable: "CONSTRAINT" }),
   clusters: field("clusters", clusters, { short: "M", aliases: ["cluster"] }),
   nice: { value: "optional", read: (text) => ({ nice: readInteger(text || "100", -2147483645, 2147483645) }) },
-  priority: field("priority", (text) => readInteger(text, -1e6, 1e6)),
+  priority: field("priority", (text) =>
+    /^top$/i.test(text) ? MAX_PRIORITY : readInteger(text, -MAX_PRIORITY, MAX_PRIORITY),
+  ),
 
   nodes: field("nodes", nodeCount, { short: "N" }),
-  nodelist: field("nodeList", expandHostlist, { short: "w" }),
-  exclude: field("excluded", expandHostlist, { short: "x" }),
+  nodelist: field("nodeList", hosts, { short: "w" }),
+  nodefile: field("nodeList", hostsIn, { short: "F" }),
+  exclude: field("excluded", hosts, { short: "x" }),
   ntasks: field("ntasks", count, { short: "n", aliases: ["tasks"] }),
   "ntasks-per-node": field("tasksPerNode", count, { aliases: ["tasks-per-node"] }),
-  "ntasks-per-gpu": field("tasksPerGpu", count),
+  "ntasks-per-gpu": handedOn(
+    "SLURM_NTASKS_PER_GPU",
+    field("tasksPerGpu", count, { variable: ["SLURM_NTASKS_PER_GPU"] }),
+  ),
+  "ntasks-per-core": handedOn("SLURM_NTASKS_PER_CORE"),
+  "ntasks-per-socket": handedOn("SLURM_NTASKS_PER_SOCKET"),
+  "threads-per-core": handedOn("SLURM_THREADS_PER_CORE"),
   "cpus-per-task": field("cpusPerTask", count, { short: "c", variable: ["SRUN_CPUS_PER_TASK"] }),
-  "cpus-per-gpu": field("cpusPerGpu", count, { variable: "CPUS_PER_GPU" }),
+  "cpus-per-gpu": handedOn("SLURM_CPUS_PER_GPU", field("cpusPerGpu", count, { variable: "CPUS_PER_GPU" })),
   mincpus: field("minCpus", count),
-  overcommit: flag({ overcommit: true }, { short: "O", variable: "OVERCOMMIT" }),
+  overcommit: flag({ overcommit: true, SLURM_OVERCOMMIT: "1" }, { short: "O", variable: "OVERCOMMIT" }),
   exclusive: { value: "optional", variable: "EXCLUSIVE", read: exclusive },
   mem: field("memoryBytes", size, { variable: "MEM_PER_NODE" }),
   "mem-per-cpu": field("memoryPerCpuBytes", size, { variable: "MEM_PER_CPU" }),
   "mem-per-gpu": field("memoryPerGpuBytes", size, { variable: "MEM_PER_GPU" }),
   gres: { value: "required", variable: "GRES", read: gres },
   gpus: field("gpus", readGpuCount, { short: "G", variable: "GPUS" }),
-  "gpus-per-node": field("gpus", readGpuCount, { variable: "GPUS_PER_NODE" }),
-  "gpus-per-socket": field("gpus", readGpuCount),
+  "gpus-per-node": handedOn("SLURM_GPUS_PER_NODE", field("gpus", readGpuCount, { variable: "GPUS_PER_NODE" })),
+  "gpus-per-socket": handedOn("SLURM_GPUS_PER_SOCKET", field("gpus", readGpuCount)),
+  "gpu-bind": handedOn("SLURM_GPU_BIND", field("gpuBinding", gpuBinding, { variable: "GPU_BIND" })),
   "gpus-per-task": field("gpusPerTask", readGpuCount, { variable: "GPUS_PER_TASK" }),
 
   time: field("timeLimitSeconds", readTimeLimit, { short: "t", variable: "TIMELIMIT" }),
+  "time-min": field("leastTimeSeconds", readTimeLimit),
   signal: field("signal", parseWarningSignal, { variable: "SIGNAL" }),
   begin: field("beginAt", (text) => new Date(readMoment(text, Date.now(), { prefer: "future" })).toISOString(), {
     short: "b",
   }),
-  dependency: field("dependency", (text) => text || undefined, { short: "d" }),
+  dependency: field("dependency", (text) => (/^(0|none)?$/i.test(text) ? undefined : text), { short: "d" }),
   hold: flag({ hold: true }, { short: "H" }),
   reservation: field("reservation", label, { variable: "RESERVATION" }),
   array: field("array", asIs, { short: "a", of: SBATCH, variable: "ARRAY_INX" }),
@@ -206,6 +262,14 @@ const JOB_OPTIONS: Record<string, JobOption> = {
 
   chdir: field("chdir", asIs, { short: "D", aliases: ["workdir"] }),
   export: field("export", asIs, { of: SBATCH_SRUN, variable: ["SBATCH_EXPORT", "SRUN_EXPORT_ENV"] }),
+  "export-file": field("exportFile", asIs, { of: SBATCH }),
+  "get-user-env": {
+    value: "optional",
+    of: ["sbatch", "salloc"],
+    variable: "GET_USER_ENV",
+    read: () => ({ getsLoginVariables: true }),
+  },
+  propagate: { value: "optional", of: SBATCH_SRUN, read: propagated },
   input: field("input", asIs, { short: "i", of: SBATCH_SRUN, variable: ["SBATCH_INPUT", "SLURM_STDINMODE"] }),
   output: field("output", asIs, { short: "o", of: SBATCH_SRUN, variable: ["SBATCH_OUTPUT", "SLURM_STDOUTMODE"] }),
   error: field("error", asIs, { short: "e", of: SBATCH_SRUN, variable: ["SBATCH_ERROR", "SLURM_STDERRMODE"] }),
@@ -238,15 +302,15 @@ const JOB_OPTIONS: Record<string, JobOption> = {
   },
   "no-shell": flag({ noShell: true }, { of: SALLOC }),
 
-  "mail-type": { value: "required", read: mailType },
+  "mail-type": field("notify", readMailTypes),
+  "mail-user": field("notifyAddress", (text) => label(text, MAX_ADDRESS_LENGTH)),
+
   ...harmless(
     "required",
     {},
-    `acctg-freq cluster-constraint cores-per-socket cpu-freq delay-boot gpu-bind gpu-freq gres-flags hint mail-user
-     mcs-label mem-bind network ntasks-per-core ntasks-per-socket power prefer profile sockets-per-node switches
-     thread-spec threads-per-core time-min tmp wait-all-nodes`,
+    `acctg-freq cluster-constraint cores-per-socket cpu-freq delay-boot gpu-freq gres-flags hint mcs-label mem-bind
+     network power prefer profile sockets-per-node switches thread-spec tmp wait-all-nodes`,
   ),
-  ...harmless("optional", {}, "get-user-env propagate"),
   ...harmless(undefined, {}, "contiguous spread-job use-min-nodes"),
   ...harmless("required", { of: SBATCH }, "batch kill-on-invalid-dep"),
   ...harmless("required", { of: SRUN }, "accel-bind bcast-exclude msg-timeout slurmd-debug"),
@@ -271,18 +335,16 @@ const JOB_OPTIONS: Record<string, JobOption> = {
   bbf: refused(NO_BURST_BUFFERS, "required"),
   container: refused("OCI bundles are not run.", "required"),
   deadline: refused("A job has a time limit, and no deadline.", "required"),
-  "export-file": refused("Use --export.", "required", { of: SBATCH }),
   gid: refused(OWN_USER_ONLY, "required"),
   uid: refused(OWN_USER_ONLY, "required"),
   licenses: refused("Licenses are not counted.", "required", { short: "L" }),
-  nodefile: refused("Use --nodelist.", "required", { short: "F" }),
   reboot: refused("Machines are never rebooted.", undefined),
   "het-group": refused("There are no heterogeneous jobs.", "required", { of: SRUN }),
   "no-allocate": refused("Every step runs in a job.", undefined, { short: "Z", of: SRUN }),
-  prolog: refused(NO_PROLOGS, "required", { of: SRUN }),
-  epilog: refused(NO_PROLOGS, "required", { of: SRUN }),
-  "task-prolog": refused(NO_PROLOGS, "required", { of: SRUN }),
-  "task-epilog": refused(NO_PROLOGS, "required", { of: SRUN }),
+  prolog: NO_PROLOG,
+  epilog: NO_PROLOG,
+  "task-prolog": NO_PROLOG,
+  "task-epilog": NO_PROLOG,
 };
 
 export function optionsOf(command: Submitter): Record<string, JobOption> {
@@ -298,12 +360,24 @@ export function memoryOptionCount(asked: Asked): number {
   return MEMORY_KEYS.filter((key) => asked[key] !== undefined).length;
 }
 
+/** Adds what one option asks for. Scripts give --mail-type on a line for each event, so those add up. */
+export function addTo(asked: Asked, more: Asked): void {
+  const notify = more.notify?.length ? [...new Set([...(asked.notify ?? []), ...more.notify])] : more.notify;
+  Object.assign(asked, more, notify && { notify });
+}
+
+export function variablesOf(asked: Asked): Record<string, string> {
+  const variables = Object.fromEntries(Object.entries(asked).filter(([name]) => name.startsWith("SLURM_")));
+  const { memoryPerGpuBytes } = asked;
+  return { ...variables, ...(memoryPerGpuBytes && { SLURM_MEM_PER_GPU: String(Math.ceil(memoryPerGpuBytes / MIB)) }) };
+}
+
 /** Later sources win. The three ways to ask for memory count as one option. */
 export function overlay(...sources: Asked[]): Asked {
   const merged: Asked = {};
   for (const source of sources) {
     if (memoryOptionCount(source) > 0) for (const key of MEMORY_KEYS) delete merged[key];
-    Object.assign(merged, source);
+    addTo(merged, source);
   }
   return merged;
 }

@@ -2,11 +2,12 @@
 import { InputError } from "../../model/errors.js";
 import { SlurmError } from "../failure.js";
 import { type Arguments, parseArguments } from "../getopt.js";
-import { type Asked, type JobOption, memoryOptionCount, optionsOf, type Submitter } from "./options.js";
+import { type Asked, addTo, type JobOption, memoryOptionCount, optionsOf, type Submitter } from "./options.js";
 import { directivesOf } from "./script.js";
 
 const BAD_OPTION_STATUS = 255;
 const COUNTS = ["ntasks", "ntasks-per-node", "ntasks-per-gpu", "cpus-per-task", "cpus-per-gpu", "mincpus"];
+const SWITCH_ON = /^(yes|-?0*[1-9]\d*)?$/i;
 const VARIABLE_PREFIXES: Record<Submitter, string[]> = {
   sbatch: ["SBATCH_"],
   srun: ["SLURM_", "SRUN_"],
@@ -30,7 +31,7 @@ function readOption(command: Submitter, name: string, { read, refusal }: JobOpti
 function askedBy(command: Submitter, options: Arguments["options"]): Asked {
   const table = optionsOf(command);
   const asked: Asked = {};
-  for (const { name, value } of options) Object.assign(asked, readOption(command, name, table[name]!, value));
+  for (const { name, value } of options) addTo(asked, readOption(command, name, table[name]!, value));
   if (memoryOptionCount(asked) > 1) {
     throw new SlurmError(`${command}: fatal: --mem, --mem-per-cpu, and --mem-per-gpu are mutually exclusive.`);
   }
@@ -49,7 +50,9 @@ export function readVariables(command: Submitter, environment: NodeJS.ProcessEnv
     const names = typeof variable === "string" ? [prefixes[0] + variable] : variable;
     const own = names.filter((known) => prefixes.some((prefix) => known.startsWith(prefix)));
     const value = own.map((known) => environment[known]).find((text) => text !== undefined);
-    if (value === undefined || (takes === "required" ? value === "" : /^(0|no)$/i.test(value))) return [];
+    const isSet =
+      takes === "required" ? value !== "" : takes ? !/^(0|no)$/i.test(value ?? "") : SWITCH_ON.test(value ?? "");
+    if (value === undefined || !isSet) return [];
     return [{ name, value: takes === "required" ? value : "" }];
   });
   return askedBy(command, options);

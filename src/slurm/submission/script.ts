@@ -47,7 +47,7 @@ function hasForeignLineEnds(bytes: string): boolean {
 export function* directivesOf(source: Buffer, fileName: string): Generator<Directive> {
   let pastHeader = false;
   for (const [index, line] of source.toString().split("\n").entries()) {
-    if (!/^\s*#sbatch(\s|$)/i.test(line)) {
+    if (!/^\s*#sbatch([\s-]|$)/i.test(line)) {
       pastHeader ||= !/^\s*(#|$)/.test(line);
       continue;
     }

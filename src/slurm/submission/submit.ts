@@ -2,14 +2,17 @@
 import { FairwarpError, InputError, NoDaemonError } from "../../model/errors.js";
 import type { DryRun, JobRequest, SlurmDetails } from "../../model/job.js";
 import type { NodeStatus } from "../../model/lab.js";
+import { mayUse, projectNamed } from "../associations.js";
 import type { Backend, Program } from "../backend.js";
 import { SlurmError } from "../failure.js";
 import { formatMoment } from "../format/values.js";
-import { findJobs } from "../lookup.js";
+import { findJobs, ownName } from "../lookup.js";
+import { readRules } from "../node-view.js";
 import { printDiagnostic } from "../output.js";
 import { DEFAULT_PARTITION, KILL_WAIT_SECONDS } from "../site.js";
 import { parseArray, parseDependency } from "../syntax.js";
-import type { Asked, Submitter } from "./options.js";
+import { propagatedLimits } from "./inheritance.js";
+import { type Asked, type Submitter, variablesOf } from "./options.js";
 import { settle } from "./totals.js";
 
 const FAILURE_HEADINGS: Record<Submitter, string> = {
@@ -41,15 +44,23 @@ export async function requestFor(
   };
   check(asked.array, parseArray, "Invalid job array specification");
   check(asked.dependency, parseDependency, "Job dependency problem");
+  if ((asked.leastTimeSeconds ?? 0) > (asked.timeLimitSeconds ?? Infinity)) {
+    object("Invalid time-min specification (exceeds job's time or other limits)", "--time-min is more than --time.");
+  }
   const machines = await backend.get<NodeStatus[]>("/nodes");
   const options = settle(asked, command, machines, object);
   const name = options.name?.slice(0, 200);
-  return backend.buildRequest(program, {
-    graceSeconds: KILL_WAIT_SECONDS,
-    gpuNames: "index",
-    ...options,
-    ...(name === undefined ? {} : { name: name || command }),
-  });
+  const variables = { ...variablesOf(asked), ...program.variables };
+  const request = backend.buildRequest(
+    { ...program, variables },
+    {
+      graceSeconds: KILL_WAIT_SECONDS,
+      gpuNames: "index",
+      ...options,
+      ...(name === undefined ? {} : { name: name || command }),
+    },
+  );
+  return asked.propagated ? { ...request, limits: propagatedLimits(request.limits, asked.propagated) } : request;
 }
 
 /** Puts the daemon's refusal of a request into Slurm's words. */
@@ -58,6 +69,12 @@ export async function refusalOf(backend: Backend, command: Submitter, asked: Ask
   const worded = (slurmWords: string): SlurmError => refusal(command, asked, slurmWords, error.message);
   for (const { target } of asked.dependency ? parseDependency(asked.dependency).clauses.flat() : []) {
     if ((await findJobs(backend, target)).length === 0) return worded("Job dependency problem");
+  }
+  const project = asked.account === undefined ? undefined : await projectNamed(backend, asked.account);
+  if (project && !mayUse(ownName(), project))
+    return worded("Invalid account or account/partition combination specified");
+  if ((asked.timeLimitSeconds ?? 0) > ((await readRules(backend)).maxTimeSeconds ?? Infinity)) {
+    return worded("Requested time limit is invalid (missing or exceeds some limit)");
   }
   if (asked.reservation) return worded("Requested reservation is invalid");
   if (error instanceof InputError) return worded("Invalid argument");

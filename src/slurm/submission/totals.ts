@@ -79,7 +79,7 @@ export function settle(
 
   const { partition, account, qos, comment, wckey, constraint, nice, requeue, tasksPerNode, gpusPerTask } = asked;
   const { name, priority, exclusive, timeLimitSeconds, signal, beginAt, dependency, hold, reservation, array } = asked;
-  const { chdir, output, error, openMode } = asked;
+  const { chdir, output, error, openMode, notify, notifyAddress } = asked;
   const slurm: SlurmDetails = {
     origin,
     cpus: wholeMachine ? cores : capped || origin !== "submit" ? cpus : undefined,
@@ -89,7 +89,7 @@ export function settle(
   };
   return withoutUndefined({
     ...{ name, priority, exclusive, timeLimitSeconds, signal, beginAt, dependency, hold, reservation, array },
-    ...{ chdir, export: asked.export, output, error, openMode, ntasks, gpus, memoryBytes },
+    ...{ chdir, export: asked.export, output, error, openMode, notify, notifyAddress, ntasks, gpus, memoryBytes },
     maxCpus: capped ? cpus : undefined,
     preempt: requeue === undefined ? undefined : requeue ? "requeue" : "suspend",
     requestedNode:
