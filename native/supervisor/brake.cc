@@ -24,9 +24,9 @@ void Brake::ReadRequests(bool daemon_is_trusted) {
   const ssize_t count = read(requests_.get(), requests, sizeof requests);
   if (count <= 0 || paused_) return;
   if (requests[count - 1] == kHoldRequest && daemon_is_trusted) {
-    hold_.Extend(processes_(), Hold::Reach::kBusyThreads);
+    stopper_.Stop(processes_(), Stopper::Reach::kBusyThreads);
   } else {
-    hold_.Release(ClockSeconds());
+    stopper_.Release(ClockSeconds());
   }
 }
 
@@ -34,7 +34,7 @@ void Brake::Pause() {
   paused_ = true;
   if (Freeze()) return;
   for (int walk = 0; walk < kMostWalks; ++walk) {
-    if (!hold_.Extend(processes_(), Hold::Reach::kAllThreads)) return;
+    if (!stopper_.Stop(processes_(), Stopper::Reach::kAllThreads)) return;
   }
 }
 
@@ -58,13 +58,13 @@ void Brake::Resume() {
 void Brake::Lift() {
   paused_ = false;
   freezer_.Thaw();
-  hold_.Release(ClockSeconds());
+  stopper_.Release(ClockSeconds());
   if (!std::exchange(bypassed_, false)) return;
   for (pid_t process : processes_()) kill(process, SIGCONT);
 }
 
 void Brake::OnDue(double now) {
-  if (now >= hold_.DueAt()) hold_.Release(now);
+  if (now >= stopper_.DueAt()) stopper_.Release(now);
 }
 
 }  // namespace fairwarp

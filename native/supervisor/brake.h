@@ -7,7 +7,7 @@
 
 #include "common/fd.h"
 #include "supervisor/freezer.h"
-#include "supervisor/hold.h"
+#include "supervisor/stopper.h"
 
 namespace fairwarp {
 
@@ -21,7 +21,7 @@ class Brake {
   // Makes the FIFO that common/hold_requests.h describes.
   static Fd OpenRequests();
   pollfd Awaited() const { return {requests_.get(), POLLIN, 0}; }
-  // A hold is refused unless the daemon's heartbeat is being watched, since nothing would lift it otherwise.
+  // A request to stop is ignored unless the daemon's heartbeat is being watched, since nothing would undo it otherwise.
   void ReadRequests(bool daemon_is_trusted);
 
   void Pause();
@@ -32,9 +32,9 @@ class Brake {
   void Lift();
 
   // Whether the process is stopped by our SIGSTOP, and not by one of the job's own.
-  bool HasSignalled(pid_t process) const { return hold_.HasSignalled(process); }
+  bool HasSignalled(pid_t process) const { return stopper_.HasSignalled(process); }
 
-  double DueAt() const { return hold_.DueAt(); }
+  double DueAt() const { return stopper_.DueAt(); }
   void OnDue(double now);
   // Call it once the job has gone.
   void RemoveFreezer() const { freezer_.Remove(); }
@@ -45,7 +45,7 @@ class Brake {
   const Fd requests_;
   const std::function<std::vector<pid_t>()> processes_;
   Freezer freezer_;
-  Hold hold_;
+  Stopper stopper_;
   bool paused_ = false;
   bool bypassed_ = false;
 };

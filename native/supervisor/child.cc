@@ -65,7 +65,7 @@ class ChildSetup {
     if (!cgroup.Enter()) FailWithErrno("Cannot enter the cgroup " + Named(launch_.cgroup_path));
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) dup2(streams[fd].get(), fd);
     if (launch_.terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) != 0) FailWithErrno("Cannot take the job's terminal");
-    // An output path such as /dev/fd/4/x must find nothing of the supervisor's.
+    // Otherwise an output path such as /dev/fd/4/x would lead into the supervisor's own folder.
     for (int fd = kLaunchFd; fd < kFirstUnusedFd; ++fd) close(fd);
     ClaimAllowances(launch_);
     if (launch_.owner) DropPrivileges(*launch_.owner);
@@ -78,7 +78,7 @@ class ChildSetup {
     if (chdir(launch_.cwd.c_str()) != 0) FailWithErrno("Cannot enter the working folder " + Named(launch_.cwd));
     if (launch_.stdout_path) Redirect(STDOUT_FILENO, *launch_.stdout_path);
     if (launch_.stderr_path) Redirect(STDERR_FILENO, *launch_.stderr_path);
-    // However the two paths are spelled, one file needs one offset.
+    // Two paths may name one file. The streams must then share an offset, or they would overwrite each other.
     if (SameFile(STDOUT_FILENO, STDERR_FILENO)) dup2(STDOUT_FILENO, STDERR_FILENO);
     notes_.OfferStandardError();
     ApplyLimits(launch_);
@@ -149,7 +149,8 @@ Child StartChild(const Launch& launch, JobCgroup& cgroup, const Notes& notes, co
   const pid_t pid = cgroup.Fork();
   if (pid == 0) ChildSetup(launch, notes, child_end.get()).Run(cgroup, supervisor, streams);
   if (pid < 0) return {};
-  // Here too, so that the group exists whichever of the two runs first. A group's leader cannot begin a session.
+  // The child makes the same call, so the group exists whichever runs first. With a terminal the child calls setsid
+  // instead, which would fail if it already led a group.
   if (!launch.terminal) setpgid(pid, pid);
   return {pid, std::move(report)};
 }

@@ -11,7 +11,7 @@ namespace fairwarp {
 
 // The connection to whichever daemon is in charge, one at a time. Messages are lines of text.
 //
-// A daemon's first message carries a timer, which it shares with all its supervisors and keeps winding. The timer
+// A daemon's first message carries a timer, which it shares with all its supervisors and keeps resetting. The timer
 // runs out only if the daemon hangs, so a supervisor notices that without ever waking to check.
 class DaemonLink {
  public:
@@ -26,7 +26,7 @@ class DaemonLink {
   bool connected() const { return static_cast<bool>(connection_); }
 
   pollfd AwaitedHeartbeat() const { return {trusted_ ? heartbeat_.get() : -1, POLLIN, 0}; }
-  // Whether a daemon is there and keeps its timer wound.
+  // Whether a daemon is there and keeps resetting its timer.
   bool trusted() const { return trusted_; }
   void set_trusted(bool trusted) { trusted_ = trusted; }
 

@@ -5,7 +5,8 @@
 namespace fairwarp {
 namespace {
 
-// Clients stay well within this. So their socket is always read, and a signal never waits behind unread input.
+// Clients never have this much input outstanding, so their socket can always be read and a signal never waits behind
+// input.
 constexpr size_t kMostWaitingBytes = 1024 * 1024;
 
 }  // namespace

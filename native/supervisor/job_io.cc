@@ -62,7 +62,7 @@ std::optional<StandardStreams> JobIo::Open() {
     streams = {Fd(fcntl(kAttachedStdinFd, F_DUPFD_CLOEXEC, 0)), PipeInto(stdout_), PipeInto(stderr_)};
   } else {
     input.Reset(open("/dev/null", O_RDWR | O_CLOEXEC));
-    // With nobody to tell the streams apart for, one pipe keeps their order.
+    // No client needs the two outputs apart, and a single pipe keeps them in order.
     output = PipeInto(stdout_);
     error = Duplicate(output);
   }
@@ -93,7 +93,7 @@ void JobIo::OnReady(const pollfd* events, double now) {
   std::copy_n(events + 2, stream_events.size(), stream_events.begin());
   stream_.OnReady(stream_events, now);
   if (now >= next_shell_check_at_) {
-    // Not sooner, because a shell passes the hang-up on to commands that may be saving their work.
+    // The shell gets HUP only once it is idle, because it would pass that on to commands that may be saving their work.
     const bool hangs_up = IsIdleShell(tree_->leader());
     if (hangs_up) tree_->SignalLeader(SIGHUP);
     next_shell_check_at_ = hangs_up ? INFINITY : now + kShellCheckSeconds;

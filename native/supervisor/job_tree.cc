@@ -140,7 +140,7 @@ void JobTree::Reap(double now) {
   }
   if (adopted_) return;
   gone_ = pid < 0;
-  // A grace that is already running holds: a script often dies at TERM while the program under it checkpoints.
+  // A grace period that has begun is not cut short: a script often dies at TERM while the program under it checkpoints.
   if (leader_status_ && !ending()) term_at_ = now + kStragglerSeconds;
 }
 

@@ -58,7 +58,7 @@ std::optional<Launch> ReadLaunch(int fd) {
     const size_t equals = text.find('=', start);
     if (end == std::string::npos || equals > end) break;
     const std::string_view key(text.data() + start, equals - start);
-    // The closing entry proves that nothing, the owner least of all, was cut off.
+    // The closing entry proves that the launch is whole. One that had lost its owner would run as root.
     if (key == "end" && (launch.adopted || !launch.command.empty())) return launch;
     SetField(launch, key, text.substr(equals + 1, end - equals - 1));
     start = end + 1;

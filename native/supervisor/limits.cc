@@ -24,7 +24,7 @@ void ApplyLimits(const Launch& launch) {
     limit.rlim_cur = std::min<rlim_t>(limit.rlim_max, asked.soft);
     setrlimit(asked.resource, &limit);
   }
-  // Again, because the limit on it may only now allow it.
+  // This is tried again, because RLIMIT_NICE may only now allow the value.
   if (launch.nice) setpriority(PRIO_PROCESS, 0, *launch.nice);
 }
 

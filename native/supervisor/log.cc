@@ -11,7 +11,7 @@ namespace fairwarp {
 namespace {
 
 constexpr int64_t kSegmentsInLimit = 8;
-// The end of the disk is kept for the daemon's database. src/host/log-folders.ts has the same rule.
+// The disk's last free space is kept for the daemon's database. src/host/log-folders.ts has the same rule.
 constexpr int64_t kMostReservedBytes = 256 << 20;
 constexpr int64_t kBytesPerLookAtDisk = 64 << 10;
 
@@ -79,7 +79,7 @@ void Log::AbandonSegment() {
 
 void Log::Append(std::string_view bytes) {
   if (limit_bytes_ <= 0) return;
-  // Not before the first output, so that a silent job costs no files.
+  // The log is opened at the first output, so that a silent job needs no files.
   if (!resumed_) Resume();
   while (!bytes.empty()) {
     if ((!last_segment_ || RoomInLastSegment() <= 0) && !OpenSegment()) break;

@@ -107,7 +107,7 @@ void MemorySurvey::FindSegments() {
   enum Column { kId = 1, kCreator = 4, kChangedAt = 13, kResidentBytes = 14 };
   ForEachLine(ReadFile("/proc/sysvipc/shm"), [&](const std::string& line) {
     const std::vector<int64_t> row = ParseNumbers(line);
-    // The creator of an older segment only had the same PID.
+    // A segment that is older than the job was made by another process, which happened to have the same PID.
     if (row.size() <= kResidentBytes || row[kChangedAt] < started_at_) return;
     const auto is_creator = [&](const Process& process) { return process.pid == row[kCreator]; };
     if (std::any_of(processes_.begin(), processes_.end(), is_creator)) objects_[{0, row[kId]}] = row[kResidentBytes];

@@ -26,7 +26,7 @@ class MemorySurvey {
  private:
   struct Process {
     pid_t pid;
-    // Forks have the same one, and only they can share private pages.
+    // A process and its forks have the same stack address, and only they can share private pages.
     int64_t stack_address;
     int64_t private_bytes;
     int64_t shared_bytes;

@@ -51,7 +51,8 @@ std::optional<MemoryWatch::Reading> MemoryWatch::Check(const std::vector<pid_t>&
   }
   const int64_t bytes = measured_.get();
   const bool over = limit_bytes_ > 0 && bytes > limit_bytes_;
-  // Twice running, because a child between vfork and exec shows all its parent's memory a second time.
+  // It must be over in two checks in a row, because a child between vfork and exec shows all its parent's memory a
+  // second time.
   const bool exceeded = over && was_over_;
   if (exceeded) peak_bytes_ = bytes;
   next_check_at_ = now + (over || now < started_at_ + kYouthSeconds ? kCloseIntervalSeconds : kUsualIntervalSeconds);
@@ -64,7 +65,7 @@ int64_t MemoryWatch::Measure(const std::vector<pid_t>& processes) {
   const int64_t total = survey_.Take(processes);
   const auto estimate = [&] { return std::max(total - overlap_bytes_, survey_.LargestPartBytes()); };
   if (limit_bytes_ > 0 && survey_.LargestPartBytes() > limit_bytes_) return estimate();
-  // A job is never killed on an overlap from an earlier walk.
+  // The overlap is measured afresh before a job is found over its limit, since an old figure could be too low.
   const bool seems_over = limit_bytes_ > 0 && estimate() > limit_bytes_;
   if (seems_over || ClockSeconds() >= next_walk_at_) {
     const double cpu_before = ClockSeconds(CLOCK_THREAD_CPUTIME_ID);

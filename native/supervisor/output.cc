@@ -21,7 +21,7 @@ size_t Output::Receive() {
 }
 
 void Output::Drain() {
-  // No more than can be there now: a process outside the job may have been handed the pipe, and could write for ever.
+  // This reads no more than the pipe can hold, since a process outside the job may have it too and write for ever.
   constexpr int kMoreThanATerminalHolds = 256 * 1024;
   int64_t left_bytes = std::max(fcntl(source_.get(), F_GETPIPE_SZ), kMoreThanATerminalHolds);
   for (size_t count; left_bytes > 0 && (count = Receive()) > 0;) left_bytes -= count;

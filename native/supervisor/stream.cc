@@ -41,7 +41,8 @@ bool Stream::Listen() {
   const Fd folder(open(path.substr(0, slash).c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
   Fd listener(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   if (!folder || !listener) return false;
-  // By way of the descriptor, because a socket's path may have only 107 bytes. Our umask keeps others out.
+  // The path goes through the folder's descriptor, because a socket's path may have only 107 bytes. Our umask keeps
+  // other users out.
   sockaddr_un address{};
   address.sun_family = AF_UNIX;
   snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d%s", folder.get(), path.c_str() + slash);
@@ -85,14 +86,14 @@ void Stream::OnReady(const Events& events, double now) {
   }
   if (newcomer.revents) HearNewcomer(now);
   if (listener.revents) {
-    // One that has not spoken by now loses its place, and its client tries again.
+    // This drops any earlier connection that has not yet said hello. Its client then tries again.
     newcomer_ = StreamLink(Fd(accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)));
     HearNewcomer(now);
   }
   if (input.revents) input_.Write();
   if (now >= give_up_at_) DropClient();
   if (now >= next_end_of_file_at_) {
-    // A terminal cannot be closed in one direction, so each later read is answered with the key.
+    // A terminal's input cannot be closed by itself, so each later read is answered with Ctrl-D.
     if (input_.empty()) terminal_->TypeEndOfFile();
     next_end_of_file_at_ = now + kEndOfFileIntervalSeconds;
   }

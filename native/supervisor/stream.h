@@ -72,7 +72,7 @@ class Stream {
   StreamLink newcomer_;
   StreamLink link_;
   std::optional<Client> client_;
-  // Of the client that the input is counted for, which may have gone.
+  // The id of the client whose input is being counted. That client may have gone.
   int64_t latest_id_ = 0;
   Backlog backlog_;
   Input input_;

@@ -112,7 +112,7 @@ void Supervisor::HandleNextEvents() {
 void Supervisor::CheckMemory(double now) {
   const std::optional<MemoryWatch::Reading> reading = memory_.Check(tree_->Processes(), now);
   if (!reading) return;
-  // A daemon that has hung reads nothing, and must not find its connection full when it is told of the exit.
+  // Nothing is sent to a daemon that has hung, or the connection would be too full to take the job's exit later.
   if (daemon_.trusted()) daemon_.Send("memory " + std::to_string(reading->bytes) + "\n");
   if (!reading->exceeds_limit) return;
   exit_.memory_kill = MemoryKill::kOwnLimit;

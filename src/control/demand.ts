@@ -1,22 +1,23 @@
 import { CPU, type PerResource } from "../model/resources.js";
 import { clamp } from "../model/statistics.js";
 import { NOTHING, type TrackedJob } from "./job.js";
-import { MOST_GAIN } from "./steering.js";
+import { MAX_GAIN } from "./steering.js";
 import type { ResourceUse } from "./usage.js";
 
 /** A job that wants less than this of every core and device is idle. */
 const IDLE_AMOUNT = 0.005;
-/** A resource that a job uses less than this, relative to its main one, is no part of its mix. */
+/** A resource is left out of a job's demand when the job uses less of it than this, relative to its main resource. */
 const TRACE_FRACTION = 0.002;
-/** A job that gets nothing shows its mix only by what it waits for. */
+/** A starved job has no use to measure, so this fraction of its waiting stands in for its use. */
 const STARVED_FRACTION = 0.001;
+/** Demand is set a little above use, so that a job whose needs are growing is not held to its past. */
 const ROOM_TO_GROW = 1.02;
-/** Waiting that outlasts this much gain is discounted, and counts for nothing at the most gain. */
-const TRUSTED_GAIN = 8;
+/** Once a job's gain is above this, less and less of its waiting counts as demand, and at `MAX_GAIN` none does. */
+const DISCOUNT_FROM_GAIN = 8;
 
 /**
- * What the job would use with the machine to itself. Its use gives the mix of resources, and its waiting gives
- * the factor by which it could go faster. A job with no history is taken to want every core.
+ * What the job would use with the machine to itself. Its measured use gives the proportions of the resources, and
+ * its waiting gives the factor by which it could go faster. A job with no history is taken to want every core.
  */
 export function estimateDemand(job: TrackedJob, capacity: Readonly<PerResource>): PerResource {
   const { usage, terms } = job;
@@ -43,8 +44,9 @@ function mixOf(use: ResourceUse): number {
 }
 
 /**
- * The lower of two upper bounds, which hold whether the job's stages overlap or alternate: no stage can gain more than
- * it was stretched by waiting, and the whole cannot gain more time than was spent waiting.
+ * How many times faster the job could run if it never waited. This is the lower of two upper bounds, which hold whether
+ * its CPU and GPU work overlap or alternate. It cannot speed up by more than the largest ratio of (use + waiting) to
+ * use on any resource, and it cannot save more time than it spent waiting.
  */
 function speedUp({ usage, paced }: TrackedJob): number {
   const slept = paced ? Math.min(usage.slept.value, 0.999) : 0;
@@ -58,9 +60,12 @@ function speedUp({ usage, paced }: TrackedJob): number {
   return Math.min(stretch / (1 - slept), lostFraction < 1 ? 1 / (1 - lostFraction) : Infinity);
 }
 
-/** Some waiting yields to no weight, such as that behind another job's long kernel. It is not appetite. */
+/**
+ * The part of a job's waiting that a higher weight could remove. A job that still waits at a high gain is waiting for
+ * something that weights do not affect, such as another job's long kernel, and that is not demand.
+ */
 function curableFraction(gain: number): number {
-  return clamp(Math.log(MOST_GAIN / gain) / Math.log(MOST_GAIN / TRUSTED_GAIN), 0, 1);
+  return clamp(Math.log(MAX_GAIN / gain) / Math.log(MAX_GAIN / DISCOUNT_FROM_GAIN), 0, 1);
 }
 
 function growthAllowed({ usage, terms }: TrackedJob, capacity: Readonly<PerResource>): number {

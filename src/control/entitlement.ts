@@ -1,10 +1,13 @@
 import type { PerResource } from "../model/resources.js";
 import { NOTHING, type TrackedJob } from "./job.js";
 
-/** Noise falls on both sides of a floor, so it is set a little high. */
+/** The measured rate scatters around the rate that is aimed at, so the aim is a little above the target. */
 const TARGET_MARGIN = 1.005;
 
-/** Users divide the machine first, and each user's part is divided among the jobs. An idle job is reckoned as if it woke. */
+/**
+ * The machine is divided among the busy users, and each user's part among their busy jobs. An idle job is given the
+ * fraction that it would have if it became busy.
+ */
 export function setFairFractions(jobs: readonly TrackedJob[]): void {
   const busyWeightByGroup = new Map<string, number>();
   let busyWeight = 0;
@@ -36,7 +39,7 @@ function targetFraction({ terms, usage, wanted }: TrackedJob): number {
   return wantedRate > 0 ? (terms.targetRate * TARGET_MARGIN) / wantedRate : 0;
 }
 
-/** Reserving one resource brings no more than a fair part of another with it. */
+/** A job that has reserved one resource is promised no more than its fair fraction of any other. */
 function reservedFraction({ terms, wanted, fairFraction }: TrackedJob, capacity: Readonly<PerResource>): number {
   let fraction = Infinity;
   let hasReservation = false;

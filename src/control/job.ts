@@ -22,8 +22,9 @@ export class TrackedJob {
   fairFraction: number = 1;
   /** Its share covers all that it wants. */
   satisfied: boolean = false;
-  /** The policy holds it back by the unit of work. */
+  /** The policy slows it by adding a sleep to each unit of work. */
   paced: boolean = false;
+  /** The promises did not all fit, so its own was reduced. */
   floorScaled: boolean = false;
 
   constructor(

@@ -75,7 +75,7 @@ export class ControlLoop {
     return jobs;
   }
 
-  /** Returns the time that the sample adds, which is 0 if it came too soon after the last to be read. */
+  /** Returns the time since the last sample that was read, or 0 if this one came too soon to be read. */
   private read(jobs: readonly TrackedJob[], sample: HostSample): number {
     this.readAtSeconds ??= sample.atSeconds;
     const elapsedSeconds = sample.atSeconds - this.readAtSeconds;

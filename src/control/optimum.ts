@@ -7,15 +7,19 @@ import type { PolicyJob, PolicyOptions } from "./policy.js";
 
 /** Floors never take quite everything, so that the jobs without one keep moving and can still be measured. */
 export const FLOORS: FloorOptions = { scaleFloorsTo: 0.98 };
-/** A job within this fraction of all that it wants is not among those that fairness is judged on. */
+/** A job that gets at least this fraction of what it wants is satisfied, and is left out of the fairness index. */
 const NEARLY_ALL = 0.96;
 
-type Claim = Pick<PolicyJob, "id" | "group" | "groupWeight" | "weight" | "wanted" | "promised">;
+type JobDemand = Pick<PolicyJob, "id" | "group" | "groupWeight" | "weight" | "wanted" | "promised">;
 
 /** A workload's rate in this problem is the fraction that it gets of what it wants. */
-export function problemOf(claims: readonly Claim[], capacity: Readonly<PerResource>, options: PolicyOptions): Problem {
+export function problemOf(
+  demands: readonly JobDemand[],
+  capacity: Readonly<PerResource>,
+  options: PolicyOptions,
+): Problem {
   const groups: Record<string, number> = Object.create(null);
-  const workloads = claims.map(({ id, group, groupWeight, weight, wanted, promised }): Workload => {
+  const workloads = demands.map(({ id, group, groupWeight, weight, wanted, promised }): Workload => {
     if (group !== null) groups[group] = groupWeight;
     return { name: id, demand: wanted, weight, group: group ?? undefined, minRate: promised, maxRate: 1 };
   });
@@ -40,7 +44,7 @@ export interface Optimum {
 
 const ALL_IDLE: Optimum = { prices: NOTHING, gap: 0, iterations: 0, bestScore: null, score: null, fairness: null };
 
-/** Runs FEA under every policy, since it is also the yardstick. It keeps the allocator warm from step to step. */
+/** Runs FEA under every policy, since each is scored against it. Each step starts from the last step's solution. */
 export class Optimizer {
   private readonly allocator: FeaAllocator = new FeaAllocator(FLOORS);
 
@@ -54,16 +58,16 @@ export class Optimizer {
     }
     if (busy.length === 0) return ALL_IDLE;
 
-    const claims = busy.map(({ terms: { id, group, groupWeight, weight }, wanted, promised }) => {
+    const demands = busy.map(({ terms: { id, group, groupWeight, weight }, wanted, promised }) => {
       return { id, group, groupWeight, weight, wanted, promised };
     });
-    const { workloads, prices, gap, iterations, score } = this.allocator.solve(problemOf(claims, capacity, options));
+    const { workloads, prices, gap, iterations, score } = this.allocator.solve(problemOf(demands, capacity, options));
     const attained: number[] = [];
     const measured = busy.map((job, at) => {
       const { rate } = workloads[at]!;
       job.optimal = scaled(job.wanted, rate);
       job.floorScaled = rate < job.promised * (1 - 1e-6);
-      // A job that has not been measured yet is given the benefit of the doubt.
+      // A job that has not been measured yet is assumed to be getting its optimal share.
       const fraction = job.usage.hasHistory ? usedFraction(job) : rate;
       if (rate > 0 && Math.min(rate, fraction) < NEARLY_ALL) attained.push(fraction / rate);
       return fraction;

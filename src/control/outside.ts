@@ -2,8 +2,8 @@ import { CPU, type PerResource, type ResourceId } from "../model/resources.js";
 import type { TrackedJob } from "./job.js";
 import { AdaptiveMean } from "./smoothing.js";
 
-/** However much is taken, the jobs still need an order of precedence for what is left. */
-const LEAST_FRACTION_LEFT = 0.05;
+/** Some capacity is always shared out, so that the jobs still get weights when outside load fills a resource. */
+const MIN_FRACTION_LEFT = 0.05;
 
 /** What is used by everything that is not a job. */
 export class OutsideLoad {
@@ -29,7 +29,9 @@ export class OutsideLoad {
     return Math.min(this.means.get(resource)!.value, this.capacity[resource]!);
   }
 
-  /** What there is to share out. Spinning is nobody's demand, but it takes cores all the same. */
+  /**
+   * What there is to share out. Cores that spin while waiting for a GPU are no job's demand, but are not free either.
+   */
   capacityLeft(jobs: readonly TrackedJob[]): PerResource {
     let spin = 0;
     for (const job of jobs) spin += job.usage.spin.value;
@@ -37,7 +39,7 @@ export class OutsideLoad {
     for (const resource in this.capacity) {
       const whole = this.capacity[resource]!;
       const taken = this.amountOf(resource) + (resource === CPU ? spin : 0);
-      left[resource] = Math.max(whole - taken, whole * LEAST_FRACTION_LEFT);
+      left[resource] = Math.max(whole - taken, whole * MIN_FRACTION_LEFT);
     }
     return left;
   }

@@ -24,7 +24,9 @@ export interface PolicyJob {
 
 export interface PolicySnapshot {
   readonly atSeconds: number;
-  /** The time that these measurements add. It is 0 when a job's start or end has called for a decision between two. */
+  /**
+   * The time since the previous measurement. It is 0 on an extra step that has no new one, as when a job has started.
+   */
   readonly elapsedSeconds: number;
   /** Cores and devices, less what is used from outside Fairwarp. */
   readonly capacity: Readonly<PerResource>;

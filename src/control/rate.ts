@@ -1,6 +1,6 @@
 import { clamp } from "../model/statistics.js";
 
-/** Units come whole, so a slow job's rate needs a longer memory than a fast one's. */
+/** The rate is averaged over the time that this many units take, since a slow job finishes none in most readings. */
 const RATE_MEMORY_UNITS = 6;
 const SHORTEST_RATE_MEMORY_SECONDS = 0.1;
 const LONGEST_RATE_MEMORY_SECONDS = 30;
@@ -9,8 +9,11 @@ const COST_MEMORY_SECONDS = 1;
 /** A count this far from the expected one means a change, and not rounding or noise. */
 const CHANGE_UNITS = 1.5;
 const CHANGE_FRACTION = 0.25;
-/** Rounding cancels from one reading to the next and a change adds up, so most of a shortfall is carried forward. */
-const CARRIED = 0.7;
+/**
+ * This much of each reading's surplus or shortfall of units is added to the next reading's. Rounding errors then
+ * cancel, while a real change in cost adds up until it is noticed.
+ */
+const CARRIED_FRACTION = 0.7;
 
 /** How fast a job finishes units of work, and how much use each one costs. */
 export class RateEstimate {
@@ -34,7 +37,7 @@ export class RateEstimate {
     this.ageSeconds = rememberedSeconds + seconds;
 
     const expected = this.unitsFor(use);
-    this.unexpectedUnits = this.unexpectedUnits * CARRIED + units - expected;
+    this.unexpectedUnits = this.unexpectedUnits * CARRIED_FRACTION + units - expected;
     const costChanged = isChange(this.unexpectedUnits, expected);
     if (costChanged) this.unexpectedUnits = 0;
     const kept = costChanged ? 0 : Math.exp(-Math.min(units / COST_MEMORY_UNITS, seconds / COST_MEMORY_SECONDS));
@@ -42,7 +45,7 @@ export class RateEstimate {
     this.recentUse = this.recentUse * kept + use;
   }
 
-  /** The units that this much use buys, or 0 while the cost is unknown. */
+  /** The units that the job finishes with this much use, or 0 while the cost is unknown. */
   unitsFor(use: number): number {
     return this.recentUse > 0 ? (use * this.recentUnits) / this.recentUse : 0;
   }

@@ -51,7 +51,7 @@ export interface ResourceReport {
   price: number;
 }
 
-/** What one turn of the control loop saw and decided. */
+/** What one step of the control loop saw and decided. */
 export interface ControlReport {
   atSeconds: number;
   policy: string;

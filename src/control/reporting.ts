@@ -6,13 +6,13 @@ import { type Optimum, usedFraction } from "./optimum.js";
 import type { OutsideLoad } from "./outside.js";
 import type { ControlReport, JobLimit, JobReport, ResourceReport } from "./report.js";
 
-/** Near enough to a limit, or to all that a job wants, for that to be the explanation. */
+/** A job that reaches this fraction of a limit, or of what it wants, is reported as being at it. */
 const AT_LIMIT = 0.93;
-/** Less outside load than this is no explanation of anything. */
+/** Outside load is given as the reason for a job's shortfall only when it takes this fraction of a resource. */
 const NOTABLE_OUTSIDE = 0.1;
 const IDLE: JobLimit = { kind: "idle" };
 
-export interface Turn {
+export interface StepResult {
   atSeconds: number;
   policyName: string;
   jobs: readonly TrackedJob[];
@@ -20,7 +20,7 @@ export interface Turn {
   optimum: Optimum;
 }
 
-export function reportOf({ atSeconds, policyName, jobs, outside, optimum }: Turn): ControlReport {
+export function reportOf({ atSeconds, policyName, jobs, outside, optimum }: StepResult): ControlReport {
   const { capacity } = outside;
   const resources: Record<ResourceId, ResourceReport> = {};
   for (const resource in capacity) {
@@ -38,7 +38,10 @@ export function reportOf({ atSeconds, policyName, jobs, outside, optimum }: Turn
   return { atSeconds, policy: policyName, resources, jobs: jobReports, score, bestScore, fairness, gap, iterations };
 }
 
-/** A long kernel's span includes the turns of processes that are not jobs, so the jobs seem to get more than is left. */
+/**
+ * A kernel's measured duration includes any time slices that the GPU gave to outside programs meanwhile. So the jobs'
+ * figures are scaled down until they fit in what those programs left.
+ */
 function discountOutsideTurns(jobs: JobReport[], resource: ResourceId, { outside }: ResourceReport): void {
   if (outside < NOTABLE_OUTSIDE) return;
   const users = jobs.filter(({ measured }) => measured[resource]);
@@ -46,7 +49,10 @@ function discountOutsideTurns(jobs: JobReport[], resource: ResourceId, { outside
   for (const { measured } of users) measured[resource]! *= scale;
 }
 
-/** The allocator cuts each demand down to what outside programs leave. This is the demand before that cut, if it was cut. */
+/**
+ * The allocator cuts each demand down to what outside programs leave. This is the demand before that cut, if it was
+ * cut.
+ */
 function crowdedOut(
   job: TrackedJob,
   capacity: Readonly<PerResource>,
@@ -98,7 +104,7 @@ function limitOf(job: TrackedJob): JobLimit {
   const cores = usage.uses[0]!.used.value + usage.spin.value;
   if (terms.maxCpus !== null && cores >= AT_LIMIT * terms.maxCpus) return { kind: "max-cpus" };
   if (job.satisfied || !usage.hasHistory || usedFraction(job) >= AT_LIMIT) return { kind: "satisfied" };
-  // Threads that queue behind each other are one wait, not many.
+  // Waiting is capped at 1, or a job with many threads would always seem to be limited by the CPU.
   const longest = mostBy(usage.uses, ({ waited }) => Math.min(1, waited.value));
   return { kind: "contended", resource: longest.resource };
 }

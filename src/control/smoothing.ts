@@ -4,7 +4,9 @@ const SCATTER_MEMORY_SECONDS = 2;
 const CHANGE_IN_SCATTERS = 3.5;
 const CHANGE_FRACTION = 0.12;
 const CHANGE_AMOUNT = 0.01;
-/** The sample that shows a change usually straddles it, so it counts for little once the next has come. */
+/**
+ * The sample that reveals a change usually covers time from before it too, so it gets this little weight afterwards.
+ */
 const STRADDLING_WEIGHT = 0.2;
 
 /** A moving average that forgets its past when the level changes, and learns how noisy its samples are. */
@@ -18,7 +20,7 @@ export class AdaptiveMean {
     if (this.rememberedSeconds === 0) return true;
     const distance = Math.abs(sample - this.value);
     const threshold = Math.max(CHANGE_IN_SCATTERS * this.scatter, CHANGE_FRACTION * this.value, CHANGE_AMOUNT);
-    // One real change must not pass for noise and hide the next, so it counts only up to the threshold.
+    // The distance is capped, or one real change would inflate the scatter and hide the next.
     this.scatter += ((Math.min(distance, threshold) - this.scatter) * seconds) / (seconds + SCATTER_MEMORY_SECONDS);
     return distance > threshold;
   }

@@ -1,27 +1,38 @@
+// Turns shares into weights. A host does not deliver weights exactly, so each weight is multiplied by a gain, which
+// rises while the job gets less than its share and falls while it gets more.
 import { CPU, type PerResource } from "../model/resources.js";
 import { clamp } from "../model/statistics.js";
 import { NOTHING, type TrackedJob } from "./job.js";
 import { LARGE_CORRECTION } from "./share-error.js";
 import type { ResourceUse } from "./usage.js";
 
-export const MOST_GAIN: number = 32;
-/** A job with most of a resource can win little more by its weight, but can keep the small users waiting. */
-const MOST_GAIN_OF_LARGEST = 3;
-const LEAST_WEIGHT = 0.001;
-/** A job is satisfied when its share is this much of what it wants. Below the second figure its gain is forfeit. */
+export const MAX_GAIN: number = 32;
+/**
+ * The limit for a job whose share is most of a resource. A higher gain would give it little more, and delay the others.
+ */
+const MAX_GAIN_OF_LARGE_JOB = 3;
+const MIN_WEIGHT = 0.001;
+/** A job is satisfied when its share is at least this fraction of what it wants. */
 const SATISFIED_FRACTION = 0.96;
+/** When a satisfied job's share drops below this fraction of what it wants, its gain goes back to 1. */
 const CONTENDED_FRACTION = 0.85;
-/** A satisfied job is served first on a resource of which it takes little, or not much more than its fair part. */
+/** A satisfied job is served first on a resource if its share is at most this fraction of the resource, */
 const MODEST_FRACTION = 0.25;
+/** or at most this multiple of its fair fraction. */
 const MODEST_MULTIPLE = 1.1;
-/** A share below this much of a fair one may be finer than the host can hold, so no other gain is measured by it. */
+/**
+ * Gains are normalised so that the lowest is 1. A job whose share is below this fraction of a fair one is left out of
+ * that, since the host may be unable to deliver so small a share, and its gain would then keep falling.
+ */
 const ANCHOR_FRACTION = 0.1;
-/** Less waiting than this, relative to use, gives a weight nothing to cure. */
+/**
+ * A gain rises only while the job's waiting is more than this fraction of its use. Otherwise more weight cannot help.
+ */
 const NOTABLE_WAIT = 0.02;
 /** How fast the gain of a job that is to be served first grows while it still waits. */
 const PROMPT_GROWTH = 4;
-const LEAST_SENSITIVITY = 0.25;
-/** Raising the planned load to this power leaves near 1 only the resources that are full. */
+const MIN_SENSITIVITY = 0.25;
+/** The planned load is raised to this power, which gives about 1 for a full resource and about 0 for any other. */
 const FULLNESS_POWER = 32;
 
 /** Corrects each job's gains by the gap between the share that it had and the use just measured. */
@@ -30,7 +41,8 @@ export function correctGains(jobs: readonly TrackedJob[], dividesGpusExactly: bo
     if (job.usage.readSeconds === 0 || !hasShare(job)) continue;
     const correction = job.usage.changed && usesOtherResources(job) ? 0 : correctionStep(job);
     for (const use of job.usage.uses) {
-      // Correcting an exact division only adds noise. A job with a target or few wants still gains by going first.
+      // Where the host is exact, a correction only adds noise. Satisfied jobs and those with a promise keep their
+      // gains, which get them served first.
       if (dividesGpusExactly && use.resource !== CPU && !job.satisfied && job.promised === 0) {
         use.gain = 1;
         continue;
@@ -42,16 +54,19 @@ export function correctGains(jobs: readonly TrackedJob[], dividesGpusExactly: bo
   }
 }
 
-/** Takes note of new shares. A job that was served first because it wanted little loses that when it wants much. */
+/**
+ * Adjusts the gains to new shares. A job that was served first while it wanted little loses its gain when it wants
+ * more.
+ */
 export function settleGains(jobs: readonly TrackedJob[]): void {
   const lowest: PerResource = {};
   for (const job of jobs) {
     const granted = hasShare(job) ? grantedFraction(job) : 0;
     const kept = clamp((granted - CONTENDED_FRACTION) / (SATISFIED_FRACTION - CONTENDED_FRACTION), 0, 1);
-    const forfeits = job.satisfied || !hasShare(job);
+    const mayLoseGain = job.satisfied || !hasShare(job);
     job.satisfied = granted >= SATISFIED_FRACTION;
     for (const use of job.usage.uses) {
-      if (forfeits && use.gain !== 1) use.gain **= kept;
+      if (mayLoseGain && use.gain !== 1) use.gain **= kept;
       if (isSteered(job, use) && fractionOf(job, use) >= ANCHOR_FRACTION * job.fairFraction) {
         lowest[use.resource] = Math.min(lowest[use.resource] ?? Infinity, use.gain);
       }
@@ -61,8 +76,8 @@ export function settleGains(jobs: readonly TrackedJob[]): void {
   for (const job of jobs) {
     for (const use of job.usage.uses) {
       if (isSteered(job, use)) use.gain /= lowest[use.resource] ?? 1;
-      const mostGain = clamp(2 * MOST_GAIN * (1 - fractionOf(job, use)) ** 2, MOST_GAIN_OF_LARGEST, MOST_GAIN);
-      use.gain = clamp(use.gain, 1, mostGain);
+      const maxGain = clamp(2 * MAX_GAIN * (1 - fractionOf(job, use)) ** 2, MAX_GAIN_OF_LARGE_JOB, MAX_GAIN);
+      use.gain = clamp(use.gain, 1, maxGain);
     }
   }
 }
@@ -86,7 +101,7 @@ export function scarcityOf(jobs: readonly TrackedJob[], capacity: Readonly<PerRe
 export function weightsOf(job: TrackedJob, scarcity: Readonly<PerResource>): PerResource {
   let weight = job.satisfied || !hasShare(job) ? job.fairFraction : 0;
   for (const resource in job.share) weight = Math.max(weight, job.share[resource]! * scarcity[resource]!);
-  weight = Math.max(weight, LEAST_WEIGHT);
+  weight = Math.max(weight, MIN_WEIGHT);
 
   const weights: PerResource = {};
   for (const resource in scarcity) weights[resource] = weight;
@@ -117,7 +132,7 @@ function grantedFraction({ wanted, share }: TrackedJob): number {
   return fraction;
 }
 
-/** A share that was planned for other resources than the job now uses says nothing about the host. */
+/** Whether the job has moved to other resources than its share was planned for. Its error is then not the host's. */
 function usesOtherResources(job: TrackedJob): boolean {
   return job.usage.uses.some((use) => use.usedNow > 0.01 !== (job.wanted[use.resource] ?? 0) > 0.01);
 }
@@ -132,11 +147,14 @@ function correctionStep(job: TrackedJob): number {
   }
   if (allocated === 0) return 0;
   const correction = job.shareError.correctionFor(clamp(1 - used / allocated, -1, 1));
-  // The nearer a job is to all that it wants, the less a weight moves it.
-  return clamp(correction / Math.max(LEAST_SENSITIVITY, 1 - grantedFraction(job)), -1, 1);
+  // A job that already has most of what it wants responds less to its weight, so its correction is made larger.
+  return clamp(correction / Math.max(MIN_SENSITIVITY, 1 - grantedFraction(job)), -1, 1);
 }
 
-/** The most that the log of a gain may move. A job that spins gets no more than its fair part of the cores for it. */
+/**
+ * An upper limit on the step in a gain's log, which keeps a job from winning more than its fair cores only to spin on
+ * them.
+ */
 function spinAllowance(job: TrackedJob, use: ResourceUse): number {
   const spin = use === job.usage.uses[0] ? job.usage.spin.value : 0;
   if (spin < 0.01) return Infinity;

@@ -3,7 +3,7 @@ import type { JobCounters, UnitKind } from "./host.js";
 import { RateEstimate } from "./rate.js";
 import { AdaptiveMean } from "./smoothing.js";
 
-/** Over a shorter time the counters' granularity drowns the signal, so the reading waits for the next step. */
+/** The counters are too coarse to give a rate over less time than this, so such a reading is left for the next step. */
 export const SHORTEST_READING_SECONDS: number = 0.1;
 /** Two cycles of long turns on a GPU. A shorter reading could fall wholly between turns, and show no use at all. */
 const LONG_TURNS_READING_SECONDS = 1.2;
@@ -38,7 +38,7 @@ export class Usage {
   readSeconds: number = 0;
   unitsNow: number = 0;
   sleptNow: number = 0;
-  /** The latest reading broke with the past, so the means start from it. */
+  /** The latest reading was too far from the means to be noise, so they have restarted from it. */
   changed: boolean = false;
   hasHistory: boolean = false;
   private readAtSeconds: number | null = null;
@@ -55,14 +55,14 @@ export class Usage {
     return this.unitKind === null ? null : this.units.rate;
   }
 
-  /** The rate that the job's smoothed use buys. It is steadier than the count, and 0 while unknown. */
+  /** The rate that follows from the job's smoothed use. It is steadier than the counted rate, and 0 while unknown. */
   get steadyRate(): number {
     let use = 0;
     for (const { used, capacity } of this.uses) use += used.value / capacity;
     return this.units.unitsFor(use);
   }
 
-  /** The rate that these amounts would buy, or 0 while unknown. */
+  /** The rate that the job would reach with these amounts, or 0 while unknown. */
   rateFor(amounts: Readonly<PerResource>): number {
     let use = 0;
     for (const { resource, capacity } of this.uses) use += (amounts[resource] ?? 0) / capacity;
@@ -80,7 +80,7 @@ export class Usage {
     } else if (due && atSeconds - this.readAtSeconds >= shortestSeconds) {
       this.readSeconds = atSeconds - this.readAtSeconds;
       this.readAtSeconds = atSeconds;
-      // Units of a new kind cover only part of this reading, and would make each look dearer than it is.
+      // Units of a new kind cover only part of this reading, and would make each seem to cost more than it does.
       const unitsAreWhole = counters.unitKind !== null && counters.unitKind === this.unitKind;
       this.takeReading(counters, this.readSeconds);
       this.smooth(this.readSeconds, unitsAreWhole);
@@ -117,11 +117,15 @@ export class Usage {
     }
   }
 
-  /** A thread that waits for a core in order to spin on it is no more in need than one that spins. */
+  /**
+   * Spinning is taken out of the CPU's use, and in proportion out of its waiting: waiting for a core to spin on is no
+   * demand.
+   */
   private subtractSpin(spinTotal: number, seconds: number): void {
     const cpu = this.uses[0]!;
     const spin = Math.min(cpu.usedNow, Math.max(0, spinTotal - this.spinTotal) / seconds);
-    // What a reading could not hold stays owed, since the hook and the kernel do not count at the same instant.
+    // Spin time beyond this reading's CPU time is carried to the next, since the hook and the kernel count at different
+    // instants.
     this.spinTotal =
       this.readAtSeconds === null ? spinTotal : Math.max(this.spinTotal + spin * seconds, spinTotal - 0.05);
     if (spin > 0) {
@@ -131,7 +135,7 @@ export class Usage {
     if (this.readSeconds > 0) this.spin.follow(spin, seconds);
   }
 
-  /** All resources forget together, or the mix between them would compare two different times. */
+  /** A change on one resource restarts the means of all, so that their proportions always describe the same period. */
   private smooth(seconds: number, unitsAreWhole: boolean): void {
     this.changed = false;
     let use = 0;

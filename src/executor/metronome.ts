@@ -1,9 +1,14 @@
 import { PERIOD_SECONDS } from "../control/loop.js";
 
 const PERIOD_MS = PERIOD_SECONDS * 1000;
-/** A burst of short jobs shares steps, instead of paying for two each. */
+/**
+ * Early steps are at least this far apart, so that a burst of short jobs does not cause one for every start and end.
+ */
 const SHORTEST_GAP_MS = 25;
-/** Early steps leave this many times their own cost free, for starting and ending jobs. */
+/**
+ * An early step waits this many times as long as the last step took, which leaves the thread time to start and end
+ * jobs.
+ */
 const REST_PER_STEP = 4;
 
 /** Times the control loop's steps: one in every period, and early ones where they do not delay that one. */

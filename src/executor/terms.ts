@@ -6,7 +6,7 @@ import { groupBy, sumOf } from "../model/statistics.js";
 import type { RunTerms } from "./executor.js";
 import { waterLevel } from "./water-level.js";
 
-/** What a run that wants nothing yet is taken to want, so that it has something to grow into. */
+/** An idle run is counted as wanting this much, so that it already has a part when it wakes. */
 const LEAST_WANTED = 0.01;
 /** A run that keeps to its part of a core limit may grow by this factor a step, until it has its even part. */
 const ROOM_TO_GROW = 1.25;
@@ -33,7 +33,7 @@ export function jobTermsOf(runs: readonly RunTerms[], latest: ControlReport | un
   }));
 }
 
-/** A reservation's GPUs are its runs' alone already, so only its cores are divided. */
+/** Only a reservation's cores are divided, since no other job is given its GPUs. */
 function divideReservations(runs: readonly RunTerms[], reportOf: ReportOf): Map<string, PerResource> {
   const wantedBy = (run: RunTerms): number => Math.max(LEAST_WANTED, reportOf(run)?.wanted[CPU] ?? 0);
   const inside = runs.filter(({ reservation }) => reservation?.cores);
@@ -45,7 +45,7 @@ function divideReservations(runs: readonly RunTerms[], reportOf: ReportOf): Map<
   return reserved;
 }
 
-/** A run's ceiling hides what more it would take, so one that is at its ceiling is taken to want all there is. */
+/** A run that is at its ceiling is assumed to want every core, since the ceiling hides how much more it would use. */
 function divideCoreLimits(runs: readonly RunTerms[], reportOf: ReportOf, cores: number): Map<string, number> {
   const ceilings = new Map<string, number>();
   const claimOf = (run: RunTerms): { run: RunTerms; weight: number; wanted: number } => {

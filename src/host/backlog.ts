@@ -1,4 +1,4 @@
-/** Well under a tenth of the control period, which is the most by which a period may be late. */
+/** A step of the control loop should be late by no more than a tenth of its period, and this is well under that. */
 const SLICE_MS = 3;
 
 /** Does tasks in order, a few milliseconds at a time, so that a burst of them cannot hold up the thread's timers. */

@@ -13,7 +13,7 @@ export interface ControlledJob {
   /** How many of its threads have lately been running or waiting to. */
   readonly runnableThreads: number;
   /** True while its supervisor needs it left alone: when it is paused, or has just been told to end. */
-  readonly handsOff: boolean;
+  readonly isExemptFromThrottling: boolean;
 }
 
 /** Without limits or a nice value, the job has the daemon's. Root grants whatever they say. */

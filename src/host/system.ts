@@ -35,7 +35,7 @@ export function peerCredentials(socket: Socket): PeerCredentials {
   return loadAddon<SystemExports>().peerCredentials(handle?.fd ?? -1);
 }
 
-/** C would cut the name short or wrap the number, and find somebody else. */
+/** C would cut a name at a NUL, or wrap a number beyond 32 bits, and so look up a different user. */
 function isRepresentable(nameOrUid: string | number): boolean {
   return typeof nameOrUid === "string" ? !nameOrUid.includes("\0") : nameOrUid === nameOrUid >>> 0;
 }

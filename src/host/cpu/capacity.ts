@@ -18,11 +18,14 @@ const TICKS_PER_SECOND = 100;
 /** Enough for the line of each of 1,024 CPUs. */
 const STAT_BYTES = 128 * 1024;
 const IDLE_COLUMNS = /^cpu(\d+) \d+ \d+ \d+ (\d+) (\d+)/gm;
-/** Job totals can lag by a second, and idle time comes in ticks. What was overcounted is taken off later readings. */
+/**
+ * A reading can come out negative, since job totals lag by up to a second and idle time comes in ticks. Up to this much
+ * of such an error is subtracted from later readings.
+ */
 const CARRY_SECONDS = 1;
 
 /** CPU time on our cores that was neither idle nor a job's. It includes time stolen by a hypervisor. */
-export class OutsideLoad {
+export class OutsideCpuMeter {
   seconds = 0;
   private readonly statFile: number;
   private readonly buffer: Buffer = Buffer.allocUnsafe(STAT_BYTES);
@@ -45,7 +48,7 @@ export class OutsideLoad {
     if (!previous) return;
 
     const elapsed = atSeconds - previous.atSeconds;
-    // Under a quota, others take nothing from us until they have filled the cores beyond it.
+    // Under a quota, this counts other programs only once they have filled the cores that the quota leaves unused.
     const outside =
       elapsed * this.capacityCores - (idleSeconds - previous.idleSeconds) - (jobSeconds - previous.jobSeconds);
     const added = Math.max(0, outside - this.overcountedSeconds);

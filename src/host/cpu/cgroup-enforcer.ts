@@ -5,7 +5,7 @@ import { mean } from "../../model/statistics.js";
 import type { ControlledJob, CpuControl, CpuMechanism } from "../processes.js";
 import { CpuGroup, DEFAULT_WEIGHT, MAX_WEIGHT, removeCgroup } from "./cpu-group.js";
 import type { Delegation } from "./delegation.js";
-import type { Enforcer, Placement } from "./enforcer.js";
+import type { Enforcer, RunCgroups } from "./enforcer.js";
 import { freezerPaths } from "./freezer.js";
 import type { Cgroup } from "./own-cgroup.js";
 import { shortHash } from "./short-hash.js";
@@ -31,7 +31,7 @@ export class CgroupEnforcer implements Enforcer {
     this.parent = { version, path: join(path, `fairwarp-${shortHash(stateDirectory)}`) };
   }
 
-  place(id: string, runDirectory: string, memoryLimitBytes: number | null): Placement {
+  place(id: string, runDirectory: string, memoryLimitBytes: number | null): RunCgroups {
     const group = this.createGroup(id, `job-${shortHash(runDirectory)}`);
     const kernelLimitsMemory = memoryLimitBytes !== null && this.delegation.controllers.includes("memory");
     if (kernelLimitsMemory) group.limitMemory(memoryLimitBytes);
@@ -134,11 +134,13 @@ export class CgroupEnforcer implements Enforcer {
     const given = asked.filter(Number.isFinite);
     const largest = Math.max(0, ...given);
     if (largest === 0) {
-      // With no control at all, undo the effect of having groups: the kernel would share the cores by threads.
+      // With no weights to enforce, each group is weighted by its threads, as the kernel would share without the
+      // groups.
       this.startingWeight = DEFAULT_WEIGHT;
       return jobs.map((job) => DEFAULT_WEIGHT * Math.max(1, Math.round(job.runnableThreads)));
     }
-    // Large numbers keep small ratios exact. The scale changes rarely, because then every job needs a write.
+    // The kernel takes whole numbers, so weights are scaled up to keep their ratios. The scale is changed only when it
+    // must be, since every job's weight then has to be written again.
     const scaled = largest * this.scale;
     if (scaled > MAX_WEIGHT || scaled < MAX_WEIGHT / 4) this.scale = MAX_WEIGHT / 2 / largest;
     this.startingWeight = mean(given) * this.scale;

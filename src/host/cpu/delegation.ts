@@ -70,7 +70,7 @@ function ourControllers(path: string, file: string): string[] {
 function handDown(path: string, controllers: string[], mayMove: "self" | "all"): string[] {
   const enabled = ourControllers(path, "cgroup.subtree_control");
   if (enabled.length === controllers.length) return enabled;
-  // The true root, the only group with no cgroup.type, is exempt from the rule.
+  // The true root, the only group with no cgroup.type, may both hold processes and hand controllers down.
   const members = existsSync(join(path, "cgroup.type")) ? membersOf(path) : [];
   if (mayMove === "self" && members.some((pid) => pid !== process.pid)) {
     throw new Error(`the daemon shares the cgroup ${path} with other processes`);

@@ -4,7 +4,7 @@ import type { Cgroup } from "./own-cgroup.js";
 /** Controls hold this long after they were last renewed, which leaves time to lift them within two seconds. */
 export const LEASE_SECONDS = 1.75;
 
-export interface Placement {
+export interface RunCgroups {
   cgroup: Cgroup | null;
   kernelLimitsMemory: boolean;
   /** Where the supervisor may make a group in which to pause the job, in order of preference. */
@@ -15,7 +15,7 @@ export interface Placement {
 export interface Enforcer {
   readonly mechanism: CpuMechanism;
   /** Prepares for a job that is about to start. */
-  place(id: string, runDirectory: string, memoryLimitBytes: number | null): Placement;
+  place(id: string, runDirectory: string, memoryLimitBytes: number | null): RunCgroups;
   /** Only cgroups can hold a login. */
   placeLogin?(id: string, uid: number): Cgroup;
   adopt(id: string, cgroup: Cgroup | null): void;

@@ -3,7 +3,7 @@ import { messageOf, RefusedError } from "../../model/errors.js";
 import { ProcessTable } from "../process/process-table.js";
 import { SupervisorDriver } from "../process/supervisor-driver.js";
 import type { CpuControlChoice, ProcessEvents, Processes } from "../processes.js";
-import { OutsideLoad, quotaCores } from "./capacity.js";
+import { OutsideCpuMeter, quotaCores } from "./capacity.js";
 import { CgroupEnforcer } from "./cgroup-enforcer.js";
 import { type Delegation, findDelegation } from "./delegation.js";
 import { freezerParents } from "./freezer.js";
@@ -49,7 +49,7 @@ export function openProcesses(options: ProcessOptions): Processes {
       ? new CgroupEnforcer(delegation, options.stateDirectory, cores, freezers)
       : new SignalEnforcer(trees, freezers),
     mechanismReason: reason,
-    outside: new OutsideLoad(roots.procRoot, cpus, cores),
+    outside: new OutsideCpuMeter(roots.procRoot, cpus, cores),
     events: options.events,
   });
 }

@@ -42,7 +42,7 @@ export function enterOwnScope(
   return asked ? awaitMove(unit, roots) : null;
 }
 
-/** Only a login's or a terminal's scope, and never one with limits: leaving would escape them. */
+/** The daemon leaves only a login's or a terminal's scope, and only one with no limits, which leaving would escape. */
 function mayLeave(own: MountedCgroup, uid: number): boolean {
   if (!/^user\.slice\/.*\.scope$/.test(relative(own.mount, own.path))) return false;
   const userSlice = `${own.mount}/user.slice/user-${uid}.slice`;

@@ -8,7 +8,9 @@ import type { Lane } from "./orders.js";
 const SMOOTHING_SECONDS = 0.5;
 /** A process's lane is chosen afresh after watching it for this long. */
 const WINDOW_SECONDS = 0.9;
-/** A process is busy if it uses this much of a core, keeps several threads ready to run, or is ready and never sleeps. */
+/**
+ * A process is busy if it uses this much of a core, keeps several threads ready to run, or is ready and never sleeps.
+ */
 const BUSY_CORES = 0.6;
 const SEVERAL_THREADS = 1.5;
 const ALWAYS_READY = 0.8;
@@ -35,7 +37,7 @@ export class Login implements ControlledJob {
   cgroup: Cgroup | null = null;
   occupiedAtSeconds: number;
   readonly supervisorPid: number = 0;
-  readonly handsOff: boolean = false;
+  readonly isExemptFromThrottling: boolean = false;
   private readonly active: Map<KnownProcess, Activity> = new Map();
   private readonly usedNow: Map<KnownProcess, number> = new Map();
   private cpuSeconds: number = 0;

@@ -1,5 +1,5 @@
 import type { FixedScope } from "../../model/job.js";
-import type { Placement } from "../cpu/enforcer.js";
+import type { RunCgroups } from "../cpu/enforcer.js";
 import type { Cgroup } from "../cpu/own-cgroup.js";
 import type {
   Adoption,
@@ -22,14 +22,14 @@ export type Recovery<Handle> =
   Exclude<Adoption, { state: "running" }> | { state: "running"; pid: number; cgroup: Cgroup | null; handle: Handle };
 
 /**
- * A way of running a job's processes. It knows nothing of shares or of other jobs. A handle is the driver's own: all
- * that the caller may read of it is what an enforcer needs. All that recovery needs lies in the run's folder.
+ * A way of running a job's processes. It knows nothing of shares or of other jobs. The caller may read only a
+ * handle's `ControlledJob` fields. A run can be recovered from its folder alone.
  */
-export interface Driver<Handle extends ControlledJob = ControlledJob> {
+export interface RunDriver<Handle extends ControlledJob = ControlledJob> {
   /** Throws if nothing was started. No event is called before it returns. */
   start(
     launch: ProcessLaunch,
-    placement: Placement,
+    placement: RunCgroups,
     events: RunEvents,
   ): { handle: Handle; streams: AttachedStreams | null };
   /** After "unstarted" that run can never begin. */

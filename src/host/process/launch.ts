@@ -2,23 +2,23 @@ import { resolve } from "node:path";
 import { bytesOf } from "../../model/bytes.js";
 import { InputError } from "../../model/errors.js";
 import { RESOURCE_LIMITS } from "../../model/resource-limits.js";
-import type { Placement } from "../cpu/enforcer.js";
+import type { RunCgroups } from "../cpu/enforcer.js";
 import type { ProcessLaunch } from "../processes.js";
 import { bootId } from "./run-files.js";
 
-type Entry = [key: string, value: Buffer | string | number | null];
+type LaunchEntry = [key: string, value: Buffer | string | number | null];
 
 /** The limit that the supervisor must hold the job to, or 0. */
-export function watchedMemoryBytes(launch: ProcessLaunch, placement: Placement): number {
+export function watchedMemoryBytes(launch: ProcessLaunch, placement: RunCgroups): number {
   return placement.kernelLimitsMemory ? 0 : Math.ceil(launch.memoryLimitBytes ?? 0);
 }
 
 /** What native/supervisor/launch.cc reads: "key=value" entries, each ended by a NUL. */
-export function encodeLaunch(launch: ProcessLaunch, placement: Placement): Buffer {
+export function encodeLaunch(launch: ProcessLaunch, placement: RunCgroups): Buffer {
   const { adopted } = launch;
   if (adopted && adopted.bootId !== bootId()) throw new InputError("the machine has restarted since it was adopted");
   if (launch.command.length === 0 && !adopted) throw new InputError("the command is empty");
-  const entries: Entry[] = [
+  const entries: LaunchEntry[] = [
     ["owner", launch.owner && `${launch.owner.uid} ${launch.owner.gid}`],
     ["adopted", adopted ? `${adopted.pid} ${adopted.startTicks} ${adopted.uid}` : null],
     ["cwd", launch.cwd],
@@ -36,15 +36,15 @@ export function encodeLaunch(launch: ProcessLaunch, placement: Placement): Buffe
     ["cgroup", placement.cgroup?.path ?? null],
     ["cgroupVersion", placement.cgroup?.version ?? null],
     // A freezer group would take an adopted process out of a group that its session depends on.
-    ...(adopted ? [] : placement.freezerPaths).map((path): Entry => ["freezer", path]),
+    ...(adopted ? [] : placement.freezerPaths).map((path): LaunchEntry => ["freezer", path]),
     ["nice", launch.nice ?? null],
-    ...RESOURCE_LIMITS.map((name, number): Entry => {
+    ...RESOURCE_LIMITS.map((name, number): LaunchEntry => {
       const limit = launch.limits?.[name];
       return ["limit", limit ? `${number} ${limit.soft ?? -1} ${limit.hard ?? -1}` : null];
     }),
     ["boot", bootId()],
-    ...launch.command.map((argument): Entry => ["argument", argument]),
-    ...launch.environment.map((variable): Entry => ["variable", variable]),
+    ...launch.command.map((argument): LaunchEntry => ["argument", argument]),
+    ...launch.environment.map((variable): LaunchEntry => ["variable", variable]),
     ["end", ""],
   ];
   let text = "";
@@ -52,7 +52,7 @@ export function encodeLaunch(launch: ProcessLaunch, placement: Placement): Buffe
     if (value === null) continue;
     // As latin1, one character is one byte.
     const bytes = (Buffer.isBuffer(value) ? value : bytesOf(String(value))).toString("latin1");
-    // The system cannot pass one on, and here it would begin an entry of the submitter's choosing.
+    // No program can be given a NUL, and in this format one would let the submitter add entries of their own.
     if (bytes.includes("\0")) throw new InputError(`its ${key} contains a NUL byte`);
     text += `${key}=${bytes}\0`;
   }

@@ -13,8 +13,8 @@ const ROUND_MS = 20;
 
 /**
  * Kills what is left of a job whose supervisor was killed, and removes its cgroup. The first round is done before
- * this returns. A cgroup names every process. Without one we have the job's process group, the processes last seen,
- * and those that still carry its environment.
+ * this returns. A cgroup lists every process. Without one, they are found by the job's process group, by the last
+ * sample, and by the job's environment.
  */
 export async function endLeftovers(runDirectory: string, start: RunStart, lastSeen: number[]): Promise<void> {
   if (start.bootId !== bootId()) return;

@@ -1,7 +1,9 @@
 import { readFileSync } from "node:fs";
 import { KIB, MIB } from "../../model/units.js";
 
-/** Forks that write to the pages they share grow unseen, so a large job that runs is measured this often anyway. */
+/**
+ * When a fork copies a shared page, no resident size changes. So a large, running job is measured at least this often.
+ */
 const LONGEST_GAP_MS = 3000;
 const SMALL_JOB_BYTES = 32 * MIB;
 const NOTABLE_BYTES = 2 * MIB;
@@ -20,8 +22,8 @@ function machineSharedBytes(nowMs: number): number {
 }
 
 /**
- * A job's memory, as its limit counts it. Only its supervisor measures that, since it can be slow. The sum of resident
- * sizes, which comes free with each sample, tells when it is worth asking.
+ * A job's memory, as its limit counts it. Only its supervisor measures that, since it can be slow. The supervisor is
+ * asked when the sum of resident sizes, which every sample includes, suggests that the figure has changed.
  */
 export class MemoryGauge {
   private reported: { bytes: number; peakBytes: number } | null = null;

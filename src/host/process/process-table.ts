@@ -1,5 +1,5 @@
 import type { SignalScope } from "../../model/job.js";
-import type { OutsideLoad } from "../cpu/capacity.js";
+import type { OutsideCpuMeter } from "../cpu/capacity.js";
 import type { Enforcer } from "../cpu/enforcer.js";
 import type { Cgroup } from "../cpu/own-cgroup.js";
 import type {
@@ -14,16 +14,16 @@ import type {
   Processes,
   ProcessLaunch,
 } from "../processes.js";
-import type { Driver, RunEvents } from "./driver.js";
+import type { RunDriver, RunEvents } from "./driver.js";
 import { isFixed, signalChosen } from "./recipients.js";
 import { failedStartExit } from "./run-files.js";
 
 export interface ProcessParts {
   cores: number;
-  driver: Driver;
+  driver: RunDriver;
   enforcer: Enforcer;
   mechanismReason: string;
-  outside: OutsideLoad;
+  outside: OutsideCpuMeter;
   events: ProcessEvents;
 }
 
@@ -131,7 +131,7 @@ export class ProcessTable implements Processes {
     this.parts.outside.close();
   }
 
-  private drive<Result>(id: string, act: (driver: Driver, handle: ControlledJob) => Result): Result | undefined {
+  private drive<Result>(id: string, act: (driver: RunDriver, handle: ControlledJob) => Result): Result | undefined {
     const run = this.runs.get(id);
     return run && act(this.parts.driver, run.handle);
   }

@@ -11,7 +11,7 @@ const PF_FORKNOEXEC = 0x40;
 /** Bash catches every deadly signal once it has an EXIT trap, and still dies of them. Nobody traps this one. */
 const SIGVTALRM = 26;
 
-export interface ProcessFacts {
+export interface Recipient {
   pid: number;
   parentPid: number;
   name: string;
@@ -22,7 +22,7 @@ export interface ProcessFacts {
 }
 
 /** Nothing for a process that has gone. */
-function readProcessFacts(pid: number): ProcessFacts[] {
+function readProcessFacts(pid: number): Recipient[] {
   try {
     const [, name, rest] = /^\d+ \((.*)\) (.*)/s.exec(readFileSync(`/proc/${pid}/stat`, "latin1"))!;
     const fields = rest!.split(" ");
@@ -37,21 +37,20 @@ function readProcessFacts(pid: number): ProcessFacts[] {
 
 /** `fallback` is the scope to use instead, where no process stands out. */
 export function chooseRecipients(
-  processes: readonly ProcessFacts[],
+  processes: readonly Recipient[],
   leaderPid: number | null,
   signal: number,
   scope: ChosenScope,
 ): { pids: number[]; fallback: "leader" | "tree" | null } {
   const byPid = new Map(processes.map((one) => [one.pid, one]));
-  const parentOf = (one: ProcessFacts): ProcessFacts | undefined => byPid.get(one.parentPid);
-  const isLauncher = (one: ProcessFacts | undefined): boolean => one?.name === LAUNCHER_NAME;
-  const isShell = (one: ProcessFacts): boolean => SHELL_NAME.test(one.name);
-  const hasHandler = (one: ProcessFacts, number: number): boolean =>
-    ((one.caughtMask >> BigInt(number - 1)) & 1n) === 1n;
-  const catches = (one: ProcessFacts | undefined): boolean =>
+  const parentOf = (one: Recipient): Recipient | undefined => byPid.get(one.parentPid);
+  const isLauncher = (one: Recipient | undefined): boolean => one?.name === LAUNCHER_NAME;
+  const isShell = (one: Recipient): boolean => SHELL_NAME.test(one.name);
+  const hasHandler = (one: Recipient, number: number): boolean => ((one.caughtMask >> BigInt(number - 1)) & 1n) === 1n;
+  const catches = (one: Recipient | undefined): boolean =>
     one !== undefined && !isLauncher(one) && hasHandler(one, signal) && !(isShell(one) && hasHandler(one, SIGVTALRM));
   const chosen = (
-    those: ProcessFacts[],
+    those: Recipient[],
     fallback: "leader" | "tree" | null = null,
   ): ReturnType<typeof chooseRecipients> => ({
     pids: those.map(({ pid }) => pid),
@@ -66,7 +65,7 @@ export function chooseRecipients(
     const savers = catchers.filter((one) => !isShell(one) || one.pid !== leaderPid);
     if (savers.length === 0) return chosen([], "tree");
     // The shells go too, or they would run their next command once the checkpoint is written.
-    const above = new Set<ProcessFacts>();
+    const above = new Set<Recipient>();
     for (const saver of savers)
       for (let one = parentOf(saver); one && !above.has(one); one = parentOf(one)) above.add(one);
     const idleTasks = tasks.filter((task) => !above.has(task));

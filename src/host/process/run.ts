@@ -6,8 +6,8 @@ import { MemoryGauge } from "./memory-gauge.js";
 import type { SupervisorLink } from "./supervisor-link.js";
 
 /** A job that is told to end gets this long unthrottled, so that it can act on the signal however low its weight. */
-const FAREWELL_MS = 1000;
-/** A supervisor is woken this often, and has this long to carry out a pause or a kill before it is bypassed. */
+const UNTHROTTLED_AFTER_TERM_MS = 1000;
+/** A supervisor gets CONT this often. If a pause or a kill is this late, the daemon signals the job itself. */
 const CHECK_GAP_MS = 1000;
 const SMOOTHING_SECONDS = 0.25;
 
@@ -15,13 +15,15 @@ export interface RunIdentity {
   id: string;
   runDirectory: string;
   supervisorPid: number;
-  /** Started by an earlier daemon, so its supervisor is not our child and its first sample holds its whole past. */
+  /**
+   * Started by an earlier daemon, so its supervisor is not our child and its first sample includes all its earlier use.
+   */
   adopted: boolean;
   watchedMemoryBytes: number;
 }
 
 /** One running job: what has been measured of it, and what its supervisor has been told. */
-export class Run implements ControlledJob {
+export class SupervisedRun implements ControlledJob {
   readonly id: string;
   readonly supervisorPid: number;
   counters: ProcessCounters = { cpuSeconds: 0, cpuWaitedSeconds: 0, memoryBytes: 0 };
@@ -30,7 +32,7 @@ export class Run implements ControlledJob {
   hasBegun: boolean;
   private paused = false;
   private pausedAtMs = 0;
-  private defiesPause = false;
+  private ranWhilePaused = false;
   private killDueAtMs = Number.POSITIVE_INFINITY;
   private checkDueAtMs: number = performance.now() + CHECK_GAP_MS;
   private terminatedAtMs: number | null = null;
@@ -47,8 +49,11 @@ export class Run implements ControlledJob {
     this.supervisorPid = identity.supervisorPid;
   }
 
-  get handsOff(): boolean {
-    return this.paused || (this.terminatedAtMs !== null && performance.now() < this.terminatedAtMs + FAREWELL_MS);
+  get isExemptFromThrottling(): boolean {
+    return (
+      this.paused ||
+      (this.terminatedAtMs !== null && performance.now() < this.terminatedAtMs + UNTHROTTLED_AFTER_TERM_MS)
+    );
   }
 
   /** Takes the addon's totals, and returns the CPU time used since the last sample. */
@@ -67,12 +72,12 @@ export class Run implements ControlledJob {
     // Without a freezer, a pause can miss a process, such as one that its shell continues later.
     if (this.paused && usedSeconds > 0) {
       this.link.send("pause");
-      this.defiesPause = performance.now() > this.pausedAtMs + CHECK_GAP_MS;
+      this.ranWhilePaused = performance.now() > this.pausedAtMs + CHECK_GAP_MS;
     }
 
-    const holdsItsPast = this.identity.adopted && !this.sampled;
+    const includesEarlierUse = this.identity.adopted && !this.sampled;
     this.sampled = true;
-    if (holdsItsPast) return 0;
+    if (includesEarlierUse) return 0;
     this.runnableThreads =
       (this.runnableThreads * SMOOTHING_SECONDS + usedSeconds + waitedSeconds) / (SMOOTHING_SECONDS + elapsedSeconds);
     return usedSeconds;
@@ -103,7 +108,7 @@ export class Run implements ControlledJob {
   setPaused(paused: boolean): void {
     this.paused = paused && this.terminatedAtMs === null;
     this.pausedAtMs = performance.now();
-    this.defiesPause = false;
+    this.ranWhilePaused = false;
     this.link.send(this.paused ? "pause" : "resume");
   }
 
@@ -117,17 +122,17 @@ export class Run implements ControlledJob {
   checkSupervisor(): void {
     if (performance.now() > this.killDueAtMs + CHECK_GAP_MS) this.link.bypass("SIGKILL");
     // A program under a debugger may defy a pause too, but SIGSTOP would derail the debugger.
-    if (this.paused && this.defiesPause && this.link.isStopped()) {
+    if (this.paused && this.ranWhilePaused && this.link.isStopped()) {
       // The supervisor is told first, so that it will continue the job if the daemon dies.
       this.link.send("pause");
       this.link.send("bypassed");
       this.link.bypass("SIGSTOP");
     }
-    this.defiesPause = false;
+    this.ranWhilePaused = false;
     this.link.wake();
   }
 
-  regainTrust(watchCommand: string): void {
+  resumeWatching(watchCommand: string): void {
     this.link.send(watchCommand);
     if (this.paused) this.link.send("pause");
   }

@@ -1,15 +1,15 @@
 import { closeSync } from "node:fs";
 import type { FixedScope } from "../../model/job.js";
 import { Backlog } from "../backlog.js";
-import { LEASE_SECONDS, type Placement } from "../cpu/enforcer.js";
+import { LEASE_SECONDS, type RunCgroups } from "../cpu/enforcer.js";
 import { type JobTrees, MEASURED_COLUMNS } from "../cpu/native.js";
 import { packagePath } from "../install.js";
 import type { AttachedStreams, ProcessExit, ProcessLaunch } from "../processes.js";
-import type { Driver, DriverUsage, Recovery, RunEvents } from "./driver.js";
+import type { DriverUsage, Recovery, RunDriver, RunEvents } from "./driver.js";
 import { encodeLaunch, watchedMemoryBytes } from "./launch.js";
 import { endLeftovers } from "./leftovers.js";
 import { type Greeting, nativeSupervisors } from "./native.js";
-import { Run, type RunIdentity } from "./run.js";
+import { type RunIdentity, SupervisedRun } from "./run.js";
 import { bootId, permitStart, readExit, readStart, revokeIfUnstarted, unrecordedExit } from "./run-files.js";
 import { attachedStreams, reapSoon, SupervisorLink } from "./supervisor-link.js";
 
@@ -19,12 +19,12 @@ const SUPERVISOR_DIED = `The supervisor ${SUPERVISOR} died before it could start
 const MACHINE_RESTARTED = "The machine went down while the job was running.";
 
 /** Runs each job as the descendants of a supervisor that outlives the daemon. */
-export class SupervisorDriver implements Driver<Run> {
-  private readonly runsBySupervisor = new Map<number, Run>();
-  /** The runs whose supervisors have stopped trusting us, and wait to hear that we are back. */
-  private readonly lifted = new Map<Run, RunEvents>();
-  /** What supervisors have said. Hundreds may speak at once. */
-  private readonly news = new Backlog();
+export class SupervisorDriver implements RunDriver<SupervisedRun> {
+  private readonly runsBySupervisor = new Map<number, SupervisedRun>();
+  /** The runs whose supervisors missed our heartbeat and lifted their limits. The next heartbeat sets those again. */
+  private readonly lifted = new Map<SupervisedRun, RunEvents>();
+  /** Supervisors' messages are handled in slices, since hundreds can arrive at once. */
+  private readonly messages = new Backlog();
   private readonly watchCommand: string;
   private readonly greeting: Greeting;
   private totalCpuSeconds = 0;
@@ -41,9 +41,9 @@ export class SupervisorDriver implements Driver<Run> {
 
   start(
     launch: ProcessLaunch,
-    placement: Placement,
+    placement: RunCgroups,
     events: RunEvents,
-  ): { handle: Run; streams: AttachedStreams | null } {
+  ): { handle: SupervisedRun; streams: AttachedStreams | null } {
     const { id, runDirectory, attached } = launch;
     const encoded = encodeLaunch(launch, placement);
     permitStart(runDirectory);
@@ -54,7 +54,7 @@ export class SupervisorDriver implements Driver<Run> {
     return { handle, streams: attached ? attachedStreams(spawned.streams) : null };
   }
 
-  recover(id: string, runDirectory: string, events: RunEvents): Recovery<Run> {
+  recover(id: string, runDirectory: string, events: RunEvents): Recovery<SupervisedRun> {
     if (revokeIfUnstarted(runDirectory)) return { state: "unstarted" };
     const start = readStart(runDirectory);
     // The exit file is read again after the attempt to connect, since the job may end in between.
@@ -77,30 +77,30 @@ export class SupervisorDriver implements Driver<Run> {
     return { state: "ended", exit: unrecordedExit(null, failure) };
   }
 
-  signal(run: Run, signal: NodeJS.Signals, scope: FixedScope): void {
+  signal(run: SupervisedRun, signal: NodeJS.Signals, scope: FixedScope): void {
     run.signal(signal, scope);
   }
 
-  note(run: Run, sentence: string): void {
+  note(run: SupervisedRun, sentence: string): void {
     run.note(sentence);
   }
 
-  terminate(run: Run, signal: NodeJS.Signals, graceSeconds: number): void {
+  terminate(run: SupervisedRun, signal: NodeJS.Signals, graceSeconds: number): void {
     this.trees.release(run.supervisorPid);
     run.terminate(signal, graceSeconds);
   }
 
-  freeze(run: Run, frozen: boolean): void {
+  freeze(run: SupervisedRun, frozen: boolean): void {
     this.beat();
     if (frozen) this.trees.release(run.supervisorPid);
     run.setPaused(frozen);
   }
 
-  pids(run: Run): number[] {
+  pids(run: SupervisedRun): number[] {
     return this.trees.pids(run.supervisorPid);
   }
 
-  usage(throttledSeconds: (run: Run) => number): DriverUsage {
+  usage(throttledSeconds: (run: SupervisedRun) => number): DriverUsage {
     const rows = this.trees.measure();
     const nowSeconds = performance.now() / 1000;
     const elapsedSeconds = nowSeconds - this.measuredAtSeconds;
@@ -113,7 +113,7 @@ export class SupervisorDriver implements Driver<Run> {
     const runs: DriverUsage["runs"] = new Map();
     for (const run of this.runsBySupervisor.values()) {
       runs.set(run.id, run.counters);
-      if (run.takeCheckIfDue(nowSeconds * 1000)) this.news.addForSpareTime(() => run.checkSupervisor());
+      if (run.takeCheckIfDue(nowSeconds * 1000)) this.messages.addForSpareTime(() => run.checkSupervisor());
     }
     return { runs, totalCpuSeconds: this.totalCpuSeconds };
   }
@@ -122,14 +122,14 @@ export class SupervisorDriver implements Driver<Run> {
   beat(): void {
     nativeSupervisors().windHeartbeat(this.greeting.heartbeat, LEASE_SECONDS);
     for (const [run, events] of this.lifted) {
-      run.regainTrust(this.watchCommand);
+      run.resumeWatching(this.watchCommand);
       events.limitsLost();
     }
     this.lifted.clear();
   }
 
   close(): void {
-    this.news.clear();
+    this.messages.clear();
     this.trees.close();
     for (const run of this.runsBySupervisor.values()) {
       run.link.close();
@@ -138,11 +138,11 @@ export class SupervisorDriver implements Driver<Run> {
     closeSync(this.greeting.heartbeat);
   }
 
-  private track(identity: RunIdentity, connection: number, events: RunEvents): Run {
+  private track(identity: RunIdentity, connection: number, events: RunEvents): SupervisedRun {
     const { supervisorPid, runDirectory, adopted } = identity;
     const link = new SupervisorLink(connection, supervisorPid, {
       started: (pid) =>
-        this.news.add(() => {
+        this.messages.add(() => {
           if (adopted) return;
           run.hasBegun = true;
           this.trees.add(supervisorPid, pid, runDirectory);
@@ -150,21 +150,21 @@ export class SupervisorDriver implements Driver<Run> {
         }),
       measured: (memoryBytes) => run.memory.report(memoryBytes),
       lifted: () => this.lifted.set(run, events),
-      ended: (exit) => this.news.add(() => events.ended(this.finish(run, exit ?? readExit(runDirectory)))),
+      ended: (exit) => this.messages.add(() => events.ended(this.finish(run, exit ?? readExit(runDirectory)))),
     });
-    const run = new Run(identity, link);
+    const run = new SupervisedRun(identity, link);
     this.runsBySupervisor.set(supervisorPid, run);
     return run;
   }
 
-  private untrack(run: Run): void {
+  private untrack(run: SupervisedRun): void {
     this.runsBySupervisor.delete(run.supervisorPid);
     this.lifted.delete(run);
     this.trees.remove(run.supervisorPid);
     if (!run.identity.adopted) reapSoon(run.supervisorPid);
   }
 
-  private finish(run: Run, recorded: ProcessExit | null): ProcessExit | Promise<ProcessExit> {
+  private finish(run: SupervisedRun, recorded: ProcessExit | null): ProcessExit | Promise<ProcessExit> {
     const { runDirectory } = run.identity;
     // A run that was seen to begin has begun, even if its folder has been removed since.
     const unstarted =

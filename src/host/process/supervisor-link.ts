@@ -11,7 +11,7 @@ export interface SupervisorEvents {
   measured(memoryBytes: number): void;
   /** The heartbeat ran out, and the supervisor has lifted the job's limits and pause. */
   lifted(): void;
-  /** With null, the supervisor went away without a word. */
+  /** `exit` is null if the connection closed before the supervisor had reported one. */
   ended(exit: ProcessExit | null): void;
 }
 

@@ -35,7 +35,7 @@ export const FROM_SUPERVISOR = {
 export const MAX_INPUT_FRAME_BYTES: number = 65_536;
 const HEADER_BYTES = 5;
 
-export interface Frame {
+export interface StreamFrame {
   kind: string;
   payload: Buffer;
 }
@@ -47,7 +47,7 @@ export function encodeFrame(kind: string, content: Buffer | number[]): Buffer {
   return Buffer.concat([header, payload]);
 }
 
-export function numbersOf({ payload }: Frame): number[] {
+export function numbersOf({ payload }: StreamFrame): number[] {
   return payload.toString().split(" ").map(Number);
 }
 
@@ -55,7 +55,7 @@ export function numbersOf({ payload }: Frame): number[] {
 export class FrameReader {
   private rest: Buffer = Buffer.alloc(0);
 
-  *read(piece: Buffer): Generator<Frame> {
+  *read(piece: Buffer): Generator<StreamFrame> {
     this.rest = this.rest.length === 0 ? piece : Buffer.concat([this.rest, piece]);
     while (this.rest.length >= HEADER_BYTES) {
       const end = HEADER_BYTES + this.rest.readUInt32BE(1);

@@ -6,10 +6,10 @@ import type { WindowSize } from "../../model/window.js";
 import {
   encodeFrame,
   FROM_SUPERVISOR,
-  type Frame,
   FrameReader,
   MAX_INPUT_FRAME_BYTES,
   numbersOf,
+  type StreamFrame,
   TO_SUPERVISOR,
 } from "./frames.js";
 
@@ -47,7 +47,7 @@ export interface StreamListener {
 export type Parting = { kind: "exited"; exitCode: number } | { kind: "displaced" | "left" | "broken" };
 
 /** How far one run has got. Offsets are the supervisor's. */
-class Progress {
+class StreamOffsets {
   /** Negative until the first welcome. */
   receivedOffset: number = -1;
   passedOnOffset: number = 0;
@@ -55,15 +55,18 @@ class Progress {
   inputTakenOffset: number = 0;
 }
 
-/** The client's end of a job's stream, over any number of connections and runs. The other is native/supervisor/stream.cc. */
+/**
+ * The client's end of a job's stream, over any number of connections and runs. The other is
+ * native/supervisor/stream.cc.
+ */
 export class StreamClient {
-  /** It only tells clients apart, and grants nothing. */
+  /** This tells clients apart. It is no secret, since the socket's permissions decide who may connect. */
   readonly id: number = 1 + Math.floor(Math.random() * 2 ** 48);
-  /** What one run leaves untaken goes to the next. */
+  /** Input that one run has not read when it ends is sent to the job's next run. */
   readonly input: Writable;
   /** Output that the supervisor no longer had when this client came for it. */
   lostBytes: number = 0;
-  private progress: Progress = new Progress();
+  private progress: StreamOffsets = new StreamOffsets();
   private untaken: Buffer[] = [];
   private untakenBytes: number = 0;
   private admitInput: (() => void) | null = null;
@@ -90,7 +93,7 @@ export class StreamClient {
 
   /** The next connection is to another run of the job. */
   beginRun(): void {
-    this.progress = new Progress();
+    this.progress = new StreamOffsets();
   }
 
   /** Uses a connection until it ends, and closes it. */
@@ -145,7 +148,7 @@ export class StreamClient {
     this.outgoing?.write(encodeFrame(kind, content));
   }
 
-  private onWelcome(frame: Frame, outgoing: Writable, replay: Buffer | null): void {
+  private onWelcome(frame: StreamFrame, outgoing: Writable, replay: Buffer | null): void {
     const { progress } = this;
     const [outputOffset, inputOffset] = numbersOf(frame) as [number, number];
     const isFirst = progress.receivedOffset < 0;
@@ -163,7 +166,7 @@ export class StreamClient {
     else this.listener.resumed?.();
   }
 
-  private onFrame(frame: Frame): void {
+  private onFrame(frame: StreamFrame): void {
     if (frame.kind === FROM_SUPERVISOR.stdout) this.passOn(frame.payload, this.listener.stdout);
     if (frame.kind === FROM_SUPERVISOR.stderr) this.passOn(frame.payload, this.listener.stderr);
     if (frame.kind === FROM_SUPERVISOR.exit) this.part!({ kind: "exited", exitCode: numbersOf(frame)[0]! });

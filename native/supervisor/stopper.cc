@@ -1,4 +1,4 @@
-#include "supervisor/hold.h"
+#include "supervisor/stopper.h"
 
 #include <signal.h>
 #include <unistd.h>
@@ -50,8 +50,8 @@ bool AwaitStop(pid_t process) {
 
 }  // namespace
 
-bool Hold::Extend(const std::vector<pid_t>& processes, Reach reach) {
-  const bool again = std::exchange(in_force_, true);
+bool Stopper::Stop(const std::vector<pid_t>& processes, Reach reach) {
+  const bool again = std::exchange(stopping_, true);
   const size_t stops_before = stops_;
   processes_ = processes;
   for (pid_t process : processes) {
@@ -63,7 +63,8 @@ bool Hold::Extend(const std::vector<pid_t>& processes, Reach reach) {
           reach == Reach::kAllThreads || stat->state == 'R' || (again && RanSinceLastLook(process, thread));
       if (!wanted || StopThread(process, thread) || !CanRun(ReadStat(process, thread))) continue;
 
-      // A debugger would report any signal. Its program stops at its next event once the debugger has.
+      // A debugger would report our SIGSTOP, so the debugger is stopped instead. Its program then waits at its next
+      // event.
       if (const pid_t debugger = TracerOf(thread)) {
         const pid_t owner = NumberAfter(ReadFile(ProcPath(debugger, "status")), "\nTgid:");
         if (InJob(owner)) StopThread(owner, debugger);
@@ -76,33 +77,33 @@ bool Hold::Extend(const std::vector<pid_t>& processes, Reach reach) {
   return stops_ > stops_before;
 }
 
-void Hold::Release(double now) {
-  in_force_ = false;
+void Stopper::Release(double now) {
+  stopping_ = false;
   ran_ns_.clear();
   // Children first. Continuing a child erases its stop before its parent can ask.
   for (; !signalled_.empty(); signalled_.pop_back()) kill(signalled_.back(), SIGCONT);
   traced_.Release(now);
 }
 
-bool Hold::HasSignalled(pid_t process) const {
+bool Stopper::HasSignalled(pid_t process) const {
   return std::find(signalled_.begin(), signalled_.end(), process) != signalled_.end();
 }
 
-bool Hold::RanSinceLastLook(pid_t process, pid_t thread) {
+bool Stopper::RanSinceLastLook(pid_t process, pid_t thread) {
   const int64_t ran_ns = atoll(ReadFile(ThreadPath(process, thread, "schedstat")).c_str());
   return ran_ns - ran_ns_.try_emplace(thread, ran_ns).first->second > kBusyNanoseconds;
 }
 
-bool Hold::StopThread(pid_t process, pid_t thread) {
+bool Stopper::StopThread(pid_t process, pid_t thread) {
   if (traced_.Has(thread)) return true;
   const bool stopped = traced_.Stop(process, thread);
   stops_ += stopped;
   return stopped;
 }
 
-bool Hold::StopBySignal(pid_t process) {
+bool Stopper::StopBySignal(pid_t process) {
   const std::optional<ProcessStat> stat = ReadStat(process);
-  if (!stat || (InJob(stat->parent) && !Blindfold(stat->parent)) || kill(process, SIGSTOP) != 0) return false;
+  if (!stat || (InJob(stat->parent) && !StopParent(stat->parent)) || kill(process, SIGSTOP) != 0) return false;
   if (!HasSignalled(process)) {
     signalled_.push_back(process);
     ++stops_;
@@ -110,8 +111,8 @@ bool Hold::StopBySignal(pid_t process) {
   return true;
 }
 
-// Returns true once the parent is sure not to see a child of its stop.
-bool Hold::Blindfold(pid_t parent) {
+// Stops a parent so that it cannot see its child being stopped. Returns false if it might still find out.
+bool Stopper::StopParent(pid_t parent) {
   if (ReadsChildSignals(parent)) return false;
   for (pid_t thread : ThreadsOf(parent)) {
     if (!CanRun(ReadStat(parent, thread)) || StopThread(parent, thread)) continue;
@@ -121,7 +122,7 @@ bool Hold::Blindfold(pid_t parent) {
   return AwaitStop(parent);
 }
 
-bool Hold::InJob(pid_t process) const {
+bool Stopper::InJob(pid_t process) const {
   return std::find(processes_.begin(), processes_.end(), process) != processes_.end();
 }
 
