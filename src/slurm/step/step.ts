@@ -19,6 +19,7 @@ import { Tasks } from "./tasks.js";
 
 const FIRST_RETRY_MS = 100;
 const LAST_RETRY_MS = 2000;
+const RESTART_PATIENCE_MS = 10_000;
 /** Steps that the daemon did not number are numbered from here by their pid, so that their files differ. */
 const UNRECORDED_STEPS_FROM = 1_000_000;
 const ABANDONED: StepOutcome = { exitCode: 137, signal: 9, cpuSeconds: 0, memoryBytes: 0 };
@@ -62,6 +63,14 @@ class StepRecord {
 
   close(number: number, outcome: StepOutcome): Promise<unknown> {
     return this.api.call("POST", jobPath(this.jobId, "steps/end"), { number, ...outcome });
+  }
+
+  /** Waits out a restart of the daemon, since a step whose end is never reported counts as killed. */
+  async report(number: number, outcome: StepOutcome): Promise<void> {
+    const giveUpAtMs = performance.now() + RESTART_PATIENCE_MS;
+    while ((await this.close(number, outcome).catch(unlessDaemonIsAway)) === null && performance.now() < giveUpAtMs) {
+      await sleep(FIRST_RETRY_MS);
+    }
   }
 
   async jobIsEnding(): Promise<boolean> {
@@ -110,7 +119,7 @@ export async function runStep(backend: Backend, jobId: string, words: string[], 
     streams.releaseTasksEnds();
     outcome = await tasks.ended(streams.drained);
   } finally {
-    if (recorded !== null) await record.close(recorded.number, outcome).catch(() => {});
+    if (recorded !== null) await record.report(recorded.number, outcome).catch(() => {});
   }
   return outcome.exitCode;
 }
