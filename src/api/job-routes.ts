@@ -1,10 +1,9 @@
 import type { Response } from "express";
-import type { z } from "zod";
 import type { Caller } from "../accounts/identity.js";
 import type { JobAction } from "../jobs/events.js";
-import { hasEnded, isQueued, type JobRecord, latestRunOf, stateOf } from "../jobs/record.js";
-import { ACTIVE_STATES, isActive, type Job } from "../model/job.js";
-import type { JobTable } from "../queue/job-table.js";
+import { hasEnded, isQueued, latestRunOf } from "../jobs/record.js";
+import type { Job } from "../model/job.js";
+import { wantsHistory } from "../queue/job-list.js";
 import { withinCallersRights } from "./callers-rights.js";
 import { closingOf } from "./closing.js";
 import { type JobCall, namedJob, namedJobs } from "./named-jobs.js";
@@ -25,28 +24,6 @@ export type JobRouteParts = JobCall["parts"];
 
 const route = routesOn<JobRouteParts>();
 
-function listed(
-  jobs: JobTable,
-  { all, since, state: states, limit, ...query }: z.output<typeof jobQuery>,
-): JobRecord[] {
-  const { user, name, search, before, after } = query;
-  const filter = { user, name, search, before, after, states };
-  const wantsHistory =
-    all || since !== undefined || search !== undefined || states?.some((state) => !isActive({ state }));
-  if (wantsHistory) {
-    const sinceMs = since === undefined ? undefined : Date.parse(since);
-    return jobs.history({ ...filter, sinceMs, limit: limit ?? MAX_PAGE_SIZE });
-  }
-  if (before !== undefined || after !== undefined) {
-    const page = jobs.history({ ...filter, states: filter.states ?? ACTIVE_STATES, limit: limit ?? jobs.active.size });
-    return page.filter((job) => !hasEnded(job));
-  }
-  const unfinished = [...(user === undefined ? jobs.active : jobs.unfinishedOf(user)).values()];
-  return unfinished
-    .filter((job) => (states?.includes(stateOf(job)) ?? true) && (name ?? job.settings.name) === job.settings.name)
-    .slice(-(limit ?? Infinity));
-}
-
 /** Does something to a job or a whole array, and answers with the jobs as they then stand. */
 async function act(call: JobCall & { caller: Caller; response: Response }, action: JobAction): Promise<Iterable<Job>> {
   const targets = action.kind === "interrupt" ? [await namedJob(call)] : await namedJobs(call);
@@ -63,11 +40,9 @@ export const JOB_ROUTES: Array<Route<JobRouteParts>> = [
     access: "viewer",
     query: jobQuery,
     handle: async ({ parts, caller, query }) => {
-      const { id } = query;
-      return parts.lab.describe(
-        id === undefined ? listed(parts.jobs, query) : await namedJobs({ parts, caller, id }),
-        caller,
-      );
+      const { id, limit = wantsHistory(query) ? MAX_PAGE_SIZE : undefined } = query;
+      if (id === undefined) return parts.lab.list({ ...query, limit }, caller);
+      return parts.lab.describe(await namedJobs({ parts, caller, id }), caller);
     },
   }),
   route({

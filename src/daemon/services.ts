@@ -72,7 +72,7 @@ export function createServices(
   };
   executor.on("outside", (report) => accounts.outside.add(report));
 
-  if (!config.pool) forgetOthersJobs(store, log);
+  forgetOthersJobs(store, config.pool !== null, log);
   const jobs = new JobTable(store, ledger, log, config.pool !== null);
   noteGroups(jobs, users);
   const forRuns = {
@@ -138,10 +138,16 @@ function openHomeDatabase(home: Home): Database {
   return openDatabase(home.database);
 }
 
-/** Outside its pool, a machine would never hear how the jobs of the other machines go on. */
-function forgetOthersJobs(store: JobStore, log: Logger): void {
-  const others = store.active().filter(({ pool }) => pool !== null && pool.owner !== store.idPrefix);
+/**
+ * Outside its pool, a machine would never hear how the jobs of the other machines go on. Nor would it for the copies that
+ * format 1 kept of every job, so it takes those that concern it afresh from etcd.
+ */
+function forgetOthersJobs(store: JobStore, isInPool: boolean, log: Logger): void {
+  const others = store
+    .active()
+    .filter(({ pool }) => pool !== null && pool.owner !== store.idPrefix && (!isInPool || pool.filedUnder === null));
   if (others.length === 0) return;
   store.delete(others);
+  if (isInPool) return;
   log.warn(`Started without --etcd, so ${plural(others.length, "job")} of the pool's can no longer be seen from here.`);
 }

@@ -4,7 +4,7 @@ import type { JobChanges, JobUsage, SignalScope } from "../model/job.js";
 import type { StepOutcome, StepRequest } from "../model/steps.js";
 import type { Preemption } from "../schedule/plan.js";
 import type { Reason } from "./reasons.js";
-import type { Fate, JobRecord, PoolPlace } from "./record.js";
+import type { Fate, Filing, JobRecord, PoolPlace } from "./record.js";
 
 /** A time on both clocks. The monotonic one means the same to the next daemon, but nothing on another machine. */
 export interface Moment {
@@ -69,12 +69,18 @@ export type RunEvent =
 export type PoolEvent =
   /** A job that this machine had before it joined has been shown to the pool. */
   | { kind: "shared"; place: PoolPlace }
+  /** It is being written to etcd. */
+  | ({ kind: "filed"; version: number } & Filing)
   | { kind: "passed-on"; group: number }
   | { kind: "offered"; machine: string; gpuUuids: string[] }
   | { kind: "declined" }
   | { kind: "claimed"; home: string }
   | { kind: "handed-back"; group: number; offeredTo: string | null }
   | { kind: "owner-silent"; machine: string }
+  /** The machine on which it was presumed lost has been removed from the pool. */
+  | { kind: "owner-forgotten" }
+  /** It is cancelled in one machine's copy, since etcd is out of reach. */
+  | { kind: "cancelled-offline"; by: string }
   /** Its owner finds that the pool gives it a job of which its own database knows nothing newer. */
   | { kind: "reclaimed"; canStart: boolean }
   /** It is gone from etcd, and no machine knows how it ended. */

@@ -51,7 +51,7 @@ export interface JobInFormat1 {
   usage: JobUsage;
   gpu: JobGpuDetail | null;
   run: RunInFormat1 | null;
-  pool: Omit<PoolPlace, "offeredGpuUuids" | "attemptsAtClaim"> | null;
+  pool: Omit<PoolPlace, "offeredGpuUuids" | "attemptsAtClaim" | "filedUnder" | "version"> | null;
 }
 
 /** The sentences that format 1 stored, by how they begin. */
@@ -107,6 +107,8 @@ export function jobFromFormat1(old: JobInFormat1): Omit<JobRecord, "submission">
     gpu,
     pool: old.pool && {
       ...old.pool,
+      filedUnder: null,
+      version: 0,
       offeredGpuUuids: old.state === "queued" ? old.gpuUuids : [],
       attemptsAtClaim: attempts - Number(old.startedAtMs !== null),
     },

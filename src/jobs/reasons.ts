@@ -20,7 +20,8 @@ type Cause =
   | { kind: "idle"; quietSeconds: number }
   | { kind: "restored" }
   | { kind: "time-limit"; limitSeconds: number }
-  | { kind: "cancelled"; by: string }
+  /** In a pool it is unconfirmed until etcd has been told. */
+  | { kind: "cancelled"; by: string; unconfirmed?: true }
   | { kind: "interrupted"; signal: string }
   | { kind: "client-gone" }
   | { kind: "client-lost" }
@@ -32,6 +33,7 @@ type Cause =
   | { kind: "status-unknown"; failure: string | null }
   | { kind: "moved"; machine: string }
   | { kind: "machine-silent"; machine: string; requeued: boolean }
+  | { kind: "machine-forgotten"; machine: string; hadStarted: boolean }
   | { kind: "given-up" }
   | { kind: "run-forgotten" }
   | { kind: "left-pool" }
@@ -51,6 +53,7 @@ export type Hold =
   | { kind: "dependency"; namesake: string }
   | { kind: "dependency-failed"; condition: Condition }
   | { kind: "array-limit"; limit: number }
+  | { kind: "etcd-restored"; machines: string[] }
   | Obstacle;
 
 /** A fault of the machine's that keeps jobs from starting. It is no job's fault, so they wait. */
@@ -130,7 +133,7 @@ function describeCause(cause: Cause): string | null {
     case "time-limit":
       return `It reached its time limit of ${formatDuration(cause.limitSeconds)}.`;
     case "cancelled":
-      return `Cancelled by ${cause.by}.`;
+      return `Cancelled by ${cause.by}.${cause.unconfirmed ? " The pool will be told once etcd can be reached." : ""}`;
     case "interrupted":
       return `Interrupted by ${cause.signal}.`;
     case "client-gone":
@@ -155,6 +158,10 @@ function describeCause(cause: Cause): string | null {
       return cause.requeued
         ? `Requeued, as ${cause.machine} stopped answering.`
         : `Its machine ${cause.machine} stopped answering. It may still run there, and is brought up to date if that returns.`;
+    case "machine-forgotten":
+      return cause.hadStarted
+        ? `Its machine ${cause.machine} stopped answering, and was removed from the pool.`
+        : `It needs ${cause.machine}, which was removed from the pool.`;
     case "given-up":
       return "The pool gave this run up while its machine was away.";
     case "run-forgotten":
@@ -188,6 +195,11 @@ export function describeJobWait(wait: Wait): string {
       return describeCause(wait)!;
     case "array-limit":
       return `Its array runs at most ${plural(wait.limit, "task")} at a time.`;
+    case "etcd-restored":
+      return (
+        `etcd was restored or wiped, and the job may have run since on ${wait.machines.join(", ")}. ` +
+        "It waits until each has rejoined the pool, or has been removed with `fairwarp nodes --forget`."
+      );
     case "machine-fault":
       return describeObstacle(wait);
     default:

@@ -109,10 +109,18 @@ export type Phase =
   | PlacedPhase
   | { readonly kind: "ended"; readonly state: EndState; readonly atMs: number; readonly exitCode: number | null };
 
-/** Where a job stands in a pool of machines. */
-export interface PoolPlace {
+/** Where etcd keeps a job. */
+export interface Filing {
   /** The request that it came with. */
   readonly batch: string;
+  /** The group in which it was submitted. Null in a copy that format 1 stored. */
+  readonly filedUnder: number | null;
+}
+
+/** Where a job stands in a pool of machines. */
+export interface PoolPlace extends Filing {
+  /** Counts the writes to etcd, so that a copy can be seen to be newer than a restored one. */
+  readonly version: number;
   /** The group whose lead is to place it. */
   readonly group: number;
   /** How often it has been passed on to another group since it last ran, and when last. */

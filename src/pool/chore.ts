@@ -1,22 +1,23 @@
 import type { Logger } from "pino";
+import type { Clock } from "./clock.js";
 
 const RETRY_MS = 500;
 
 /** Work that brings something up to date. It never overlaps itself, and is tried again if it fails. */
 export class Chore {
-  private timer: NodeJS.Timeout | undefined;
+  private callOff: (() => void) | undefined;
   private dueAtMs: number = Infinity;
   private running: boolean = false;
   private closed: boolean = false;
 
   constructor(
     private readonly work: () => Promise<void>,
-    private readonly log: Logger,
+    private readonly parts: { clock: Clock; log: Logger },
   ) {}
 
   /** The earliest of several requests counts. */
   request(afterMs: number = 0): void {
-    const atMs = performance.now() + afterMs;
+    const atMs = this.parts.clock.uptimeMs() + afterMs;
     if (atMs >= this.dueAtMs) return;
     this.dueAtMs = atMs;
     this.arm();
@@ -24,13 +25,14 @@ export class Chore {
 
   close(): void {
     this.closed = true;
-    clearTimeout(this.timer);
+    this.callOff?.();
   }
 
   private arm(): void {
-    clearTimeout(this.timer);
+    const { clock } = this.parts;
+    this.callOff?.();
     if (this.running || this.closed || this.dueAtMs === Infinity) return;
-    this.timer = setTimeout(() => this.run(), Math.max(0, this.dueAtMs - performance.now()));
+    this.callOff = clock.after(Math.max(0, this.dueAtMs - clock.uptimeMs()), () => this.run());
   }
 
   private async run(): Promise<void> {
@@ -39,7 +41,7 @@ export class Chore {
     try {
       await this.work();
     } catch (error) {
-      if (!this.closed) this.log.warn({ err: error }, "a write to the pool failed, and will be tried again");
+      if (!this.closed) this.parts.log.warn({ err: error }, "a call to the pool failed, and will be tried again");
       this.request(RETRY_MS);
     }
     this.running = false;

@@ -64,12 +64,12 @@ export function summarizeGroup(snapshot: QueueSnapshot, nowSeconds: number): Gro
 /** Finds groups for the jobs that one lead cannot place, nearest first, and sends none more than it has room for. */
 export class Escalator {
   private readonly hierarchies: Record<Search, Hierarchy>;
-  private readonly sent: Map<number, number> = new Map();
 
-  /** Leave out the summaries of groups that have no live machine. */
+  /** Leave out the summaries of groups that have no live machine. `sent` counts the jobs that each has been given. */
   constructor(
     private readonly home: number,
     private readonly summaries: ReadonlyArray<GroupSummary | undefined>,
+    private readonly sent: Map<number, number> = new Map(),
   ) {
     const over = (search: Search): Hierarchy =>
       new Hierarchy(

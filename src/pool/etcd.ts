@@ -1,18 +1,11 @@
-import {
-  Etcd3,
-  type ICompare,
-  type IKeyValue,
-  type IOptions,
-  type IRequestOp,
-  type Lease,
-  Range,
-  type Watcher,
-} from "etcd3";
-import { type PoolSettings, readSettingFile } from "./settings.js";
+// What a pool asks of etcd. One suite of tests holds the real client and the simulated one to it.
+import { sumOf } from "../model/statistics.js";
+import { MIB } from "../model/units.js";
 
-const CALL_TIMEOUT_MS = 2500;
-/** etcd takes 128 operations in a transaction by default, nested ones included, and 1.5 MiB. */
-const STEPS_PER_TRANSACTION = 64;
+export const CALL_TIMEOUT_MS: number = 2500;
+/** By default etcd takes 128 operations in a transaction, counting those of its largest nested one, and 1.5 MiB. */
+const MOST_OPERATIONS = 128;
+const MOST_TRANSACTION_BYTES = MIB;
 
 /** Paths are relative to the pool's prefix. */
 export interface Entry {
@@ -35,147 +28,61 @@ export interface Step {
   writes: Write[];
 }
 
-export function clientOptions(settings: PoolSettings): IOptions {
-  const { etcd, etcdCa, etcdCert, etcdKey, etcdUser, etcdPasswordFile } = settings;
-  const [rootCertificate, certChain, privateKey] = [etcdCa, etcdCert, etcdKey].map(readSettingFile);
-  return {
-    hosts: etcd,
-    // With no CA of its own, gRPC trusts the system's.
-    credentials: (rootCertificate ?? certChain) && { rootCertificate: rootCertificate!, certChain, privateKey },
-    auth: etcdUser ? { username: etcdUser, password: String(readSettingFile(etcdPasswordFile)).trim() } : undefined,
-    grpcOptions: {
-      "grpc.max_receive_message_length": -1,
-      "grpc.enable_http_proxy": 0,
-      "grpc.use_local_subchannel_pool": 1,
-    },
-    defaultCallOptions: ({ isStream }) => (isStream ? {} : { deadline: Date.now() + CALL_TIMEOUT_MS }),
-  };
+export interface Listing {
+  /** Oldest key first. */
+  entries: Entry[];
+  /** Of all the keys below the path, listed or not. */
+  keyCount: number;
+  revision: number;
 }
 
-/** A connection to one member of etcd. The client repeats failed calls, so every step must be safe to repeat. */
-export class Etcd {
-  private readonly client: Etcd3;
-  private readonly watchers: Watcher[] = [];
+/** It is kept alive until it is released, and the keys that were written under it go when it runs out. */
+export interface Lease {
+  readonly id: string;
+  release(): void;
+  /** Ends it at once. */
+  revoke(): Promise<void>;
+}
 
-  private constructor(
-    options: IOptions,
-    private readonly prefix: string,
-  ) {
-    this.client = new Etcd3(options);
-  }
-
-  /**
-   * Keeps the member that is first to answer a read. Given them all, the client would take them in turn, and wait out
-   * every call to one whose machine has dropped off the network.
-   */
-  static async connect(options: IOptions, prefix: string): Promise<Etcd> {
-    const members = [options.hosts].flat().map((hosts) => new Etcd({ ...options, hosts }, prefix));
-    let chosen: Etcd | undefined;
-    try {
-      chosen = await Promise.any(members.map((member) => member.read("").then(() => member)));
-      return chosen;
-    } catch (error) {
-      throw (error as AggregateError).errors[0];
-    } finally {
-      for (const member of members) if (member !== chosen) member.close();
-    }
-  }
-
+/** A connection to one member of etcd. A call that fails may yet have happened, so every step must be safe to repeat. */
+export interface Etcd {
   /** The key, if it exists, and the revision of the whole store. */
-  async read(path: string): Promise<{ entry: Entry | null; revision: number }> {
-    const { kvs, header } = await this.client.kv.range({ key: this.keyOf(path) });
-    return { entry: kvs[0] ? this.entryOf(kvs[0]) : null, revision: Number(header.revision) };
-  }
-
-  /** The keys below the path that were written after a revision, oldest key first, and how many there are in all. */
-  async readAll(
-    path: string,
-    afterRevision: number = 0,
-    timeoutMs: number = CALL_TIMEOUT_MS,
-  ): Promise<{ entries: Entry[]; keyCount: number; revision: number }> {
-    const { kvs, count, header } = await this.client.kv.range(
-      { ...this.rangeOf(path), min_mod_revision: afterRevision + 1 },
-      { deadline: Date.now() + timeoutMs },
-    );
-    const entries = kvs.map((pair) => this.entryOf(pair)).sort((a, b) => a.createdRevision - b.createdRevision);
-    return { entries, keyCount: Number(count), revision: Number(header.revision) };
-  }
-
-  /** Each step succeeds or fails by itself. Returns the revision at which each was written, or null. */
-  async commit(steps: readonly Step[]): Promise<Array<number | null>> {
-    const revisions: Array<number | null> = [];
-    for (let first = 0; first < steps.length; first += STEPS_PER_TRANSACTION) {
-      const success = steps.slice(first, first + STEPS_PER_TRANSACTION).map(({ guards, writes }) => ({
-        request_txn: {
-          compare: guards.map((guard) => this.comparisonOf(guard)),
-          success: writes.map((write) => this.operationOf(write)),
-        },
-      }));
-      const { responses, header } = await this.client.kv.txn({ success });
-      revisions.push(...responses.map(({ response_txn }) => (response_txn.succeeded ? Number(header.revision) : null)));
-    }
-    return revisions;
-  }
-
-  lease(seconds: number): Lease {
-    return this.client.lease(seconds);
-  }
-
-  /** After `broken`, read afresh: the client would resume from a revision that may skip changes. */
+  read(path: string): Promise<{ entry: Entry | null; revision: number }>;
+  /** The keys below the path that were written after a revision. */
+  readAll(path: string, afterRevision?: number, timeoutMs?: number): Promise<Listing>;
+  /**
+   * Each step succeeds or fails by itself, and its guards may not see the writes of the steps before it. No two may
+   * write the same key. Returns the revision at which each was written, or null.
+   */
+  commit(steps: readonly Step[]): Promise<Array<number | null>>;
+  lease(seconds: number, lost: (error: Error) => void): Promise<Lease>;
+  /** Returns a function that ends the watch. After `broken`, read afresh, as changes may have been skipped. */
   watch(
     path: string,
     afterRevision: number,
     changed: (entries: Entry[]) => void,
     broken: (error: Error) => void,
-  ): void {
-    const watcher = this.client
-      .watch()
-      .prefix(this.keyOf(path))
-      .startRevision(String(afterRevision + 1))
-      .watcher();
-    this.watchers.push(watcher);
-    watcher
-      .on("data", ({ events }) => changed(events.map(({ type, kv }) => this.entryOf(kv, String(type) === "Delete"))))
-      .on("disconnected", broken)
-      .on("error", broken);
-  }
+  ): () => void;
+  close(): void;
+}
 
-  close(): void {
-    // This may be called from a watcher's own event, in the middle of the client's handling of it.
-    setImmediate(() => {
-      for (const watcher of this.watchers) watcher.cancel().catch(() => {});
-      this.client.close();
-    });
-  }
+export function putIfAbsent(path: string, value: Buffer | string, ...moreGuards: Guard[]): Step {
+  return { guards: [{ path, revision: 0 }, ...moreGuards], writes: [{ path, value }] };
+}
 
-  private keyOf(path: string): Buffer {
-    return Buffer.from(this.prefix + path);
+/** Divides steps among as few transactions as etcd will take. */
+export function transactionsOf(steps: readonly Step[]): Step[][] {
+  const transactions: Step[][] = [];
+  let [bytes, widest] = [Infinity, 0];
+  for (const step of steps) {
+    const ownBytes = sumOf(step.writes, (write) => ("value" in write ? write.value.length : 0));
+    const width = Math.max(step.guards.length, step.writes.length);
+    [bytes, widest] = [bytes + ownBytes, Math.max(widest, width)];
+    if (bytes > MOST_TRANSACTION_BYTES || transactions.at(-1)!.length + widest >= MOST_OPERATIONS) {
+      transactions.push([]);
+      [bytes, widest] = [ownBytes, width];
+    }
+    transactions.at(-1)!.push(step);
   }
-
-  private rangeOf(path: string): { key: Buffer; range_end: Buffer } {
-    const { start, end } = Range.prefix(this.keyOf(path));
-    return { key: start, range_end: end };
-  }
-
-  private entryOf({ key, value, mod_revision, create_revision }: IKeyValue, deleted: boolean = false): Entry {
-    return {
-      path: key.toString().slice(this.prefix.length),
-      value: deleted ? null : value,
-      revision: Number(mod_revision),
-      createdRevision: Number(create_revision),
-    };
-  }
-
-  private comparisonOf(guard: Guard): ICompare {
-    const key = this.keyOf(guard.path);
-    if ("exists" in guard) return { key, target: "Version", result: "Greater", version: 0 };
-    if ("revision" in guard) return { key, target: "Mod", result: "Equal", mod_revision: guard.revision };
-    return { key, target: "Create", result: "Equal", create_revision: guard.createdRevision };
-  }
-
-  private operationOf(write: Write): IRequestOp {
-    if ("remove" in write) return { request_delete_range: { key: this.keyOf(write.remove) } };
-    if ("removeAll" in write) return { request_delete_range: this.rangeOf(write.removeAll) };
-    return { request_put: { key: this.keyOf(write.path), value: Buffer.from(write.value), lease: write.lease } };
-  }
+  return transactions;
 }

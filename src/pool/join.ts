@@ -1,13 +1,14 @@
 // The steps by which a daemon enters its pool, each time that it connects.
 import { randomBytes } from "node:crypto";
-import { setTimeout as sleep } from "node:timers/promises";
 import { RefusedError } from "../model/errors.js";
 import { quoted } from "../model/text.js";
 import { assignGroups } from "../schedule/hierarchy/groups.js";
-import type { Entry, Etcd, Write } from "./etcd.js";
+import { type Clock, sleep } from "./clock.js";
+import { type Entry, type Etcd, putIfAbsent, type Write } from "./etcd.js";
 import { type Charter, type MachineRecord, PATHS, POOL_FORMAT } from "./records.js";
 import { Secret } from "./secret.js";
 import type { PoolSettings } from "./settings.js";
+import { refileOldJobs, upgradeCharter } from "./upgrade.js";
 
 const KEY_BYTES = 32;
 const LONGEST_RACE_PAUSE_MS = 100;
@@ -15,15 +16,25 @@ const LONGEST_RACE_PAUSE_MS = 100;
 export type Newcomer = Omit<MachineRecord, "group">;
 
 /** Founds the pool if there is none, and checks that this daemon belongs in it. */
-export async function agreeOnCharter(etcd: Etcd, uid: number | null, ownKey: Buffer | undefined): Promise<Secret> {
+export async function agreeOnCharter(
+  etcd: Etcd,
+  uid: number | null,
+  ownKey: Buffer | undefined,
+  clock: Clock,
+): Promise<{ charter: Charter; secret: Secret }> {
   const { entry } = await etcd.read(PATHS.charter);
   if (!entry) {
     const key = ownKey ?? randomBytes(KEY_BYTES);
     const keyFingerprint = new Secret(key).fingerprint;
-    const charter: Charter = { format: POOL_FORMAT, uid, key: ownKey ? null : key.toString("base64"), keyFingerprint };
-    const path = PATHS.charter;
-    await etcd.commit([{ guards: [{ path, revision: 0 }], writes: [{ path, value: JSON.stringify(charter) }] }]);
-    return agreeOnCharter(etcd, uid, ownKey);
+    const charter: Charter = {
+      format: POOL_FORMAT,
+      uid,
+      key: ownKey ? null : key.toString("base64"),
+      keyFingerprint,
+      foundedAtMs: clock.wallMs(),
+    };
+    await etcd.commit([putIfAbsent(PATHS.charter, JSON.stringify(charter))]);
+    return agreeOnCharter(etcd, uid, ownKey, clock);
   }
 
   const charter: Charter = JSON.parse(String(entry.value));
@@ -38,9 +49,12 @@ export async function agreeOnCharter(etcd: Etcd, uid: number | null, ownKey: Buf
   }
   const secret = new Secret(ownKey ?? Buffer.from(charter.key ?? "", "base64"));
   if (secret.fingerprint === charter.keyFingerprint) {
-    if (charter.format === POOL_FORMAT) return secret;
-    await upgradeCharter(etcd, charter, entry.revision);
-    return agreeOnCharter(etcd, uid, ownKey);
+    if (charter.format < POOL_FORMAT) {
+      await upgradeCharter(etcd, charter, entry.revision);
+      return agreeOnCharter(etcd, uid, ownKey, clock);
+    }
+    await refileOldJobs(etcd, secret);
+    return { charter, secret };
   }
   throw new RefusedError(
     charter.key === null
@@ -49,23 +63,14 @@ export async function agreeOnCharter(etcd: Etcd, uid: number | null, ownKey: Buf
   );
 }
 
-/** Older daemons could not read what this one writes, and from now on the charter keeps them out. */
-async function upgradeCharter(etcd: Etcd, charter: Charter, revision: number): Promise<void> {
-  const alive = [...(await readByName(etcd, PATHS.alive(""))).keys()];
-  if (alive.length > 0) {
-    throw new RefusedError(
-      `An older Fairwarp still runs on ${alive.join(", ")}. To upgrade the pool, end all its daemons with ` +
-        "`fairwarp stop`, which leaves their jobs running, and then start the new ones.",
-    );
-  }
-  // A daemon that joins rewrites the charter, so this fails if one has come meanwhile.
-  const path = PATHS.charter;
-  const value = JSON.stringify({ ...charter, format: POOL_FORMAT });
-  await etcd.commit([{ guards: [{ path, revision }], writes: [{ path, value }] }]);
-}
-
-/** Takes the machine's name and a place in a group, under the lease. A restarted daemon does not wait for its old one. */
-export async function enrol(etcd: Etcd, newcomer: Newcomer, lease: string, settings: PoolSettings): Promise<void> {
+/** Takes the machine's name under the lease, and returns its group. A restarted daemon does not wait for its old one. */
+export async function enrol(
+  etcd: Etcd,
+  newcomer: Newcomer,
+  lease: string,
+  settings: PoolSettings,
+  clock: Clock,
+): Promise<number> {
   const { name } = newcomer.machine;
   for (;;) {
     // Every change of membership rewrites the charter, so that two cannot be decided on the same view.
@@ -99,10 +104,11 @@ export async function enrol(etcd: Etcd, newcomer: Newcomer, lease: string, setti
       { path: PATHS.machine(name), value: JSON.stringify({ ...newcomer, group }) },
       { path: PATHS.alive(name), value: newcomer.home, lease },
     );
+    if (![...groups.values()].includes(group)) writes.push({ path: PATHS.knownGroup(group), value: "" });
 
     const [written] = await etcd.commit([{ guards: [{ path: PATHS.charter, revision: charter.revision }], writes }]);
-    if (written) return;
-    await sleep(Math.random() * LONGEST_RACE_PAUSE_MS);
+    if (written) return group;
+    await sleep(clock, clock.random() * LONGEST_RACE_PAUSE_MS);
   }
 }
 

@@ -1,23 +1,26 @@
 import { queueJobOf } from "../jobs/for-planner.js";
-import { type Cancellation, hopelessIn, Proposal } from "../jobs/proposal.js";
-import type { Wait } from "../jobs/reasons.js";
-import { isQueued, type JobRecord } from "../jobs/record.js";
+import { type Cancellation, hopelessIn } from "../jobs/proposal.js";
+import { isQueued } from "../jobs/record.js";
 import { clamp } from "../model/statistics.js";
-import type { WaitReason } from "../schedule/plan.js";
+import type { QueuePlan, WaitReason } from "../schedule/plan.js";
 import type { QueueSnapshot } from "../schedule/snapshot.js";
+import { Accounts } from "../schedule/users.js";
 import { Chore } from "./chore.js";
+import { type Digests, mergedUse } from "./digests.js";
 import { Escalator, type Search, summarizeGroup } from "./escalation.js";
 import type { Step } from "./etcd.js";
+import { type GroupPlan, type GroupQueue, hasLimits } from "./group-queue.js";
+import { commitJobs } from "./job-writes.js";
 import type { Membership } from "./membership.js";
-import type { PoolParts } from "./parts.js";
-import { afterEvent, PATHS, type SharedJob } from "./records.js";
-import { lineOf, poolSnapshotOf, queueOf } from "./snapshot.js";
+import { isAhead } from "./newer-copies.js";
+import type { RoleParts } from "./parts.js";
+import { afterEvent, type GroupDigest, PATHS, type SharedJob } from "./records.js";
 
 const RECHECK_MS = 1000;
 /** A machine that has handed a job straight back knows something that its record does not show yet. */
 const REFUSAL_PAUSE_MS = 500;
-/** Summaries are written, and acted on afresh, at most this often. */
-const SUMMARY_GAP_MS = 200;
+/** A group's digest is written at most this often, unless limits depend on it. */
+const DIGEST_GAP_MS = 200;
 const LONGEST_HOP_PAUSE_MS = 30_000;
 const MOST_MOVES_PER_PASS = 256;
 
@@ -28,96 +31,119 @@ const LACK_OF_ROOM: ReadonlyArray<WaitReason["kind"]> = [
   "held-for-reservation",
 ];
 
+interface Roles {
+  membership: Membership;
+  queue: GroupQueue;
+  digests: Digests;
+  /** Is told of the jobs that hold others back only because this machine does not know how they stand. */
+  askAfter(ids: string[]): void;
+}
+
 /** While this machine leads its group: offers the group's jobs to its machines, and passes on those that do not fit. */
 export class Lead {
   readonly chore: Chore;
-  private latest: Proposal | null = null;
   private readonly offers: Map<string, { machine: string; attempts: number }> = new Map();
   private readonly refusedAtMs: Map<string, number> = new Map();
-  private escalator: { current: Escalator; madeAtMs: number } | null = null;
-  private summarizedAtMs: number = -Infinity;
+  private escalator: Escalator | null = null;
+  /** How many jobs each group has been sent since its digest was last read. */
+  private readonly sent: Map<number, number> = new Map();
+  private published: { digest: string; holdings: string; atMs: number } | null = null;
 
   constructor(
-    private readonly parts: Pick<PoolParts, "config" | "machine" | "jobs" | "users" | "reservations" | "log">,
-    private readonly membership: Membership,
-    private readonly recall: (ids: string[]) => void,
+    private readonly parts: Pick<RoleParts, "config" | "machine" | "store" | "jobs" | "reservations" | "clock" | "log">,
+    private readonly roles: Roles,
   ) {
-    this.chore = new Chore(() => this.pass(), parts.log);
-  }
-
-  /** A group with no live machine leaves its jobs to the steward's. */
-  placingGroupOf({ pool }: SharedJob, liveGroups: readonly number[] = this.liveGroups()): number | undefined {
-    return liveGroups.includes(pool.group) ? pool.group : liveGroups[0];
-  }
-
-  waitOf(id: string): Wait | null {
-    const { state } = this.membership;
-    const job = state.jobs.get(id);
-    const wait = job && isQueued(job) ? (this.latest?.waitOf(id) ?? null) : null;
-    const isDown = wait?.kind === "draining" && "machine" in wait && !state.alive.has(wait.machine);
-    return isDown ? { kind: "draining", downMachine: wait.machine } : wait;
-  }
-
-  private liveGroups(): number[] {
-    return [...new Set(this.membership.state.liveMachines().map(({ group }) => group))];
+    this.chore = new Chore(() => this.pass(), parts);
+    roles.membership.state.on("change", ({ kinds }) => {
+      if (kinds.has("alive")) [this.escalator, this.published] = [null, null];
+      if (roles.membership.asLead(parts.machine.name)) this.chore.request();
+    });
+    roles.digests.on("read", (group, hasChanged) => {
+      this.sent.delete(group);
+      if (!hasChanged) return;
+      this.escalator = null;
+      this.chore.request();
+    });
   }
 
   private async pass(): Promise<void> {
-    const { membership, parts } = this;
+    const { membership, queue, digests } = this.roles;
     const { state } = membership;
-    const self = membership.asLead(parts.machine.name);
-    if (!self) {
-      this.latest = null;
-      return;
-    }
+    const { machine, jobs, clock } = this.parts;
+    if (!membership.asLead(machine.name)) return;
+    const hasOtherGroups = state.liveGroups.length > 1;
+    if (hasOtherGroups && queue.hasLimitedJobs) await digests.readAll();
+    const self = membership.asLead(machine.name);
+    if (!self) return;
 
-    const nowMs = Date.now();
-    const liveGroups = this.liveGroups();
-    const { waiting, taken } = queueOf(state);
-    this.noteRefusals(waiting, taken);
-    // The steward's group also answers for machines whose whole group is down.
-    const members = [...state.machines.values()].filter(
-      ({ group }) => (liveGroups.includes(group) ? group : liveGroups[0]) === self.group,
-    );
-    const snapshot = poolSnapshotOf(parts, state, members, taken);
-    const isOurs = (job: JobRecord): boolean => this.placingGroupOf(job as SharedJob, liveGroups) === self.group;
-    const line = lineOf(parts.jobs, { waiting, taken }, isOurs);
-    // A presumed loss may have been settled, and have left etcd, while this machine was away.
-    this.recall(parts.jobs.dependencies.unproven);
-    const proposal = new Proposal(line, snapshot, nowMs, liveGroups.length > 1 ? MOST_MOVES_PER_PASS : 0);
-    this.latest = proposal;
+    this.roles.askAfter(jobs.dependencies.unproven.filter((id) => !state.jobs.has(id)));
+    const plan = queue.plan(hasOtherGroups ? MOST_MOVES_PER_PASS : 0);
+    this.noteRefusals(plan.taken);
+    const changed = this.decide(plan.proposal.plan, self.group);
+    const standing = membership.standingOf(machine.name);
+    const digest = state.groups.size > 1 ? this.digestOf(plan.snapshot, self.group, changed.length > 0) : null;
+    const steps: Step[] = digest
+      ? [{ guards: [standing], writes: [{ path: PATHS.digest(self.group), value: digest.digest }] }]
+      : [];
+    const isIdle = plan.taken.size === 0 && plan.line.ids[Symbol.iterator]().next().done;
+    if (!isIdle) this.chore.request(clamp(plan.proposal.staleAtMs - clock.wallMs(), 1, RECHECK_MS));
+    const mayCancel = this.hopelessIn(plan).length > 0;
 
-    const standing = membership.standingOf(self.machine.name);
-    const changed = this.decide(proposal, hopelessIn(line, snapshot.reservations), self.group, liveGroups);
-    const steps = changed.map((job) => membership.jobStep(job, standing));
-    if (liveGroups.length > 1) steps.push(...this.summarySteps(self.group, snapshot, changed.length > 0));
-    if (waiting.length + taken.length > 0) this.chore.request(clamp(proposal.staleAtMs - Date.now(), 1, RECHECK_MS));
-    const written = await membership.commit(steps);
+    const written = await commitJobs(membership, changed, () => [standing], steps);
+    this.published = digest ?? this.published;
     for (const [at, { id, attempts, pool }] of changed.entries()) {
       if (written[at] && pool.offeredTo) this.offers.set(id, { machine: pool.offeredTo, attempts });
     }
+    if (mayCancel) await this.cancelHopeless();
+  }
+
+  /** The roster has a watch of its own, and may not yet show a machine or a reservation that a new job names. */
+  private async cancelHopeless(): Promise<void> {
+    const { membership, queue } = this.roles;
+    const { name } = this.parts.machine;
+    const suspects = new Set(this.hopelessIn(queue.plan()).map(([id]) => id));
+    await membership.catchUp();
+    if (!membership.asLead(name)) return;
+    const hopeless = this.hopelessIn(queue.plan()).filter(([id]) => suspects.has(id));
+    const ended = [...new Map(hopeless)].flatMap(([id, event]) => {
+      const job = this.changeable(id);
+      return job ? afterEvent(job, { kind: "unowned", event }) : [];
+    });
+    await commitJobs(membership, ended, () => [membership.standingOf(name)]);
+  }
+
+  private hopelessIn({ line, snapshot }: GroupPlan): Cancellation[] {
+    const hopeless = hopelessIn(line, snapshot.reservations);
+    for (const { items } of line.cohorts.values()) {
+      const machine = items[0]!.job.settings.requestedNode;
+      if (machine === null || this.roles.membership.state.machines.has(machine)) continue;
+      const reason = { kind: "machine-forgotten", machine, hadStarted: false } as const;
+      for (const { job } of items) hopeless.push([job.id, { kind: "end", fate: "cancelled", reason }]);
+    }
+    return hopeless;
+  }
+
+  /** The job, if it is queued and this machine knows nothing newer of it than etcd does. */
+  private changeable(id: string): SharedJob | null {
+    const { jobs, store } = this.parts;
+    const job = this.roles.membership.state.jobs.get(id)!;
+    return isQueued(job) && !isAhead(jobs.get(id), job, store.idPrefix) ? job : null;
   }
 
   /** The jobs that the plan changes, as they should then stand. */
-  private decide(
-    proposal: Proposal,
-    hopeless: readonly Cancellation[],
-    group: number,
-    liveGroups: readonly number[],
-  ): SharedJob[] {
-    const { jobs } = this.membership.state;
-    const { starts, preemptions, waits } = proposal.plan;
+  private decide({ starts, preemptions, waits }: QueuePlan, group: number): SharedJob[] {
+    const { clock } = this.parts;
+    const hasOtherGroups = this.roles.membership.state.liveGroups.length > 1;
     const changed = new Map<string, SharedJob>();
-    for (const [id, event] of hopeless) changed.set(id, afterEvent(jobs.get(id)!, { kind: "unowned", event }));
     const passOn = (id: string, searches: Search[]): void => {
-      const job = jobs.get(id)!;
-      const next = isQueued(job) && !changed.has(id) ? this.nextGroupFor(job, group, liveGroups, searches) : null;
-      if (next !== null) changed.set(id, afterEvent(job, { kind: "passed-on", group: next }));
+      const job = hasOtherGroups && !changed.has(id) ? this.changeable(id) : null;
+      const next = job && this.nextGroupFor(job, group, searches);
+      if (job && next !== null) changed.set(id, afterEvent(job, { kind: "passed-on", group: next }));
     };
     const offer = (id: string, machine: string, gpuUuids: string[]): void => {
-      const job = jobs.get(id)!;
-      if (changed.has(id) || !isQueued(job)) return;
-      if (performance.now() - (this.refusedAtMs.get(machine) ?? -Infinity) < REFUSAL_PAUSE_MS)
+      const job = changed.has(id) ? null : this.changeable(id);
+      if (!job) return;
+      if (clock.uptimeMs() - (this.refusedAtMs.get(machine) ?? -Infinity) < REFUSAL_PAUSE_MS)
         this.chore.request(REFUSAL_PAUSE_MS);
       else changed.set(id, afterEvent(job, { kind: "offered", machine, gpuUuids }));
     };
@@ -128,60 +154,68 @@ export class Lead {
     for (const [id, wait] of waits) {
       // The machine makes the same choice of victims again, and applies it.
       if (wait.kind === "clearing") offer(id, wait.machine, []);
-      else if (liveGroups.length === 1 || changed.size >= MOST_MOVES_PER_PASS) continue;
+      else if (changed.size >= MOST_MOVES_PER_PASS) continue;
       else if (LACK_OF_ROOM.includes(wait.kind)) passOn(id, ["free", "clearable"]);
       else if (wait.kind === "never-fits" || wait.kind === "draining") passOn(id, ["free", "capacity"]);
     }
     return [...changed.values()];
   }
 
-  private nextGroupFor(job: SharedJob, home: number, liveGroups: readonly number[], searches: Search[]): number | null {
-    const { state } = this.membership;
+  private nextGroupFor(job: SharedJob, home: number, searches: Search[]): number | null {
+    const { membership, digests } = this.roles;
+    const { state } = membership;
     const { requestedNode, reservation } = job.settings;
     const only = this.parts.reservations.all.find(({ id }) => id === reservation)?.node ?? requestedNode;
     if (only !== null) {
       const group = state.machines.get(only)?.group ?? home;
-      return group !== home && liveGroups.includes(group) ? group : null;
+      return group !== home && state.liveGroups.includes(group) ? group : null;
     }
+    digests.hurry();
     const { hops, movedAtMs } = job.pool;
-    if (Math.abs(Date.now() - movedAtMs) < Math.min(LONGEST_HOP_PAUSE_MS, SUMMARY_GAP_MS * 2 ** hops)) return null;
+    const pauseMs = Math.min(LONGEST_HOP_PAUSE_MS, DIGEST_GAP_MS * 2 ** hops);
+    if (Math.abs(this.parts.clock.wallMs() - movedAtMs) < pauseMs) return null;
 
-    if (!this.escalator || performance.now() - this.escalator.madeAtMs > SUMMARY_GAP_MS) {
-      const summaries = Array.from({ length: Math.max(...liveGroups) + 1 }, (_, group) =>
-        liveGroups.includes(group) ? state.summaries.get(String(group)) : undefined,
-      );
-      this.escalator = { current: new Escalator(home, summaries), madeAtMs: performance.now() };
-    }
-    this.chore.request(SUMMARY_GAP_MS);
+    const summaries = Array.from({ length: Math.max(...state.liveGroups) + 1 }, (_, group) => digests.of(group)?.room);
+    this.escalator ??= new Escalator(home, summaries, this.sent);
     for (const search of searches) {
-      const group = this.escalator.current.groupFor(queueJobOf(job), search, hops);
+      const group = this.escalator.groupFor(queueJobOf(job), search, hops);
       if (group !== null) return group;
     }
     return null;
   }
 
-  private noteRefusals(waiting: readonly SharedJob[], taken: readonly SharedJob[]): void {
-    for (const { id, attempts } of waiting) {
-      const offer = this.offers.get(id);
-      if (offer?.attempts === attempts) this.refusedAtMs.set(offer.machine, performance.now());
+  private noteRefusals(taken: ReadonlyMap<string, SharedJob>): void {
+    for (const [id, { machine, attempts }] of this.offers) {
+      const job = this.roles.membership.state.jobs.get(id);
+      if (job && isQueued(job) && taken.has(id)) continue;
+      if (job && isQueued(job) && job.attempts === attempts) this.refusedAtMs.set(machine, this.parts.clock.uptimeMs());
+      this.offers.delete(id);
     }
-    const open = new Set(taken.filter(isQueued).map(({ id }) => id));
-    for (const id of this.offers.keys()) if (!open.has(id)) this.offers.delete(id);
   }
 
-  /** Room that this pass is giving away is not worth announcing: the next pass follows at once. */
-  private summarySteps(group: number, snapshot: QueueSnapshot, isChanging: boolean): Step[] {
-    const { membership } = this;
-    const value = JSON.stringify(summarizeGroup(snapshot, Date.now() / 1000));
-    if (value === JSON.stringify(membership.state.summaries.get(String(group)))) return [];
-    const pauseMs = this.summarizedAtMs + SUMMARY_GAP_MS - performance.now();
-    if (isChanging || pauseMs > 0) {
+  /** Null if there is nothing to write yet. Room that this pass is giving away is not worth announcing. */
+  private digestOf(snapshot: QueueSnapshot, group: number, isChanging: boolean): Lead["published"] {
+    const { state } = this.roles.membership;
+    const { clock, config } = this.parts;
+    const accounts = new Accounts({ ...snapshot, users: [] });
+    const held = snapshot.users.filter(hasLimits).flatMap(({ name }): GroupDigest["holdings"] => {
+      const { runningJobs, gpus, memoryBytes } = accounts.of(name);
+      return runningJobs + gpus + memoryBytes > 0 ? [[name, { runningJobs, gpus, memoryBytes }]] : [];
+    });
+    const holdings = JSON.stringify(held);
+    const pauseMs = (this.published?.atMs ?? -Infinity) + DIGEST_GAP_MS - clock.uptimeMs();
+    if (holdings === this.published?.holdings && (isChanging || pauseMs > 0)) {
       this.chore.request(Math.max(1, pauseMs));
-      return [];
+      return null;
     }
-    this.summarizedAtMs = performance.now();
-    return [
-      { guards: [membership.standingOf(this.parts.machine.name)], writes: [{ path: PATHS.summary(group), value }] },
-    ];
+    const uses = [...state.loads].flatMap(([path, load]) =>
+      path.startsWith(PATHS.group(group)) ? load.recentUse : [],
+    );
+    const digest = JSON.stringify({
+      room: summarizeGroup(snapshot, clock.wallMs() / 1000),
+      holdings: held,
+      recentUse: mergedUse(uses, config.halfLifeSeconds),
+    } satisfies GroupDigest);
+    return digest === this.published?.digest ? null : { digest, holdings, atMs: clock.uptimeMs() };
   }
 }

@@ -1,6 +1,7 @@
 import type { Caller } from "../accounts/identity.js";
 import { tryBooking } from "../accounts/reservations.js";
 import type { OwnSettings } from "../accounts/users.js";
+import { isLoopback } from "../host/network.js";
 import { RefusedError } from "../model/errors.js";
 import type { NodeStatus, Reservation, ReservationRequest, UsageAmounts, UsageRow } from "../model/lab.js";
 import { NO_AMOUNTS } from "../model/lab.js";
@@ -11,14 +12,18 @@ import type { LogChoice } from "../queue/log-deletion.js";
 import { noSuchMachine } from "../queue/machine-lab.js";
 import type { UsageQuery } from "../store/usage.js";
 import type { Announcer } from "./announcer.js";
-import type { Membership } from "./membership.js";
+import { explained, type Membership } from "./membership.js";
 import type { PoolParts } from "./parts.js";
 import type { Peers } from "./peers.js";
 import { type MachineRecord, PATHS } from "./records.js";
-import { poolSnapshotOf, queueOf } from "./snapshot.js";
-import { explained } from "./submissions.js";
+import { poolSnapshotOf, takenJobsOf } from "./snapshot.js";
 
 const UNCHANGED = "Nothing was changed.";
+
+/** A link to another machine's loopback would lead whoever follows it to a monitor on their own. */
+function isReachableFromElsewhere(url: string, { peer }: MachineRecord): boolean {
+  return URL.canParse(url) && (!isLoopback(new URL(url).hostname.replace(/^\[|\]$/g, "")) || isLoopback(peer.host));
+}
 
 /** Lists and changes what a pool's machines keep: their state, their reservations, and users' settings and usage. */
 export class Machines {
@@ -31,7 +36,7 @@ export class Machines {
 
   async list(): Promise<NodeStatus[]> {
     const { session, state } = this.membership;
-    const own = { ...this.parts.machine.status(), ...(session ? {} : { reason: "It cannot reach etcd." }) };
+    const own = { ...this.peers.answers.status(), ...(session ? {} : { reason: "It cannot reach etcd." }) };
     const statuses = await Promise.all([...state.machines.values()].map((record) => this.statusOf(record, own)));
     return (statuses.length > 0 ? statuses : [own])
       .map((status) => this.withRole(status))
@@ -45,15 +50,15 @@ export class Machines {
 
   async forget(node: string): Promise<void> {
     const { membership } = this;
-    this.called(node);
-    const step = { guards: [{ path: PATHS.alive(node), revision: 0 }], writes: [{ remove: PATHS.machine(node) }] };
+    const writes = [{ remove: PATHS.machine(node) }, { remove: PATHS.load(this.called(node).group, node) }];
+    const step = { guards: [{ path: PATHS.alive(node), revision: 0 }], writes };
     const [removed] = await membership.patiently(() => membership.commit([step])).catch(explained(UNCHANGED));
     if (!removed) throw new RefusedError(`${node} is up. Drain it and stop its daemon first.`);
   }
 
   reserve(request: ReservationRequest & { user: string }, caller: Caller): Promise<Booked> {
     const { state } = this.membership;
-    const snapshot = poolSnapshotOf(this.parts, state, state.liveMachines(), queueOf(state).taken);
+    const snapshot = poolSnapshotOf(this.parts, state, state.liveMachines(), takenJobsOf(state));
     const node = request.node ?? tryBooking("", request, snapshot, Date.now()).reservation.machine;
     const machine = this.called(node);
     return this.visibly(() => this.peers.ask(machine, "reserve", { ...request, node }, caller));
@@ -121,13 +126,8 @@ export class Machines {
     const { state } = this.membership;
     const record = state.machines.get(status.name);
     if (!record) return status;
-    const advice = state.advice.get(String(record.group)) ?? {};
-    return {
-      ...status,
-      group: record.group,
-      lead: state.leadOf(record.group) === record,
-      advice: Object.hasOwn(advice, status.name) ? advice[status.name]! : null,
-    };
+    const url = this.peers.isSelf(record) || isReachableFromElsewhere(status.url, record) ? status.url : "";
+    return { ...status, url, group: record.group, lead: state.leadOf(record.group) === record };
   }
 
   private async statusOf(record: MachineRecord, own: NodeStatus): Promise<NodeStatus> {
@@ -142,6 +142,7 @@ export class Machines {
       committedMemoryBytes: 0,
       usedMemoryBytes: 0,
       running: 0,
+      advice: null,
       cpuUtilization: 0,
       gpus: [],
     };

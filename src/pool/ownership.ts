@@ -1,21 +1,28 @@
 import type { PoolEvent } from "../jobs/events.js";
 import { describeReason, type Reason } from "../jobs/reasons.js";
-import { isPlaced, isQueued, type JobRecord, type Launch, latestRunOf } from "../jobs/record.js";
+import { bySubmission, isPlaced, isQueued, type JobRecord, type Launch, latestRunOf } from "../jobs/record.js";
 import { isStorageError } from "../store/database.js";
 import { Chore } from "./chore.js";
-import type { Step } from "./etcd.js";
+import { holdAfterRestore } from "./group-queue.js";
+import { commitJobs } from "./job-writes.js";
 import type { Membership } from "./membership.js";
-import type { PoolParts } from "./parts.js";
-import { afterEvent, isUnclaimed, PATHS, type SharedJob } from "./records.js";
+import { isAhead, unconfirmedCancellerOf } from "./newer-copies.js";
+import type { RoleParts } from "./parts.js";
+import type { Peers } from "./peers.js";
+import { afterEvent, isSettled, isUnclaimed, PATHS, type SharedJob } from "./records.js";
 
 /** After losing a race for a job, the watch needs a moment to show who won. */
 const AFTER_CONFLICT_MS = 50;
+const RETELL_OWNER_MS = 1000;
 const LAUNCH_MISSING: Reason = {
   kind: "start-failed",
   failure: "its command and environment are missing from etcd, or damaged.",
 };
 
-type Parts = Pick<PoolParts, "jobs" | "store" | "runner" | "dispatcher" | "machine" | "events" | "log" | "stopping">;
+type Parts = Pick<
+  RoleParts,
+  "jobs" | "store" | "runner" | "dispatcher" | "machine" | "events" | "clock" | "log" | "stopping"
+>;
 
 /** What the rest of the pool needs to know of a job. Its usage changes all the time, and is sent along with these. */
 function gistOf(job: JobRecord): string {
@@ -28,13 +35,14 @@ function gistOf(job: JobRecord): string {
     settings,
     attempts,
     preemptions,
-    pool,
+    { ...pool, batch: undefined, filedUnder: undefined, version: undefined },
   ]);
 }
 
 /**
  * Keeps this machine's table and etcd in step. For a job that this machine has claimed, the table is the truth and is
- * published. For any other, etcd is the truth and is copied. Each decision compares the two, so none depends on an event.
+ * published. For any other, etcd is the truth and is copied, unless it has gone back in time. Each decision
+ * compares the two, so none depends on an event.
  */
 export class Ownership {
   private readonly home: string;
@@ -44,10 +52,13 @@ export class Ownership {
   constructor(
     private readonly parts: Parts,
     private readonly membership: Membership,
+    private readonly peers: Peers,
   ) {
     this.home = parts.store.idPrefix;
-    this.chore = new Chore(() => this.write(), parts.log);
+    this.chore = new Chore(() => this.write(), parts);
+    membership.state.on("change", ({ jobIds }) => this.absorb(jobIds));
     parts.jobs.on("changed", (changes) => {
+      for (const { after } of changes) if (unconfirmedCancellerOf(after) !== null) this.markUnsettled(after.id);
       const own = changes.filter(({ before, after }) => parts.jobs.isHere(before ?? after) || parts.jobs.isHere(after));
       // The runner has yet to carry out the effects of these changes, which must come before those of any reply.
       if (own.length > 0) queueMicrotask(() => this.onLocalChanges(own.map(({ after }) => after.id)));
@@ -55,28 +66,10 @@ export class Ownership {
     parts.dispatcher.on("applied", (blockedIds) => this.handBackBlocked([...blockedIds]));
   }
 
-  /** Call it for the jobs that have changed in etcd. */
-  absorb(ids: Iterable<string>): void {
-    const { jobs, runner, store, machine } = this.parts;
-    const copies: JobRecord[] = [];
-    for (const id of new Set(ids)) {
-      const [shared, local] = [this.membership.state.jobs.get(id), jobs.get(id)];
-      if (!shared) continue;
-      const isOurs = shared.pool.owner === this.home;
-      if (isOurs && local && this.stillHolds(local, shared)) {
-        if (!local.pool) copies.push(afterEvent(local, { kind: "shared", place: shared.pool }));
-      } else if (local && jobs.placed.has(id)) {
-        if (local.phase.kind !== "ending")
-          runner.apply([id], { kind: "end", fate: "requeued", reason: { kind: "given-up" } });
-      } else {
-        // Where etcd gives the job to this home and the table does not, it was just claimed, or forgotten in a crash.
-        const canStart = isOurs && store.launchOf(shared.submission) !== null;
-        const copy = isOurs ? afterEvent(shared, { kind: "reclaimed", canStart }) : shared;
-        if (!local || gistOf(local) !== gistOf(copy)) copies.push(copy);
-      }
-      if (isOurs || shared.pool.offeredTo === machine.name) this.markUnsettled(id);
-    }
-    jobs.overwrite(copies);
+  /** Whether this machine knows something of the job that it has yet to write to etcd. */
+  isUnpublished(id: string): boolean {
+    const [shared, local] = [this.membership.state.jobs.get(id), this.parts.jobs.get(id)];
+    return shared !== undefined && local !== undefined && this.publicationOf(local, shared) !== null;
   }
 
   /** Warns a restartable job, and offers it to another machine once it has left. */
@@ -95,8 +88,40 @@ export class Ownership {
     await this.write().catch(() => {});
   }
 
+  private absorb(ids: Iterable<string>): void {
+    const { jobs, runner, store, machine } = this.parts;
+    const copies: JobRecord[] = [];
+    for (const id of new Set(ids)) {
+      const shared = this.membership.state.jobs.get(id);
+      if (!shared) continue;
+      const local = jobs.get(id);
+      const { batch, filedUnder, version, owner } = shared.pool;
+      const isOurs = owner === this.home;
+      const isRefiled = local?.pool?.batch !== batch || local.pool.filedUnder !== filedUnder;
+      if (isAhead(local, shared, this.home)) {
+        this.markUnsettled(id);
+      } else if (isOurs && local && this.stillHolds(local, shared)) {
+        if (!local.pool) copies.push(afterEvent(local, { kind: "shared", place: shared.pool }));
+        else if (isRefiled) copies.push(afterEvent(local, { kind: "filed", batch, filedUnder, version }));
+      } else if (local && jobs.placed.has(id)) {
+        // Should this daemon restart without etcd, it would run a requeued job again by itself.
+        const fate = local.settings.preempt === "requeue" && !isSettled(shared) ? "requeued" : "cancelled";
+        if (local.phase.kind !== "ending") runner.apply([id], { kind: "end", fate, reason: { kind: "given-up" } });
+      } else {
+        // Where etcd gives the job to this home and the table does not, it was just claimed, or forgotten in a crash.
+        const canStart = isOurs && store.launchOf(shared.submission) !== null;
+        const copy = isOurs ? afterEvent(shared, { kind: "reclaimed", canStart }) : shared;
+        if (isRefiled || local.pool!.version !== version || gistOf(local) !== gistOf(copy)) copies.push(copy);
+      }
+      if (isOurs || shared.pool.offeredTo === machine.name) this.markUnsettled(id);
+    }
+    jobs.overwrite(copies.sort(bySubmission));
+  }
+
   private stillHolds(local: JobRecord, shared: SharedJob): boolean {
-    return local.pool === null || (local.pool.claims === shared.pool.claims && local.attempts >= shared.attempts);
+    if (local.pool === null) return true;
+    if (isSettled(shared) && (!isSettled(local) || unconfirmedCancellerOf(local) !== null)) return false;
+    return local.pool.claims >= shared.pool.claims && local.attempts >= shared.attempts;
   }
 
   private onLocalChanges(ids: readonly string[]): void {
@@ -154,12 +179,10 @@ export class Ownership {
     this.unsettled.clear();
     try {
       const unstartable = await this.fetchLaunches(ids);
-      const steps = ids.flatMap((id): Array<[string, Step]> => {
-        const next = this.nextVersionOf(id, unstartable);
-        return next ? [[id, this.membership.jobStep(next)]] : [];
-      });
-      const written = await this.membership.commit(steps.map(([, step]) => step));
-      for (const [at, [id]] of steps.entries()) if (!written[at]) this.markUnsettled(id, AFTER_CONFLICT_MS);
+      const changed = ids.flatMap((id) => this.nextVersionOf(id, unstartable) ?? []);
+      const written = await commitJobs(this.membership, changed);
+      for (const [at, { id }] of changed.entries()) if (!written[at]) this.markUnsettled(id, AFTER_CONFLICT_MS);
+      for (const id of ids) void this.passCancellationOn(id);
     } catch (error) {
       for (const id of ids) this.unsettled.add(id);
       throw error;
@@ -171,14 +194,41 @@ export class Ownership {
     const { jobs, store, stopping } = this.parts;
     const [shared, local] = [this.membership.state.jobs.get(id), jobs.get(id)];
     if (!shared || !local) return null;
-    if (shared.pool.owner === this.home) return gistOf(local) === gistOf(shared) ? null : (local as SharedJob);
-    if (!this.isOffered(shared)) return null;
+    const publication = this.publicationOf(local, shared);
+    if (publication || !this.isOffered(shared)) return publication;
+    if (holdAfterRestore(shared, this.membership.state)) return afterEvent(shared, { kind: "declined" });
     if (unstartable.has(shared.submission.id))
       return afterEvent(shared, { kind: "unowned", event: { kind: "end", fate: "failed", reason: LAUNCH_MISSING } });
 
     const isAble =
       !jobs.placed.has(id) && !stopping.signal.aborted && jobs.isWritable && store.launchOf(shared.submission);
     return afterEvent(shared, isAble ? { kind: "claimed", home: this.home } : { kind: "declined" });
+  }
+
+  /** This machine's record, where etcd's should give way to it. */
+  private publicationOf(local: JobRecord, shared: SharedJob): SharedJob | null {
+    const by = unconfirmedCancellerOf(local);
+    if (by !== null) {
+      if (isSettled(shared) || this.otherOwnerOf(shared)) return null;
+      return afterEvent(shared, { kind: "unowned", event: { kind: "cancel", by, force: false } });
+    }
+    const isOwn = shared.pool.owner === this.home && this.stillHolds(local, shared) && gistOf(local) !== gistOf(shared);
+    return isOwn || isAhead(local, shared, this.home) ? (local as SharedJob) : null;
+  }
+
+  private otherOwnerOf({ pool }: SharedJob): string | null {
+    return pool.lapsed || pool.owner === this.home ? null : pool.owner;
+  }
+
+  /** A job that was cancelled here while etcd was out of reach may have been claimed elsewhere meanwhile. */
+  private async passCancellationOn(id: string): Promise<void> {
+    const { state } = this.membership;
+    const shared = state.jobs.get(id);
+    const owner = shared && !isSettled(shared) ? state.machineOfHome(this.otherOwnerOf(shared)) : undefined;
+    const by = owner && unconfirmedCancellerOf(this.parts.jobs.get(id) ?? shared!);
+    if (!owner || !by) return;
+    this.markUnsettled(id, RETELL_OWNER_MS);
+    await this.peers.survey(owner, "cancelUnconfirmed", [id], by);
   }
 
   private isOffered(job: SharedJob | undefined): job is SharedJob {

@@ -4,10 +4,11 @@ import type { MachineLab, MachineLabParts } from "../queue/machine-lab.js";
 import type { Obstacles } from "../queue/obstacles.js";
 import type { SnapshotParts } from "../queue/snapshots.js";
 import type { Database } from "../store/database.js";
+import type { Clock } from "./clock.js";
 
 /** The parts of this machine's daemon that a pool works with. Each of the pool's roles picks the few that it uses. */
 export interface PoolParts extends MachineLabParts, SnapshotParts {
-  config: SnapshotParts["config"] & MachineLabParts["config"] & { multiUser: boolean };
+  config: SnapshotParts["config"] & MachineLabParts["config"] & { multiUser: boolean; halfLifeSeconds: number };
   log: Logger;
   database: Database;
   attachments: Attachments;
@@ -15,3 +16,5 @@ export interface PoolParts extends MachineLabParts, SnapshotParts {
   machineLab: MachineLab;
   stopping: AbortController;
 }
+
+export type RoleParts = PoolParts & { clock: Clock };

@@ -1,54 +1,34 @@
-// What a daemon answers to the pool's other daemons. None of it is public, and all of it concerns this machine alone.
-import express, { type Express } from "express";
+// The routes by which the pool's other daemons reach this one. None of them is public.
+
+import express, { type Express, type Request } from "express";
 import { z } from "zod";
+import type { Caller } from "../accounts/identity.js";
 import { OUTPUT_ROUTES, type OutputRouteParts } from "../api/output-routes.js";
 import { routesOn } from "../api/route.js";
 import { API_ROOT, apiRouter, type Transport } from "../api/router.js";
-import { hasEnded, type JobRecord } from "../jobs/record.js";
-import { NotFoundError } from "../model/errors.js";
-import type { Announcer } from "./announcer.js";
-import type { Ownership } from "./ownership.js";
+import { NotFoundError, RefusedError } from "../model/errors.js";
 import type { PoolParts } from "./parts.js";
-import { callerOfPeer, type Questions } from "./peers.js";
+import type { Questions } from "./peers.js";
 
+export const CALLER_HEADER: string = "fairwarp-caller";
+export const ADDRESSEE_HEADER: string = "fairwarp-home";
 /** The peer may have heard of our claim before we have. */
 const CLAIM_PATIENCE_MS = 2000;
 
-type Parts = Pick<PoolParts, "home" | "jobs" | "store" | "machine" | "machineLab" | "attachments" | "log">;
+export type PeerServerParts = Pick<PoolParts, "home" | "jobs" | "store" | "machineLab" | "attachments" | "log">;
 
-/** This machine's answers, to its peers and to itself. */
-export function answersOf(
-  { jobs, machine, machineLab, attachments }: Parts,
-  ownership: Ownership,
-  announcer: Announcer,
-): Questions {
-  const recordsOf = (ids: readonly string[]): JobRecord[] => ids.flatMap((id) => jobs.named(id));
-  // If the pool cannot be told of a change now, it is told later.
-  const announced = async <T>(answer: T): Promise<T> => {
-    await announcer.announce().catch(() => {});
-    return answer;
-  };
-  return {
-    describe: (ids, caller) => [...machineLab.describe(recordsOf(ids), caller)],
-    explain: (id, caller) => machineLab.explain(jobs.get(machineLab.resolve(id, caller))!, caller),
-    recall: (ids) => recordsOf(ids).filter((job) => hasEnded(job) && !job.pool?.lapsed),
-    act: (ids, action, caller) => {
-      const own = recordsOf(ids).filter((job) => jobs.isHere(job));
-      return [...machineLab.describe(machineLab.perform(own, action), caller)];
-    },
-    dismiss: (id, clientId) => attachments.dismiss(id, clientId),
-    move: (id, to) => ownership.move(id, to),
-    deleteLogs: (choice) => machineLab.deleteLogs(choice),
-    status: () => machine.status(),
-    usage: (query) => machineLab.usage(query),
-    outsideUsage: (query) => machineLab.outsideUsage(query),
-    drain: (drain, caller) => announced(machineLab.drain(machine.name, drain, caller)),
-    reserve: (request, caller) => announced(machineLab.reserve(request, caller)),
-    cancelReservation: (reservation, caller) => announced(machineLab.cancelReservation(reservation, caller)),
-  };
+/** On whose behalf a peer asks. It holds the pool's key, so its word is taken. */
+export function callerOfPeer(request: Request, ownHome: string): Caller | null {
+  // Where two machines both announce loopback and the same port, each would answer for the other.
+  if (request.get(ADDRESSEE_HEADER) !== ownHome) {
+    throw new RefusedError(
+      "Another daemon answers at that machine's address. Give each machine its own --peer-address.",
+    );
+  }
+  return JSON.parse(decodeURIComponent(request.get(CALLER_HEADER) ?? "null"));
 }
 
-export function peerApp(parts: Parts, answers: Questions): Express {
+export function peerApp(parts: PeerServerParts, answers: Questions): Express {
   const { home, jobs, store, machineLab, attachments, log } = parts;
   const question = routesOn<OutputRouteParts>()({
     name: "answerPeer",

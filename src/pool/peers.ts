@@ -1,51 +1,34 @@
 import type { IncomingMessage } from "node:http";
-import { json } from "node:stream/consumers";
-import { pipeline } from "node:stream/promises";
-import type { Request } from "express";
 import type { Caller } from "../accounts/identity.js";
-import { closingOf } from "../api/closing.js";
-import { API_ROOT } from "../api/router.js";
 import type { JobAction } from "../jobs/events.js";
 import type { JobRecord } from "../jobs/record.js";
-import { ForbiddenError, InputError, NotFoundError, RefusedError } from "../model/errors.js";
-import type { Explanation, Job } from "../model/job.js";
+import type { DryRun, Explanation, Job } from "../model/job.js";
 import type { NodeStatus, Reservation, ReservationRequest, UsageRow } from "../model/lab.js";
 import type { OutsideUsageRow } from "../model/outside.js";
+import type { JobQuery } from "../queue/job-list.js";
 import type { Booked, Drain, StreamCall } from "../queue/lab.js";
 import type { LogChoice } from "../queue/log-deletion.js";
 import type { UsageQuery } from "../store/usage.js";
 import type { Membership } from "./membership.js";
-import { PeerClient, PeerUnreachableError } from "./peer-transport.js";
+import { type PeerKey, PeerUnreachableError } from "./peer-transport.js";
 import type { MachineRecord } from "./records.js";
 
-const CALLER_HEADER = "fairwarp-caller";
-const ADDRESSEE_HEADER = "fairwarp-home";
 const CALL_TIMEOUT_MS = 10_000;
 /** A listing does without a machine's answer rather than hang. */
 const SURVEY_TIMEOUT_MS = 2000;
-const ERRORS: Record<number, new (message: string) => Error> = {
-  400: InputError,
-  403: ForbiddenError,
-  404: NotFoundError,
-};
-
-/** On whose behalf a peer asks. It holds the pool's key, so its word is taken. */
-export function callerOfPeer(request: Request, ownHome: string): Caller | null {
-  // Where two machines both announce loopback and the same port, each would answer for the other.
-  if (request.get(ADDRESSEE_HEADER) !== ownHome) {
-    throw new RefusedError(
-      "Another daemon answers at that machine's address. Give each machine its own --peer-address.",
-    );
-  }
-  return JSON.parse(decodeURIComponent(request.get(CALLER_HEADER) ?? "null"));
-}
 
 /** What one daemon may ask of another. Arguments and answers travel as JSON. */
 export interface Questions {
   describe(ids: string[], caller: Caller | null): Job[];
   explain(id: string, caller: Caller | null): Explanation;
-  /** The records of those of the jobs that are known to have ended. */
-  recall(ids: string[]): JobRecord[];
+  /** Every job that it knows of each submission that is named, by id or number. */
+  recall(references: string[]): Promise<JobRecord[]>;
+  /** The jobs in its own table. */
+  list(query: JobQuery, caller: Caller | null): Promise<Job[]>;
+  /** For its own group. */
+  dryRun(candidates: JobRecord[]): Array<DryRun | null>;
+  readLog(id: string, offset: number): { base64: string; offset: number; nextOffset: number };
+  cancelUnconfirmed(ids: string[], by: string): void;
   /** Answers only for the jobs that are that machine's own. */
   act(ids: string[], action: JobAction, caller: Caller): Job[];
   dismiss(id: string, clientId: number): void;
@@ -69,22 +52,31 @@ export interface PeerCall {
   body?: unknown;
 }
 
-function jsonOf<T>(answer: IncomingMessage, { machine }: MachineRecord): Promise<T> {
-  return json(answer).catch(() => {
-    throw new PeerUnreachableError(`The machine ${machine.name} broke off its answer.`);
-  }) as Promise<T>;
+/** How daemons reach each other. A refusal is thrown as the same kind of error that it was at the other end. */
+export interface PeerNetwork {
+  /** Returns the address at which the others find this daemon. */
+  listen(answers: Questions, key: PeerKey): Promise<MachineRecord["peer"]>;
+  ask(machine: MachineRecord, name: keyof Questions, args: unknown[], timeoutMs: number): Promise<unknown>;
+  /** The answer's bytes. */
+  stream(machine: MachineRecord, call: PeerCall, signal: AbortSignal): Promise<IncomingMessage>;
+  /** Passes a request for raw bytes on, and its answer back, for as long as both ends stay. */
+  relay(machine: MachineRecord, call: StreamCall): Promise<void>;
+  close(): void;
 }
 
 /** Asks the pool's other daemons, on someone's behalf. */
 export class Peers {
-  private readonly client: PeerClient;
+  /** This daemon's own. They are set once the roles that give them exist, which need this class in turn. */
+  answers!: Questions;
 
   constructor(
     private readonly membership: Membership,
     private readonly home: string,
-    private readonly ownAnswers: Questions,
-  ) {
-    this.client = new PeerClient(() => membership.secret?.peerKey);
+    private readonly network: PeerNetwork,
+  ) {}
+
+  listen(): Promise<MachineRecord["peer"]> {
+    return this.network.listen(this.answers, () => this.membership.secret?.peerKey);
   }
 
   isSelf(machine: MachineRecord): boolean {
@@ -113,23 +105,16 @@ export class Peers {
     return this.askWithin(SURVEY_TIMEOUT_MS, machine, name, args).catch(() => null);
   }
 
-  /** The answer's bytes. A refusal is thrown, as the same kind of error that it was there. */
   async stream(machine: MachineRecord, call: PeerCall, signal: AbortSignal): Promise<IncomingMessage> {
-    const answer = await this.open(machine, call, signal);
-    if (answer.statusCode! < 400) return answer;
-    throw new (ERRORS[answer.statusCode!] ?? RefusedError)((await jsonOf<{ error: string }>(answer, machine)).error);
+    return this.network.stream(this.ifUp(machine), call, signal);
   }
 
-  /** Passes a request for raw bytes on, and its answer back, for as long as both ends stay. */
-  async relay(machine: MachineRecord, { caller, path, request, response }: StreamCall): Promise<void> {
-    const answer = await this.open(machine, { caller, method: request.method!, path }, closingOf(response), request);
-    const headers = { "content-type": answer.headers["content-type"], "x-content-type-options": "nosniff" };
-    response.writeHead(answer.statusCode!, headers).flushHeaders();
-    await pipeline(answer, response);
+  async relay(machine: MachineRecord, call: StreamCall): Promise<void> {
+    return this.network.relay(this.ifUp(machine), call);
   }
 
   close(): void {
-    this.client.close();
+    this.network.close();
   }
 
   private async askWithin<Name extends keyof Questions>(
@@ -138,29 +123,13 @@ export class Peers {
     name: Name,
     args: unknown[],
   ): Promise<AnswerTo<Name>> {
-    if (this.isSelf(machine)) return Reflect.apply(this.ownAnswers[name], this.ownAnswers, args);
-    const call = { caller: null, method: "POST", path: `/peer/${name}`, body: args };
-    const body = await this.stream(machine, call, AbortSignal.timeout(timeoutMs));
-    return (await jsonOf<{ answer: AnswerTo<Name> }>(body, machine)).answer;
+    if (this.isSelf(machine)) return Reflect.apply(this.answers[name], this.answers, args);
+    return (await this.network.ask(this.ifUp(machine), name, args, timeoutMs)) as AnswerTo<Name>;
   }
 
-  private open(
-    machine: MachineRecord,
-    call: PeerCall,
-    signal: AbortSignal,
-    source?: IncomingMessage,
-  ): Promise<IncomingMessage> {
-    const { caller, method, path, body } = call;
-    if (!this.membership.state.alive.has(machine.machine.name)) {
-      return Promise.reject(new PeerUnreachableError(`That needs the machine ${machine.machine.name}, which is down.`));
-    }
-    return this.client.open(machine, {
-      method,
-      path: API_ROOT + path,
-      headers: { [CALLER_HEADER]: encodeURIComponent(JSON.stringify(caller)), [ADDRESSEE_HEADER]: machine.home },
-      signal,
-      // A client of a stream sends nothing until it has been answered, so the headers must not wait for its bytes.
-      send: (outgoing) => void (source ? source.pipe(outgoing).flushHeaders() : outgoing.end(JSON.stringify(body))),
-    });
+  private ifUp(record: MachineRecord): MachineRecord {
+    const { name } = record.machine;
+    if (this.membership.state.alive.has(name)) return record;
+    throw new PeerUnreachableError(`That needs the machine ${name}, which is down.`);
   }
 }

@@ -1,3 +1,4 @@
+import { basename } from "node:path";
 import type { Caller } from "../accounts/identity.js";
 import type { OwnSettings } from "../accounts/users.js";
 import { closingOf } from "../api/closing.js";
@@ -7,15 +8,18 @@ import type { AdoptionRequest, AttachNews, DryRun, Explanation, Job, JobRequest 
 import type { NodeStatus, Reservation, ReservationRequest, UsageRow } from "../model/lab.js";
 import type { OutsideUsageRow } from "../model/outside.js";
 import { checkAction } from "../queue/actions.js";
+import type { JobQuery } from "../queue/job-list.js";
 import type { Booked, Drain, Lab, StreamCall } from "../queue/lab.js";
 import type { LogChunks, LogQuery } from "../queue/log-chunks.js";
 import type { LogChoice } from "../queue/log-deletion.js";
 import { parseDependency } from "../slurm/syntax.js";
 import type { UsageQuery } from "../store/usage.js";
 import { attendInPool, otherOwnerOf } from "./attending.js";
+import type { GroupQueue } from "./group-queue.js";
 import { poolLogChunks } from "./logs.js";
+import type { Lookup } from "./lookup.js";
 import type { Machines } from "./machines.js";
-import type { PoolParts } from "./parts.js";
+import type { RoleParts } from "./parts.js";
 import type { Peers } from "./peers.js";
 import type { RemoteJobs } from "./remote-jobs.js";
 import { poolSnapshotOf } from "./snapshot.js";
@@ -26,6 +30,8 @@ export interface PoolRoles {
   state: PoolState;
   peers: Peers;
   remote: RemoteJobs;
+  lookup: Lookup;
+  queue: GroupQueue;
   submissions: Submissions;
   machines: Machines;
 }
@@ -34,20 +40,20 @@ export interface PoolRoles {
 export class PoolLab implements Lab {
   constructor(
     private readonly parts: Pick<
-      PoolParts,
-      "config" | "home" | "jobs" | "users" | "reservations" | "machineLab" | "stopping"
+      RoleParts,
+      "config" | "home" | "jobs" | "users" | "reservations" | "machineLab" | "clock" | "stopping"
     >,
     private readonly roles: PoolRoles,
   ) {}
 
   async resolve(reference: string, caller: Caller | null): Promise<string> {
-    await this.roles.remote.learnOf(reference, caller);
+    await this.roles.lookup.learnOf(reference, caller);
     return this.parts.machineLab.resolve(reference, caller);
   }
 
   async submit(requests: readonly JobRequest[], caller: Caller): Promise<JobRecord[]> {
     await this.learnOfDependencies(requests, caller);
-    return this.roles.submissions.submit(requests, caller);
+    return this.roles.submissions.submit(await this.behindNamesakes(requests, caller), caller);
   }
 
   adopt(request: AdoptionRequest, caller: Caller): Promise<JobRecord> {
@@ -56,7 +62,21 @@ export class PoolLab implements Lab {
 
   async dryRun(requests: readonly JobRequest[], caller: Caller): Promise<DryRun[]> {
     await this.learnOfDependencies(requests, caller);
-    return this.roles.submissions.dryRun(requests, caller);
+    const { submissions, queue, lookup, peers } = this.roles;
+    const candidates = submissions.candidatesFor(requests, caller);
+    const here = queue.dryRun(candidates);
+    const leads = here.every((dryRun) => dryRun?.startsNow) ? [] : lookup.otherLeads;
+    const elsewhere = await Promise.all(leads.map((lead) => peers.survey(lead, "dryRun", candidates)));
+    return candidates.map(({ settings: { name }, arrayIndex }, at) => {
+      const possible = [here, ...elsewhere].flatMap((answers) => answers?.[at] ?? []);
+      const waiting = { startsNow: false, node: null, gpuUuids: [], preempts: [], expectedStartAt: null };
+      const unheard = { name, arrayIndex, ...waiting, reason: "The machines that could take it do not answer." };
+      return possible.find(({ startsNow }) => startsNow) ?? possible[0] ?? unheard;
+    });
+  }
+
+  list(query: JobQuery, caller: Caller | null): Promise<Iterable<Job>> {
+    return this.roles.lookup.list(query, caller, (jobs) => this.describe(jobs, caller));
   }
 
   describe(jobs: readonly JobRecord[], caller: Caller | null): Promise<Iterable<Job>> {
@@ -83,8 +103,8 @@ export class PoolLab implements Lab {
     return remote.act(jobs, caller, action);
   }
 
-  readLog({ id }: JobRecord, query: LogQuery, caller: Caller, closed: AbortSignal): Promise<LogChunks> {
-    return poolLogChunks({ ...this.parts, ...this.roles }, id, query, caller, closed);
+  readLog({ id }: JobRecord, query: LogQuery, _caller: Caller, closed: AbortSignal): Promise<LogChunks> {
+    return poolLogChunks({ ...this.parts, ...this.roles }, id, query, closed);
   }
 
   attend({ id }: JobRecord, clientId: number, caller: Caller, closed: AbortSignal): AsyncIterable<AttachNews> {
@@ -155,6 +175,20 @@ export class PoolLab implements Lab {
 
   cancelReservation(reservation: Reservation, caller: Caller): Promise<void> {
     return this.roles.machines.cancelReservation(reservation, caller);
+  }
+
+  /** A singleton's lead cannot see its namesakes in other groups, so it is made to wait for them by their ids. */
+  private behindNamesakes(requests: readonly JobRequest[], { user }: Caller): Promise<JobRequest[]> {
+    const completed = async (request: JobRequest): Promise<JobRequest> => {
+      const { dependency, command, name = basename(command[0]!) } = request;
+      const terms = dependency ? parseDependency(dependency) : null;
+      if (!terms?.singleton || terms.any) return request;
+      const namesakes = await this.roles.lookup.listElsewhere({ user, name }, null);
+      const ids = [...new Set(namesakes.map(({ arrayId, id }) => arrayId ?? id))];
+      await Promise.all(ids.map((id) => this.roles.lookup.learnOf(id, null)));
+      return ids.length === 0 ? request : { ...request, dependency: `${dependency},afterany:${ids.join(":")}` };
+    };
+    return Promise.all(requests.map(completed));
   }
 
   /** One unknown job refuses the request, so the rest need not be looked for. */

@@ -1,117 +1,103 @@
-import type { Server } from "node:https";
-import type { AddressInfo } from "node:net";
-import { isLoopback } from "../host/network.js";
 import type { Wait } from "../jobs/reasons.js";
-import type { JobRecord } from "../jobs/record.js";
-import { InputError } from "../model/errors.js";
 import type { Lab } from "../queue/lab.js";
 import { Documents } from "../store/documents.js";
 import { Announcer, describeMachine } from "./announcer.js";
-import { Chore } from "./chore.js";
+import { answersOf } from "./answers.js";
+import type { Chore } from "./chore.js";
+import { Digests } from "./digests.js";
+import { Following } from "./following.js";
+import { GroupQueue } from "./group-queue.js";
 import type { Newcomer } from "./join.js";
 import { Lead } from "./lead.js";
+import { Lookup } from "./lookup.js";
 import { Machines } from "./machines.js";
 import { EtcdUnreachableError, Membership } from "./membership.js";
 import { Ownership } from "./ownership.js";
-import type { PoolParts } from "./parts.js";
-import { answersOf, peerApp } from "./peer-server.js";
-import { findOwnAddress, listenForPeers } from "./peer-transport.js";
-import { Peers, type Questions } from "./peers.js";
+import type { PoolParts, RoleParts } from "./parts.js";
+import { Peers } from "./peers.js";
 import { PoolLab } from "./pool-lab.js";
 import { Rebalancing } from "./rebalancing.js";
-import { afterEvent } from "./records.js";
 import { RemoteJobs } from "./remote-jobs.js";
-import { isProtected, type PoolSettings } from "./settings.js";
+import type { PoolSettings } from "./settings.js";
+import { SettlingIn } from "./settling-in.js";
 import { Steward } from "./steward.js";
 import { Submissions } from "./submissions.js";
+import { realSurroundings, type Surroundings } from "./surroundings.js";
+import { Witness } from "./witness.js";
 
-/** A job that nobody can recall is asked after again this often, in case a machine that knows it has returned. */
-const RECALL_EVERY_MS = 2000;
-
-/** This daemon as one of several. It builds the pool's parts and joins them. */
+/** This daemon as one of several. It builds the pool's roles and joins them. */
 export class Pool {
   readonly lab: Lab;
-  private readonly membership: Membership;
-  private readonly answers: Questions;
+  readonly membership: Membership;
   private readonly peers: Peers;
   private readonly ownership: Ownership;
-  private readonly submissions: Submissions;
-  private readonly announcer: Announcer;
-  private readonly remote: RemoteJobs;
-  private readonly lead: Lead;
+  private readonly queue: GroupQueue;
   private readonly chores: Chore[];
-  private readonly unknownIds: Set<string> = new Set();
+  private readonly properties: Documents<boolean>;
   private peer: Newcomer["peer"] = { host: "", port: 0 };
-  private server: Server | null = null;
 
   constructor(
-    private readonly parts: PoolParts,
-    private readonly settings: PoolSettings,
+    machineParts: PoolParts,
+    settings: PoolSettings,
+    { clock, connect, network }: Surroundings = realSurroundings(machineParts, settings),
   ) {
+    const parts: RoleParts = { ...machineParts, clock };
     const { config, log, store } = parts;
-    this.checkProtection();
-    const describeSelf = (): Newcomer => describeMachine(parts, this.peer);
-    const membership = new Membership(settings, config.multiUser ? null : process.getuid!(), describeSelf);
-    const settlingIn = new Chore(() => this.settleIn(), log);
-    const recalling = new Chore(() => this.recallUnknown(), log);
-    this.membership = membership;
-    this.ownership = new Ownership(parts, membership);
-    this.submissions = new Submissions(parts, membership);
-    this.announcer = new Announcer(parts, membership, describeSelf);
-    this.answers = answersOf(parts, this.ownership, this.announcer);
-    this.peers = new Peers(membership, store.idPrefix, this.answers);
-    this.lead = new Lead(parts, membership, (ids) => {
-      for (const id of ids) this.unknownIds.add(id);
-      if (ids.length > 0) recalling.request(RECALL_EVERY_MS);
+    const witness = new Witness(parts, settings.etcdPrefix);
+    const describeSelf = (): Newcomer => describeMachine(parts, this.peer, witness.epoch);
+    const membership: Membership = new Membership(settings, {
+      clock,
+      connect,
+      uid: config.multiUser ? null : process.getuid!(),
+      describeSelf,
+      checkContinuity: (etcd, charter) => witness.check(etcd, charter, membership.state),
     });
-    this.remote = new RemoteJobs(parts, membership, this.peers, this.lead);
-    const { peers, remote, submissions } = this;
-    const machines = new Machines(parts, membership, peers, this.announcer);
-    this.lab = new PoolLab(parts, { state: membership.state, peers, remote, submissions, machines });
-    const periodic = [
-      this.announcer,
+    const { state } = membership;
+    const peers = new Peers(membership, store.idPrefix, network);
+    const digests = new Digests(parts, membership);
+    const announcer = new Announcer(parts, membership, digests, describeSelf);
+    const following = new Following(parts, membership, settings.lostAfterSeconds);
+    const lookup = new Lookup(parts, membership, peers, following);
+    const ownership = new Ownership(parts, membership, peers);
+    const queue = new GroupQueue(parts, state, digests);
+    const submissions = new Submissions(parts, membership, following);
+    const remote = new RemoteJobs(parts, membership, peers);
+    const machines = new Machines(parts, membership, peers, announcer);
+    const roles = { membership, state, peers, digests, announcer, following, lookup, ownership, queue, submissions };
+    peers.answers = answersOf(parts, { ...roles, remote });
+    this.lab = new PoolLab(parts, { ...roles, remote, machines });
+
+    const workers = [
+      announcer,
+      digests,
+      following,
+      lookup,
+      new Lead(parts, { ...roles, askAfter: (ids) => lookup.askAfter(ids) }),
       new Steward(parts, membership, settings.lostAfterSeconds),
       new Rebalancing(parts, { membership, peers, remote }, settings),
     ];
-    this.chores = [settlingIn, recalling, this.lead.chore, ...periodic.map(({ chore }) => chore)];
+    this.chores = [...workers.map(({ chore }) => chore), ...new SettlingIn(parts, { ...roles, witness }).chores];
+    [this.membership, this.peers, this.ownership, this.queue] = [membership, peers, ownership, queue];
+    this.properties = new Documents(parts.database, "properties");
 
-    membership.state.on("change", (change) => {
-      this.announcer.absorb(change);
-      this.ownership.absorb(change.jobIds);
-      this.lead.chore.request();
-    });
-    membership.state.on("unreadable", (path) =>
-      log.warn({ path }, "ignored a value in etcd that the pool did not write"),
-    );
+    state.on("unreadable", (path) => log.warn({ path }, "ignored a value in etcd that the pool did not write"));
     membership.on("problem", (problem) => log.warn({ problem }, "out of the pool for now; running jobs carry on"));
-    membership.on("joined", () => {
-      log.info("joined the pool");
-      settlingIn.request();
-    });
+    membership.on("joined", () => log.info("joined the pool"));
   }
 
   /** A machine that has been in a pool before starts without etcd too, since it has jobs to look after. */
   async start(): Promise<void> {
-    const { parts, settings, membership } = this;
-    const host = settings.peerAddress ?? (await findOwnAddress(this.etcdHosts));
-    this.server = await listenForPeers(
-      host,
-      settings.peerPort,
-      () => membership.secret?.peerKey,
-      peerApp(parts, this.answers),
-    );
-    this.peer = { host, port: (this.server.address() as AddressInfo).port };
-    const properties = new Documents<boolean>(parts.database, "properties");
+    this.peer = await this.peers.listen();
     try {
-      await membership.join();
-      properties.set("hasJoinedPool", true);
+      await this.membership.join();
+      this.properties.set("hasJoinedPool", true);
     } catch (error) {
-      if (!(error instanceof EtcdUnreachableError && properties.get("hasJoinedPool"))) throw error;
+      if (!(error instanceof EtcdUnreachableError && this.properties.get("hasJoinedPool"))) throw error;
     }
   }
 
   waitOf(id: string): Wait | null {
-    return this.lead.waitOf(id);
+    return this.queue.waitOf(id);
   }
 
   async close(): Promise<void> {
@@ -119,40 +105,5 @@ export class Pool {
     await this.ownership.close();
     await this.membership.close();
     this.peers.close();
-    this.server?.close().closeAllConnections();
-  }
-
-  private get etcdHosts(): string[] {
-    return this.settings.etcd.map((url) => new URL(url).hostname.replace(/^\[|\]$/g, ""));
-  }
-
-  private checkProtection(): void {
-    if (isProtected(this.settings) || !this.parts.config.multiUser) return;
-    const danger = "Whoever can write to etcd can run jobs as anyone";
-    const remedy = "https:// addresses with --etcd-cert and --etcd-key, or with --etcd-user";
-    if (!this.etcdHosts.every(isLoopback)) throw new InputError(`${danger}, so --multi-user needs ${remedy}.`);
-    this.parts.log.warn(`${danger}, and every user of this machine can reach loopback. Use ${remedy}.`);
-  }
-
-  /** What is left to do after each join, beyond what comparing job by job does. */
-  private async settleIn(): Promise<void> {
-    const { jobs, dispatcher } = this.parts;
-    if (!this.membership.session) return;
-    await this.submissions.shareEarlierJobs();
-    await this.announcer.shareUsers();
-    dispatcher.request();
-
-    // Jobs that ended, and left etcd, while this machine was away.
-    const missing = (): JobRecord[] =>
-      [...jobs.active.values()].filter((job) => !jobs.isHere(job) && !this.membership.state.jobs.has(job.id));
-    if (missing().length > 0) await this.remote.recall([...new Set(missing().map((job) => job.submission.id))]);
-    jobs.overwrite(missing().map((job) => afterEvent(job, { kind: "vanished" })));
-  }
-
-  private async recallUnknown(): Promise<void> {
-    const ids = [...this.unknownIds];
-    this.unknownIds.clear();
-    await this.remote.recall(ids);
-    this.lead.chore.request();
   }
 }

@@ -16,12 +16,12 @@ import {
 import { formatLearnedTable, learnedTableSchema } from "../sim/consolidation/model-file.js";
 import { Chore } from "./chore.js";
 import type { Membership } from "./membership.js";
-import type { PoolParts } from "./parts.js";
+import type { RoleParts } from "./parts.js";
 import type { Peers } from "./peers.js";
 import { type Advice, type MachineRecord, PATHS } from "./records.js";
 import type { RemoteJobs } from "./remote-jobs.js";
 import type { PoolSettings } from "./settings.js";
-import { poolSnapshotOf, queueOf } from "./snapshot.js";
+import { poolSnapshotOf, takenJobsOf } from "./snapshot.js";
 
 /** A move costs a job its work since the last checkpoint, so it must first have run for this many periods. */
 const PERIODS_BEFORE_A_MOVE = 5;
@@ -35,11 +35,11 @@ export class Rebalancing {
   private periods: number = 0;
 
   constructor(
-    private readonly parts: Pick<PoolParts, "config" | "machine" | "jobs" | "users" | "reservations" | "log">,
+    private readonly parts: Pick<RoleParts, "config" | "machine" | "jobs" | "users" | "reservations" | "clock" | "log">,
     private readonly pool: { membership: Membership; peers: Peers; remote: RemoteJobs },
     private readonly settings: PoolSettings,
   ) {
-    this.chore = new Chore(() => this.period(), parts.log);
+    this.chore = new Chore(() => this.period(), parts);
     this.chore.request(settings.rebalanceEverySeconds * 1000);
   }
 
@@ -116,8 +116,7 @@ export class Rebalancing {
       restartable: job !== undefined && preempt === "requeue" && !job.submission.attached && isSettled,
       mayRunOn: (name) => {
         const target = state.machines.get(name)!;
-        const { taken } = queueOf(state);
-        const snapshot = poolSnapshotOf(this.parts, state, [target], taken);
+        const snapshot = poolSnapshotOf(this.parts, state, [target], takenJobsOf(state));
         const hasSlot = snapshot.placed.filter(({ machine }) => machine === name).length < target.machine.slots;
         const hasGpus = usage.gpuSeconds === 0 || target.machine.gpus.length >= gpuUuids.length;
         return hasSlot && hasGpus && !neverFits(queueJobOf(job!), snapshot, Date.now() / 1000);
@@ -128,7 +127,7 @@ export class Rebalancing {
   private async advise({ group, machine }: MachineRecord, advice: Advice): Promise<void> {
     const { membership } = this.pool;
     const value = JSON.stringify(advice);
-    if (value === JSON.stringify(membership.state.advice.get(String(group)) ?? {})) return;
+    if (value === JSON.stringify(membership.state.advice.get(PATHS.advice(group)) ?? {})) return;
     await membership.commit([
       { guards: [membership.standingOf(machine.name)], writes: [{ path: PATHS.advice(group), value }] },
     ]);

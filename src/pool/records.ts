@@ -1,32 +1,46 @@
 // What etcd holds, and where. It outlives daemons, so changing a shape needs a new format.
-
 import type { PoolEvent } from "../jobs/events.js";
-import { isQueued, type JobRecord, type PoolPlace, type Submission } from "../jobs/record.js";
+import { type Filing, hasEnded, isQueued, type JobRecord, type PoolPlace, type Submission } from "../jobs/record.js";
 import { transition } from "../jobs/transition.js";
 import type { JobSettings } from "../model/job.js";
 import type { RecentUse, Reservation } from "../model/lab.js";
 import { now } from "../queue/clock.js";
 import type { Summary } from "../schedule/hierarchy/summary.js";
-import type { Machine } from "../schedule/snapshot.js";
+import type { Gpu, HeldAmounts, Machine } from "../schedule/snapshot.js";
 
 export const POOL_FORMAT: number = 2;
 
-/** Every daemon watches what lies below "state/". Jobs, batches and launches are sealed, and the rest is JSON. */
+/**
+ * Every daemon watches the roster, which seldom changes, and its own group. Of other groups it watches only the batches
+ * that concern it. Jobs, batches and launches are sealed, and the rest is JSON.
+ */
 export const PATHS = {
   charter: "charter",
   nextNumber: "next-number",
   /** The batch's launches, by submission id. Erased once its jobs have ended. */
   launches: (batch: string): string => `launches/${batch}`,
   learned: (group: number | ""): string => `learned/${group}`,
-  state: "state/",
+  digest: (group: number | ""): string => `digests/${group}`,
+  /** Each daemon rewrites its own now and then, and so can tell when etcd has gone back in time. */
+  mark: (home: string): string => `marks/${home}`,
+
+  roster: "state/",
   machine: (name: string): string => `state/machines/${name}`,
   /** Held under the machine's lease. */
   alive: (name: string): string => `state/alive/${name}`,
-  summary: (group: number): string => `state/summaries/${group}`,
-  advice: (group: number): string => `state/advice/${group}`,
   user: (name: string): string => `state/users/${name}`,
-  batch: (batch: string): string => `state/jobs/${batch}/`,
-  job: (job: SharedJob): string => `state/jobs/${job.pool.batch}/${job.id}`,
+  /** It outlasts the group's last machine, as jobs may still be filed under the group. */
+  knownGroup: (group: number): string => `state/groups/${group}`,
+  /** When etcd was last found to have been restored or wiped. */
+  epoch: "state/epoch/",
+
+  group: (group: number): string => `groups/${group}/`,
+  load: (group: number, name: string): string => `groups/${group}/loads/${name}`,
+  advice: (group: number): string => `groups/${group}/advice/`,
+  /** Says that a batch of another group's has jobs for this one. */
+  guest: (group: number, { filedUnder, batch }: Filing): string => `groups/${group}/guests/${filedUnder}/${batch}`,
+  batch: ({ filedUnder, batch }: Filing): string => `groups/${filedUnder}/jobs/${batch}/`,
+  job: (filing: Filing, id: string): string => PATHS.batch(filing) + id,
 } as const;
 
 /** What all of a pool's daemons must agree on. The first to arrive writes it. */
@@ -37,6 +51,8 @@ export interface Charter {
   /** In base64. Null when the daemons have it from --pool-key. */
   key: string | null;
   keyFingerprint: string;
+  /** Format 1 did not record it. */
+  foundedAtMs?: number;
 }
 
 export interface MachineRecord {
@@ -45,8 +61,17 @@ export interface MachineRecord {
   group: number;
   peer: { host: string; port: number };
   url: string;
+  /** As it is when idle. */
   machine: Machine;
   reservations: Reservation[];
+  /** The latest epoch in which it has written back what it knows. */
+  epoch?: number;
+}
+
+/** What drifts all the time, and so is told only to the machine's own group. */
+export interface MachineLoad {
+  cpuLoad: number;
+  gpus: Array<Pick<Gpu, "load" | "outsideMemoryBytes">>;
   recentUse: RecentUse[];
 }
 
@@ -67,12 +92,25 @@ export interface GroupSummary {
   capacity: Summary;
 }
 
+/** All that a group tells the others. */
+export interface GroupDigest {
+  room: GroupSummary;
+  /** What each account that has a limit holds on the group's machines. */
+  holdings: Array<[account: string, holding: HeldAmounts]>;
+  recentUse: RecentUse[];
+}
+
 /** What rebalancing says of each machine of a group, by name. */
 export type Advice = Record<string, string>;
 
 /** Whether any machine may claim it. */
 export function isUnclaimed(job: SharedJob): boolean {
   return isQueued(job) && (job.pool.owner === null || job.pool.lapsed);
+}
+
+/** Whether it is known to have ended, and is not only presumed lost. */
+export function isSettled(job: JobRecord): boolean {
+  return hasEnded(job) && !job.pool?.lapsed;
 }
 
 /** The job as it should stand in etcd after one of the pool's decisions, none of which has effects. */

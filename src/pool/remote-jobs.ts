@@ -1,63 +1,38 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import type { Caller } from "../accounts/identity.js";
 import type { JobAction } from "../jobs/events.js";
 import { hasEnded, type JobRecord } from "../jobs/record.js";
-import { NotFoundError, RefusedError } from "../model/errors.js";
+import { RefusedError } from "../model/errors.js";
 import type { Job } from "../model/job.js";
 import { groupBy } from "../model/statistics.js";
-import type { Lead } from "./lead.js";
-import type { Membership } from "./membership.js";
-import type { PoolParts } from "./parts.js";
+import { sleep } from "./clock.js";
+import { commitJobs } from "./job-writes.js";
+import { EtcdUnreachableError, explained, type Membership } from "./membership.js";
+import type { RoleParts } from "./parts.js";
 import type { Peers } from "./peers.js";
-import { afterEvent, isUnclaimed, type MachineRecord } from "./records.js";
-import { explained } from "./submissions.js";
+import { afterEvent, isSettled, isUnclaimed, type MachineRecord, type SharedJob } from "./records.js";
 
-const FULL_ID = /^[a-z0-9]{4}-\d+(_\d+)?$/;
 /** A job can change hands between our look and our action. */
 const ACTION_ROUNDS = 40;
 const ROUND_PAUSE_MS = 50;
 
-/** Finds, describes and acts on jobs wherever in the pool they are. */
+function isUnowned({ pool }: SharedJob): boolean {
+  return pool.owner === null || pool.lapsed;
+}
+
+/** Describes and acts on jobs wherever in the pool they are. */
 export class RemoteJobs {
   constructor(
-    private readonly parts: Pick<PoolParts, "jobs" | "views" | "machineLab">,
+    private readonly parts: Pick<RoleParts, "jobs" | "store" | "views" | "machineLab" | "clock">,
     private readonly membership: Membership,
     private readonly peers: Peers,
-    private readonly lead: Lead,
   ) {}
-
-  /** Makes sure that a job which was only just submitted elsewhere, or ended before this machine joined, is known here. */
-  async learnOf(reference: string, caller: Caller | null): Promise<void> {
-    const isKnown = (): boolean => {
-      try {
-        return Boolean(this.parts.jobs.resolve(reference, caller?.user ?? null));
-      } catch (error) {
-        if (error instanceof NotFoundError) return false;
-        throw error;
-      }
-    };
-    const id = reference.trim().toLowerCase();
-    if (!FULL_ID.test(id) || isKnown()) return;
-    await this.membership.catchUp().catch(() => {});
-    if (!isKnown()) await this.recall([id.split("_")[0]!]);
-  }
-
-  /** Copies ended jobs that etcd no longer has from the other daemons' histories. */
-  async recall(ids: readonly string[]): Promise<void> {
-    const answers = await Promise.all(
-      this.peers.others.map((machine) => this.peers.survey(machine, "recall", [...ids])),
-    );
-    const { jobs } = this.parts;
-    const found = new Map(answers.flatMap((answer) => answer ?? []).map((job) => [job.id, job]));
-    jobs.overwrite([...found.values()].filter(({ id }) => !this.membership.state.jobs.has(id) && !jobs.placed.has(id)));
-  }
 
   /** The machine that knows most about an unfinished job: its owner, or the lead that is to place it. */
   authorityOn(id: string): MachineRecord | undefined {
     const { state } = this.membership;
     const job = state.jobs.get(id);
-    if (!job || hasEnded(job)) return undefined;
-    return isUnclaimed(job) ? state.leadOf(this.lead.placingGroupOf(job)) : state.machineOfHome(job.pool.owner);
+    if (!job || hasEnded(job) || !this.parts.jobs.active.has(id)) return undefined;
+    return isUnclaimed(job) ? state.leadOf(state.groupInChargeOf(job.pool.group)) : state.machineOfHome(job.pool.owner);
   }
 
   /** Each job as its authority sees it, which has the live figures, as far as those answer. */
@@ -82,11 +57,10 @@ export class RemoteJobs {
 
   /** Carries a checked action out: here, on the jobs' other owners, and in etcd for those that nobody has claimed. */
   async act(targets: readonly JobRecord[], caller: Caller, action: JobAction): Promise<Job[]> {
-    const { jobs, views } = this.parts;
+    const { jobs, views, clock } = this.parts;
     const answers = new Map<string, Job>();
     // Cancelling a job that is presumed lost settles it, and ends it should its machine return.
-    const isOpen = (job: JobRecord): boolean =>
-      !hasEnded(job) || (action.kind === "cancel" && job.pool?.lapsed === true);
+    const isOpen = (job: JobRecord): boolean => (action.kind === "cancel" ? !isSettled(job) : !hasEnded(job));
     for (let round = 0; ; round++) {
       const left = targets
         .filter(({ id }) => !answers.has(id))
@@ -94,7 +68,7 @@ export class RemoteJobs {
         .filter(isOpen);
       if (left.length === 0) return targets.map(({ id }) => answers.get(id) ?? views.job(jobs.get(id)!, caller));
       if (round === ACTION_ROUNDS) throw new RefusedError(`Job ${left[0]!.id} keeps changing hands. Try again.`);
-      if (round > 0) await sleep(ROUND_PAUSE_MS);
+      if (round > 0) await sleep(clock, ROUND_PAUSE_MS);
       for (const job of await this.actOnce(left, caller, action)) answers.set(job.id, job);
     }
   }
@@ -102,24 +76,18 @@ export class RemoteJobs {
   private async actOnce(targets: readonly JobRecord[], caller: Caller, action: JobAction): Promise<Job[]> {
     const { parts, membership, peers } = this;
     const viewOf = ({ id }: JobRecord): Job => parts.views.job(parts.jobs.get(id)!, caller);
+    // A daemon that has started without etcd has only its own copies to go by.
     const elsewhere = targets
       .filter((job) => !parts.jobs.isHere(job))
-      .flatMap(({ id }) => membership.state.jobs.get(id) ?? []);
+      .flatMap((job) => membership.state.jobs.get(job.id) ?? (membership.session ? [] : (job as SharedJob)));
     const here = targets.filter((job) => parts.jobs.isHere(job));
     const done = parts.machineLab.perform(here, action).map(viewOf);
+    done.push(...(await this.actOnUnowned(elsewhere.filter(isUnowned), action)).map(viewOf));
 
-    const unowned = elsewhere.filter(({ pool }) => pool.owner === null || pool.lapsed);
-    const steps = unowned.map((job) => membership.jobStep(afterEvent(job, { kind: "unowned", event: action })));
-    const written = await (steps.length === 0
-      ? []
-      : membership
-          .patiently(() => membership.commit(steps))
-          .catch(explained("Queued jobs cannot be changed until it is back.")));
-    done.push(...unowned.filter((_, at) => written[at]).map(viewOf));
-
-    const owned = elsewhere.filter(({ pool }) => pool.owner !== null && !pool.lapsed);
+    const owned = elsewhere.filter((job) => !isUnowned(job));
     const calls = [...groupBy(owned, ({ pool }) => membership.state.machineOfHome(pool.owner))].map(
-      ([machine, theirs]) => {
+      async ([machine, theirs]) => {
+        if (!machine) await membership.connected().catch(explained("Nothing was changed."));
         if (!machine || peers.isSelf(machine)) return [];
         return peers.ask(
           machine,
@@ -131,5 +99,47 @@ export class RemoteJobs {
       },
     );
     return [...done, ...(await Promise.all(calls)).flat()];
+  }
+
+  /** Returns the jobs that it has changed. */
+  private async actOnUnowned(jobs: readonly SharedJob[], action: JobAction): Promise<readonly SharedJob[]> {
+    const { membership } = this;
+    if (jobs.length === 0) return [];
+    const write = async (): Promise<SharedJob[]> => {
+      const current = jobs.flatMap(({ id }) => membership.state.jobs.get(id) ?? []);
+      const changed = current
+        .filter((job) => isUnowned(job) && !isSettled(job))
+        .map((job) => afterEvent(job, { kind: "unowned", event: action }));
+      const written = await commitJobs(membership, changed);
+      return changed.filter((_, at) => written[at]);
+    };
+    try {
+      return await membership.patiently(write);
+    } catch (error) {
+      if (action.kind !== "cancel" || !(error instanceof EtcdUnreachableError))
+        return explained("Until it is back, a queued job can only be cancelled.")(error);
+      // Whichever of these machines reaches etcd first then knows not to start the jobs.
+      const { state } = membership;
+      const ids = jobs.map(({ id }) => id);
+      const own = state.machineOfHome(this.parts.store.idPrefix)?.group;
+      const groups = new Set(jobs.map(({ pool }) => pool.group));
+      const told = state.liveMachines().filter(({ group }) => group === own || groups.has(group));
+      this.cancelUnconfirmed(ids, action.by);
+      await Promise.all(told.map((machine) => this.peers.survey(machine, "cancelUnconfirmed", ids, action.by)));
+      return jobs;
+    }
+  }
+
+  /** Cancels jobs in this machine's table, from where the pool gets it when etcd is back. */
+  cancelUnconfirmed(ids: readonly string[], by: string): void {
+    const { jobs, machineLab } = this.parts;
+    const open = ids.flatMap((id) => jobs.named(id)).filter((job) => !isSettled(job));
+    machineLab.perform(
+      open.filter((job) => jobs.isHere(job)),
+      { kind: "cancel", by, force: false },
+    );
+    jobs.overwrite(
+      open.filter((job) => !jobs.isHere(job)).map((job) => afterEvent(job, { kind: "cancelled-offline", by })),
+    );
   }
 }

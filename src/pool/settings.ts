@@ -34,6 +34,10 @@ export function readSettingFile(path: string | undefined): Buffer | undefined {
   }
 }
 
+export function etcdHostsOf({ etcd }: PoolSettings): string[] {
+  return etcd.map((url) => new URL(url).hostname.replace(/^\[|\]$/g, ""));
+}
+
 /** Whether etcd is reached over TLS, and knows who we are. Throws for settings that contradict each other. */
 export function isProtected({ etcd, etcdCa, etcdCert, etcdKey, etcdUser, etcdPasswordFile }: PoolSettings): boolean {
   const tlsCount = etcd.filter((url) => url.startsWith("https:")).length;

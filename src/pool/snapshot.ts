@@ -1,58 +1,40 @@
 // The pool as the planner sees it.
 import { placedJobOf, queueJobOf, startingJobOf } from "../jobs/for-planner.js";
-import { holdOn } from "../jobs/holds.js";
-import { hasEnded, isPlaced, type JobRecord } from "../jobs/record.js";
-import { WaitingLine } from "../jobs/waiting-line.js";
-import type { JobTable } from "../queue/job-table.js";
+import { hasEnded, isPlaced } from "../jobs/record.js";
 import { type SnapshotParts, snapshotOf } from "../queue/snapshots.js";
 import type { PlacedJob, QueueSnapshot } from "../schedule/snapshot.js";
 import { isUnclaimed, type MachineRecord, type SharedJob } from "./records.js";
 import type { PoolState } from "./state.js";
 
-export interface PoolQueue {
-  /** In order of submission, for all groups. */
-  waiting: SharedJob[];
-  /** Claimed, or offered to a live machine. */
-  taken: SharedJob[];
+/** Whether it has been claimed, or offered to a live machine. */
+export function isTaken(job: SharedJob, state: PoolState): boolean {
+  return !hasEnded(job) && (!isUnclaimed(job) || state.alive.has(job.pool.offeredTo ?? ""));
 }
 
-export function queueOf(state: PoolState): PoolQueue {
-  const queue: PoolQueue = { waiting: [], taken: [] };
-  for (const job of state.jobs.values()) {
-    if (hasEnded(job)) continue;
-    queue[isUnclaimed(job) && !state.alive.has(job.pool.offeredTo ?? "") ? "waiting" : "taken"].push(job);
-  }
-  return queue;
+export function takenJobsOf(state: PoolState): SharedJob[] {
+  return [...state.jobs.values()].filter((job) => isTaken(job, state));
 }
 
-/** The pool's queue, with the holds that this machine's copy of the jobs implies. */
-export function lineOf(
-  jobs: JobTable,
-  { waiting, taken }: { waiting: readonly JobRecord[]; taken: readonly JobRecord[] },
-  isOurs?: (job: JobRecord) => boolean,
-): WaitingLine {
-  const line = new WaitingLine((job) => holdOn(job, jobs.dependencies, Date.now()), isOurs);
-  for (const job of taken) line.update(job, "taken");
-  for (const job of waiting) line.update(job, "waiting");
-  return line;
-}
-
-/** Only `machines` are planned for, but users' limits and turns count the jobs on all. One that is down takes nothing. */
+/** These machines, with those of the jobs that have room on them. A machine that is down takes nothing. */
 export function poolSnapshotOf(
   parts: SnapshotParts,
   state: PoolState,
   machines: Iterable<MachineRecord>,
-  taken: readonly SharedJob[],
+  taken: Iterable<SharedJob>,
 ): QueueSnapshot {
-  const namesByHome = new Map([...state.machines].map(([name, { home }]) => [home, name]));
-  const placed = taken.map((job): PlacedJob => {
+  const planned = [...machines].map((record) =>
+    state.alive.has(record.machine.name) ? state.loaded(record) : { ...record.machine, draining: true },
+  );
+  const names = new Set(planned.map(({ name }) => name));
+  const placed = [...taken].map((job): PlacedJob => {
     const { offeredTo, owner, offeredGpuUuids: gpuUuids } = job.pool;
-    const machine = offeredTo ?? namesByHome.get(owner!) ?? "";
+    const machine = offeredTo ?? state.machineOfHome(owner)?.machine.name ?? "";
     if (isPlaced(job)) return placedJobOf(job, machine);
     return startingJobOf(queueJobOf(job), { machine, gpuUuids }, Date.now() / 1000);
   });
-  const planned = [...machines].map(({ machine }) =>
-    state.alive.has(machine.name) ? machine : { ...machine, draining: true },
+  return snapshotOf(
+    parts,
+    planned,
+    placed.filter(({ machine }) => names.has(machine)),
   );
-  return snapshotOf(parts, planned, placed);
 }

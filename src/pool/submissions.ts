@@ -1,22 +1,24 @@
 import type { Caller } from "../accounts/identity.js";
-import { Proposal } from "../jobs/proposal.js";
-import type { JobRecord } from "../jobs/record.js";
-import { InputError, RefusedError } from "../model/errors.js";
-import type { DryRun, JobRequest } from "../model/job.js";
-import { groupBy } from "../model/statistics.js";
+import type { Filing, JobRecord, Launch } from "../jobs/record.js";
+import { InputError } from "../model/errors.js";
+import type { JobRequest } from "../model/job.js";
+import { groupBy, sumOf } from "../model/statistics.js";
 import { formatSize, MIB } from "../model/units.js";
 import { prepareSubmissions } from "../queue/intake.js";
 import type { NewSubmission } from "../store/jobs.js";
-import type { Step } from "./etcd.js";
-import { EtcdUnreachableError, type Membership } from "./membership.js";
+import { putIfAbsent, type Step } from "./etcd.js";
+import type { Following } from "./following.js";
+import { explained, type Membership } from "./membership.js";
 import type { PoolParts } from "./parts.js";
-import { type Batch, PATHS } from "./records.js";
-import { lineOf, poolSnapshotOf, queueOf } from "./snapshot.js";
+import { type Batch, isSettled, PATHS } from "./records.js";
+import { poolSnapshotOf } from "./snapshot.js";
 
 /** etcd refuses a request of more than 1.5 MiB. */
 const MAX_BATCH_BYTES = MIB;
 /** Job numbers are drawn from etcd in blocks, so that machines seldom compete for them. */
 const NUMBERS_PER_BLOCK = 100;
+
+type Filed = Omit<NewSubmission, "launch"> & { launch: Launch | null };
 
 /** Puts jobs into the pool's queue. */
 export class Submissions {
@@ -26,13 +28,14 @@ export class Submissions {
   constructor(
     private readonly parts: Pick<PoolParts, "config" | "store" | "jobs" | "users" | "reservations" | "log">,
     private readonly membership: Membership,
+    private readonly following: Following,
   ) {}
 
   async submit(requests: readonly JobRequest[], caller: Caller): Promise<JobRecord[]> {
     const { membership } = this;
     // A read that fails changes nothing, whereas a write that fails may yet have happened.
-    await membership
-      .patiently(({ etcd }) => etcd.read(PATHS.nextNumber))
+    const filedUnder = await membership
+      .patiently(({ etcd, group }) => etcd.read(PATHS.nextNumber).then(() => group))
       .catch(explained("Nothing was submitted. Running jobs carry on."));
     const count = this.prepare(requests, caller).flatMap(({ jobs }) => jobs).length;
     const firstNumber = await this.takeNumbers(count).catch(explained("Nothing was submitted."));
@@ -40,45 +43,80 @@ export class Submissions {
     const { id } = prepared[0]!.submission;
 
     // The id is this request's alone, so a refused write means that an earlier try got through.
-    const step = this.stepFor(prepared, null);
+    const filing = { batch: id, filedUnder };
+    const isFiled = (): boolean => membership.state.batches.has(PATHS.batch(filing));
     await membership
       .patiently(async () => {
-        await membership.commit([step]);
-        if (!membership.state.jobIdsByBatch.has(id)) await membership.catchUp();
-        if (!membership.state.jobIdsByBatch.has(id)) throw new Error("the write was not confirmed");
+        if (!isFiled()) await membership.commit([this.stepFor(prepared, filing, null)]);
+        if (!isFiled()) await membership.catchUp();
+        if (!isFiled()) throw new Error("the write was not confirmed");
       })
       .catch(explained(`The request may or may not have been queued: once etcd is back, see \`fairwarp show ${id}\`.`));
+    for (const submitted of prepared) this.keepLaunch(submitted);
     return prepared.flatMap(({ submission }) => this.parts.jobs.named(submission.id));
   }
 
-  dryRun(requests: readonly JobRequest[], caller: Caller): DryRun[] {
-    const { state } = this.membership;
-    const candidates = this.prepare(requests, caller).flatMap(({ jobs }) => jobs);
-    const { jobs } = this.parts;
-    const { waiting, taken } = queueOf(state);
-    const snapshot = poolSnapshotOf(this.parts, state, state.machines.values(), taken);
-    return jobs.supposing(candidates, () => {
-      const line = lineOf(jobs, { waiting: [...waiting, ...candidates], taken });
-      return new Proposal(line, snapshot, Date.now()).dryRunsOf(candidates);
-    });
+  /** The jobs that the requests would make. */
+  candidatesFor(requests: readonly JobRequest[], caller: Caller): JobRecord[] {
+    return this.prepare(requests, caller).flatMap(({ jobs }) => jobs);
   }
 
-  /** Shows the pool the unfinished jobs that this machine had before it joined. They stay its own until it hands them back. */
-  async shareEarlierJobs(): Promise<void> {
+  /**
+   * Puts the submissions of these jobs into etcd, which lacks them, each as a batch of its own and as it was submitted.
+   * What has become of the jobs since is then published as usual. With `asOwn`, no other machine can take them first.
+   */
+  async file(missing: readonly JobRecord[], asOwn: boolean): Promise<void> {
     const { jobs, store, log } = this.parts;
-    const earlier = [...jobs.active.values()].filter(
-      ({ id, pool, submission }) => pool === null && submission.kind === "job" && !this.membership.state.jobs.has(id),
-    );
-    for (const [id, [job]] of groupBy(earlier, ({ submission }) => submission.id)) {
-      const { submission } = job!;
+    const { session } = this.membership;
+    if (!session || missing.length === 0) return;
+    const filings: Filing[] = [];
+    const steps: Step[] = [];
+    for (const [id, [job]] of groupBy(missing, ({ submission }) => submission.id)) {
+      const [{ submission, pool }, tasks] = [job!, jobs.named(id)];
       const launch = store.launchOf(submission);
-      if (!launch) continue;
+      if (asOwn && !launch) continue;
+      // The jobs that a machine had before it joined are its own without a claim.
+      const owner = asOwn
+        ? store.idPrefix
+        : tasks.find((task) => task.pool?.claims === 0 && task.pool.owner)?.pool?.owner;
+      const filing = { batch: id, filedUnder: pool?.filedUnder ?? session.group };
       try {
-        await this.membership.commit([this.stepFor([{ submission, launch, jobs: jobs.named(id) }], store.idPrefix)]);
+        steps.push(this.stepFor([{ submission, launch, jobs: tasks }], filing, owner ?? null));
+        filings.push(filing);
       } catch (error) {
         if (!(error instanceof InputError)) throw error;
         log.warn(`${id} stays on this machine alone. ${error.message}`);
       }
+    }
+    await this.membership.commit(steps);
+    await Promise.all([this.membership.catchUp(), this.following.include(filings)]);
+  }
+
+  /** A job may have been filed again by a machine that never had its command and environment. */
+  async restoreLaunches(jobs: readonly JobRecord[]): Promise<void> {
+    const { state, secret } = this.membership;
+    const shared = jobs.flatMap(({ id }) => state.jobs.get(id) ?? []);
+    const filedAlone = shared.filter((job) => !isSettled(job) && job.pool.batch === job.submission.id);
+    const steps = [...groupBy(filedAlone, ({ pool }) => pool.batch)].flatMap(([id, [job]]) => {
+      const [launch, path] = [this.parts.store.launchOf(job!.submission), PATHS.launches(id)];
+      return launch ? putIfAbsent(path, secret!.seal(path, { [id]: launch })) : [];
+    });
+    await this.membership.commit(steps);
+  }
+
+  /** Keeps a restored etcd from handing out again the numbers that this machine has drawn. */
+  async restoreNumbers(): Promise<void> {
+    this.block = { next: 0, end: 0 };
+    await this.takeNumbers(1);
+  }
+
+  /** The job can then be queued again should etcd lose it. */
+  private keepLaunch({ submission, launch }: NewSubmission): void {
+    const { jobs, store, log } = this.parts;
+    try {
+      if (jobs.hasActive(submission.id)) store.keepLaunch(submission, launch);
+    } catch (error) {
+      log.warn({ err: error }, "cannot keep a copy of a job's command and environment");
     }
   }
 
@@ -88,30 +126,30 @@ export class Submissions {
     return prepareSubmissions(requests, caller, snapshot, this.parts, firstNumber);
   }
 
-  private stepFor(prepared: readonly NewSubmission[], owner: string | null): Step {
-    const { secret, state } = this.membership;
-    const { id } = prepared[0]!.submission;
+  private stepFor(prepared: readonly Filed[], filing: Filing, owner: string | null): Step {
+    const { secret } = this.membership;
     const batch: Batch = {
-      group: state.machineOfHome(this.parts.store.idPrefix)!.group,
+      group: filing.filedUnder!,
       owner,
       submissions: prepared.map(({ submission, jobs }) => ({
         submission,
         indexes: jobs.map(({ arrayIndex }) => arrayIndex),
-        settings: jobs[0]!.settings,
+        settings: (jobs.find(({ pool }) => !pool?.version) ?? jobs[0]!).settings,
       })),
     };
-    const launches = Object.fromEntries(prepared.map(({ submission, launch }) => [submission.id, launch]));
+    const launches = prepared.flatMap(({ submission, launch }) => (launch ? [[submission.id, launch]] : []));
     const sealed = (path: string, value: unknown): { path: string; value: Buffer } => ({
       path,
       value: secret!.seal(path, value),
     });
-    const writes = [sealed(PATHS.batch(id), batch), sealed(PATHS.launches(id), launches)];
-    if (writes[0]!.value.length + writes[1]!.value.length > MAX_BATCH_BYTES) {
+    const writes = [sealed(PATHS.batch(filing), batch)];
+    if (launches.length > 0) writes.push(sealed(PATHS.launches(filing.batch), Object.fromEntries(launches)));
+    if (sumOf(writes, ({ value }) => value.length) > MAX_BATCH_BYTES) {
       throw new InputError(
         `A pool takes requests of up to ${formatSize(MAX_BATCH_BYTES)} when compressed. Use a smaller script or environment.`,
       );
     }
-    return { guards: [{ path: PATHS.batch(id), revision: 0 }], writes };
+    return { guards: [{ path: PATHS.batch(filing), revision: 0 }], writes };
   }
 
   /** The first of so many numbers that no other job of the pool has. */
@@ -143,11 +181,4 @@ export class Submissions {
       this.block = { next, end: next + size };
     });
   }
-}
-
-/** Adds what an unreachable etcd means for the request. */
-export function explained(consequence: string): (error: unknown) => never {
-  return (error) => {
-    throw error instanceof EtcdUnreachableError ? new RefusedError(`${error.message} ${consequence}`) : error;
-  };
 }

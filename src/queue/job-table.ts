@@ -146,7 +146,7 @@ export class JobTable extends EventEmitter<TableEvents> {
     const candidates =
       typed === "last" && user !== null
         ? this.store.list({ user, exceptKind: "login", limit: 1 }).map((job) => job.submission.id)
-        : [typed, `${this.store.idPrefix}-${typed}`, /^\d+$/.test(typed) && this.store.idOfNumber(Number(typed))];
+        : [typed, `${this.store.idPrefix}-${typed}`, this.idOfNumbered(typed)];
     const id = candidates.find((candidate) => candidate && (this.hasActive(candidate) || this.store.has(candidate)));
     if (candidates.length === 0) throw new NotFoundError("`last` is your newest job, and you have none. Give an id.");
     if (!id) throw new NotFoundError(`There is no job ${quoted(reference)}. \`fairwarp ps --all\` lists the jobs.`);
@@ -185,6 +185,15 @@ export class JobTable extends EventEmitter<TableEvents> {
       signal.addEventListener("abort", check);
       check();
     });
+  }
+
+  /** An array has the number of its first task, and names them all by it. `7_2` is the task of index 2. */
+  private idOfNumbered(typed: string): string | undefined {
+    const [, number, index = ""] = /^(\d+)(_\d+)?$/.exec(typed) ?? [];
+    const id = number === undefined ? undefined : this.store.idOfNumber(Number(number));
+    const submissionId = id?.split("_")[0];
+    if (submissionId?.endsWith(`-${Number(number)}`)) return submissionId + index;
+    return index ? undefined : id;
   }
 
   private write(more: readonly JobRecord[]): boolean {

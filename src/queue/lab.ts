@@ -7,6 +7,7 @@ import type { AdoptionRequest, AttachNews, DryRun, Explanation, Job, JobRequest 
 import type { NodeStatus, Reservation, ReservationRequest, UsageRow } from "../model/lab.js";
 import type { OutsideUsageRow } from "../model/outside.js";
 import type { UsageQuery } from "../store/usage.js";
+import type { JobQuery } from "./job-list.js";
 import type { LogChunks, LogQuery } from "./log-chunks.js";
 import type { LogChoice } from "./log-deletion.js";
 
@@ -42,6 +43,8 @@ export interface Lab {
   /** The process is one of this machine's. */
   adopt(request: AdoptionRequest, caller: Caller): Promise<JobRecord>;
   dryRun(requests: readonly JobRequest[], caller: Caller): Answer<DryRun[]>;
+  /** Oldest first. */
+  list(query: JobQuery, caller: Caller | null): Answer<Iterable<Job>>;
   describe(jobs: readonly JobRecord[], caller: Caller | null): Answer<Iterable<Job>>;
   explain(job: JobRecord, caller: Caller | null): Answer<Explanation>;
   /** Acts on one submission's jobs, and describes them as they then stand. */

@@ -5,8 +5,8 @@ import { isQueued, type JobRecord } from "../jobs/record.js";
 import { formatSize, KIB } from "../model/units.js";
 import type { JobTable } from "./job-table.js";
 
-const CHUNK_BYTES = 256 * KIB;
-const FOLLOW_POLL_MS = 100;
+export const CHUNK_BYTES: number = 256 * KIB;
+export const FOLLOW_POLL_MS: number = 100;
 
 export interface LogQuery {
   offset: number;
@@ -14,6 +14,10 @@ export interface LogQuery {
 }
 
 export type LogChunks = AsyncIterable<Buffer | string>;
+
+export function droppedNote(bytes: number): string {
+  return `\n[fairwarp: ${formatSize(bytes)} dropped here, over the log's limit]\n`;
+}
 
 /** What the job has written on this machine. Following stops when it ends, or starts again on another. */
 export async function* logChunks(
@@ -27,8 +31,7 @@ export async function* logChunks(
     const active = jobs.active.get(job.id);
     const mayGrow = query.follow && active && (isQueued(active) || jobs.isHere(active));
     const { bytes, offset, nextOffset } = readLog(home.logDirectory(job), wanted, CHUNK_BYTES);
-    if (wanted >= 0 && offset > wanted)
-      yield `\n[fairwarp: ${formatSize(offset - wanted)} dropped here, over the log's limit]\n`;
+    if (wanted >= 0 && offset > wanted) yield droppedNote(offset - wanted);
     wanted = nextOffset;
     if (bytes.length > 0) yield bytes;
     else if (!mayGrow) return;

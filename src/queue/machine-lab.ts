@@ -17,6 +17,7 @@ import type { Attachments } from "./attachments.js";
 import type { Dispatcher } from "./dispatcher.js";
 import type { EventLog } from "./event-log.js";
 import { type IntakeParts, prepareSubmissions } from "./intake.js";
+import { type JobQuery, listed } from "./job-list.js";
 import type { Booked, Drain, Lab } from "./lab.js";
 import { type LogChunks, type LogQuery, logChunks } from "./log-chunks.js";
 import { deleteLogs, type LogChoice } from "./log-deletion.js";
@@ -65,6 +66,10 @@ export class MachineLab implements Lab {
     const { dispatcher } = this.parts;
     const prepared = prepareSubmissions(requests, caller, dispatcher.snapshot(), this.parts);
     return dispatcher.dryRun(prepared.flatMap(({ jobs }) => jobs));
+  }
+
+  list(query: JobQuery, caller: Caller | null): Iterable<Job> {
+    return this.describe(listed(this.parts.jobs, query), caller);
   }
 
   describe(jobs: readonly JobRecord[], caller: Caller | null): Iterable<Job> {

@@ -104,12 +104,16 @@ export interface UserLimits {
   memoryBytes: number | null;
 }
 
+export type HeldAmounts = Record<keyof UserLimits, number>;
+
 export interface QueueUser {
   name: string;
   weight: number;
   /** Resource-seconds, decayed to now with `decayedUse`. */
   recentUse: number;
   limits: UserLimits;
+  /** On machines that the snapshot leaves out. */
+  heldElsewhere?: HeldAmounts;
 }
 
 /** Made by `bookReservation`. Its jobs use its room first, and may add any room that is free beside it. */

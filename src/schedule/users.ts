@@ -1,10 +1,15 @@
 // What each user and each project holds, against its limits.
 import type { NeverFits, WaitReason } from "./plan.js";
-import { NO_LIMITS, type PlacedJob, type QueueJob, type QueueSnapshot, type QueueUser } from "./snapshot.js";
+import {
+  type HeldAmounts,
+  NO_LIMITS,
+  type PlacedJob,
+  type QueueJob,
+  type QueueSnapshot,
+  type QueueUser,
+} from "./snapshot.js";
 
 const LIMITS = ["runningJobs", "gpus", "memoryBytes"] as const;
-
-export type HeldAmounts = Record<(typeof LIMITS)[number], number>;
 
 export interface UserHoldings extends HeldAmounts {
   user: QueueUser;
@@ -117,7 +122,14 @@ export class Accounts {
   }
 
   private open(user: QueueUser): UserHoldings {
-    const account = { user, runningJobs: 0, gpus: 0, memoryBytes: 0, shownGpus: new Set<string>() };
+    const account = {
+      user,
+      runningJobs: 0,
+      gpus: 0,
+      memoryBytes: 0,
+      ...user.heldElsewhere,
+      shownGpus: new Set<string>(),
+    };
     this.byName.set(user.name, account);
     return account;
   }

@@ -46,6 +46,11 @@ interface Row {
 const PREFIX_LETTERS = "bcdfghjkmnpqrstvwxz";
 const PREFIX_CHARACTERS = `${PREFIX_LETTERS}23456789`;
 
+/** A pool's jobs can reach a machine in any order, so theirs follows from their submission. Null means after all others. */
+function positionOf({ pool, submission, number }: JobRecord): bigint | null {
+  return pool && (BigInt(Math.round(submission.submittedAtMs)) << 20n) + BigInt(number % 2 ** 20);
+}
+
 /** Jobs in SQLite. Every query has an index, so none slows down as the history grows. */
 export class JobStore {
   /** Drawn once for each home, so that ids stay unique when machines join a pool. */
@@ -95,9 +100,11 @@ export class JobStore {
           this.sql("INSERT INTO submissions VALUES (?, ?, NULL)").run(submission.id, JSON.stringify(submission));
         }
         this.sql(
-          "INSERT INTO jobs VALUES (NULL, @id, @number, @submissionId, @user, @state, @endedAtMs, @body, @name)",
+          `INSERT INTO jobs VALUES ((SELECT @position WHERE NOT EXISTS (SELECT 1 FROM jobs WHERE position = @position)),
+             @id, @number, @submissionId, @user, @state, @endedAtMs, @body, @name)`,
         ).run({
           ...row,
+          position: positionOf(job),
           number,
           submissionId: submission.id,
           user: submission.user,

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
+import { callerOfPeer } from "../../src/pool/peer-server.js";
 import { findOwnAddress } from "../../src/pool/peer-transport.js";
-import { callerOfPeer } from "../../src/pool/peers.js";
 
 const ROUTES = { self: "127.0.0.1", other: "192.0.2.1" };
 const towards = async (host) => ROUTES[host] ?? Promise.reject(new Error("no such host"));

@@ -34,21 +34,24 @@ test("only a restartable job is run again for an absent machine, which ends its 
   expect((await other.ended(dependant)).state).toBe("completed");
 });
 
-test("logs -f follows a job to the machine of its retry", async (context) => {
+test("logs -f follows a job to the machine of each retry, and repeats nothing when it returns to one", async (context) => {
   const pool = await openPool(context);
   const first = await pool.add("first");
   const line =
-    "echo run $FAIRWARP_RESTART_COUNT; until [ -e drained ]; do sleep 0.1; done; [ $FAIRWARP_RESTART_COUNT = 1 ]";
-  const id = await first.submit(line, { retries: 1 });
+    "echo run $FAIRWARP_RESTART_COUNT; until [ -e drained$FAIRWARP_RESTART_COUNT ]; do sleep 0.1; done; [ $FAIRWARP_RESTART_COUNT = 2 ]";
+  const id = await first.submit(line, { retries: 2 });
   await first.reaches(id, "running");
   const second = await pool.add("second");
   const followers = [first, second].map((lab) => lab.spawn(["logs", "-f", id]));
   await Promise.all(followers.map(({ stdout }) => once(stdout, "readable")));
   await first.ok(["drain", "first"]);
   const results = Promise.all(followers.map(finish));
-  first.write("drained", "");
-  expect(await results).toEqual(followers.map(() => ({ status: 0, stdout: "run 0\nrun 1\n", stderr: "" })));
-  expect(await first.job(id)).toMatchObject({ state: "completed", node: "second" });
+  first.write("drained0", "");
+  await until(async () => (await first.job(id)).node === "second");
+  await Promise.all([first.ok(["drain", "first", "--undo"]), first.ok(["drain", "second"])]);
+  for (const gate of ["drained1", "drained2"]) first.write(gate, "");
+  expect(await results).toEqual(followers.map(() => ({ status: 0, stdout: "run 0\nrun 1\nrun 2\n", stderr: "" })));
+  expect(await first.job(id)).toMatchObject({ state: "completed", node: "first" });
 });
 
 /** A daemon in this process on a simulated machine, since real ones here would all feel the same cores' load. */

@@ -1,6 +1,6 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
+import { cpSync, mkdtempSync, rmSync } from "node:fs";
 import { type AddressInfo, connect, createServer, type Server, type Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -61,6 +61,23 @@ export class EtcdPool {
     const member = this.members[at]!;
     if (member.process?.kill("SIGKILL")) await once(member.process, "exit");
     member.process = null;
+  }
+
+  /** A copy of a lone member's data, which is stopped meanwhile. Returns its folder. */
+  async backup(): Promise<string> {
+    const [folder, member] = [mkdtempSync(join(this.root, "backup-")), this.members[0]!.process!];
+    member.kill("SIGSTOP");
+    cpSync(join(this.root, "m0"), folder, { recursive: true });
+    member.kill("SIGCONT");
+    return folder;
+  }
+
+  /** Starts a lone member again from a backup, or else empty. */
+  async restore(backup?: string): Promise<void> {
+    await this.killMember(0);
+    rmSync(join(this.root, "m0"), { recursive: true });
+    if (backup) cpSync(backup, join(this.root, "m0"), { recursive: true });
+    await this.startMember(0);
   }
 
   async ask<T>(question: (client: Etcd3) => Promise<T>, url: string | string[] = this.urls): Promise<T> {

@@ -7,6 +7,9 @@ import { afterRun } from "./runs.js";
 
 const POOL_EVENTS: Record<PoolEvent["kind"], true> = {
   shared: true,
+  filed: true,
+  "owner-forgotten": true,
+  "cancelled-offline": true,
   "passed-on": true,
   offered: true,
   declined: true,
@@ -28,10 +31,13 @@ export function inPool(job: JobRecord, event: PoolEvent, now: Moment): JobRecord
   switch (event.kind) {
     case "shared":
       return { ...job, pool: { ...event.place, ...NO_OFFER, lapsed: false } };
+    case "filed":
+      return withPlace(job, { batch: event.batch, filedUnder: event.filedUnder, version: event.version });
     case "passed-on":
       return withPlace(job, { group: event.group, hops: job.pool!.hops + 1, movedAtMs: now.wallMs });
     case "offered":
-      return withPlace(job, { offeredTo: event.machine, offeredGpuUuids: event.gpuUuids });
+      // The machine may not follow the jobs that this one waited for.
+      return withPlace({ ...job, dependencyMet: true }, { offeredTo: event.machine, offeredGpuUuids: event.gpuUuids });
     case "declined":
       return withPlace(job, NO_OFFER);
     case "claimed": {
@@ -42,6 +48,16 @@ export function inPool(job: JobRecord, event: PoolEvent, now: Moment): JobRecord
       return withPlace(job, { ...NO_OFFER, owner: null, group: event.group, offeredTo: event.offeredTo });
     case "owner-silent":
       return withPlace(presumed(job, event.machine, now), { ...NO_OFFER, lapsed: true });
+    case "owner-forgotten": {
+      const machine = job.reason?.kind === "machine-silent" ? job.reason.machine : (latestRunOf(job)?.node ?? "");
+      const reason: Reason = { kind: "machine-forgotten", machine, hadStarted: true };
+      return withPlace({ ...job, reason }, { owner: null, lapsed: false });
+    }
+    case "cancelled-offline": {
+      const reason: Reason = { kind: "cancelled", by: event.by, unconfirmed: true };
+      const cancelled = whileQueued(job, { kind: "end", fate: "cancelled", reason }, now).job;
+      return withPlace(cancelled, { ...NO_OFFER, owner: null, lapsed: false });
+    }
     case "reclaimed":
       return reclaimed(job, event.canStart, now);
     case "vanished":
