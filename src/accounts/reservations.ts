@@ -14,6 +14,9 @@ function secondsOf(time: string): number {
   return Date.parse(time) / 1000;
 }
 
+/** `id` is given where the reservation has been booked on another machine already. */
+export type BookingRequest = ReservationRequest & { user: string; id?: string };
+
 export function isInForce({ startAt, endAt }: Reservation, nowMs: number): boolean {
   return Date.parse(startAt) <= nowMs && nowMs < Date.parse(endAt);
 }
@@ -64,20 +67,16 @@ export class Reservations {
   }
 
   /** The warning names running jobs that cannot be preempted, and may still be in the way at the start. */
-  book(
-    request: ReservationRequest & { user: string },
-    snapshot: QueueSnapshot,
-    nowMs: number,
-  ): Reservation & { warning: string | null } {
+  book(request: BookingRequest, snapshot: QueueSnapshot, nowMs: number): Reservation & { warning: string | null } {
     const { name = null, user } = request;
     if (this.booked.size >= MAX_RESERVATIONS)
       throw new InputError(`There can be at most ${MAX_RESERVATIONS} reservations.`);
-    if (name !== null && this.all.some((other) => other.name === name)) {
+    if (name !== null && this.all.some((other) => other.name === name && other.id !== request.id)) {
       throw new InputError(`There is already a reservation called ${quoted(name)}. Choose another name.`);
     }
 
     const number = this.properties.get("nextReservationNumber") ?? 1;
-    const id = `${this.idPrefix}-r${number}`;
+    const id = request.id ?? `${this.idPrefix}-r${number}`;
     const { reservation: booking, conflict } = tryBooking(id, request, snapshot, nowMs);
     const { startSeconds, endSeconds, cores, memoryBytes } = booking;
     const [startAt, endAt] = [new Date(startSeconds * 1000).toISOString(), new Date(endSeconds * 1000).toISOString()];

@@ -8,6 +8,7 @@ import {
   type JobChanges,
   type JobRequest,
   MAX_JOBS_PER_REQUEST,
+  MAX_NODES,
   OPEN_MODES,
   PREEMPT_MODES,
   SIGNAL_SCOPES,
@@ -63,6 +64,7 @@ export const slurmDetails = z
     gpusPerTask: z.int().min(0),
     memoryPerCpuBytes: bytes,
     arrayLimit: count,
+    eligibleNodes: z.array(remark).max(4096),
   })
   .partial()
   .extend({ origin: z.enum(SLURM_ORIGINS) });
@@ -103,6 +105,7 @@ const jobRequest: z.ZodType<JobRequest> = z
   .strictObject({
     ...changeable,
     ntasks: count.nullable(),
+    nodes: z.int().min(1).max(MAX_NODES),
     exclusive: z.boolean(),
     frames: z.boolean(),
     profiling: z.boolean(),
@@ -212,6 +215,7 @@ export const reservationRequest: z.ZodType<ReservationRequest> = z
     name: label,
     user: label,
     node: label,
+    nodes: z.int().min(1).max(MAX_NODES),
     cores: z.number().min(0),
     memoryBytes: z.int().min(0),
     gpus: z.int().min(0),

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { type JobRecord, latestRunOf } from "../jobs/record.js";
 import { NotFoundError } from "../model/errors.js";
 import type { SignalScope } from "../model/job.js";
+import { MAX_NODES } from "../model/job.js";
 import { type JobCall, namedJob } from "./named-jobs.js";
 import { type Route, routesOn } from "./route.js";
 
@@ -13,6 +14,7 @@ const stepRequest = z.strictObject({
   tasks: count,
   cpus: count,
   gpus: count.optional(),
+  nodeList: z.array(z.string().max(64)).min(1).max(MAX_NODES).optional(),
   pid: z.int().min(1),
   overlaps: z.boolean(),
 });

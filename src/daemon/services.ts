@@ -96,6 +96,7 @@ export function createServices(
     executor,
     users,
     outside: accounts.outside,
+    terms: forRuns.terms,
     waitOf: (job) => dispatcher.waitOf(job) ?? services.pool?.waitOf(job.id) ?? null,
     expectedSeconds: learnRuntimes(jobs),
   });

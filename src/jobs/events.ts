@@ -4,7 +4,7 @@ import type { JobChanges, JobUsage, SignalScope } from "../model/job.js";
 import type { StepOutcome, StepRequest } from "../model/steps.js";
 import type { Preemption } from "../schedule/plan.js";
 import type { Reason } from "./reasons.js";
-import type { Fate, Filing, JobRecord, PoolPlace } from "./record.js";
+import type { Fate, Filing, Gang, JobRecord, Part, PoolPlace } from "./record.js";
 
 /** A time on both clocks. The monotonic one means the same to the next daemon, but nothing on another machine. */
 export interface Moment {
@@ -46,6 +46,10 @@ export type QueueEvent =
   | { kind: "restored" }
   | { kind: "preempt"; preemption: Preemption }
   | { kind: "unsuspend" }
+  /** Names a machine on which a part of the job is suspended, or says that there is none. */
+  | { kind: "stall"; machine: string | null }
+  /** The gang that this part belongs to is gone. */
+  | { kind: "part-released" }
   /** Ends a queued job at once, and tells a placed one to go. */
   | { kind: "end"; fate: Fate; reason: Reason; graceSeconds?: number };
 
@@ -72,9 +76,13 @@ export type PoolEvent =
   /** It is being written to etcd. */
   | ({ kind: "filed"; version: number } & Filing)
   | { kind: "passed-on"; group: number }
-  | { kind: "offered"; machine: string; gpuUuids: string[] }
+  | { kind: "offered"; machine: string; gpuUuids: string[]; gang?: Gang }
   | { kind: "declined" }
-  | { kind: "claimed"; home: string }
+  | { kind: "claimed"; home: string; gang?: Gang }
+  /** This machine's copy of the job becomes a part of it, or a mere copy again. */
+  | { kind: "part-taken"; part: Pick<Part, "key" | "rank" | "address" | "port"> }
+  | { kind: "part-committed"; owner: string | null }
+  | { kind: "part-dropped" }
   | { kind: "handed-back"; group: number; offeredTo: string | null }
   | { kind: "owner-silent"; machine: string }
   /** The machine on which it was presumed lost has been removed from the pool. */

@@ -27,6 +27,8 @@ export function queueJobOf(job: JobRecord): QueueJob {
       exclusive: settings.exclusive,
       gpuOptional: settings.gpus === null && !(isPlaced(job) && usesItsGpu(job)),
       machine: settings.requestedNode,
+      // Once the job has a gang, each of its machines plans only for its own part.
+      ...(settings.nodes > 1 && !job.pool?.gang && { nodes: settings.nodes, among: settings.slurm?.eligibleNodes }),
     },
     timeLimitSeconds: settings.timeLimitSeconds,
     preempt: settings.preempt,
@@ -48,7 +50,8 @@ export function placedJobOf(job: PlacedRecord, machine: string): PlacedJob {
     gpuUuids: run.gpuUuids,
     startedAtSeconds: resumedAtMs / 1000,
     ranSeconds: Math.max(0, run.runSeconds - sinceResumeSeconds),
-    promisedEndSeconds: promisedEndOf(job),
+    promisedEndSeconds: job.part || run.isStalled ? undefined : promisedEndOf(job),
+    ...(job.settings.nodes > 1 && { gangSize: job.settings.nodes }),
     busyness: (run.usage.cpuSeconds + run.usage.gpuSeconds) / (run.runSeconds || 1),
   };
 }

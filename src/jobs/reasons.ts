@@ -33,7 +33,11 @@ type Cause =
   | { kind: "status-unknown"; failure: string | null }
   | { kind: "moved"; machine: string }
   | { kind: "machine-silent"; machine: string; requeued: boolean }
-  | { kind: "machine-forgotten"; machine: string; hadStarted: boolean }
+  /** With no machine, it needs more of them than are left. */
+  | { kind: "machine-forgotten"; machine: string | null; hadStarted: boolean }
+  /** Of a job on several machines. */
+  | { kind: "part-failed"; machine: string; cause: Reason | null; isSilent: boolean }
+  | { kind: "part-suspended"; machine: string }
   | { kind: "given-up" }
   | { kind: "run-forgotten" }
   | { kind: "left-pool" }
@@ -159,9 +163,15 @@ function describeCause(cause: Cause): string | null {
         ? `Requeued, as ${cause.machine} stopped answering.`
         : `Its machine ${cause.machine} stopped answering. It may still run there, and is brought up to date if that returns.`;
     case "machine-forgotten":
+      if (cause.machine === null) return "Machines were removed from the pool, and no group has enough left for it.";
       return cause.hadStarted
         ? `Its machine ${cause.machine} stopped answering, and was removed from the pool.`
         : `It needs ${cause.machine}, which was removed from the pool.`;
+    case "part-failed":
+      if (cause.isSilent) return `Its machine ${cause.machine} stopped answering.`;
+      return `Its part on ${cause.machine} ended. ${(cause.cause && describeReason(cause.cause, false)) ?? ""}`.trim();
+    case "part-suspended":
+      return `It waits for its part on ${cause.machine}, which was suspended to make room.`;
     case "given-up":
       return "The pool gave this run up while its machine was away.";
     case "run-forgotten":

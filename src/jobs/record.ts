@@ -50,6 +50,8 @@ export interface Run {
   /** Which attempt to start the job this was. It names the run's folder. */
   readonly attempt: number;
   readonly node: string;
+  /** For a run on several machines: all of them, with `node` first. */
+  readonly nodeList?: string[];
   /** Null until the program has been executed. */
   readonly pid: number | null;
   readonly gpuUuids: string[];
@@ -68,6 +70,8 @@ export interface Run {
 }
 
 export interface LiveRun extends Run {
+  /** It is paused only because a part of it is suspended on another machine. */
+  readonly isStalled?: boolean;
   /** The moment up to which `runSeconds` counts. */
   readonly accountedAtMs: number;
   /** The same moment on its machine's monotonic clock, which a jump of the wall clock leaves alone. */
@@ -109,6 +113,35 @@ export type Phase =
   | PlacedPhase
   | { readonly kind: "ended"; readonly state: EndState; readonly atMs: number; readonly exitCode: number | null };
 
+/** The machines that are to run a job together, from their being asked until the run is over. */
+export interface Gang {
+  /** Tells one attempt to gather machines from another, and is the secret by which the job's tasks know each other. */
+  readonly key: string;
+  /** The first runs the job's command. Once it has claimed the job, each has an address and a free port. */
+  readonly machines: ReadonlyArray<{ name: string; gpuUuids: string[]; address?: string; port?: number }>;
+}
+
+/** What the job is to count as because of it. "lost" stands for a failure of the part's machine. */
+export interface PartEnd {
+  readonly fate: Fate | "lost";
+  readonly reason: Reason | null;
+}
+
+/** What one of a gang's other machines keeps of the job. */
+export interface Part {
+  readonly key: string;
+  /** This machine's place in the gang. */
+  readonly rank: number;
+  /** Where its agent listens. */
+  readonly address: string;
+  readonly port: number;
+  readonly end: PartEnd | null;
+  /** Its gang is gone, so its processes have been told to go. */
+  readonly isReleased: boolean;
+  /** It has no processes and no room any more. */
+  readonly isOver: boolean;
+}
+
 /** Where etcd keeps a job. */
 export interface Filing {
   /** The request that it came with. */
@@ -130,6 +163,7 @@ export interface PoolPlace extends Filing {
   readonly offeredTo: string | null;
   /** The GPUs that the lead counts as taken there, until the job starts. */
   readonly offeredGpuUuids: string[];
+  readonly gang?: Gang;
   /** The home that has claimed it, by its id prefix. */
   readonly owner: string | null;
   /** Counts the claims, so that an owner who returns can tell whether its own still stands. */
@@ -165,6 +199,8 @@ export interface JobRecord {
   readonly gpu: JobGpuDetail | null;
   /** Null for a job that only this machine knows. */
   readonly pool: PoolPlace | null;
+  /** With this, the phase and the run are those of this machine's part, and not the job's. */
+  readonly part?: Part;
 }
 
 /** A job that has processes, or is about to. */
@@ -226,6 +262,11 @@ export function isSuspended({ phase }: JobRecord): boolean {
 /** A login takes no slot, and nothing is ever done to its processes but to weight them. */
 export function isLogin({ submission }: JobRecord): boolean {
   return submission.kind === "login";
+}
+
+/** Whether it may be run again when nobody knows what became of its run. */
+export function isRestartable({ settings, submission }: JobRecord): boolean {
+  return settings.preempt === "requeue" && !submission.attached;
 }
 
 export function hasEnded({ phase }: JobRecord): boolean {

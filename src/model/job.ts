@@ -8,6 +8,7 @@ import { MIB } from "./units.js";
 import type { WindowSize } from "./window.js";
 
 export const MAX_REQUEST_BYTES: number = 16 * MIB;
+export const MAX_NODES: number = 64;
 export const MAX_JOBS_PER_REQUEST: number = 1000;
 
 export const ACTIVE_STATES = ["queued", "running", "paused"] as const;
@@ -68,6 +69,8 @@ export interface SlurmDetails {
   gpusPerTask?: number;
   memoryPerCpuBytes?: number;
   arrayLimit?: number;
+  /** The only machines that a job on several may use. */
+  eligibleNodes?: string[];
 }
 
 export const SLURM_ORIGINS = ["sbatch", "srun", "salloc", "submit"] as const;
@@ -85,6 +88,8 @@ export interface JobSettings {
   maxCpus: number | null;
   /** A command is started this many times, each with its rank. A batch script runs once, and its steps get the count. */
   ntasks: number | null;
+  /** How many machines it needs at once. What it asks of memory, GPUs and cores is for each of them. */
+  nodes: number;
   slurm: SlurmDetails | null;
   exclusive: boolean;
   frames: boolean;
@@ -124,6 +129,7 @@ export const DEFAULT_SETTINGS: Omit<JobSettings, "name"> = {
   memoryBytes: null,
   maxCpus: null,
   ntasks: null,
+  nodes: 1,
   slurm: null,
   exclusive: false,
   frames: false,
@@ -233,6 +239,8 @@ export interface JobShare {
 /** One execution of a job. Retries and requeues make several. */
 export interface JobRun {
   node: string;
+  /** All its machines, of which `node` is the first. */
+  nodeList: string[];
   state: RunState;
   /** Why it ended, as a short code. */
   cause: string | null;
@@ -320,6 +328,11 @@ export interface Explanation {
   kind: string;
   reason: string;
   details: string[];
+}
+
+/** The machines of its latest run, or none while it is queued. */
+export function nodeListOf({ node, runs }: Pick<Job, "node" | "runs">): string[] {
+  return node === null ? [] : (runs?.at(-1)?.nodeList ?? [node]);
 }
 
 /** A job's place in the API. */

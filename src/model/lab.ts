@@ -106,6 +106,8 @@ export interface User extends UserSettings {
 }
 
 export interface ReservationRequest {
+  /** Books the same room on this many machines of a pool, under one id. */
+  nodes?: number;
   name?: string;
   /** Whose jobs may run in it. By default the caller's. */
   user?: string;

@@ -2,9 +2,12 @@
 export interface StepRequest {
   name: string;
   tasks: number;
+  /** On each of its machines. */
   cpus: number;
   /** How many of the job's GPUs it wants to itself. Without a number it sees them all. */
   gpus?: number;
+  /** Its machines, in a job that has several. */
+  nodeList?: string[];
   /** Of the `srun` whose children the tasks are. */
   pid: number;
   /** It neither waits for the job's cores nor keeps them from other steps. */
@@ -29,4 +32,9 @@ export interface JobStep extends StepRequest, Omit<StepOutcome, "exitCode"> {
   startedAt: string;
   /** Also null if its run ended before its `srun` could report. */
   endedAt: string | null;
+}
+
+/** Tasks are dealt out in blocks, and the first machines take any that are left over. */
+export function tasksByMachine(tasks: number, machines: number): number[] {
+  return Array.from({ length: machines }, (_, at) => Math.floor(tasks / machines) + Number(at < tasks % machines));
 }

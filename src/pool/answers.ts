@@ -5,6 +5,7 @@ import type { GroupQueue } from "./group-queue.js";
 import { logPieceOf } from "./logs.js";
 import type { Lookup } from "./lookup.js";
 import type { Ownership } from "./ownership.js";
+import type { Pacing } from "./pacing.js";
 import type { PoolParts } from "./parts.js";
 import type { Questions } from "./peers.js";
 import { PATHS } from "./records.js";
@@ -20,12 +21,13 @@ interface Roles {
   lookup: Lookup;
   remote: RemoteJobs;
   queue: GroupQueue;
+  pacing: Pacing;
 }
 
 /** This machine's answers, to its peers and to itself. */
 export function answersOf(
   { home, jobs, machine, machineLab, attachments }: Parts,
-  { state, ownership, announcer, lookup, remote, queue }: Roles,
+  { state, ownership, announcer, lookup, remote, queue, pacing }: Roles,
 ): Questions {
   const recordsOf = (ids: readonly string[]): JobRecord[] => ids.flatMap((id) => jobs.named(id));
   // If the pool cannot be told of a change now, it is told later.
@@ -43,9 +45,10 @@ export function answersOf(
     },
     dryRun: (candidates) => queue.dryRun(candidates),
     readLog: (id, offset) => logPieceOf(home, machineLab.resolve(id, null), offset),
+    keepPace: (id, bottlenecks) => pacing.keepPace(id, bottlenecks),
     cancelUnconfirmed: (ids, by) => remote.cancelUnconfirmed(ids, by),
     act: (ids, action, caller) => {
-      const own = recordsOf(ids).filter((job) => jobs.isHere(job));
+      const own = recordsOf(ids).filter((job) => jobs.isHere(job) && !job.part);
       return [...machineLab.describe(machineLab.perform(own, action), caller)];
     },
     dismiss: (id, clientId) => attachments.dismiss(id, clientId),

@@ -16,7 +16,8 @@ type Parts = Pick<PoolParts, "jobs" | "machineLab"> & { state: PoolState; peers:
 
 /** The other machine that has the job, if one has. */
 export function otherOwnerOf({ state, peers }: Parts, job: JobRecord): MachineRecord | undefined {
-  const machine = hasEnded(job) ? undefined : state.machineOfHome(job.pool?.owner ?? null);
+  const { pool } = (job.part && state.jobs.get(job.id)) || job;
+  const machine = hasEnded(job) ? undefined : state.machineOfHome(pool?.owner ?? null);
   return machine && !peers.isSelf(machine) ? machine : undefined;
 }
 

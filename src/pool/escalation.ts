@@ -80,16 +80,23 @@ export class Escalator {
   }
 
   /** A summary may promise too much, so a job that has been passed on `hops` times skips as many candidates. */
-  groupFor(job: QueueJob, search: Search, hops: number): number | null {
+  groupFor(
+    job: QueueJob,
+    search: Search,
+    hops: number,
+    isEligible: (group: number) => boolean = (): boolean => true,
+  ): number | null {
     const need = needOf(job, search);
+    const machines = job.needs.nodes ?? 1;
     const hasRoom = (group: number): boolean =>
-      search === "capacity" || (this.sent.get(group) ?? 0) + 1 <= roominess(this.summaries[group]![search], need);
+      search === "capacity" ||
+      (this.sent.get(group) ?? 0) + machines <= roominess(this.summaries[group]![search], need);
     const candidates = [...this.hierarchies[search].search(this.home, need)]
       .map(({ group }) => group)
-      .filter((group) => group !== this.home && hasRoom(group));
+      .filter((group) => group !== this.home && hasRoom(group) && isEligible(group));
     const group = candidates[hops % candidates.length];
     if (group === undefined) return null;
-    this.sent.set(group, (this.sent.get(group) ?? 0) + 1);
+    this.sent.set(group, (this.sent.get(group) ?? 0) + machines);
     return group;
   }
 }

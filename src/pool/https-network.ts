@@ -8,7 +8,14 @@ import { API_ROOT } from "../api/router.js";
 import { ForbiddenError, InputError, NotFoundError, RefusedError } from "../model/errors.js";
 import type { StreamCall } from "../queue/lab.js";
 import { ADDRESSEE_HEADER, CALLER_HEADER, type PeerServerParts, peerApp } from "./peer-server.js";
-import { findOwnAddress, listenForPeers, PeerClient, type PeerKey, PeerUnreachableError } from "./peer-transport.js";
+import {
+  findFreePort,
+  findOwnAddress,
+  listenForPeers,
+  PeerClient,
+  type PeerKey,
+  PeerUnreachableError,
+} from "./peer-transport.js";
 import type { PeerCall, PeerNetwork, Questions } from "./peers.js";
 import type { MachineRecord } from "./records.js";
 import { etcdHostsOf, type PoolSettings } from "./settings.js";
@@ -60,6 +67,10 @@ export class HttpsNetwork implements PeerNetwork {
     const headers = { "content-type": answer.headers["content-type"], "x-content-type-options": "nosniff" };
     response.writeHead(answer.statusCode!, headers).flushHeaders();
     await pipeline(answer, response);
+  }
+
+  freePort(): Promise<number> {
+    return findFreePort();
   }
 
   close(): void {

@@ -1,8 +1,10 @@
+import { randomBytes } from "node:crypto";
 import { queueJobOf } from "../jobs/for-planner.js";
 import { type Cancellation, hopelessIn } from "../jobs/proposal.js";
 import { isQueued } from "../jobs/record.js";
-import { clamp } from "../model/statistics.js";
-import type { QueuePlan, WaitReason } from "../schedule/plan.js";
+import { clamp, groupBy } from "../model/statistics.js";
+import { neverFits } from "../schedule/admission.js";
+import type { QueuePlan, Start, WaitReason } from "../schedule/plan.js";
 import type { QueueSnapshot } from "../schedule/snapshot.js";
 import { Accounts } from "../schedule/users.js";
 import { Chore } from "./chore.js";
@@ -14,7 +16,8 @@ import { commitJobs } from "./job-writes.js";
 import type { Membership } from "./membership.js";
 import { isAhead } from "./newer-copies.js";
 import type { RoleParts } from "./parts.js";
-import { afterEvent, type GroupDigest, PATHS, type SharedJob } from "./records.js";
+import { afterEvent, type GroupDigest, isUnclaimed, PATHS, type SharedJob } from "./records.js";
+import { poolSnapshotOf } from "./snapshot.js";
 
 const RECHECK_MS = 1000;
 /** A machine that has handed a job straight back knows something that its record does not show yet. */
@@ -22,6 +25,7 @@ const REFUSAL_PAUSE_MS = 500;
 /** A group's digest is written at most this often, unless limits depend on it. */
 const DIGEST_GAP_MS = 200;
 const LONGEST_HOP_PAUSE_MS = 30_000;
+const GANG_KEY_BYTES = 32;
 const MOST_MOVES_PER_PASS = 256;
 
 const LACK_OF_ROOM: ReadonlyArray<WaitReason["kind"]> = [
@@ -50,7 +54,10 @@ export class Lead {
   private published: { digest: string; holdings: string; atMs: number } | null = null;
 
   constructor(
-    private readonly parts: Pick<RoleParts, "config" | "machine" | "store" | "jobs" | "reservations" | "clock" | "log">,
+    private readonly parts: Pick<
+      RoleParts,
+      "config" | "machine" | "store" | "jobs" | "users" | "reservations" | "clock" | "log"
+    >,
     private readonly roles: Roles,
   ) {
     this.chore = new Chore(() => this.pass(), parts);
@@ -79,7 +86,7 @@ export class Lead {
     this.roles.askAfter(jobs.dependencies.unproven.filter((id) => !state.jobs.has(id)));
     const plan = queue.plan(hasOtherGroups ? MOST_MOVES_PER_PASS : 0);
     this.noteRefusals(plan.taken);
-    const changed = this.decide(plan.proposal.plan, self.group);
+    const changed = [...this.brokenGangs(plan.taken), ...this.decide(plan.proposal.plan, self.group)];
     const standing = membership.standingOf(machine.name);
     const digest = state.groups.size > 1 ? this.digestOf(plan.snapshot, self.group, changed.length > 0) : null;
     const steps: Step[] = digest
@@ -114,9 +121,12 @@ export class Lead {
 
   private hopelessIn({ line, snapshot }: GroupPlan): Cancellation[] {
     const hopeless = hopelessIn(line, snapshot.reservations);
+    const { machines } = this.roles.membership.state;
+    const mostInAGroup = (): number =>
+      Math.max(...[...groupBy([...machines.values()], ({ group }) => group).values()].map(({ length }) => length));
     for (const { items } of line.cohorts.values()) {
-      const machine = items[0]!.job.settings.requestedNode;
-      if (machine === null || this.roles.membership.state.machines.has(machine)) continue;
+      const { requestedNode: machine, nodes } = items[0]!.job.settings;
+      if (machine === null ? nodes === 1 || nodes <= mostInAGroup() : machines.has(machine)) continue;
       const reason = { kind: "machine-forgotten", machine, hadStarted: false } as const;
       for (const { job } of items) hopeless.push([job.id, { kind: "end", fate: "cancelled", reason }]);
     }
@@ -130,6 +140,16 @@ export class Lead {
     return isQueued(job) && !isAhead(jobs.get(id), job, store.idPrefix) ? job : null;
   }
 
+  /** Withdraws the offers that one of their machines has turned down or cannot answer, so that the others let go. */
+  private brokenGangs(taken: ReadonlyMap<string, SharedJob>): SharedJob[] {
+    const { state } = this.roles.membership;
+    const isBroken = (job: SharedJob): boolean =>
+      job.pool.gang!.machines.some(({ name }, rank) => !state.alive.has(name) || state.partOf(job, rank)?.end);
+    return [...taken.values()]
+      .filter((job) => job.pool.gang && isUnclaimed(job) && isBroken(job) && this.changeable(job.id))
+      .map((job) => afterEvent(job, { kind: "declined" }));
+  }
+
   /** The jobs that the plan changes, as they should then stand. */
   private decide({ starts, preemptions, waits }: QueuePlan, group: number): SharedJob[] {
     const { clock } = this.parts;
@@ -140,20 +160,30 @@ export class Lead {
       const next = job && this.nextGroupFor(job, group, searches);
       if (job && next !== null) changed.set(id, afterEvent(job, { kind: "passed-on", group: next }));
     };
-    const offer = (id: string, machine: string, gpuUuids: string[]): void => {
+    const offer = (id: string, places: ReadonlyArray<Pick<Start, "machine" | "gpuUuids">>): void => {
       const job = changed.has(id) ? null : this.changeable(id);
       if (!job) return;
-      if (clock.uptimeMs() - (this.refusedAtMs.get(machine) ?? -Infinity) < REFUSAL_PAUSE_MS)
+      const machines = places.map(({ machine: name, gpuUuids }) => ({ name, gpuUuids }));
+      const refusedAtMs = Math.max(...machines.map(({ name }) => this.refusedAtMs.get(name) ?? -Infinity));
+      if (clock.uptimeMs() - refusedAtMs < REFUSAL_PAUSE_MS) {
         this.chore.request(REFUSAL_PAUSE_MS);
-      else changed.set(id, afterEvent(job, { kind: "offered", machine, gpuUuids }));
+        return;
+      }
+      const gang = machines.length > 1 ? { key: randomBytes(GANG_KEY_BYTES).toString("hex"), machines } : undefined;
+      const { machine, gpuUuids } = places[0]!;
+      changed.set(id, afterEvent(job, { kind: "offered", machine, gpuUuids, gang }));
     };
 
     // Free room in another group is better than victims in this one.
     for (const victim of preemptions) if (victim.for.kind === "job") passOn(victim.for.id, ["free"]);
-    for (const start of starts) offer(start.job, start.machine, start.gpuUuids);
+    for (const start of starts) offer(start.job, [start, ...(start.others ?? [])]);
     for (const [id, wait] of waits) {
       // The machine makes the same choice of victims again, and applies it.
-      if (wait.kind === "clearing") offer(id, wait.machine, []);
+      if (wait.kind === "clearing")
+        offer(
+          id,
+          [wait.machine, ...(wait.others ?? [])].map((machine) => ({ machine, gpuUuids: [] })),
+        );
       else if (changed.size >= MOST_MOVES_PER_PASS) continue;
       else if (LACK_OF_ROOM.includes(wait.kind)) passOn(id, ["free", "clearable"]);
       else if (wait.kind === "never-fits" || wait.kind === "draining") passOn(id, ["free", "capacity"]);
@@ -177,8 +207,12 @@ export class Lead {
 
     const summaries = Array.from({ length: Math.max(...state.liveGroups) + 1 }, (_, group) => digests.of(group)?.room);
     this.escalator ??= new Escalator(home, summaries, this.sent);
+    // A summary does not say on how many machines its room lies.
+    const hasEnoughMachines = (group: number): boolean =>
+      job.settings.nodes === 1 ||
+      !neverFits(queueJobOf(job), poolSnapshotOf(this.parts, state, state.liveMachines(group), []), Date.now() / 1000);
     for (const search of searches) {
-      const group = this.escalator.groupFor(queueJobOf(job), search, hops);
+      const group = this.escalator.groupFor(queueJobOf(job), search, hops, hasEnoughMachines);
       if (group !== null) return group;
     }
     return null;

@@ -17,7 +17,9 @@ export function logPieceOf(home: Home, id: string, fromOffset: number): Piece {
 
 /** The machine of each run, oldest first. */
 function nodesOf(job: JobRecord): string[] {
-  return [...job.pastRuns, ...(isPlaced(job) ? [job.phase.run] : [])].map(({ node }) => node);
+  return [...job.pastRuns, ...(isPlaced(job) ? [job.phase.run] : [])].map(
+    ({ node, nodeList }) => nodeList?.[0] ?? node,
+  );
 }
 
 /** The log from the machine of the job's latest run and, for a follower, from each machine that it moves to. */

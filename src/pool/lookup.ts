@@ -6,7 +6,7 @@ import { groupBy } from "../model/statistics.js";
 import { type JobQuery, listed } from "../queue/job-list.js";
 import { Chore } from "./chore.js";
 import type { Following } from "./following.js";
-import type { Membership } from "./membership.js";
+import { explained, type Membership } from "./membership.js";
 import { unconfirmedCancellerOf } from "./newer-copies.js";
 import type { RoleParts } from "./parts.js";
 import type { Peers } from "./peers.js";
@@ -29,6 +29,8 @@ function isCertain(job: JobRecord): boolean {
 export class Lookup {
   readonly chore: Chore;
   private readonly wanted: Set<string> = new Set();
+  /** A machine that has come back may know how a job ended that this one had to give up for lost. */
+  private mayKnowMore: boolean = false;
   private recalledAtMs: number = -Infinity;
 
   constructor(
@@ -38,11 +40,10 @@ export class Lookup {
     private readonly following: Following,
   ) {
     this.chore = new Chore(() => this.recallWanted(), parts);
-    // A machine that has come back may know how a job ended that this one had to give up for lost.
     membership.state.on("change", ({ kinds }) => {
       if (!kinds.has("alive")) return;
-      const lost = parts.jobs.history({ states: ["lost"], limit: MOST_LOST_RECALLED });
-      this.askAfter(lost.filter((job) => !isCertain(job) && !membership.state.jobs.has(job.id)).map(({ id }) => id));
+      this.mayKnowMore = true;
+      this.chore.request(RECALL_EVERY_MS);
     });
   }
 
@@ -51,6 +52,10 @@ export class Lookup {
     const [id] = ID_OR_NUMBER.exec(reference.trim().toLowerCase()) ?? [];
     if (id === undefined || this.idOf(reference, caller)) return;
     await this.membership.catchUp().catch(() => {});
+    if (!this.idOf(reference, caller)) await this.recall([id]);
+    if (this.idOf(reference, caller) || this.membership.session) return;
+    // Without etcd the job can be neither followed nor ruled out.
+    await this.membership.connected().catch(explained(`This machine does not know job ${id}, but another may.`));
     if (!this.idOf(reference, caller)) await this.recall([id]);
   }
 
@@ -69,7 +74,7 @@ export class Lookup {
     const asked = new Set([...state.liveMachines(session?.group), ...this.otherLeads, ...homes]);
     const answers = await Promise.all(
       [...asked].map((machine) =>
-        this.peers.isSelf(machine) ? null : this.peers.survey(machine, "recall", [...references]),
+        this.peers.isSelf(machine) ? null : this.peers.ask(machine, "recall", [...references]).catch(() => null),
       ),
     );
     const all = answers.flatMap((answer) => answer ?? []);
@@ -145,8 +150,12 @@ export class Lookup {
   }
 
   private async recallWanted(): Promise<void> {
-    const ids = [...this.wanted];
+    const lost = this.mayKnowMore ? this.parts.jobs.history({ states: ["lost"], limit: MOST_LOST_RECALLED }) : [];
+    const doubtful = lost.filter((job) => !isCertain(job) && !this.membership.state.jobs.has(job.id));
+    const ids = [...this.wanted, ...doubtful.map(({ id }) => id)];
     this.wanted.clear();
+    this.mayKnowMore = false;
+    if (ids.length === 0) return;
     this.recalledAtMs = this.parts.clock.uptimeMs();
     await this.recall(ids);
   }

@@ -1,9 +1,9 @@
 import type { Caller } from "../accounts/identity.js";
-import { tryBooking } from "../accounts/reservations.js";
+import { type BookingRequest, tryBooking } from "../accounts/reservations.js";
 import type { OwnSettings } from "../accounts/users.js";
 import { isLoopback } from "../host/network.js";
-import { RefusedError } from "../model/errors.js";
-import type { NodeStatus, Reservation, ReservationRequest, UsageAmounts, UsageRow } from "../model/lab.js";
+import { FairwarpError, InputError, RefusedError } from "../model/errors.js";
+import type { NodeStatus, Reservation, UsageAmounts, UsageRow } from "../model/lab.js";
 import { NO_AMOUNTS } from "../model/lab.js";
 import type { OutsideUsageRow } from "../model/outside.js";
 import { groupBy, sum, sumOf } from "../model/statistics.js";
@@ -56,17 +56,29 @@ export class Machines {
     if (!removed) throw new RefusedError(`${node} is up. Drain it and stop its daemon first.`);
   }
 
-  reserve(request: ReservationRequest & { user: string }, caller: Caller): Promise<Booked> {
-    const { state } = this.membership;
-    const snapshot = poolSnapshotOf(this.parts, state, state.liveMachines(), takenJobsOf(state));
-    const node = request.node ?? tryBooking("", request, snapshot, Date.now()).reservation.machine;
-    const machine = this.called(node);
-    return this.visibly(() => this.peers.ask(machine, "reserve", { ...request, node }, caller));
+  /** On several machines it is booked on all of them, or given up again. */
+  async reserve(request: BookingRequest, caller: Caller): Promise<Booked> {
+    const booked: Booked[] = [];
+    try {
+      for (const node of this.machinesFor(request)) {
+        const own = { ...request, node, nodes: 1, id: booked[0]?.id };
+        booked.push(await this.visibly(() => this.peers.ask(this.called(node), "reserve", own, caller)));
+      }
+    } catch (error) {
+      await Promise.allSettled(
+        booked.map((one) => this.peers.ask(this.called(one.node), "cancelReservation", one, caller)),
+      );
+      throw error;
+    }
+    return { ...booked[0]!, warning: booked.flatMap(({ warning }) => warning ?? []).join(" ") || null };
   }
 
-  cancelReservation(reservation: Reservation, caller: Caller): Promise<void> {
-    const machine = this.membership.state.machines.get(reservation.node) ?? this.called(this.parts.machine.name);
-    return this.visibly(() => this.peers.ask(machine, "cancelReservation", reservation, caller));
+  async cancelReservation({ id }: Reservation, caller: Caller): Promise<void> {
+    const { machine: self, reservations } = this.parts;
+    for (const reservation of reservations.all.filter((one) => one.id === id)) {
+      const machine = this.membership.state.machines.get(reservation.node) ?? this.called(self.name);
+      await this.visibly(() => this.peers.ask(machine, "cancelReservation", reservation, caller));
+    }
   }
 
   async changeAccount(name: string, changes: OwnSettings | null): Promise<void> {
@@ -108,6 +120,31 @@ export class Machines {
         gpuSeconds: sumOf(same, (row) => row.gpuSeconds),
         peakMemoryBytes: Math.max(...same.map((row) => row.peakMemoryBytes)),
       }));
+  }
+
+  /** Several machines are taken from one group, as a job's must be. */
+  private machinesFor(request: BookingRequest): string[] {
+    const { state } = this.membership;
+    const { node, nodes = 1 } = request;
+    if (node && nodes > 1) throw new InputError("--node names one machine, so it cannot go with --nodes.");
+    if (node) return [node];
+    const bestOf = (machines: readonly MachineRecord[]): string => {
+      const snapshot = poolSnapshotOf(this.parts, state, machines, takenJobsOf(state));
+      return tryBooking("", request, snapshot, Date.now()).reservation.machine;
+    };
+    const best = bestOf(state.liveMachines());
+    if (nodes === 1) return [best];
+    for (const group of new Set([this.called(best).group, ...state.liveGroups])) {
+      const chosen: string[] = [];
+      try {
+        while (chosen.length < nodes)
+          chosen.push(bestOf(state.liveMachines(group).filter(({ machine }) => !chosen.includes(machine.name))));
+        return chosen;
+      } catch (error) {
+        if (!(error instanceof FairwarpError)) throw error;
+      }
+    }
+    throw new RefusedError(`No group has ${nodes} machines with that room free at that time.`);
   }
 
   private called(name: string): MachineRecord {

@@ -9,7 +9,7 @@ export function unconfirmedCancellerOf({ reason }: JobRecord): string | null {
 
 /** Whether etcd's record of the job must give way to the copy that this home has. */
 export function isAhead(copy: JobRecord | undefined, shared: SharedJob, home: string): boolean {
-  if (!copy?.pool || isSettled(shared) || copy.reason?.kind === "left-pool") return false;
+  if (!copy?.pool || copy.part || isSettled(shared) || copy.reason?.kind === "left-pool") return false;
   if (unconfirmedCancellerOf(copy) !== null) return true;
   if (copy.pool.claims !== shared.pool.claims) return copy.pool.claims > shared.pool.claims;
   return isSettled(copy) || (shared.pool.owner !== home && copy.pool.version > shared.pool.version);

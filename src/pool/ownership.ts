@@ -1,10 +1,11 @@
 import type { PoolEvent } from "../jobs/events.js";
 import { describeReason, type Reason } from "../jobs/reasons.js";
-import { bySubmission, isPlaced, isQueued, type JobRecord, type Launch, latestRunOf } from "../jobs/record.js";
-import { isStorageError } from "../store/database.js";
+import { bySubmission, type Gang, isPlaced, isQueued, type JobRecord, latestRunOf } from "../jobs/record.js";
 import { Chore } from "./chore.js";
+import type { Guard } from "./etcd.js";
 import { holdAfterRestore } from "./group-queue.js";
 import { commitJobs } from "./job-writes.js";
+import { fetchLaunch } from "./launches.js";
 import type { Membership } from "./membership.js";
 import { isAhead, unconfirmedCancellerOf } from "./newer-copies.js";
 import type { RoleParts } from "./parts.js";
@@ -76,7 +77,7 @@ export class Ownership {
   move(id: string, machine: string): void {
     const { jobs, runner, events } = this.parts;
     const job = jobs.placed.get(id);
-    if (!job || job.phase.kind === "ending" || job.settings.preempt !== "requeue") return;
+    if (!job || job.phase.kind === "ending" || job.settings.nodes > 1 || job.settings.preempt !== "requeue") return;
     const reason: Reason = { kind: "moved", machine };
     runner.apply([id], { kind: "end", fate: "requeued", reason });
     events.record("preemption", describeReason(reason, false)!, id);
@@ -88,13 +89,14 @@ export class Ownership {
     await this.write().catch(() => {});
   }
 
-  private absorb(ids: Iterable<string>): void {
+  absorb(ids: Iterable<string>): void {
     const { jobs, runner, store, machine } = this.parts;
     const copies: JobRecord[] = [];
     for (const id of new Set(ids)) {
       const shared = this.membership.state.jobs.get(id);
       if (!shared) continue;
       const local = jobs.get(id);
+      if (local?.part) continue;
       const { batch, filedUnder, version, owner } = shared.pool;
       const isOurs = owner === this.home;
       const isRefiled = local?.pool?.batch !== batch || local.pool.filedUnder !== filedUnder;
@@ -128,7 +130,7 @@ export class Ownership {
     const { jobs } = this.parts;
     for (const id of ids) {
       const [shared, job] = [this.membership.state.jobs.get(id), jobs.get(id)];
-      if (!shared || !job) continue;
+      if (!shared || !job || job.part) continue;
       const isOurs = shared.pool.owner === this.home;
       if (isOurs) this.markUnsettled(id);
       if (!jobs.isHere(job) || job.phase.kind === "ending") continue;
@@ -151,13 +153,16 @@ export class Ownership {
     const blocked = ids
       .map((id) => jobs.active.get(id)!)
       // A foreground job's client is connected to this machine.
-      .filter((job) => job.pool && state.jobs.has(job.id) && !job.submission.attached)
+      .filter(
+        (job) => !job.submission.attached || (job.settings.nodes > 1 && dispatcher.waitOf(job)?.kind !== "client"),
+      )
+      .filter((job) => job.pool && !job.part && state.jobs.has(job.id))
       // A job with no wait at all is among those that the next pass will start.
       .filter((job) => (dispatcher.waitOf(job)?.kind ?? "clearing") !== "clearing");
     this.handBack(blocked, null);
   }
 
-  private handBack(leaving: readonly JobRecord[], offeredTo: string | null): void {
+  handBack(leaving: readonly JobRecord[], offeredTo: string | null): void {
     // The pool may have forgotten this machine while it was cut off.
     const ownGroup = this.membership.state.machineOfHome(this.home)?.group;
     const eventFor = ({ pool }: JobRecord): PoolEvent => ({
@@ -179,8 +184,11 @@ export class Ownership {
     this.unsettled.clear();
     try {
       const unstartable = await this.fetchLaunches(ids);
-      const changed = ids.flatMap((id) => this.nextVersionOf(id, unstartable) ?? []);
-      const written = await commitJobs(this.membership, changed);
+      const isGang = (id: string): boolean => this.offeredGangOf(id) !== undefined;
+      const ports = new Map<string, number>();
+      for (const id of ids.filter(isGang)) ports.set(id, await this.peers.freePort());
+      const changed = ids.flatMap((id) => this.nextVersionOf(id, unstartable, ports.get(id)) ?? []);
+      const written = await commitJobs(this.membership, changed, (job) => this.guardsOfCommitment(job));
       for (const [at, { id }] of changed.entries()) if (!written[at]) this.markUnsettled(id, AFTER_CONFLICT_MS);
       for (const id of ids) void this.passCancellationOn(id);
     } catch (error) {
@@ -190,10 +198,10 @@ export class Ownership {
   }
 
   /** What etcd should say of the job instead of what it does, if this machine has anything to say. */
-  private nextVersionOf(id: string, unstartable: ReadonlySet<string>): SharedJob | null {
+  private nextVersionOf(id: string, unstartable: ReadonlySet<string>, port: number | undefined): SharedJob | null {
     const { jobs, store, stopping } = this.parts;
     const [shared, local] = [this.membership.state.jobs.get(id), jobs.get(id)];
-    if (!shared || !local) return null;
+    if (!shared || !local || local.part) return null;
     const publication = this.publicationOf(local, shared);
     if (publication || !this.isOffered(shared)) return publication;
     if (holdAfterRestore(shared, this.membership.state)) return afterEvent(shared, { kind: "declined" });
@@ -202,11 +210,42 @@ export class Ownership {
 
     const isAble =
       !jobs.placed.has(id) && !stopping.signal.aborted && jobs.isWritable && store.launchOf(shared.submission);
-    return afterEvent(shared, isAble ? { kind: "claimed", home: this.home } : { kind: "declined" });
+    if (!isAble) return afterEvent(shared, { kind: "declined" });
+    const gang = shared.pool.gang && this.preparedGangOf(shared, port);
+    return gang === null ? null : afterEvent(shared, { kind: "claimed", home: this.home, gang });
+  }
+
+  private offeredGangOf(id: string): Gang | undefined {
+    const job = this.membership.state.jobs.get(id);
+    return this.isOffered(job) ? job.pool.gang : undefined;
+  }
+
+  /** The gang with its addresses, once all its other machines are ready. */
+  private preparedGangOf(job: SharedJob, port: number | undefined): Gang | null {
+    const { state } = this.membership;
+    const { key, machines } = job.pool.gang!;
+    const prepared = machines.flatMap(({ name, gpuUuids }, rank) => {
+      const own = port === undefined ? null : { address: state.machines.get(name)?.peer.host, port, gpuUuids };
+      const ready = rank === 0 ? own : state.partOf(job, rank)?.ready;
+      return ready && state.alive.has(name)
+        ? { name, gpuUuids: ready.gpuUuids, address: ready.address, port: ready.port }
+        : [];
+    });
+    return prepared.length === machines.length ? { key, machines: prepared } : null;
+  }
+
+  /** A claim commits the whole gang, so it holds only while each of the other machines still says that it is ready. */
+  private guardsOfCommitment({ id }: SharedJob): Guard[] {
+    const { state } = this.membership;
+    const paths = (this.offeredGangOf(id)?.machines ?? []).map((_, rank) =>
+      PATHS.part(state.jobs.get(id)!.pool, id, rank),
+    );
+    return paths.slice(1).map((path) => ({ path, revision: state.revisionOf(path) }));
   }
 
   /** This machine's record, where etcd's should give way to it. */
   private publicationOf(local: JobRecord, shared: SharedJob): SharedJob | null {
+    if (local.part) return null;
     const by = unconfirmedCancellerOf(local);
     if (by !== null) {
       if (isSettled(shared) || this.otherOwnerOf(shared)) return null;
@@ -235,22 +274,13 @@ export class Ownership {
     return job !== undefined && isUnclaimed(job) && job.pool.offeredTo === this.parts.machine.name;
   }
 
-  /** Environments reach only the machines that run their jobs. Returns the submissions that no machine can start. */
+  /** Returns the submissions that no machine can start. */
   private async fetchLaunches(ids: readonly string[]): Promise<Set<string>> {
-    const { store, log } = this.parts;
     const unstartable = new Set<string>();
-    const offered = ids.map((id) => this.membership.state.jobs.get(id)).filter((job) => this.isOffered(job));
-    for (const { submission, pool } of offered) {
-      if (unstartable.has(submission.id) || store.launchOf(submission)) continue;
-      const { etcd, secret } = await this.membership.connected();
-      const { entry } = await etcd.read(PATHS.launches(pool.batch));
-      // One job's trouble must not keep the others from being claimed and published.
-      try {
-        store.keepLaunch(submission, secret.open<Record<string, Launch>>(entry!.path, entry!.value!)[submission.id]!);
-      } catch (error) {
-        if (isStorageError(error)) log.warn({ err: error }, "cannot store an offered job, so it is turned down");
-        else unstartable.add(submission.id);
-      }
+    for (const job of ids.map((id) => this.membership.state.jobs.get(id)).filter((job) => this.isOffered(job))) {
+      const { id } = job.submission;
+      if (!unstartable.has(id) && (await fetchLaunch(this.parts, this.membership, job)) === "missing")
+        unstartable.add(id);
     }
     return unstartable;
   }

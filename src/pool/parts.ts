@@ -1,8 +1,10 @@
 import type { Logger } from "pino";
+import type { Executor } from "../executor/executor.js";
 import type { Attachments } from "../queue/attachments.js";
 import type { MachineLab, MachineLabParts } from "../queue/machine-lab.js";
 import type { Obstacles } from "../queue/obstacles.js";
 import type { SnapshotParts } from "../queue/snapshots.js";
+import type { Terms } from "../queue/terms.js";
 import type { Database } from "../store/database.js";
 import type { Clock } from "./clock.js";
 
@@ -12,6 +14,8 @@ export interface PoolParts extends MachineLabParts, SnapshotParts {
   log: Logger;
   database: Database;
   attachments: Attachments;
+  executor: Executor;
+  terms: Terms;
   obstacles: Obstacles;
   machineLab: MachineLab;
   stopping: AbortController;

@@ -1,16 +1,20 @@
 // Traffic between daemons: HTTP over TLS with the pool's key, so that each end proves itself and no certificate is needed.
+
+import { randomInt } from "node:crypto";
 import { createSocket } from "node:dgram";
 import { once } from "node:events";
 import type { ClientRequest, IncomingMessage, RequestListener } from "node:http";
 import { Agent, type AgentOptions, createServer, request, type Server } from "node:https";
-import { isIPv6 } from "node:net";
-import { isLoopback } from "../host/network.js";
+import { createServer as createPlainServer, isIPv6 } from "node:net";
+import { isLoopback, PRE_SHARED_KEY_TLS } from "../host/network.js";
 import { messageOf, RefusedError } from "../model/errors.js";
 import type { MachineRecord } from "./records.js";
 
-const TLS = { ciphers: "ECDHE-PSK-CHACHA20-POLY1305", minVersion: "TLSv1.2", maxVersion: "TLSv1.2" } as const;
 const CONNECT_TIMEOUT_MS = 3000;
 const IDLE_TIMEOUT_MS = 60_000;
+/** Below the ports that Linux gives to outgoing connections, one of which could take it before the job does. */
+const JOB_PORTS = { from: 20_000, until: 29_000 };
+const PORT_TRIES = 100;
 
 export type PeerKey = () => Buffer | undefined;
 
@@ -41,6 +45,20 @@ export async function findOwnAddress(
   throw new RefusedError(`Cannot find a route to ${etcdHosts[0]}: ${cause}. Check --etcd, or give --peer-address.`);
 }
 
+export async function findFreePort(): Promise<number> {
+  for (let tries = 1; ; tries++) {
+    const port = randomInt(JOB_PORTS.from, JOB_PORTS.until);
+    const probe = createPlainServer((socket) => socket.destroy());
+    try {
+      await once(probe.listen(port), "listening");
+      await once(probe.close(), "close");
+      return port;
+    } catch (error) {
+      if (tries === PORT_TRIES) throw error;
+    }
+  }
+}
+
 export async function listenForPeers(
   host: string,
   port: number,
@@ -48,7 +66,10 @@ export async function listenForPeers(
   serve: RequestListener,
 ): Promise<Server> {
   // A foreground job's input is one request, which lasts as long as the job.
-  const server = createServer({ ...TLS, pskCallback: () => key() ?? null, requestTimeout: 0, keepAlive: true }, serve);
+  const server = createServer(
+    { ...PRE_SHARED_KEY_TLS, pskCallback: () => key() ?? null, requestTimeout: 0, keepAlive: true },
+    serve,
+  );
   await once(server.listen(port, host), "listening").catch((error: unknown) => {
     throw new RefusedError(`Cannot listen for other daemons: ${messageOf(error)}. See --peer-address and --peer-port.`);
   });
@@ -73,7 +94,7 @@ export class PeerClient {
     };
     // Only an agent with a timeout drops an idle connection before the server does, and so never writes to a closing one.
     const reuse = { keepAlive: true, timeout: IDLE_TIMEOUT_MS, maxCachedSessions: 0 };
-    this.agent = new Agent({ ...TLS, ...proof, ...reuse } as AgentOptions);
+    this.agent = new Agent({ ...PRE_SHARED_KEY_TLS, ...proof, ...reuse } as AgentOptions);
   }
 
   open({ peer, machine }: MachineRecord, { send, ...options }: PeerRequest): Promise<IncomingMessage> {

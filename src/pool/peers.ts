@@ -1,9 +1,10 @@
 import type { IncomingMessage } from "node:http";
 import type { Caller } from "../accounts/identity.js";
+import type { BookingRequest } from "../accounts/reservations.js";
 import type { JobAction } from "../jobs/events.js";
 import type { JobRecord } from "../jobs/record.js";
 import type { DryRun, Explanation, Job } from "../model/job.js";
-import type { NodeStatus, Reservation, ReservationRequest, UsageRow } from "../model/lab.js";
+import type { NodeStatus, Reservation, UsageRow } from "../model/lab.js";
 import type { OutsideUsageRow } from "../model/outside.js";
 import type { JobQuery } from "../queue/job-list.js";
 import type { Booked, Drain, StreamCall } from "../queue/lab.js";
@@ -11,7 +12,7 @@ import type { LogChoice } from "../queue/log-deletion.js";
 import type { UsageQuery } from "../store/usage.js";
 import type { Membership } from "./membership.js";
 import { type PeerKey, PeerUnreachableError } from "./peer-transport.js";
-import type { MachineRecord } from "./records.js";
+import type { Bottleneck, MachineRecord } from "./records.js";
 
 const CALL_TIMEOUT_MS = 10_000;
 /** A listing does without a machine's answer rather than hang. */
@@ -28,6 +29,8 @@ export interface Questions {
   /** For its own group. */
   dryRun(candidates: JobRecord[]): Array<DryRun | null>;
   readLog(id: string, offset: number): { base64: string; offset: number; nextOffset: number };
+  /** Is told how fast a job can go on its machines, and says how fast it can go here. */
+  keepPace(id: string, bottlenecks: Bottleneck[]): Bottleneck | null;
   cancelUnconfirmed(ids: string[], by: string): void;
   /** Answers only for the jobs that are that machine's own. */
   act(ids: string[], action: JobAction, caller: Caller): Job[];
@@ -38,7 +41,7 @@ export interface Questions {
   usage(query: UsageQuery): UsageRow[];
   outsideUsage(query: UsageQuery): OutsideUsageRow[];
   drain(drain: Drain, caller: Caller): Promise<NodeStatus>;
-  reserve(request: ReservationRequest & { user: string }, caller: Caller): Promise<Booked>;
+  reserve(request: BookingRequest, caller: Caller): Promise<Booked>;
   cancelReservation(reservation: Reservation, caller: Caller): Promise<void>;
 }
 
@@ -61,6 +64,8 @@ export interface PeerNetwork {
   stream(machine: MachineRecord, call: PeerCall, signal: AbortSignal): Promise<IncomingMessage>;
   /** Passes a request for raw bytes on, and its answer back, for as long as both ends stay. */
   relay(machine: MachineRecord, call: StreamCall): Promise<void>;
+  /** A port of this machine's on which a job could listen. */
+  freePort(): Promise<number>;
   close(): void;
 }
 
@@ -111,6 +116,10 @@ export class Peers {
 
   async relay(machine: MachineRecord, call: StreamCall): Promise<void> {
     return this.network.relay(this.ifUp(machine), call);
+  }
+
+  freePort(): Promise<number> {
+    return this.network.freePort();
   }
 
   close(): void {

@@ -117,7 +117,7 @@ export class PoolLab implements Lab {
     if (!job || stopping.signal.aborted) return;
     const machine = otherOwnerOf({ ...this.parts, ...this.roles }, job);
     if (machine) await this.roles.peers.survey(machine, "dismiss", id, clientId);
-    else if (jobs.isHere(job)) machineLab.dismiss(job, clientId);
+    else if (jobs.isHere(job) && !job.part) machineLab.dismiss(job, clientId);
     else if (job.submission.attached)
       await this.roles.remote.act([job], caller, { kind: "cancel", by: caller.user, force: false });
   }

@@ -6,6 +6,8 @@ import { answersOf } from "./answers.js";
 import type { Chore } from "./chore.js";
 import { Digests } from "./digests.js";
 import { Following } from "./following.js";
+import { GangParts } from "./gang-parts.js";
+import { GangWatch } from "./gang-watch.js";
 import { GroupQueue } from "./group-queue.js";
 import type { Newcomer } from "./join.js";
 import { Lead } from "./lead.js";
@@ -13,6 +15,7 @@ import { Lookup } from "./lookup.js";
 import { Machines } from "./machines.js";
 import { EtcdUnreachableError, Membership } from "./membership.js";
 import { Ownership } from "./ownership.js";
+import { Pacing } from "./pacing.js";
 import type { PoolParts, RoleParts } from "./parts.js";
 import { Peers } from "./peers.js";
 import { PoolLab } from "./pool-lab.js";
@@ -32,6 +35,7 @@ export class Pool {
   private readonly peers: Peers;
   private readonly ownership: Ownership;
   private readonly queue: GroupQueue;
+  private readonly gangWatch: GangWatch;
   private readonly chores: Chore[];
   private readonly properties: Documents<boolean>;
   private peer: Newcomer["peer"] = { host: "", port: 0 };
@@ -64,7 +68,9 @@ export class Pool {
     const remote = new RemoteJobs(parts, membership, peers);
     const machines = new Machines(parts, membership, peers, announcer);
     const roles = { membership, state, peers, digests, announcer, following, lookup, ownership, queue, submissions };
-    peers.answers = answersOf(parts, { ...roles, remote });
+    const pacing = new Pacing(parts, state, peers);
+    this.gangWatch = new GangWatch(parts, membership, ownership, settings.lostAfterSeconds);
+    peers.answers = answersOf(parts, { ...roles, remote, pacing });
     this.lab = new PoolLab(parts, { ...roles, remote, machines });
 
     const workers = [
@@ -72,6 +78,9 @@ export class Pool {
       digests,
       following,
       lookup,
+      pacing,
+      this.gangWatch,
+      new GangParts(parts, roles),
       new Lead(parts, { ...roles, askAfter: (ids) => lookup.askAfter(ids) }),
       new Steward(parts, membership, settings.lostAfterSeconds),
       new Rebalancing(parts, { membership, peers, remote }, settings),
@@ -87,6 +96,7 @@ export class Pool {
 
   /** A machine that has been in a pool before starts without etcd too, since it has jobs to look after. */
   async start(): Promise<void> {
+    this.gangWatch.review();
     this.peer = await this.peers.listen();
     try {
       await this.membership.join();

@@ -113,7 +113,8 @@ export class Rebalancing {
       id,
       wantedCores,
       memoryBytes: Math.max(memoryBytes ?? 0, usage.memoryBytes),
-      restartable: job !== undefined && preempt === "requeue" && !job.submission.attached && isSettled,
+      restartable:
+        job !== undefined && preempt === "requeue" && !job.submission.attached && job.settings.nodes === 1 && isSettled,
       mayRunOn: (name) => {
         const target = state.machines.get(name)!;
         const snapshot = poolSnapshotOf(this.parts, state, [target], takenJobsOf(state));

@@ -1,6 +1,14 @@
 // What etcd holds, and where. It outlives daemons, so changing a shape needs a new format.
 import type { PoolEvent } from "../jobs/events.js";
-import { type Filing, hasEnded, isQueued, type JobRecord, type PoolPlace, type Submission } from "../jobs/record.js";
+import {
+  type Filing,
+  hasEnded,
+  isQueued,
+  type JobRecord,
+  type PartEnd,
+  type PoolPlace,
+  type Submission,
+} from "../jobs/record.js";
 import { transition } from "../jobs/transition.js";
 import type { JobSettings } from "../model/job.js";
 import type { RecentUse, Reservation } from "../model/lab.js";
@@ -41,6 +49,8 @@ export const PATHS = {
   guest: (group: number, { filedUnder, batch }: Filing): string => `groups/${group}/guests/${filedUnder}/${batch}`,
   batch: ({ filedUnder, batch }: Filing): string => `groups/${filedUnder}/jobs/${batch}/`,
   job: (filing: Filing, id: string): string => PATHS.batch(filing) + id,
+  /** Written by the machine of that rank in the job's gang. */
+  part: (filing: Filing, id: string, rank: number): string => `${PATHS.job(filing, id)}/${rank}`,
 } as const;
 
 /** What all of a pool's daemons must agree on. The first to arrive writes it. */
@@ -84,6 +94,22 @@ export interface Batch {
 }
 
 export type SharedJob = JobRecord & { pool: PoolPlace };
+
+/** What one of a gang's other machines says of its part. It is either ready or has ended. */
+export interface PartStatus {
+  key: string;
+  ready: { address: string; port: number; gpuUuids: string[]; isSuspended: boolean } | null;
+  end: PartEnd | null;
+}
+
+/** What one task gets on a machine where the job wants more than it can have. */
+export interface Bottleneck {
+  machine: string;
+  /** Only where it is the CPU that is short. */
+  cores: number | null;
+  /** Kernel launches a second, which compare even between GPUs of different speeds. */
+  launches: number | null;
+}
 
 /** A group's room: now, if lower priorities were preempted, and with nothing running. */
 export interface GroupSummary {

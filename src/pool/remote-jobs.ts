@@ -49,9 +49,9 @@ export class RemoteJobs {
       }),
     );
     const live = new Map(answers.flatMap((answer) => answer ?? []).map((job) => [job.id, job]));
-    const { views } = this.parts;
+    const [{ views }, { state }] = [this.parts, this.membership];
     return (function* (): Iterable<Job> {
-      for (const job of jobs) yield live.get(job.id) ?? views.job(job, caller);
+      for (const job of jobs) yield live.get(job.id) ?? views.job((job.part && state.jobs.get(job.id)) || job, caller);
     })();
   }
 
@@ -73,14 +73,19 @@ export class RemoteJobs {
     }
   }
 
+  /** A part of a job is changed only through the job. */
+  private isOwn(job: JobRecord): boolean {
+    return this.parts.jobs.isHere(job) && !job.part;
+  }
+
   private async actOnce(targets: readonly JobRecord[], caller: Caller, action: JobAction): Promise<Job[]> {
     const { parts, membership, peers } = this;
     const viewOf = ({ id }: JobRecord): Job => parts.views.job(parts.jobs.get(id)!, caller);
     // A daemon that has started without etcd has only its own copies to go by.
     const elsewhere = targets
-      .filter((job) => !parts.jobs.isHere(job))
+      .filter((job) => !this.isOwn(job))
       .flatMap((job) => membership.state.jobs.get(job.id) ?? (membership.session ? [] : (job as SharedJob)));
-    const here = targets.filter((job) => parts.jobs.isHere(job));
+    const here = targets.filter((job) => this.isOwn(job));
     const done = parts.machineLab.perform(here, action).map(viewOf);
     done.push(...(await this.actOnUnowned(elsewhere.filter(isUnowned), action)).map(viewOf));
 
@@ -133,13 +138,13 @@ export class RemoteJobs {
   /** Cancels jobs in this machine's table, from where the pool gets it when etcd is back. */
   cancelUnconfirmed(ids: readonly string[], by: string): void {
     const { jobs, machineLab } = this.parts;
-    const open = ids.flatMap((id) => jobs.named(id)).filter((job) => !isSettled(job));
+    const open = ids.flatMap((id) => jobs.named(id)).filter((job) => !isSettled(job) && !job.part);
     machineLab.perform(
-      open.filter((job) => jobs.isHere(job)),
+      open.filter((job) => this.isOwn(job)),
       { kind: "cancel", by, force: false },
     );
     jobs.overwrite(
-      open.filter((job) => !jobs.isHere(job)).map((job) => afterEvent(job, { kind: "cancelled-offline", by })),
+      open.filter((job) => !this.isOwn(job)).map((job) => afterEvent(job, { kind: "cancelled-offline", by })),
     );
   }
 }

@@ -12,6 +12,8 @@ import type { Submissions } from "./submissions.js";
 import type { Witness } from "./witness.js";
 
 const MARK_EVERY_MS = 5000;
+/** Many machines join at once after a power cut, and one write then does for all. */
+const REMEMBER_AFTER_MS = 500;
 /** Allows for the machines' clocks, and for writes that were under way at a mark. */
 const MARK_MARGIN_MS = 30_000;
 const MOST_ENDED_WRITTEN_BACK = 50_000;
@@ -46,10 +48,11 @@ export class SettlingIn {
     this.marking = new Chore(async () => {
       if (membership.session && !this.owesReport) await witness.mark(membership.session.etcd);
     }, parts);
-    this.chores = [this.settling, this.marking];
+    const remembering = new Chore(async () => witness.remember(membership.state), parts);
+    this.chores = [this.settling, this.marking, remembering];
     membership.on("joined", () => this.settling.request());
     membership.state.on("change", ({ kinds }) => {
-      if (kinds.has("machines") || kinds.has("users")) witness.remember(membership.state);
+      if (kinds.has("machines") || kinds.has("users")) remembering.request(REMEMBER_AFTER_MS);
       if (kinds.has("epoch")) this.settling.request();
       if (kinds.has("jobs")) this.marking.request(MARK_EVERY_MS);
     });
@@ -68,7 +71,7 @@ export class SettlingIn {
     if (this.owesReport && !(await this.writeBack(session))) return this.settling.request(UNTIL_PUBLISHED_MS);
 
     // Jobs that ended, and left etcd, while this machine was away.
-    const missing = (): JobRecord[] => [...jobs.active.values()].filter(({ id }) => !state.jobs.has(id));
+    const missing = (): JobRecord[] => [...jobs.active.values()].filter(({ id, part }) => !part && !state.jobs.has(id));
     const asked = new Set(missing().flatMap(({ pool, submission }) => (pool ? submission.id : [])));
     if (asked.size > 0) await lookup.recall([...asked]);
     if (membership.session !== session) return;

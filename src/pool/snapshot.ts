@@ -6,9 +6,11 @@ import type { PlacedJob, QueueSnapshot } from "../schedule/snapshot.js";
 import { isUnclaimed, type MachineRecord, type SharedJob } from "./records.js";
 import type { PoolState } from "./state.js";
 
-/** Whether it has been claimed, or offered to a live machine. */
+/** Whether it has been claimed, or offered to a live machine. An offer to a gang stands until the lead withdraws it. */
 export function isTaken(job: SharedJob, state: PoolState): boolean {
-  return !hasEnded(job) && (!isUnclaimed(job) || state.alive.has(job.pool.offeredTo ?? ""));
+  return (
+    !hasEnded(job) && (!isUnclaimed(job) || job.pool.gang !== undefined || state.alive.has(job.pool.offeredTo ?? ""))
+  );
 }
 
 export function takenJobsOf(state: PoolState): SharedJob[] {
@@ -26,11 +28,18 @@ export function poolSnapshotOf(
     state.alive.has(record.machine.name) ? state.loaded(record) : { ...record.machine, draining: true },
   );
   const names = new Set(planned.map(({ name }) => name));
-  const placed = [...taken].map((job): PlacedJob => {
-    const { offeredTo, owner, offeredGpuUuids: gpuUuids } = job.pool;
+  const placed = [...taken].flatMap((job): PlacedJob[] => {
+    const { offeredTo, owner, offeredGpuUuids: gpuUuids, gang } = job.pool;
     const machine = offeredTo ?? state.machineOfHome(owner)?.machine.name ?? "";
-    if (isPlaced(job)) return placedJobOf(job, machine);
-    return startingJobOf(queueJobOf(job), { machine, gpuUuids }, Date.now() / 1000);
+    const first = isPlaced(job)
+      ? placedJobOf(job, machine)
+      : startingJobOf(queueJobOf(job), { machine, gpuUuids }, Date.now() / 1000);
+    const parts = (gang?.machines.slice(1) ?? []).map((part): PlacedJob => {
+      // The parts of a suspended job keep their room.
+      const partState = first.state === "suspended" ? "paused" : first.state;
+      return { ...first, state: partState, machine: part.name, gpuUuids: part.gpuUuids, isPart: true };
+    });
+    return [first, ...parts];
   });
   return snapshotOf(
     parts,

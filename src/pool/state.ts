@@ -4,7 +4,15 @@ import { settingsFromFormat1, submissionFromFormat1 } from "../jobs/format-1.js"
 import { type Filing, newJobs } from "../jobs/record.js";
 import type { Machine } from "../schedule/snapshot.js";
 import type { Entry, Listing } from "./etcd.js";
-import { type Advice, type Batch, type MachineLoad, type MachineRecord, PATHS, type SharedJob } from "./records.js";
+import {
+  type Advice,
+  type Batch,
+  type MachineLoad,
+  type MachineRecord,
+  PATHS,
+  type PartStatus,
+  type SharedJob,
+} from "./records.js";
 import type { Secret } from "./secret.js";
 
 export interface StateChange {
@@ -40,6 +48,8 @@ export class PoolState extends EventEmitter<{ change: [StateChange]; unreadable:
   readonly batches: Map<string, Filing & { jobIds: string[] }> = new Map();
   /** Replace a job by writing to etcd, and never change it in place. */
   readonly jobs: Map<string, SharedJob> = new Map();
+  /** By the job's id and the rank, with a slash between them. */
+  private readonly parts: Map<string, PartStatus> = new Map();
   private roster: { live: MachineRecord[]; liveGroups: number[]; byHome: Map<string, MachineRecord> } | null = null;
 
   constructor() {
@@ -108,6 +118,12 @@ export class PoolState extends EventEmitter<{ change: [StateChange]; unreadable:
     return this.indexedRoster().byHome.get(home ?? "");
   }
 
+  /** What the machine of that rank has said to the job's present gang. */
+  partOf({ id, pool }: SharedJob, rank: number): PartStatus | undefined {
+    const status = this.parts.get(`${id}/${rank}`);
+    return status?.key === pool.gang?.key ? status : undefined;
+  }
+
   /** The names of the machines that have yet to write back what they know, since etcd was restored or wiped. */
   get unreported(): string[] {
     return [...this.machines].flatMap(([name, { epoch = 0 }]) => (epoch < this.epoch ? name : []));
@@ -151,7 +167,7 @@ export class PoolState extends EventEmitter<{ change: [StateChange]; unreadable:
   private take(entry: Entry, secret: Secret, change: StateChange): void {
     const { path, value } = entry;
     const [, group, kind = "", name = ""] = PATH_PARTS.exec(path) ?? [];
-    const [first = "", second = ""] = name.split("/");
+    const [first = "", second = "", rank] = name.split("/");
     change.kinds.add(kind);
     const keep = <T>(map: Map<string, T>, key: string, read: () => T = (): T => JSON.parse(String(value))): void =>
       void (value ? map.set(key, read()) : map.delete(key));
@@ -168,7 +184,10 @@ export class PoolState extends EventEmitter<{ change: [StateChange]; unreadable:
     else if (kind === "jobs" && group !== undefined) {
       const filing = { filedUnder: Number(group), batch: first };
       if (!second) this.takeBatch(filing, value && secret.open<Batch>(path, value), change);
-      else if (value) this.takeJob(secret.open(path, value), change);
+      else if (rank) {
+        keep(this.parts, `${second}/${rank}`, () => secret.open(path, value!));
+        change.jobIds.push(second);
+      } else if (value) this.takeJob(secret.open(path, value), change);
     }
   }
 

@@ -1,16 +1,19 @@
 import type { Caller } from "../accounts/identity.js";
+import { queueJobOf } from "../jobs/for-planner.js";
 import type { Filing, JobRecord, Launch } from "../jobs/record.js";
-import { InputError } from "../model/errors.js";
+import { InputError, RefusedError } from "../model/errors.js";
 import type { JobRequest } from "../model/job.js";
 import { groupBy, sumOf } from "../model/statistics.js";
+import { quoted } from "../model/text.js";
 import { formatSize, MIB } from "../model/units.js";
 import { prepareSubmissions } from "../queue/intake.js";
+import { neverFits } from "../schedule/admission.js";
 import type { NewSubmission } from "../store/jobs.js";
 import { putIfAbsent, type Step } from "./etcd.js";
 import type { Following } from "./following.js";
 import { explained, type Membership } from "./membership.js";
 import type { PoolParts } from "./parts.js";
-import { type Batch, isSettled, PATHS } from "./records.js";
+import { type Batch, isSettled, type MachineRecord, PATHS } from "./records.js";
 import { poolSnapshotOf } from "./snapshot.js";
 
 /** etcd refuses a request of more than 1.5 MiB. */
@@ -123,7 +126,20 @@ export class Submissions {
   private prepare(requests: readonly JobRequest[], caller: Caller, firstNumber?: number): NewSubmission[] {
     const { state } = this.membership;
     const snapshot = poolSnapshotOf(this.parts, state, state.machines.values(), []);
-    return prepareSubmissions(requests, caller, snapshot, this.parts, firstNumber);
+    const prepared = prepareSubmissions(requests, caller, snapshot, this.parts, firstNumber);
+    for (const [job] of prepared.map(({ jobs }) => jobs)) if (job!.settings.nodes > 1) this.checkFitsOneGroup(job!);
+    return prepared;
+  }
+
+  private checkFitsOneGroup(job: JobRecord): void {
+    const { state } = this.membership;
+    const fitsOn = (machines: MachineRecord[]): boolean =>
+      !neverFits(queueJobOf(job), poolSnapshotOf(this.parts, state, machines, []), Date.now() / 1000);
+    if ([...groupBy([...state.machines.values()], ({ group }) => group).values()].some(fitsOn)) return;
+    throw new RefusedError(
+      `${quoted(job.settings.name)} was not submitted: a job's machines must be in one group, and no group has ` +
+        `${job.settings.nodes} that could take it. \`fairwarp nodes\` lists the groups.`,
+    );
   }
 
   private stepFor(prepared: readonly Filed[], filing: Filing, owner: string | null): Step {

@@ -19,6 +19,10 @@ interface KnownRoster {
   users: Array<[string, OwnSettings]>;
 }
 
+function rosterOf({ machines, users }: PoolState): KnownRoster {
+  return { machines: [...machines.values()], users: [...users] };
+}
+
 /**
  * Keeps enough in this machine's own database to tell when etcd has been restored or wiped. The first daemon to notice
  * begins a new epoch, in which every machine must write back what it knows.
@@ -60,7 +64,7 @@ export class Witness {
     const hasGoneBack = isRefounded || (mark.entry?.revision ?? 0) < latest.revision || mark.revision < seenRevision;
     if (!hasGoneBack && epoch === latest.epoch) return;
 
-    await this.writeRosterBack(etcd);
+    await this.writeRosterBack(etcd, state);
     if (epoch > latest.epoch) return;
     const path = PATHS.epoch;
     const value = String(Math.max(clock.wallMs(), latest.epoch + 1));
@@ -87,14 +91,13 @@ export class Witness {
     return Number(String((await etcd.read(PATHS.mark(this.parts.store.idPrefix))).entry?.value ?? 0));
   }
 
-  remember({ machines, users }: PoolState): void {
-    this.unlessDiskIsFull(() =>
-      this.rosters.set("poolRoster", { machines: [...machines.values()], users: [...users] }),
-    );
+  remember(state: PoolState): void {
+    this.unlessDiskIsFull(() => this.rosters.set("poolRoster", rosterOf(state)));
   }
 
-  private async writeRosterBack(etcd: Etcd): Promise<void> {
-    const { machines = [], users = [] } = this.rosters.get("poolRoster") ?? {};
+  private async writeRosterBack(etcd: Etcd, state: PoolState): Promise<void> {
+    const { machines = [], users = [] } =
+      (state.machines.size > 0 ? rosterOf(state) : this.rosters.get("poolRoster")) ?? {};
     await etcd.commit([
       ...machines.map((record) => putIfAbsent(PATHS.machine(record.machine.name), JSON.stringify(record))),
       ...[...new Set(machines.map(({ group }) => group))].map((group) => putIfAbsent(PATHS.knownGroup(group), "")),

@@ -29,7 +29,7 @@ interface Audience {
 
 /** A foreground job cannot do without its client, except that one on a terminal can be detached once it has begun. */
 function needsClient(job: JobRecord): boolean {
-  return job.submission.attached && !(job.settings.pty && (isPlaced(job) || job.pastRuns.length > 0));
+  return job.submission.attached && !job.part && !(job.settings.pty && (isPlaced(job) || job.pastRuns.length > 0));
 }
 
 /** The attempt of the job's latest run whose stream has been opened, or 0. */

@@ -130,6 +130,7 @@ function settingsOf(request: JobRequest, caller: Caller, { users, reservations }
   const account = settings.slurm?.account;
   const ofAccount = account === undefined ? undefined : projectNames(users).find((name) => namesProject(account, name));
   settings.project = chooseProject(users, caller, settings.project ?? ofAccount ?? null);
+  checkSpanning(settings);
   if (settings.reservation !== null) {
     const reservation = reservations.find(settings.reservation);
     if (!mayControl(caller, reservation))
@@ -143,6 +144,14 @@ function mostMemoryFor(caller: Caller, { project }: JobSettings, { machines }: Q
   const accounts = project === null ? [caller.user] : [caller.user, accountOfProject(project)];
   const limits = accounts.map((account) => users.settingsOf(account).maxMemoryBytes ?? Infinity);
   return Math.min(Math.max(0, ...machines.map(({ memoryBytes }) => memoryBytes)), ...limits);
+}
+
+function checkSpanning({ nodes, ntasks, requestedNode, image }: JobSettings): void {
+  if (nodes === 1) return;
+  if (requestedNode !== null) throw new InputError("--node names one machine, so it cannot go with --nodes.");
+  if (image !== null) throw new InputError("A job with --image runs on one machine, so it cannot have --nodes.");
+  if ((ntasks ?? nodes) < nodes)
+    throw new InputError(`--ntasks ${ntasks} leaves some of ${nodes} machines with no task.`);
 }
 
 /** Refuses settings that contradict each other. */

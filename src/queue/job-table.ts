@@ -51,6 +51,8 @@ export class JobTable extends EventEmitter<TableEvents> {
     isInPool: boolean,
   ) {
     super();
+    // A pool adds a listener for each of its roles.
+    this.setMaxListeners(0);
     this.dependencies = new Dependencies((id) => this.supposed.get(id) ?? this.named(id), isInPool);
     this.adopt(store.active().map((after) => ({ after })));
   }
@@ -98,8 +100,9 @@ export class JobTable extends EventEmitter<TableEvents> {
     }
   }
 
-  /** Whether this daemon is the one to start and change the job. */
-  isHere({ pool }: JobRecord): boolean {
+  /** Whether this daemon is the one to start and change the job, or its own part of it. */
+  isHere({ pool, part }: JobRecord): boolean {
+    if (part) return !part.isOver;
     return pool === null || pool.owner === this.store.idPrefix;
   }
 

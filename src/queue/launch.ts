@@ -63,12 +63,14 @@ export function hookRequest(job: PlacedRecord, home: Home, config: LaunchSetting
 /** Makes the run's folders, and says how its process is to be started. */
 export function prepareLaunch(
   job: PlacedRecord,
-  launch: Launch,
+  submitted: Launch,
   home: Home,
   config: LaunchSettings,
   { cores, gpus }: Pick<MachineFacts, "cores" | "gpus">,
 ): ProcessLaunch {
-  const { settings } = job;
+  // A part runs only the agent that takes the job's tasks. Their output goes to the job's first machine.
+  const settings = job.part ? { ...job.settings, output: null, error: null } : job.settings;
+  const launch = job.part ? { ...submitted, command: [], script: null } : submitted;
   const { node } = job.phase.run;
   const owner = ownerOf(job, config);
   const runDirectory = home.runDirectory(job.id, job.phase.run.attempt);
@@ -121,7 +123,7 @@ export function prepareLaunch(
 
 function streamOf(job: PlacedRecord, { windowSize = USUAL_WINDOW }: Launch, home: Home): StreamLaunch | undefined {
   const { id, phase, settings, submission } = job;
-  if (!submission.attached && !settings.pty) return undefined;
+  if (job.part || (!submission.attached && !settings.pty)) return undefined;
   const terminal = settings.pty ? windowSize : null;
   return { path: home.streamSocket(id, phase.run.attempt), terminal, awaitsClient: submission.attached };
 }

@@ -151,6 +151,7 @@ export class MachineLab implements Lab {
 
   reserve(request: ReservationRequest & { user: string }, caller: Caller): Booked {
     const { reservations, dispatcher, events } = this.parts;
+    if ((request.nodes ?? 1) > 1) throw new RefusedError("This machine is not in a pool, so it can book only itself.");
     const booked = reservations.book(request, dispatcher.snapshot(), Date.now());
     events.record("reservation", `${caller.user} booked ${booked.id}.`);
     dispatcher.pass();

@@ -11,7 +11,10 @@ export interface SharedCoreLimit {
   cores: number;
 }
 
-type Limits = Pick<JobSettings, "maxCpus" | "maxRate"> & { sharedCores?: SharedCoreLimit | null };
+type Limits = Pick<JobSettings, "maxCpus" | "maxRate"> & {
+  sharedCores?: SharedCoreLimit | null;
+  paceSetter?: string | null;
+};
 
 export function resourceName(resource: ResourceId): string {
   return resource === CPU ? "the CPU" : `GPU ${resource.slice("gpu".length)}`;
@@ -19,9 +22,11 @@ export function resourceName(resource: ResourceId): string {
 
 function describeLimit(
   { limit, wanted, measured }: JobReport,
-  { maxCpus, maxRate, sharedCores }: Limits,
+  { maxCpus, maxRate, sharedCores, paceSetter }: Limits,
   policy: string,
 ): string {
+  if (paceSetter && (limit.kind === "max-cpus" || limit.kind === "max-rate"))
+    return `It is held to the pace of its tasks on ${paceSetter}, where others want the machine too.`;
   switch (limit.kind) {
     case "idle":
       return "It is idle: it asks for no CPU or GPU time.";

@@ -7,7 +7,14 @@ import type { Launch, PlacedRecord } from "../jobs/record.js";
 import { bytesOf, textOf } from "../model/bytes.js";
 import type { GpuDevice } from "../model/gpu.js";
 import { writeCommands } from "../slurm/install.js";
-import { type Allocation, INPUT_VARIABLE, jobVariables, OPEN_FILES_VARIABLE } from "../slurm/variables.js";
+import {
+  type Allocation,
+  gangVariables,
+  INPUT_VARIABLE,
+  jobVariables,
+  OPEN_FILES_VARIABLE,
+  SPAN_VARIABLES,
+} from "../slurm/variables.js";
 
 const USUAL_PATH = "PATH=/usr/local/bin:/usr/bin:/bin";
 
@@ -48,24 +55,35 @@ interface Surroundings extends Pick<Allocation, "cores" | "scratchFolder"> {
 }
 
 function launcherOf(job: PlacedRecord, { environment }: Launch, { pathOf }: Surroundings): string[] {
-  const { slurm, ntasks } = job.settings;
-  if (!job.submission.batchScript) {
-    return ntasks !== null && slurm?.origin !== "salloc" ? [process.execPath, SLURM_ENTRY, "srun", "--"] : [];
-  }
+  const { slurm, ntasks, nodes } = job.settings;
+  const srun = [process.execPath, SLURM_ENTRY, "srun", "--"];
+  if (job.part) return srun;
+  if (!job.submission.batchScript) return (ntasks !== null || nodes > 1) && slurm?.origin !== "salloc" ? srun : [];
   const input = environment.find((entry) => entry.startsWith(`${INPUT_VARIABLE}=`))?.slice(INPUT_VARIABLE.length + 1);
   if (input === undefined) return [];
   // The file is opened as the job's owner. Unlike sh, bash hands exported functions on.
   return ["/bin/bash", "--posix", "-c", 'exec "$@" < "$0"', pathOf(textOf(Buffer.from(input, "latin1")))];
 }
 
+function spanVariablesOf(
+  { pool, part, settings, phase }: PlacedRecord,
+  ofOne: SlurmLaunch["variables"],
+): SlurmLaunch["variables"] {
+  if (!part) return pool?.gang ? gangVariables(settings, pool.gang, ofOne) : { [SPAN_VARIABLES.key]: null };
+  const agents = JSON.stringify({ [phase.run.node]: [part.address, part.port] });
+  return { [SPAN_VARIABLES.role]: "agent", [SPAN_VARIABLES.agents]: agents, [SPAN_VARIABLES.key]: part.key };
+}
+
 export function slurmLaunchOf(job: PlacedRecord, launch: Launch, home: Home, surroundings: Surroundings): SlurmLaunch {
   const { environment, limits } = launch;
-  const { slurm, ntasks } = job.settings;
+  const { slurm, ntasks, nodes } = job.settings;
   const { batchScript } = job.submission;
-  if (!batchScript && !slurm && ntasks === null) return { launcher: [], environment, variables: {} };
+  if (!batchScript && !slurm && ntasks === null && nodes === 1) return { launcher: [], environment, variables: {} };
   const { node, gpuUuids } = job.phase.run;
   const gpuIndexes = gpuUuids.flatMap((own) => surroundings.gpus.find(({ uuid }) => uuid === own)?.index ?? []);
   const launcher = launcherOf(job, launch, surroundings).map(bytesOf);
+  const settingsOfOne = { ...job.settings, ntasks: ntasks && Math.ceil(ntasks / nodes) };
+  const ofOne = jobVariables({ ...job, settings: settingsOfOne }, { ...surroundings, node, gpuIndexes });
   return {
     launcher,
     environment: withCommandsOnPath(environment, commandsFolderIn(home)),
@@ -74,7 +92,8 @@ export function slurmLaunchOf(job: PlacedRecord, launch: Launch, home: Home, sur
       FAIRWARP_HOME: home.path,
       [INPUT_VARIABLE]: null,
       [OPEN_FILES_VARIABLE]: (!batchScript && launcher.length > 0 && limits?.nofile?.soft?.toString()) || null,
-      ...jobVariables(job, { ...surroundings, node, gpuIndexes }),
+      ...ofOne,
+      ...spanVariablesOf(job, ofOne),
     },
   };
 }

@@ -5,9 +5,21 @@ import type { Executor, RunTerms } from "../executor/executor.js";
 import type { JobRecord } from "../jobs/record.js";
 import { accountOfProject } from "../model/project.js";
 
+/** A ceiling that keeps a job on several machines from running ahead of its tasks on the one that is named. */
+export interface Pace {
+  setBy: string;
+  maxRate?: number;
+  maxCpus?: number;
+}
+
+function lowerOf(own: number | null, paced: number | undefined): number | null {
+  return paced === undefined ? own : Math.min(own ?? Infinity, paced);
+}
+
 /** Keeps the control loop told of what each running job has been promised, and what it may not pass. */
 export class Terms {
   private readonly told: Map<string, RunTerms> = new Map();
+  private readonly paces: Map<string, Pace> = new Map();
 
   constructor(private readonly parts: { executor: Executor; users: Users; reservations: Reservations }) {}
 
@@ -26,10 +38,25 @@ export class Terms {
 
   close({ id }: JobRecord): void {
     this.told.delete(id);
+    this.paces.delete(id);
+  }
+
+  setPace(job: JobRecord, pace: Pace | null): void {
+    if (pace) this.paces.set(job.id, pace);
+    else this.paces.delete(job.id);
+    this.refresh(job);
+  }
+
+  /** The machine whose pace holds the job lower than its own limits do, if one does. */
+  paceSetterOf({ id, settings }: JobRecord): string | null {
+    const { setBy = null, maxRate = Infinity, maxCpus = Infinity } = this.paces.get(id) ?? {};
+    return maxRate < (settings.maxRate ?? Infinity) || maxCpus < (settings.maxCpus ?? Infinity) ? setBy : null;
   }
 
   private termsOf({ id, settings, submission: { user } }: JobRecord): RunTerms {
-    const { weight, targetRate, maxRate, maxCpus } = settings;
+    const { weight, targetRate } = settings;
+    const pace = this.paces.get(id);
+    const [maxRate, maxCpus] = [lowerOf(settings.maxRate, pace?.maxRate), lowerOf(settings.maxCpus, pace?.maxCpus)];
     const booked = settings.reservation === null ? undefined : this.parts.reservations.get(settings.reservation);
     // A reservation's GPUs are its jobs' alone already, so only its cores concern the control loop.
     const reservation = booked?.cores && isInForce(booked, Date.now()) ? { id: booked.id, cores: booked.cores } : null;

@@ -35,6 +35,7 @@ import type { JobTable } from "./job-table.js";
 import { outputPath } from "./launch.js";
 import { describeOutsideShare, describeOutsideWait, describeUnsubmitted } from "./outside-words.js";
 import { resourceName, type SharedCoreLimit, shareOf } from "./share-words.js";
+import type { Terms } from "./terms.js";
 import { describeRule, inTheWayOf, siteLimitsOf } from "./wait-details.js";
 
 /** A job that uses this much of its own core limit is taken to be held by that. */
@@ -45,6 +46,7 @@ export interface ViewParts {
   jobs: JobTable;
   executor: Executor;
   users: Users;
+  terms: Terms;
   outside: OutsideAccounts;
   waitOf(job: JobRecord): Wait | null;
   /** How long the job's run is likely to take in all, where the history tells. */
@@ -54,6 +56,7 @@ export interface ViewParts {
 function runsOf(job: JobRecord): JobRun[] {
   const viewOf = (run: Run, end: Pick<JobRun, "state" | "cause" | "exitCode" | "endedAt">): JobRun => ({
     node: run.node,
+    nodeList: run.nodeList ?? [run.node],
     ...end,
     startedAt: isoTimeOrNull(run.startedAtMs)!,
     runSeconds: run.runSeconds,
@@ -129,7 +132,11 @@ export class Views {
       rateUnit: report?.unitKind ?? null,
       usage: now ? { ...job.usage, memoryBytes: now.memoryBytes, gpuMemoryBytes: now.gpuMemoryBytes } : job.usage,
       share: report
-        ? shareOf(report, { ...settings, sharedCores: this.sharedCoreLimitOf(job) }, executor.policy.name)
+        ? shareOf(
+            report,
+            { ...settings, paceSetter: this.parts.terms.paceSetterOf(job), sharedCores: this.sharedCoreLimitOf(job) },
+            executor.policy.name,
+          )
         : null,
       gpu: gpu?.meter === "unused" && gpu.memoryLayer === null ? null : gpu,
     };

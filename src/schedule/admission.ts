@@ -52,7 +52,7 @@ function vacantRoomOf(machine: Machine): Room {
 export class Timelines {
   readonly timelines: Timeline[];
   readonly accounts: Accounts;
-  private readonly reservations: Map<string, Reservation>;
+  private readonly reservations: Map<string, Reservation[]>;
   private readonly vacantRooms: Map<Timeline, Room>;
   private readonly nowSeconds: number;
 
@@ -65,7 +65,7 @@ export class Timelines {
       return new Timeline(machine, placed, reserved, snapshot.settings, nowSeconds);
     });
     this.accounts = new Accounts(snapshot);
-    this.reservations = new Map(current.map((reservation) => [reservation.id, reservation]));
+    this.reservations = groupBy(current, ({ id }) => id);
     this.vacantRooms = new Map(this.timelines.map((timeline) => [timeline, vacantRoomOf(timeline.machine)]));
     this.nowSeconds = nowSeconds;
   }
@@ -84,22 +84,30 @@ export class Timelines {
   /** The job's requests on the machines that are large enough for it, or why there is none. */
   possibleBids(job: QueueJob | PlacedJob): Bid[] | NeverFits {
     const isPlaced = "state" in job;
-    const reservation = job.reservation === null ? undefined : this.reservations.get(job.reservation);
-    if (job.reservation !== null && !reservation && !isPlaced) {
+    // A reservation on several machines is listed for each.
+    const booked = job.reservation === null ? undefined : this.reservations.get(job.reservation);
+    if (job.reservation !== null && !booked && !isPlaced) {
       return { kind: "reservation-over", reservation: job.reservation };
     }
-    const only = isPlaced ? job.machine : (reservation?.machine ?? job.needs.machine);
-    if (!isPlaced && job.needs.machine !== null && job.needs.machine !== only) {
-      return { kind: "reservation-elsewhere", reservation: reservation!.id, machine: reservation!.machine };
+    const bookedOn = (name: string): Reservation | undefined => booked?.find(({ machine }) => machine === name);
+    const only = isPlaced ? job.machine : job.needs.machine;
+    if (!isPlaced && only !== null && booked && !bookedOn(only)) {
+      return { kind: "reservation-elsewhere", reservation: booked[0]!.id, machine: booked[0]!.machine };
     }
+    const isEligible = (name: string): boolean =>
+      only === null
+        ? (!booked || bookedOn(name) !== undefined) && (job.needs.among?.includes(name) ?? true)
+        : name === only;
     const bids = this.timelines
-      .filter(({ machine }) => only === null || machine.name === only)
-      .map((timeline) => ({ timeline, request: requestOn(timeline, job, reservation) }));
-    if (bids.length === 0) return { kind: "no-such-machine", machine: only };
+      .filter(({ machine }) => isEligible(machine.name))
+      .map((timeline) => ({ timeline, request: requestOn(timeline, job, bookedOn(timeline.machine.name)) }));
+    if (bids.length === 0) return { kind: "no-such-machine", machine: only ?? booked?.[0]?.machine ?? null };
 
     const vacantRoom = ({ timeline }: Bid): Room => this.vacantRooms.get(timeline)!;
     const possible = bids.filter((bid) => fits(bid.request.ask, vacantRoom(bid)));
     if (possible.length === 0) return { kind: "too-large", ...closestMisfit(bids, vacantRoom) };
+    const { nodes: needed = 1 } = job.needs;
+    if (possible.length < needed) return { kind: "too-few-machines", needed, available: possible.length };
     return this.accounts.outgrownBy(job) ?? possible;
   }
 
@@ -107,13 +115,14 @@ export class Timelines {
   openBids(job: QueueJob | PlacedJob): Bid[] | WaitReason {
     const bids = this.possibleBids(job);
     if (!Array.isArray(bids)) return { kind: "never-fits", cause: bids };
-    const reservation = job.reservation === null ? undefined : this.reservations.get(job.reservation);
+    const reservation = job.reservation === null ? undefined : this.reservations.get(job.reservation)?.[0];
     if (reservation && reservation.startSeconds > this.nowSeconds) {
       const expectedStartSeconds = reservation.startSeconds;
       return { kind: "reservation-not-started", reservation: reservation.id, expectedStartSeconds };
     }
     const open = "state" in job ? bids : bids.filter(({ timeline }) => !timeline.machine.draining);
-    if (open.length === 0) return { kind: "draining", machine: bids[0]!.timeline.machine.name };
+    if (open.length < (job.needs.nodes ?? 1))
+      return { kind: "draining", machine: bids.find((bid) => !open.includes(bid))!.timeline.machine.name };
     return this.accounts.reachedBy(job) ?? open;
   }
 }

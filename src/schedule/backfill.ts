@@ -7,17 +7,18 @@ export interface Bid {
   request: RoomRequest;
 }
 
-interface Chance extends Bid {
+export interface Chance extends Bid {
   atSeconds: number;
   room: Room;
 }
 
-/** The first moment at which the request fits on its machine, if jobs run to their limits. */
-function firstChance({ timeline, request }: Bid): Chance | null {
+/** The first moment at which the request fits on its machine if jobs run to their limits: after now, or from a time. */
+export function firstChance({ timeline, request }: Bid, fromSeconds?: number): Chance | null {
   const changes: Array<{ atSeconds: number; demand: Room; sign: number }> = [];
-  for (const { fromSeconds, untilSeconds, demand } of timeline.stays) {
-    if (untilSeconds <= fromSeconds) continue;
-    if (fromSeconds > timeline.nowSeconds) changes.push({ atSeconds: fromSeconds, demand, sign: -1 });
+  if (fromSeconds !== undefined) changes.push({ atSeconds: fromSeconds, demand: timeline.capacity, sign: 0 });
+  for (const { fromSeconds: beginSeconds, untilSeconds, demand } of timeline.stays) {
+    if (untilSeconds <= beginSeconds) continue;
+    if (beginSeconds > timeline.nowSeconds) changes.push({ atSeconds: beginSeconds, demand, sign: -1 });
     changes.push({ atSeconds: untilSeconds, demand, sign: 1 });
   }
   changes.sort((first, second) => first.atSeconds - second.atSeconds);
@@ -25,6 +26,7 @@ function firstChance({ timeline, request }: Bid): Chance | null {
   const room = [...timeline.settled];
   for (const [index, { atSeconds, demand, sign }] of changes.entries()) {
     addTo(room, demand, sign);
+    if (atSeconds < (fromSeconds ?? -Infinity)) continue;
     if (changes[index + 1]?.atSeconds === atSeconds || !fits(request.ask, room)) continue;
     const availability = timeline.availability(request, room, atSeconds);
     if ("room" in availability) return { timeline, request, atSeconds, room: availability.room };
@@ -39,8 +41,10 @@ export function holdRoom(bids: readonly Bid[]): number | null {
     const chance = firstChance(bid);
     if (chance && (!best || chance.atSeconds < best.atSeconds)) best = chance;
   }
-  if (!best) return null;
-  const { timeline, request, atSeconds, room } = best;
+  return best && holdAt(best);
+}
+
+export function holdAt({ timeline, request, atSeconds, room }: Chance): number | null {
   timeline.holdFor(request, fittingGpus(request.ask, room).slice(0, request.ask.gpus), atSeconds);
   return atSeconds - timeline.nowSeconds < FOREVER_SECONDS / 2 ? atSeconds : null;
 }

@@ -1,7 +1,8 @@
 // The planner's reasons in plain words. Each is a phrase without a capital or a full stop, to fit a cell or a sentence.
+
 import { plural, quoted } from "../model/text.js";
 import { formatDuration, formatSize } from "../model/units.js";
-import type { NeverFits, Preemption, ReservationConflict, Shortage, WaitReason } from "./plan.js";
+import type { Misfit, NeverFits, Preemption, ReservationConflict, Shortage, WaitReason } from "./plan.js";
 import type { UserLimits } from "./snapshot.js";
 
 function describeShortage({ resource, needed, available }: Shortage, state: string): string {
@@ -46,6 +47,8 @@ export function describeNeverFits(cause: NeverFits): string {
   switch (cause.kind) {
     case "too-large":
       return `it needs ${describeShortages(cause.shortages, "in all")}, which is more than ${cause.machine} can give`;
+    case "too-few-machines":
+      return `it needs ${cause.needed} machines at once, and only ${cause.available} could take it`;
     case "no-such-machine":
       return cause.machine === null ? "there is no machine" : `there is no machine called ${quoted(cause.machine)}`;
     case "over-limit":
@@ -62,9 +65,9 @@ function describeCause(reason: WaitReason): string {
     case "never-fits":
       return `can never start: ${describeNeverFits(reason.cause)}`;
     case "no-room":
-      return `waiting for ${describeShortages(reason.shortages, "free")} on ${reason.machine}`;
+      return `waiting for ${describeShortages(reason.shortages, "free")} on ${reason.machine}${machinesWithRoom(reason)}`;
     case "preemption-cannot-help":
-      return `waiting for ${describeShortages(reason.shortages, "free")} on ${reason.machine}; preemption cannot help, because the jobs that may be taken would not free enough${hintAbout(reason.shortages)}`;
+      return `waiting for ${describeShortages(reason.shortages, "free")} on ${reason.machine}${machinesWithRoom(reason)}; preemption cannot help, because the jobs that may be taken would not free enough${hintAbout(reason.shortages)}`;
     case "clearing":
       return `waiting for jobs that are ending on ${reason.machine} to leave`;
     case "held-for-job":
@@ -80,6 +83,12 @@ function describeCause(reason: WaitReason): string {
     case "cooling-down":
       return `preempted ${reason.preemptions} times, so it pauses before it starts again`;
   }
+}
+
+function machinesWithRoom({ machines }: Misfit): string {
+  return machines
+    ? `, as it has room on only ${machines.available} of the ${machines.needed} machines that it needs`
+    : "";
 }
 
 function hintAbout(shortages: readonly Shortage[]): string {

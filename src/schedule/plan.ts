@@ -5,6 +5,8 @@ export interface Start {
   job: string;
   machine: string;
   gpuUuids: string[];
+  /** The rest of the machines of a job that needs several. */
+  others?: Array<{ machine: string; gpuUuids: string[] }>;
 }
 
 export type Beneficiary = { kind: "job"; id: string; priority: number } | { kind: "reservation"; id: string };
@@ -38,11 +40,14 @@ export interface Shortage {
 export interface Misfit {
   machine: string;
   shortages: Shortage[];
+  /** For a job that needs several machines: how many have room for it. */
+  machines?: { needed: number; available: number };
 }
 
 /** Why no amount of waiting would help. */
 export type NeverFits =
   | ({ kind: "too-large" } & Misfit)
+  | { kind: "too-few-machines"; needed: number; available: number }
   | { kind: "no-such-machine"; machine: string | null }
   | { kind: "over-limit"; limit: keyof UserLimits; allowed: number; needed: number; projectAccount?: string }
   | { kind: "reservation-over"; reservation: string }
@@ -55,7 +60,7 @@ export type WaitReason =
   /** Jobs of lower priority run, but taking all that can be taken would not make room. */
   | ({ kind: "preemption-cannot-help"; expectedStartSeconds: number | null } & Misfit)
   /** Its room is promised, and the jobs in it have been told to go. */
-  | { kind: "clearing"; machine: string }
+  | { kind: "clearing"; machine: string; others?: string[] }
   | { kind: "held-for-job"; machine: string; job: string; expectedStartSeconds: number | null }
   | { kind: "held-for-reservation"; machine: string; reservation: string; expectedStartSeconds: number | null }
   | { kind: "reservation-not-started"; reservation: string; expectedStartSeconds: number }

@@ -1,8 +1,10 @@
 // One pass over the queue: a snapshot and the time in, a plan and its reasons out.
+
 import { closestMisfit, Timelines } from "./admission.js";
 import { type Bid, holdRoom } from "./backfill.js";
 import { clearReservations, noticeForNewcomers } from "./clearing.js";
 import { QueueOrder } from "./fair-share.js";
+import { holdRoomOnSeveral } from "./gang.js";
 import type { QueuePlan, WaitReason } from "./plan.js";
 import { cooledAtSeconds, Preemptor, preempt, protectedUntilSeconds } from "./preemption.js";
 import { Reclaimer } from "./reclaiming.js";
@@ -11,6 +13,7 @@ import type { Needs, QueueJob, QueueSnapshot } from "./snapshot.js";
 import { type Offer, Spreader } from "./spreading.js";
 import { overstays } from "./timeline.js";
 import { type VictimMethod, victimMethod } from "./victims/methods.js";
+import type { Choice } from "./victims/shortfall.js";
 
 export function planQueue(snapshot: QueueSnapshot, nowSeconds: number): QueuePlan {
   return new Pass(snapshot, nowSeconds).run();
@@ -43,6 +46,8 @@ function haveSameNeeds(first: Needs, second: Needs): boolean {
     first.gpuMemoryBytes === second.gpuMemoryBytes &&
     first.exclusive === second.exclusive &&
     first.machine === second.machine &&
+    first.nodes === second.nodes &&
+    first.among?.join() === second.among?.join() &&
     first.gpuModels?.join() === second.gpuModels?.join()
   );
 }
@@ -119,7 +124,9 @@ class Pass {
     }
     const order = new QueueOrder(snapshot, this.machines.accounts, this.nowSeconds);
     // A job that is past its promised end and still paused has no use for a slot.
-    const suspended = snapshot.placed.filter((job) => job.state === "suspended" && !overstays(job, this.nowSeconds));
+    const suspended = snapshot.placed.filter(
+      (job) => job.state === "suspended" && !job.isPart && !overstays(job, this.nowSeconds),
+    );
     order.forEach([...suspended, ...snapshot.waiting], (job) => this.consider(job));
     for (const timeline of this.machines.timelines) this.wakeAt(noticeForNewcomers(timeline));
     if (this.waiters.length > 0) {
@@ -171,6 +178,7 @@ class Pass {
   private findRoom(job: QueueJob): WaitReason | null {
     const bids = this.machines.openBids(job);
     if (!Array.isArray(bids)) return bids;
+    if ((job.needs.nodes ?? 1) > 1) return this.findRoomOnSeveral(job, bids, job.needs.nodes!);
     let offers = offersOf(bids, settledRoom);
     const reclaimed = offers.length === 0 ? this.reclaimer.reclaim(bids) : null;
     if (reclaimed) {
@@ -179,13 +187,56 @@ class Pass {
     } else if (offers.length === 0) {
       const found = this.preemptor.choose(bids);
       if (!found) return this.blocked(job, bids);
-      for (const victim of found.choice.victims) {
-        const beneficiary = { kind: "job", id: job.id, priority: job.priority } as const;
-        this.plan.preemptions.push(preempt(found.bid.timeline, victim.job, beneficiary));
-      }
+      this.takeVictims(job, found);
       offers = offersOf([found.bid], settledRoom);
     }
     return this.grant(job, offers);
+  }
+
+  /** The job gets room on all its machines or on none, so no victim is taken unless enough machines can be cleared. */
+  private findRoomOnSeveral(job: QueueJob, bids: readonly Bid[], count: number): WaitReason | null {
+    const lacking = (): Bid[] => bids.filter((bid) => offersOf([bid], settledRoom).length === 0);
+    const available = bids.length - lacking().length;
+    if (available < count && available + lacking().filter((bid) => this.preemptor.choose([bid])).length < count) {
+      const reason = this.promiseInTheWay(lacking()) ?? {
+        ...this.lackOfRoom(job, lacking()),
+        machines: { needed: count, available },
+      };
+      if (this.holdsLeft === 0 || bids[0]!.request.inside) return reason;
+      this.holdsLeft--;
+      return { ...reason, expectedStartSeconds: holdRoomOnSeveral(bids, count) };
+    }
+    while (bids.length - lacking().length < count) {
+      const found = this.preemptor.choose(lacking());
+      if (!found) return this.lackOfRoom(job, lacking());
+      this.takeVictims(job, found);
+    }
+
+    let offers = offersOf(bids, settledRoom);
+    const startsNow = offersOf(offers, freeRoom).length >= count;
+    const [first, ...others] = Array.from({ length: count }, () => {
+      const immediate = offersOf(offers, freeRoom);
+      const { timeline, request, gpus, shownGpus } = this.spreader.place(immediate.length > 0 ? immediate : offers);
+      // Room that is free already is taken at once, though the job must wait for the rest.
+      timeline.grant(request, gpus, immediate.length > 0);
+      offers = offers.filter((offer) => offer.timeline !== timeline);
+      return { machine: timeline.machine.name, gpuUuids: shownGpus.map((gpu) => timeline.machine.gpus[gpu]!.uuid) };
+    });
+    this.machines.accounts.charge(job);
+    if (!startsNow) return { kind: "clearing", machine: first!.machine, others: others.map(({ machine }) => machine) };
+    this.plan.starts.push({ job: job.id, ...first!, others });
+    return null;
+  }
+
+  private takeVictims(job: QueueJob, { bid, choice }: { bid: Bid; choice: Choice }): void {
+    for (const { job: victim } of choice.victims) {
+      this.plan.preemptions.push(preempt(bid.timeline, victim, { kind: "job", id: job.id, priority: job.priority }));
+      // A victim that leaves one of its machines leaves them all.
+      for (const timeline of victim.gangSize && victim.preempt !== "suspend" ? this.machines.timelines : []) {
+        const sibling = timeline.running.find(({ id }) => id === victim.id);
+        if (sibling) timeline.evict(sibling);
+      }
+    }
   }
 
   private grant(job: QueueJob, offers: readonly Offer[]): WaitReason | null {

@@ -7,7 +7,7 @@ import type { QueueSettings } from "./settings.js";
 import type { PlacedJob, QueueJob } from "./snapshot.js";
 import type { Opening, Timeline } from "./timeline.js";
 import type { VictimMethod } from "./victims/methods.js";
-import { costOfPreempting } from "./victims/objectives.js";
+import { type Cost, costOfPreempting } from "./victims/objectives.js";
 import { type Choice, type PossibleVictim, shortfallOf } from "./victims/shortfall.js";
 
 const REPEAT_PREEMPTIONS = 2;
@@ -31,6 +31,16 @@ export function cooledAtSeconds(job: QueueJob, settings: QueueSettings): number 
   return job.lastPreemptedAtSeconds + Math.min(HOUR_SECONDS, guards * settings.thrashGuardSeconds);
 }
 
+/** Taking a job from one of its machines stops it on all. */
+function onAllMachines(cost: Cost, machines: number): Cost {
+  return {
+    ...cost,
+    preemptionSeconds: machines * cost.preemptionSeconds,
+    stoppedShare: machines * cost.stoppedShare,
+    energyJoules: machines * cost.energyJoules,
+  };
+}
+
 /** The jobs whose preemption would free something, now or at an opening. Ties go against the first in the list. */
 export function candidatesOn(timeline: Timeline, opening?: Opening): PossibleVictim[] {
   const holdings = timeline.holdings(opening);
@@ -39,7 +49,7 @@ export function candidatesOn(timeline: Timeline, opening?: Opening): PossibleVic
     const frees = timeline.freedByPreempting(job, holdings.get(job.id) ?? []);
     if (!frees.some((amount) => amount > 0)) continue;
     const cost = costOfPreempting(job, timeline.machine, timeline.settings.swap, timeline.nowSeconds);
-    candidates.push({ job, frees, cost });
+    candidates.push({ job, frees, cost: job.gangSize ? onAllMachines(cost, job.gangSize) : cost });
   }
   return candidates.sort(
     ({ job: first }, { job: second }) =>

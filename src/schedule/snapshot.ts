@@ -48,6 +48,10 @@ export interface Needs {
   gpuOptional: boolean;
   /** The only machine that it may run on. */
   machine: string | null;
+  /** How many machines it needs at once, with all of the above on each. Absent means one. */
+  nodes?: number;
+  /** The machines that it may run on. Absent means any. */
+  among?: readonly string[];
   /** The GPU models that it accepts. Absent or empty means any. */
   gpuModels?: readonly string[];
 }
@@ -85,6 +89,9 @@ export type PlacedState = "running" | "suspended" | "paused" | "ending";
 
 export interface PlacedJob extends QueueJob {
   state: PlacedState;
+  /** A job on several machines is listed for each, under one id. All but the first are its parts. */
+  gangSize?: number;
+  isPart?: boolean;
   machine: string;
   gpuUuids: readonly string[];
   /** When it last started or resumed. */

@@ -20,7 +20,8 @@ export interface UserHoldings extends HeldAmounts {
 /** What starting the job adds, or resuming it: a suspended job has its GPUs and memory already. */
 function holdingOf(job: QueueJob | PlacedJob): HeldAmounts {
   if ("state" in job) return { runningJobs: 1, gpus: 0, memoryBytes: 0 };
-  return { runningJobs: 1, gpus: job.needs.gpus, memoryBytes: job.needs.memoryBytes };
+  const { nodes = 1, gpus, memoryBytes } = job.needs;
+  return { runningJobs: 1, gpus: nodes * gpus, memoryBytes: nodes * memoryBytes };
 }
 
 function gpuKey(machine: string, uuid: string): string {
@@ -40,7 +41,7 @@ export class Accounts {
     }
     for (const job of placed) {
       for (const account of this.behind(job)) {
-        if (job.state !== "suspended") account.runningJobs++;
+        if (job.state !== "suspended" && !job.isPart) account.runningJobs++;
         account.gpus += job.needs.gpus;
         account.memoryBytes += job.needs.memoryBytes;
       }

@@ -191,8 +191,8 @@ export function qosOf({ slurm }: Job): string {
   return slurm?.qos ?? DEFAULT_QOS;
 }
 
-export function cpusOf({ slurm, maxCpus, ntasks }: Job): number {
-  return slurm?.cpus ?? Math.ceil(maxCpus ?? ntasks ?? 1);
+export function cpusOf({ nodes, slurm, maxCpus, ntasks }: Job): number {
+  return nodes * (slurm?.cpus ?? Math.ceil(maxCpus ?? (ntasks ?? 1) / nodes));
 }
 
 /** Slurm's priorities are positive, and 0 means held. */
@@ -214,10 +214,10 @@ export function formatDependency({ dependency, state, cause }: Job): string {
 export function resourcesOf(job: Job, units?: MemoryUnits): Array<[string, string | number]> {
   const amounts: Array<[string, string | number | null]> = [
     ["cpu", cpusOf(job)],
-    ["mem", job.memoryBytes && formatMemory(Math.ceil(job.memoryBytes / MIB) * MIB, units)],
-    ["node", 1],
+    ["mem", job.memoryBytes && formatMemory(job.nodes * Math.ceil(job.memoryBytes / MIB) * MIB, units)],
+    ["node", job.nodes],
     ["billing", cpusOf(job)],
-    ["gres/gpu", job.gpus],
+    ["gres/gpu", job.gpus && job.nodes * job.gpus],
   ];
   return amounts.filter((amount): amount is [string, string | number] => Boolean(amount[1]));
 }

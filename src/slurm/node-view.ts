@@ -1,5 +1,7 @@
 // A machine in Slurm's terms.
+
 import type { Job } from "../model/job.js";
+import { nodeListOf } from "../model/job.js";
 import type { DaemonStatus, NodeStatus, SiteRules } from "../model/lab.js";
 import { sumOf } from "../model/statistics.js";
 import { MIB } from "../model/units.js";
@@ -45,10 +47,18 @@ export async function readSite(api: Api): Promise<{ nodes: NodeView[]; partition
   const statuses = await api.get<NodeStatus[]>("/nodes");
   const jobs = await api.get<Job[]>("/jobs", { state: "running" });
   const nodes = statuses.map((status) => {
-    const own = jobs.filter(({ node, kind }) => node === status.name && kind !== "login");
+    const own = jobs.filter((job) => nodeListOf(job).includes(status.name) && job.kind !== "login");
     const cpus = Math.ceil(status.cores);
     const allocatedGpus = new Set(own.flatMap((job) => (job.gpus ? job.gpuUuids : []))).size;
-    return { ...status, cpus, allocatedCpus: Math.min(cpus, sumOf(own, cpusOf)), allocatedGpus };
+    return {
+      ...status,
+      cpus,
+      allocatedCpus: Math.min(
+        cpus,
+        sumOf(own, (job) => cpusOf(job) / job.nodes),
+      ),
+      allocatedGpus,
+    };
   });
   return {
     nodes,

@@ -134,7 +134,7 @@ export interface PatternValues {
   user: string;
   node: string;
   /** Absent for the batch script itself. */
-  task?: { step: number; rank: number };
+  task?: { step: number; rank: number; nodeId?: number };
 }
 
 /** Fills in an output file's pattern: %j, %J, %A, %a, %b, %s, %t, %x, %u, %N and %%, with zero padding as in %4a. */
@@ -149,7 +149,7 @@ export function expandFilePattern(pattern: string, job: PatternValues): string {
     A: job.arrayNumber,
     a: job.arrayIndex ?? noIndex,
     b: (job.arrayIndex ?? noIndex) % 10,
-    n: 0,
+    n: job.task?.nodeId ?? 0,
     t: job.task?.rank ?? 0,
     ...(job.task && { s: job.task.step }),
   };

@@ -1,11 +1,23 @@
 // The variables by which a job and its tasks learn what they were given.
+import type { Gang } from "../jobs/record.js";
 import type { JobSettings } from "../model/job.js";
+import { tasksByMachine } from "../model/steps.js";
 import { MIB } from "../model/units.js";
+import { formatHostlist } from "./hostlist.js";
 import { CLUSTER_NAME, DEFAULT_PARTITION, DEFAULT_QOS } from "./site.js";
 
 /** These carry what a job's first process needs from its submitter, and go no further. */
 export const INPUT_VARIABLE: string = "FAIRWARP_BATCH_INPUT";
 export const OPEN_FILES_VARIABLE: string = "FAIRWARP_STEP_OPEN_FILES";
+
+/** By these, the processes of a job on several machines find each other. */
+export const SPAN_VARIABLES = {
+  /** In JSON: each agent's address and port, by its machine's name. */
+  agents: "FAIRWARP_AGENTS",
+  key: "FAIRWARP_AGENT_KEY",
+  role: "FAIRWARP_STEP_ROLE",
+  order: "FAIRWARP_STEP_ORDER",
+} as const;
 
 /** A null removes what a submitting job's own environment would otherwise hand down. */
 type Variables = Record<string, string | null>;
@@ -137,4 +149,40 @@ export function jobVariables(job: StartingJob, { node, cores, gpuIndexes, scratc
 function stepOf({ count, min, max }: { count: number; min: number; max: number }): number {
   const step = (max - min) / (count - 1);
   return Number.isInteger(step) ? step : 1;
+}
+
+/** Writes a count for each machine as Slurm does: `4(x2),3`. */
+export function formatCounts(counts: readonly number[]): string {
+  const runs: Array<{ count: number; times: number }> = [];
+  for (const count of counts) {
+    if (runs.at(-1)?.count === count) runs.at(-1)!.times++;
+    else runs.push({ count, times: 1 });
+  }
+  return runs.map(({ count, times }) => (times > 1 ? `${count}(x${times})` : count)).join();
+}
+
+/** What a job on several machines sees instead of, or beside, the variables `ofOne` machine. */
+export function gangVariables({ ntasks, slurm }: JobSettings, { key, machines }: Gang, ofOne: Variables): Variables {
+  const nodeList = formatHostlist(machines.map(({ name }) => name));
+  const [{ address, port }, nodes] = [machines[0]!, machines.length];
+  const agents = machines.slice(1).map((machine) => [machine.name, [machine.address, machine.port]]);
+  const onEach = (name: string): string => formatCounts(machines.map(() => Number(ofOne[name])));
+  return asText({
+    SLURM_JOB_NODELIST: nodeList,
+    SLURM_NODELIST: nodeList,
+    SLURM_JOB_NUM_NODES: nodes,
+    SLURM_NNODES: nodes,
+    SLURM_NTASKS: ntasks,
+    SLURM_NPROCS: ntasks,
+    SLURM_NTASKS_PER_NODE: slurm?.tasksPerNode,
+    SLURM_TASKS_PER_NODE: ntasks ? formatCounts(tasksByMachine(ntasks, nodes)) : onEach("SLURM_TASKS_PER_NODE"),
+    SLURM_JOB_CPUS_PER_NODE: onEach("SLURM_JOB_CPUS_PER_NODE"),
+    SLURM_GPUS: ofOne.SLURM_GPUS && nodes * Number(ofOne.SLURM_GPUS),
+    SLURM_LAUNCH_NODE_IPADDR: address,
+    // Where PyTorch's ranks meet. The port was free when the job was placed.
+    MASTER_ADDR: address,
+    MASTER_PORT: port,
+    [SPAN_VARIABLES.agents]: JSON.stringify(Object.fromEntries(agents)),
+    [SPAN_VARIABLES.key]: key,
+  });
 }

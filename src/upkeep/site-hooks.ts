@@ -71,7 +71,7 @@ export class SiteHooks {
     if (config.epilog && after.submission.kind === "job" && after.pastRuns.length > before.pastRuns.length) {
       this.runUnheeded("epilog", { line: config.epilog, event: "epilog", job: this.viewOf(after) });
     }
-    if (!config.notifyCommand) return;
+    if (!config.notifyCommand || after.part) return;
     for (const { event, describe } of noticesOf(
       before,
       after,

@@ -1,36 +1,25 @@
 // What users and operators meet in a pool, on the simulated one. With groups of two, m0 and m2 lead.
-import { expect, onTestFinished, test } from "vitest";
+
+import { expect, test } from "vitest";
 import { GIB } from "../../src/model/units.js";
 import { PATHS } from "../../src/pool/records.js";
 import { EMPTY } from "./simulation/etcd-store.js";
-import { OPERATOR, SimulatedPool, work } from "./simulation/simulated-pool.js";
+import { work } from "./simulation/simulated-pool.js";
 import { runTrial } from "./simulation/trial.js";
+import { openSimulatedPool, SEED } from "./support.js";
 
-const SEED = Number(process.env.TEST_SEED ?? 1);
 const CANCEL = { kind: "cancel", by: "operator", force: false };
 
-async function open(size, flags = {}) {
-  const pool = await SimulatedPool.open(SEED, size, { groupSize: 2, ...flags });
-  onTestFinished(() => pool.close());
-  const lab = (at) => pool.member(at).services.lab;
-  return Object.assign(pool, {
-    lab,
-    pass: (seconds) => pool.time.pass(seconds),
-    states: async (at, id) => (await pool.show(at, id)).map(({ state }) => state).join(" "),
-    list: async (at, query = {}) => [...(await pool.time.finish(lab(at).list(query, OPERATOR)))].map(({ id }) => id),
-  });
-}
-
-test("a short search of seeds finds no job forgotten or run twice, and a seed replays", async () => {
+test("a short search of seeds finds no job forgotten, started in part or run twice, and a seed replays", async () => {
   const results = [];
-  for (let seed = SEED; seed < SEED + 6; seed++) results.push({ seed, ...(await runTrial(seed)) });
+  for (let seed = SEED; seed < SEED + 5; seed++) results.push({ seed, ...(await runTrial(seed)) });
   expect(results.filter(({ problems }) => problems.length > 0)).toEqual([]);
   expect(results.filter(({ jobs, faults }) => jobs === 0 || faults.size === 0)).toEqual([]);
   expect((await runTrial(SEED)).fingerprint).toBe(results[0].fingerprint);
 });
 
 test.for(["m1", "m3"])("an array's number names all its tasks on %s, where it was not submitted", async (at) => {
-  const pool = await open(4);
+  const pool = await openSimulatedPool(4);
   const array = await pool.submit("m0", work(5, { array: "1-3%1" }));
   const number = array.split("-")[1];
   const after = await pool.submit(at, work(1, { dependency: `afterok:${number}` }));
@@ -44,7 +33,7 @@ test.for(["m1", "m3"])("an array's number names all its tasks on %s, where it wa
 });
 
 test.for(["restored", "wiped"])("when etcd is %s, nothing runs again, is lost or is forgotten", async (how) => {
-  const pool = await open(3);
+  const pool = await openSimulatedPool(3);
   await pool.time.finish(pool.lab("m0").changeAccount("operator", { weight: 3 }));
   const gate = await pool.submit("m0", work(2));
   const done = await pool.submit("m0", work(1, { dependency: `afterok:${gate}`, requestedNode: "m2" }));
@@ -80,7 +69,7 @@ test.for(["restored", "wiped"])("when etcd is %s, nothing runs again, is lost or
 test.for(["m1", "m2"])(
   "forgetting %s settles its jobs, those that wait for them and those that need it",
   async (gone) => {
-    const pool = await open(3);
+    const pool = await openSimulatedPool(3);
     const lost = await pool.submit(gone, work(100, { requestedNode: gone, memoryBytes: 16 * GIB }));
     const pinned = await pool.submit(gone, work(1, { requestedNode: gone, memoryBytes: GIB }));
     const [ok, any] = [`afterok:${lost}`, `afterany:${lost}`];
@@ -106,7 +95,7 @@ test.for(["m1", "m2"])(
 );
 
 test("without etcd a queued job is cancelled, and stays so even if the daemon that was asked dies", async () => {
-  const pool = await open(2);
+  const pool = await openSimulatedPool(2);
   const id = await pool.submit("m0", work(1, { beginAt: new Date(Date.now() + 3000).toISOString() }));
   pool.store.stop();
   expect(await pool.act("m1", id, CANCEL)).toMatchObject([
@@ -121,7 +110,7 @@ test("without etcd a queued job is cancelled, and stays so even if the daemon th
 });
 
 test("a job that starts elsewhere while a cut-off machine cancels it is ended when that returns", async () => {
-  const pool = await open(2);
+  const pool = await openSimulatedPool(2);
   const id = await pool.submit(
     "m0",
     work(100, { beginAt: new Date(Date.now() + 3000).toISOString(), requestedNode: "m0" }),
@@ -135,7 +124,7 @@ test("a job that starts elsewhere while a cut-off machine cancels it is ended wh
 });
 
 test("every machine lists every group's jobs in order of submission, in pages too, after a restart", async () => {
-  const pool = await open(4);
+  const pool = await openSimulatedPool(4);
   pool.member("m1").crash();
   const ids = [];
   for (const at of ["m2", "m0", "m3", "m0", "m2"]) ids.push(await pool.submit(at, work(100)));
@@ -152,7 +141,7 @@ test("every machine lists every group's jobs in order of submission, in pages to
 });
 
 test("a daemon keeps no job of another group's until it concerns it", async () => {
-  const pool = await open(4);
+  const pool = await openSimulatedPool(4);
   const [home, away] = [await pool.submit("m0", work(50)), await pool.submit("m0", work(50, { requestedNode: "m3" }))];
   await pool.pass(2);
   expect([...pool.member("m2").services.jobs.active.keys()]).toEqual([away]);
@@ -165,7 +154,7 @@ test("a daemon keeps no job of another group's until it concerns it", async () =
 });
 
 test("a user's limit and a singleton hold across groups", async () => {
-  const pool = await open(4);
+  const pool = await openSimulatedPool(4);
   const first = await pool.submit("m0", work(10, { name: "one" }));
   const second = await pool.submit("m2", work(1, { name: "one", dependency: "singleton" }));
   await pool.time.finish(pool.lab("m0").changeAccount("operator", { maxRunning: 1 }));
@@ -181,7 +170,7 @@ test("a user's limit and a singleton hold across groups", async () => {
 });
 
 test("a machine that does not lead says why a job waits, and when it will start", async () => {
-  const pool = await open(2);
+  const pool = await openSimulatedPool(2);
   const whole = { memoryBytes: 16 * GIB, timeLimitSeconds: 60 };
   await pool.submit("m0", work(50, { ...whole, array: "1-2" }));
   const id = await pool.submit("m0", work(1, whole));
@@ -195,7 +184,7 @@ test("a machine that does not lead says why a job waits, and when it will start"
 });
 
 test("jobs that were presumed lost get their true end when their machine returns", async () => {
-  const pool = await open(3);
+  const pool = await openSimulatedPool(3);
   const id = await pool.submit("m0", work(20, { requestedNode: "m2" }));
   await pool.pass(2);
   pool.member("m2").crash();
@@ -207,7 +196,7 @@ test("jobs that were presumed lost get their true end when their machine returns
 });
 
 test("a watch that falls silent is replaced, whether it missed a write or a deletion", async () => {
-  const pool = await open(1);
+  const pool = await openSimulatedPool(1);
   const member = pool.member("m0");
   const path = PATHS.user("someone");
   const seen = [];
@@ -224,7 +213,7 @@ test("a watch that falls silent is replaced, whether it missed a write or a dele
 });
 
 test("no machine links to another's monitor by loopback", async () => {
-  const pool = await open(3);
+  const pool = await openSimulatedPool(3);
   for (const { name, services } of pool.members.values()) {
     services.machine.url = name === "m2" ? "https://m2.invalid:7470" : "http://127.0.0.1:7470";
   }

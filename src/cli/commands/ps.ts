@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { parseTime } from "../../input/time.js";
-import { isActive, type Job } from "../../model/job.js";
+import { isActive, type Job, nodeListOf } from "../../model/job.js";
 import { CPU } from "../../model/resources.js";
 import { mostBy, sum, sumOf } from "../../model/statistics.js";
 import { formatDuration, formatPercent } from "../../model/units.js";
@@ -68,7 +68,7 @@ const ALWAYS: Column<JobLine>[] = [
 ];
 const NODE: Column<JobLine> = {
   title: "NODE",
-  value: (line) => [...new Set(line.flatMap((job) => job.node ?? []))].join() || null,
+  value: (line) => [...new Set(line.flatMap(nodeListOf))].join() || null,
 };
 const WHEN_KNOWN: Column<JobLine>[] = [
   { title: "TIME", value: longestRunOf, align: "right" },
@@ -82,7 +82,7 @@ const WHEN_KNOWN: Column<JobLine>[] = [
 
 export function formatJobs(jobs: readonly Job[], foldsArrays: boolean = false): string {
   const lines = linesOf(jobs, foldsArrays);
-  const manyNodes = new Set(jobs.flatMap((job) => job.node ?? [])).size > 1;
+  const manyNodes = new Set(jobs.flatMap(nodeListOf)).size > 1;
   const known = WHEN_KNOWN.filter((column) => lines.some((line) => column.value(line)));
   return formatTable([...ALWAYS, ...(manyNodes ? [NODE] : []), ...known], lines);
 }

@@ -12,7 +12,7 @@ import { printResult, printWarning } from "../output.js";
 
 const LONGEST_SECONDS = 3650 * DAY_SECONDS;
 
-interface Options extends Pick<ReservationRequest, "name" | "user" | "node" | "cores" | "gpus"> {
+interface Options extends Pick<ReservationRequest, "name" | "user" | "node" | "nodes" | "cores" | "gpus"> {
   mem?: number;
   start?: number;
   end?: (startMs: number) => number;
@@ -52,6 +52,7 @@ export function define(command: Command): void {
     .option("--name <name>", "a name to use in place of its id")
     .option("--user <name>", "book for this user (administrators only)")
     .option("--node <name>", "book on this machine")
+    .option("--nodes <n>", "book the same on this many machines of the pool", integerFlag(1))
     .option("--json", "print the reservation as JSON")
     .action(book);
   command

@@ -7,7 +7,7 @@ import { addJobFlags, JOB_FLAG_NAMES, type JobFlagName } from "../submission/job
 import { asBytes, buildRequest } from "../submission/request.js";
 import { printDryRun } from "../submission/send.js";
 
-const NOT_FOR_A_SHELL: JobFlagName[] = ["array", "ntasks", "pty", "output", "error", "open-mode", "retries"];
+const NOT_FOR_A_SHELL: JobFlagName[] = ["array", "ntasks", "nodes", "pty", "output", "error", "open-mode", "retries"];
 
 export function define(command: Command): void {
   const flags = addJobFlags(

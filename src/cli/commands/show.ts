@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import type { JobGpuDetail } from "../../model/gpu.js";
 import type { Job, JobShare } from "../../model/job.js";
+import { nodeListOf } from "../../model/job.js";
 import { formatCommand } from "../../model/text.js";
 import { formatDuration, formatPercent, formatSize } from "../../model/units.js";
 import { type Field, formatFields } from "../../report/table.js";
@@ -57,7 +58,7 @@ function identity(job: Job): Field[] {
     ["Folder", job.kind === "job" ? job.cwd : null],
     ["Output", job.output],
     ["Errors", job.error],
-    ["Node", job.node],
+    ["Node", nodeListOf(job).join(", ") || null],
     ["Process", job.pid],
     ["GPUs", job.gpuUuids.join(", ") || null],
     ["Restarts", job.restarts || null],

@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import { parseTime } from "../../input/time.js";
 import { GPU_NAMES } from "../../model/gpu.js";
-import { OPEN_MODES, PREEMPT_MODES } from "../../model/job.js";
+import { MAX_NODES, OPEN_MODES, PREEMPT_MODES } from "../../model/job.js";
 import { NOTICE_EVENTS } from "../../model/notices.js";
 import { MIB, MINUTE_SECONDS, parseDuration, parseSize } from "../../model/units.js";
 import type { RequestOptions } from "../../slurm/backend.js";
@@ -84,6 +84,12 @@ export const JOB_FLAGS = {
     value: "n",
     help: "start the command this many times, each with its rank in SLURM_PROCID",
     read: (text) => ({ ntasks: integerFlag(1, 1e5)(text) }),
+  },
+  nodes: {
+    short: "N",
+    value: "n",
+    help: "run on this many machines of the pool at once, with the memory, GPUs and cores that it asks for on each",
+    read: (text) => ({ nodes: integerFlag(1, MAX_NODES)(text) }),
   },
   exclusive: {
     help: "share its GPUs, or with no GPUs the machine, with no other job",

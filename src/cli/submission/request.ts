@@ -98,7 +98,9 @@ export function buildRequest(
     name: basename(command[0] ?? "").slice(0, 200) || "job",
     ...(program.script ? { script: program.script.toString("base64"), output: slurmOutput } : {}),
     ...options,
-    ...(cpusPerTask && options.maxCpus === undefined ? { maxCpus: cpusPerTask * (options.ntasks ?? 1) } : {}),
+    ...(cpusPerTask && options.maxCpus === undefined
+      ? { maxCpus: cpusPerTask * Math.ceil((options.ntasks ?? 1) / (options.nodes ?? 1)) }
+      : {}),
     command,
     cwd: textOf(Buffer.from(cwd, "latin1")),
     ...submittersInheritance(),

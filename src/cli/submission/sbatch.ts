@@ -100,13 +100,17 @@ export function settleScript(
   machines: Machine[],
   warn: (message: string) => void,
 ): JobOptions {
-  const { cpusPerTask, ntasks, gpus } = { ...written, ...flags };
-  const asked = { ...written, cpusPerTask, ntasks, gpus, array: flags.array ?? written.array };
+  const { cpusPerTask, ntasks, gpus, nodes } = { ...written, ...flags };
+  const asked = { ...written, cpusPerTask, ntasks, gpus, nodes, array: flags.array ?? written.array };
   // The flag --mem replaces every line about memory.
   if (flags.memoryBytes !== undefined)
     Object.assign(asked, { memoryBytes: undefined, memoryPerCpuBytes: null, memoryPerGpuBytes: null });
-  const settled = settle(asked, "submit", machines, (_, explanation) =>
-    warn(`${explanation} The job runs all the same.`),
+  const settled = settle(
+    asked,
+    "submit",
+    machines,
+    (_, explanation) => warn(`${explanation} The job runs all the same.`),
+    flags.nodes !== undefined,
   );
   const { cpusPerTask: counted, maxCpus = settled.maxCpus, ...own } = flags;
   return { ...settled, ...own, maxCpus };

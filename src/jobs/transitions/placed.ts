@@ -90,11 +90,19 @@ function afterEvent(job: PlacedRecord, event: JobEvent, now: Moment): Transition
         byUser ? { kind: "paused", by: null } : null,
         now,
       );
+    case "stall": {
+      const { machine } = event;
+      const isStalled = machine !== null;
+      if (phase.kind === "ending" || isStalled === Boolean(phase.run.isStalled) || (isStalled && byUser)) return null;
+      const reason: Reason | null = isStalled ? { kind: "part-suspended", machine } : null;
+      return frozen(withRun(job, { isStalled }), isStalled, byPlanner, byPlanner ? job.reason : reason, now);
+    }
     case "pause":
+      if (phase.run.isStalled) return { job: withRun(job, { isStalled: false }), effects: [] };
       if (phase.kind === "ending" || byUser) return null;
       return frozen(job, true, byPlanner, byPlanner ? job.reason : { kind: "paused", by: event.by }, now);
     case "resume":
-      return byUser ? frozen(job, false, byPlanner, byPlanner ? job.reason : null, now) : null;
+      return byUser && !phase.run.isStalled ? frozen(job, false, byPlanner, byPlanner ? job.reason : null, now) : null;
     case "change": {
       const warned = phase.run.warned && event.changes.timeLimitSeconds === undefined;
       return { job: withRun({ ...job, settings: { ...settings, ...event.changes } }, { warned }), effects: [] };
@@ -173,7 +181,8 @@ function toldToGo(
 function heldToTimeLimit(job: PlacedRecord, now: Moment): Transition {
   const { timeLimitSeconds: limitSeconds, signal } = job.settings;
   const { runSeconds, warned } = job.phase.run;
-  if (limitSeconds === null || job.phase.kind !== "running") return { job, effects: [] };
+  // A job on several machines is timed by its first.
+  if (limitSeconds === null || job.phase.kind !== "running" || job.part) return { job, effects: [] };
   if (runSeconds >= limitSeconds) return toldToGo(job, "timeout", { kind: "time-limit", limitSeconds }, now);
   const isDue = signal && runSeconds >= warningDueSeconds(job, limitSeconds, signal.beforeSeconds);
   return isDue && !warned ? { job: withRun(job, { warned: true }), effects: [warning(job)] } : { job, effects: [] };

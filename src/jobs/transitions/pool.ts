@@ -1,13 +1,16 @@
 // These are made by machines that do not run the job, so they have no effects and read no monotonic clock.
 import type { JobEvent, Moment, PoolEvent } from "../events.js";
 import type { Reason } from "../reasons.js";
-import { hasEnded, isPlaced, isQueued, type JobRecord, latestRunOf, type PoolPlace } from "../record.js";
+import { hasEnded, isPlaced, isQueued, isRestartable, type JobRecord, latestRunOf, type PoolPlace } from "../record.js";
 import { whileQueued } from "./queued.js";
 import { afterRun } from "./runs.js";
 
 const POOL_EVENTS: Record<PoolEvent["kind"], true> = {
   shared: true,
   filed: true,
+  "part-taken": true,
+  "part-committed": true,
+  "part-dropped": true,
   "owner-forgotten": true,
   "cancelled-offline": true,
   "passed-on": true,
@@ -21,7 +24,7 @@ const POOL_EVENTS: Record<PoolEvent["kind"], true> = {
   unowned: true,
 };
 
-const NO_OFFER = { offeredTo: null, offeredGpuUuids: [] };
+const NO_OFFER = { offeredTo: null, offeredGpuUuids: [], gang: undefined };
 
 export function isPoolEvent(event: JobEvent): event is PoolEvent {
   return event.kind in POOL_EVENTS;
@@ -35,14 +38,26 @@ export function inPool(job: JobRecord, event: PoolEvent, now: Moment): JobRecord
       return withPlace(job, { batch: event.batch, filedUnder: event.filedUnder, version: event.version });
     case "passed-on":
       return withPlace(job, { group: event.group, hops: job.pool!.hops + 1, movedAtMs: now.wallMs });
-    case "offered":
-      // The machine may not follow the jobs that this one waited for.
-      return withPlace({ ...job, dependencyMet: true }, { offeredTo: event.machine, offeredGpuUuids: event.gpuUuids });
+    case "offered": {
+      const { machine: offeredTo, gpuUuids: offeredGpuUuids, gang } = event;
+      // The machine may not follow the jobs that this one waited for. The parts' runs are named after the new attempt.
+      const offered = { ...job, dependencyMet: true, attempts: job.attempts + Number(gang !== undefined) };
+      return withPlace(offered, { offeredTo, offeredGpuUuids, gang });
+    }
+    case "part-taken": {
+      const part = { ...event.part, end: null, isReleased: false, isOver: false };
+      return withPlace({ ...job, part, attempts: job.attempts - 1, reason: null }, { owner: null });
+    }
+    case "part-committed":
+      return withPlace(job, { owner: event.owner });
+    case "part-dropped":
+      // Any record in etcd is newer than this.
+      return withPlace({ ...job, part: undefined }, { ...NO_OFFER, owner: null, claims: 0, version: 0 });
     case "declined":
       return withPlace(job, NO_OFFER);
     case "claimed": {
       const claim = { owner: event.home, claims: job.pool!.claims + 1, attemptsAtClaim: job.attempts };
-      return withPlace(job, { ...claim, offeredTo: null, lapsed: false, hops: 0 });
+      return withPlace(job, { ...claim, gang: event.gang, offeredTo: null, lapsed: false, hops: 0 });
     }
     case "handed-back":
       return withPlace(job, { ...NO_OFFER, owner: null, group: event.group, offeredTo: event.offeredTo });
@@ -70,6 +85,12 @@ export function inPool(job: JobRecord, event: PoolEvent, now: Moment): JobRecord
   }
 }
 
+/** A gang serves one run. Its other machines let go as soon as they see that it is gone. */
+export function withoutSpentGang(before: JobRecord, after: JobRecord): JobRecord {
+  const isSpent = !after.part && (hasEnded(after) || (isPlaced(before) && !isPlaced(after)));
+  return isSpent ? withPlace(after, { gang: undefined }) : after;
+}
+
 function withPlace(job: JobRecord, changes: Partial<PoolPlace>): JobRecord {
   return { ...job, pool: { ...job.pool!, ...changes } };
 }
@@ -77,7 +98,7 @@ function withPlace(job: JobRecord, changes: Partial<PoolPlace>): JobRecord {
 /** A lapsed lease does not prove a job dead, so only one that declared itself restartable may run again. */
 function presumed(job: JobRecord, machine: string, now: Moment): JobRecord {
   const wasToEnd = job.phase.kind === "ending" && job.phase.fate !== "requeued";
-  const requeued = job.settings.preempt === "requeue" && !job.submission.attached && !wasToEnd;
+  const requeued = isRestartable(job) && !wasToEnd;
   const reason: Reason = { kind: "machine-silent", machine, requeued };
   return requeued ? queuedAgain(job, reason, now) : lost(job, reason, now);
 }
@@ -85,7 +106,8 @@ function presumed(job: JobRecord, machine: string, now: Moment): JobRecord {
 function reclaimed(job: JobRecord, canStart: boolean, now: Moment): JobRecord {
   const { lapsed, attemptsAtClaim, owner } = job.pool!;
   if (hasEnded(job) && !lapsed) return job;
-  const present = { offeredTo: null, lapsed: false };
+  // A job that has just been claimed keeps its gang. After a lapse, the other machines have let go.
+  const present = { offeredTo: null, lapsed: false, gang: lapsed ? undefined : job.pool!.gang };
   const mayHaveRun = (latestRunOf(job)?.attempt ?? 0) > attemptsAtClaim;
   if (mayHaveRun && job.settings.preempt !== "requeue")
     return withPlace(lost(job, { kind: "run-forgotten" }, now), present);

@@ -44,6 +44,7 @@ function started(
   const run: LiveRun = {
     attempt: attempts,
     node,
+    ...(job.pool?.gang && { nodeList: job.pool.gang.machines.map(({ name }) => name) }),
     pid: null,
     gpuUuids,
     ...(gpuWithheld ? { gpuWithheld } : {}),

@@ -28,7 +28,7 @@ export function accounted(
   const gpuSeconds = Math.max(0, totals.gpuSeconds - run.usage.gpuSeconds);
   const heldSeconds = run.inProlog ? 0 : Math.max(0, until.uptimeMs - run.accountedAtUptimeMs) / 1000;
   const runSeconds = kind === "paused" ? 0 : heldSeconds;
-  const isPausedByUser = job.phase.kind === "paused" && job.phase.by !== "planner";
+  const isPausedByUser = job.phase.kind === "paused" && job.phase.by !== "planner" && !run.isStalled && !job.part;
   const grown = (usage: JobUsage): JobUsage => ({
     cpuSeconds: usage.cpuSeconds + cpuSeconds,
     gpuSeconds: usage.gpuSeconds + gpuSeconds,
@@ -59,7 +59,7 @@ export function pausesAfter({ pauses }: Run, frozen: boolean, atMs: number): Run
 /** Moves the run into the job's past. The job ends as the run did, or goes back to the queue. */
 export function afterRun(job: PlacedRecord, end: Omit<PastRun, keyof Run>, runsAgain: boolean): JobRecord {
   const { accountedAtMs, accountedAtUptimeMs, warned, interruption, ...rest } = job.phase.run;
-  const { inProlog, userPausedSeconds, undeclaredMemoryBytes, idleSinceMs, ...run } = rest;
+  const { inProlog, isStalled, userPausedSeconds, undeclaredMemoryBytes, idleSinceMs, ...run } = rest;
   const { state, exitCode, reason } = end;
   // The clock may have been set back meanwhile.
   const atMs = Math.max(end.endedAtMs, run.startedAtMs);

@@ -17,13 +17,14 @@ export function stepStarted(job: PlacedRecord, request: StepRequest, now: Moment
   const { steps = [] } = job.phase.run;
   // An open step with the same pid was left by an `srun` that has gone.
   const others = steps.filter((step) => !isOpen(step) || step.pid !== request.pid);
-  const heldCpus = sumOf(others, (step) => (isOpen(step) && !step.overlaps ? step.cpus : 0));
+  const holdersOnEach = (request.nodeList ?? [job.phase.run.node]).map((node) =>
+    others.filter((step) => isOpen(step) && !step.overlaps && (step.nodeList?.includes(node) ?? true)),
+  );
+  const heldCpus = Math.max(...holdersOnEach.map((holders) => sumOf(holders, ({ cpus }) => cpus)));
   const isCrowded =
     !request.overlaps && heldCpus > 0 && heldCpus + request.cpus > (job.settings.slurm?.cpus ?? Infinity);
   const forgotten = others.length < STEPS_KEPT ? null : others.find((step) => !isOpen(step));
-  const heldGpus = others.flatMap(
-    (step) => (isOpen(step) && !step.overlaps && !request.overlaps && step.gpuPositions) || [],
-  );
+  const heldGpus = request.overlaps ? [] : holdersOnEach.flat().flatMap((step) => step.gpuPositions ?? []);
   const freeGpus = [...job.phase.run.gpuUuids.keys()].filter((position) => !heldGpus.includes(position));
   const lacksGpus = heldGpus.length > 0 && freeGpus.length < (request.gpus ?? 0);
   if (isCrowded || lacksGpus || forgotten === undefined) return null;

@@ -39,7 +39,7 @@ export function matcherFor({
     among(qos, qosOf(job)) &&
     among(reservations, job.reservation) &&
     among(wckeys, job.slurm?.wckey) &&
-    among(nodes, currentRunOf(job)?.node);
+    (currentRunOf(job)?.nodeList ?? [undefined]).some((node) => among(nodes, node));
 }
 
 /** `complaint` starts the message about one that is malformed. */

@@ -2,6 +2,7 @@ import type { Job, JobRun } from "../../model/job.js";
 import { KIB, MINUTE_SECONDS } from "../../model/units.js";
 import { blankColumns, type Column } from "../format/report.js";
 import { formatClock, formatCpuTime, formatMemory, formatMoment, type MemoryUnits } from "../format/values.js";
+import { formatHostlist } from "../hostlist.js";
 import {
   accountOf,
   cpusOf,
@@ -146,7 +147,7 @@ export function accountColumns(units: MemoryUnits | undefined): Column<Account>[
     ...blankColumns<Account>(UNMEASURED),
     column("Account", 10, ({ job }) => accountOf(job)),
     column("AllocCPUS", 10, cpus),
-    column("AllocNodes", 10, ({ run }) => (run ? 1 : 0)),
+    column("AllocNodes", 10, ({ run, step }) => (step?.nodeList ?? run?.nodeList ?? []).length),
     column("AllocTRES", 10, allocated),
     ofStep("AveCPU", 10, (step) => formatClock(step.cpuSeconds / step.tasks)),
     column("Cluster", 10, () => CLUSTER_NAME),
@@ -168,8 +169,8 @@ export function accountColumns(units: MemoryUnits | undefined): Column<Account>[
     ofStep("MaxRSS", 10, (step) => (hasMemory(step) ? formatMemory(step.memoryBytes, units, KIB) : null)),
     ofStep("MaxRSSNode", 10, (step, job) => (hasMemory(step) ? job.node : null)),
     column("NCPUS", 10, cpus),
-    column("NNodes", 8, () => 1),
-    column("NodeList", 15, ({ run }) => run?.node ?? "None assigned"),
+    column("NNodes", 8, ({ job, step }) => step?.nodeList?.length ?? job.nodes),
+    column("NodeList", 15, ({ run, step }) => (run ? formatHostlist(step?.nodeList ?? run.nodeList) : "None assigned")),
     ofStep("NTasks", 8, (step) => step.tasks),
     ofJob("Partition", 10, partitionOf),
     ofJob("Priority", 10, priorityOf),
@@ -177,7 +178,7 @@ export function accountColumns(units: MemoryUnits | undefined): Column<Account>[
     ofJob("Reason", 22, (job) => (job.runs.length === 0 ? reasonOf(job) : "None")),
     column("ReqCPUS", 8, cpus),
     ofJob("ReqMem", 10, (job) => formatMemory(job.memoryBytes ?? 0, units)),
-    column("ReqNodes", 8, () => 1),
+    column("ReqNodes", 8, ({ job }) => job.nodes),
     ofJob("ReqTRES", 10, resources),
     ofJob("Reservation", 20, (job) => job.reservation),
     clock("Reserved", waitSeconds, "Planned"),

@@ -1,6 +1,7 @@
 import type { Job } from "../../model/job.js";
 import { type Field, field } from "../format/listing.js";
 import { formatMemory, formatMoment, formatShortClock, type MemoryUnits } from "../format/values.js";
+import { formatHostlist } from "../hostlist.js";
 import {
   accountOf,
   arrayNumberOf,
@@ -61,7 +62,7 @@ function duration(keys: string, header: string, seconds: (job: Job) => number | 
 }
 
 function nodeListOf(job: Job): string {
-  return currentRunOf(job)?.node ?? "";
+  return formatHostlist(currentRunOf(job)?.nodeList ?? []);
 }
 
 function nodeOrReasonOf(job: Job): string {
@@ -84,6 +85,7 @@ const SHARED_WITH_STEPS: Field<Listed>[] = [
   ofJob("%P partition", "PARTITION", partitionOf),
   ofJob("%u username", "USER", (job) => job.user),
   ofJob("%U userid", "UID", (job) => Number(describeUser(job.user, "uid") ?? -1)),
+  ofJob("%D numnodes", "NODES", (job) => job.nodes),
   ofJob("%N nodelist nodes", "NODELIST", nodeListOf),
   ofJob("%F arrayjobid", "ARRAY_JOB_ID", arrayNumberOf),
   field("%K arraytaskid", "ARRAY_TASK_ID", (entry) => formatIndexes(entry) || NOT_AVAILABLE),
@@ -93,7 +95,6 @@ const SHARED_WITH_STEPS: Field<Listed>[] = [
 /** What has the same value for every job here. */
 const FIXED: ReadonlyArray<[keys: string, header: string, value: Value]> = [
   ["%d mintmpdisk", "MIN_TMP_DISK", 0],
-  ["%D numnodes", "NODES", 1],
   ["%H sockets", "SOCKETS_PER_NODE", "*"],
   ["%I cores", "CORES_PER_SOCKET", "*"],
   ["%J threads", "THREADS_PER_CORE", "*"],
@@ -150,7 +151,7 @@ export function jobFields(units: MemoryUnits | undefined): Field<Listed>[] {
     ofJob("%T state", "STATE", stateOf),
     ofJob("%r reason", "REASON", reasonOf),
     ofJob("%R reasonlist", "NODELIST(REASON)", nodeOrReasonOf),
-    ofJob("%B batchhost", "EXEC_HOST", (job) => nodeListOf(job) || "n/a"),
+    ofJob("%B batchhost", "EXEC_HOST", (job) => currentRunOf(job)?.node ?? "n/a"),
     ofJob("%n reqnodes", "REQ_NODES", (job) => job.requestedNode ?? ""),
     ofJob("%v reservation", "RESERVATION", (job) => job.reservation ?? NULL),
     ofJob("%E dependency", "DEPENDENCY", formatDependency),

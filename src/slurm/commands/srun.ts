@@ -8,7 +8,8 @@ import { attendJob } from "../submission/foreground.js";
 import { type Asked, overlay } from "../submission/options.js";
 import { readCommandLine, readVariables } from "../submission/read.js";
 import { printTestOnly, requestFor } from "../submission/submit.js";
-import { taskCountOf } from "../submission/totals.js";
+import { nodeCountOf, taskCountOf, totalTasksOf } from "../submission/totals.js";
+import { SPAN_VARIABLES } from "../variables.js";
 
 /** Carries the options of an srun that made a job to the srun that is that job's first process. */
 const STEP_OPTIONS_VARIABLE = "FAIRWARP_STEP_OPTIONS";
@@ -17,6 +18,8 @@ const STEP_OPTIONS_VARIABLE = "FAIRWARP_STEP_OPTIONS";
 const JOBS_TOTALS = /^SLURM_(MEM_PER_|GPUS$|GPUS_PER_NODE$|CPUS_PER_GPU$)/;
 
 export async function main(backend: Backend, words: string[]): Promise<number> {
+  const role = process.env[SPAN_VARIABLES.role];
+  if (role) return (await import("../step/roles.js")).runInRole(role);
   const handedOver: Asked | null = JSON.parse(process.env[STEP_OPTIONS_VARIABLE] ?? "null");
   delete process.env[STEP_OPTIONS_VARIABLE];
   const { asked: typed, operands } = readCommandLine("srun", words);
@@ -36,7 +39,11 @@ export async function main(backend: Backend, words: string[]): Promise<number> {
     const explanation = "There is no PMI server, so start an MPI program with mpirun.";
     throw new SlurmError(`srun: error: Invalid MPI type '${asked.mpi}', --mpi=list for acceptable types`, explanation);
   }
-  if (ownJob === null) return runAsJob(backend, operands.length, { ...asked, ntasks: tasks });
+  if (ownJob === null)
+    return runAsJob(backend, operands.length, {
+      ...asked,
+      ntasks: nodeCountOf(asked) > 1 ? totalTasksOf(asked) : tasks,
+    });
   if (asked.testOnly) throw new SlurmError("srun: error: --test-only is for a new job, and this is inside one");
   return runStep(backend, ownJob, operands, asked);
 }

@@ -28,7 +28,7 @@ export class StepPlan {
     private readonly asked: Asked,
     private readonly job: NodeJS.ProcessEnv,
   ) {
-    const count = (name: string): number | undefined => Number(job[name]) || undefined;
+    const count = (name: string): number | undefined => Number.parseInt(job[name] ?? "", 10) || undefined;
     const refuse = (slurmWords: string, explanation: string): SlurmError =>
       new SlurmError(`srun: error: Unable to create step for job ${job.SLURM_JOB_ID}: ${slurmWords}`, explanation);
     const [jobCpus, jobTasks, jobGpus] = [
@@ -64,8 +64,8 @@ export class StepPlan {
   }
 
   /** By rank. */
-  commands(words: string[]): string[][] {
-    const ranks = Array.from({ length: this.tasks }, (_, rank) => rank);
+  commands(words: string[], tasks: number = this.tasks): string[][] {
+    const ranks = Array.from({ length: tasks }, (_, rank) => rank);
     return this.asked.multiProgram ? readPrograms(words, ranks) : ranks.map(() => words);
   }
 
@@ -106,7 +106,7 @@ export class StepPlan {
     };
   }
 
-  fileName(pattern: string, step: number, rank: number): string {
+  fileName(pattern: string, step: number, rank: number, nodeId?: number): string {
     const { job, node } = this;
     return expandFilePattern(pattern, {
       number: Number(job.SLURM_JOB_ID),
@@ -115,7 +115,7 @@ export class StepPlan {
       name: job.SLURM_JOB_NAME ?? "",
       user: job.SLURM_JOB_USER ?? "",
       node,
-      task: { step, rank },
+      task: { step, rank, nodeId },
     });
   }
 }

@@ -6,6 +6,7 @@ import { basename } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { NoDaemonError } from "../../model/errors.js";
 import { type Job, jobPath } from "../../model/job.js";
+import { sum } from "../../model/statistics.js";
 import type { JobStep, StepOutcome, StepRequest } from "../../model/steps.js";
 import type { Api, Backend } from "../backend.js";
 import { SlurmError } from "../failure.js";
@@ -13,9 +14,9 @@ import { stateOf } from "../job-view.js";
 import { printDiagnostic } from "../output.js";
 import type { Asked } from "../submission/options.js";
 import { OPEN_FILES_VARIABLE } from "../variables.js";
+import { askedOfOne, layoutsOf } from "./layout.js";
 import { StepPlan } from "./plan.js";
-import { StepStreams } from "./streams.js";
-import { Tasks } from "./tasks.js";
+import { runShare } from "./share.js";
 
 const FIRST_RETRY_MS = 100;
 const LAST_RETRY_MS = 2000;
@@ -25,7 +26,6 @@ const UNRECORDED_STEPS_FROM = 1_000_000;
 const ABANDONED: StepOutcome = { exitCode: 137, signal: 9, cpuSeconds: 0, memoryBytes: 0 };
 const OWN_DESCRIPTORS = 64;
 const DESCRIPTORS_PER_TASK = 9;
-const KEYBOARD_SIGNALS: NodeJS.Signals[] = ["SIGINT", "SIGQUIT"];
 
 function unlessDaemonIsAway(error: unknown): null {
   if (error instanceof NoDaemonError) return null;
@@ -38,15 +38,19 @@ class StepRecord {
     private readonly jobId: string,
   ) {}
 
-  /** Waits until the job's other steps leave enough of its cores. */
-  async open(request: StepRequest, { quiet, immediateSeconds = Infinity }: Asked): Promise<JobStep> {
+  /** Waits until the job's other steps leave enough of its cores for one of the requests. */
+  async open(requests: readonly StepRequest[], { quiet, immediateSeconds = Infinity }: Asked): Promise<JobStep> {
     const giveUpAtMs = performance.now() + immediateSeconds * 1000;
     const job = process.env.SLURM_JOB_ID;
     for (let waitMs = FIRST_RETRY_MS; ; waitMs = Math.min(LAST_RETRY_MS, waitMs * 1.5)) {
       const waited = waitMs > FIRST_RETRY_MS;
-      const [{ runs }] = await this.api.call<[Job]>("POST", jobPath(this.jobId, "steps"), request);
-      const open = runs.at(-1)!.steps.filter(({ endedAt }) => endedAt === null);
-      const step = open.find(({ pid }) => pid === request.pid);
+      let open: JobStep[] = [];
+      for (const request of requests) {
+        const [{ runs }] = await this.api.call<[Job]>("POST", jobPath(this.jobId, "steps"), request);
+        open = runs.at(-1)!.steps.filter(({ endedAt }) => endedAt === null);
+        if (open.some(({ pid }) => pid === request.pid)) break;
+      }
+      const step = open.find(({ pid }) => pid === process.pid);
       if (step && waited && !quiet) printDiagnostic(`srun: Step created for job ${job}`);
       if (step) return step;
       if (performance.now() > giveUpAtMs) {
@@ -85,14 +89,18 @@ export async function runStep(backend: Backend, jobId: string, words: string[], 
   delete process.env[OPEN_FILES_VARIABLE];
   // The host finds a job's steps by this name.
   process.title = "srun";
-  const plan = new StepPlan(asked, process.env);
-  const commands = plan.commands(words);
+  const layouts = layoutsOf(asked, process.env);
+  const [best] = layouts;
+  const plan = new StepPlan(best ? askedOfOne(asked, best.nodes[0]!, best) : asked, process.env);
+  const tasks = best ? sum(best.tasks) : plan.tasks;
+  // A faulty --multi-prog file is refused before there is a step.
+  plan.commands(words, tasks);
   if (asked.chdir && !existsSync(asked.chdir)) throw new SlurmError(`srun: error: couldn't chdir to \`${asked.chdir}'`);
 
   const record = new StepRecord(backend.runningDaemon, jobId);
   const request: StepRequest = {
     name: (asked.name || basename(words[0]!) || "srun").slice(0, 200),
-    tasks: plan.tasks,
+    tasks,
     cpus: plan.cpus,
     gpus: plan.gpus,
     pid: process.pid,
@@ -101,23 +109,20 @@ export async function runStep(backend: Backend, jobId: string, words: string[], 
   };
   // Until there are tasks to pass it to, Node would take USR1 as the order to open its debugger.
   process.on("SIGUSR1", () => {});
-  const recorded = await record.open(request, asked).catch(unlessDaemonIsAway);
+  const requests = best ? layouts.map(({ nodes }) => ({ ...request, nodeList: nodes })) : [request];
+  const recorded = await record.open(requests, asked).catch(unlessDaemonIsAway);
   const step = recorded?.number ?? UNRECORDED_STEPS_FROM + process.pid;
 
   let outcome: StepOutcome = { ...ABANDONED, exitCode: 1, signal: null };
   try {
-    const streams = new StepStreams(plan.tasks, asked, (pattern, rank) => plan.fileName(pattern, step, rank));
-    const launches = commands.map((command, rank) => ({
-      command,
-      environment: plan.environment(step, rank, recorded?.gpuPositions),
-      stdio: streams.ofTasks[rank]!,
-    }));
-    if (openFilesLimit !== null) restoreOpenFilesLimit(openFilesLimit, plan.tasks);
-    const tasks: Tasks = forwardingSignals(record, asked, () => {
-      return new Tasks(launches, asked, { node: plan.node, step: `${process.env.SLURM_JOB_ID}.${step}` });
-    });
-    streams.releaseTasksEnds();
-    outcome = await tasks.ended(streams.drained);
+    const layout = layouts.find(({ nodes }) => nodes[0] === recorded?.nodeList?.[0]) ?? best;
+    outcome = await runShare(
+      { words, asked, step, layout, gpuPositions: recorded?.gpuPositions },
+      {
+        jobIsEnding: () => record.jobIsEnding(),
+        beforeStart: (ownTasks) => openFilesLimit !== null && restoreOpenFilesLimit(openFilesLimit, ownTasks),
+      },
+    );
   } finally {
     if (recorded !== null) await record.report(recorded.number, outcome).catch(() => {});
   }
@@ -128,18 +133,4 @@ export async function runStep(backend: Backend, jobId: string, words: string[], 
 function restoreOpenFilesLimit(limit: number, tasks: number): void {
   if (limit < OWN_DESCRIPTORS + DESCRIPTORS_PER_TASK * tasks) return;
   spawnSync("/usr/bin/prlimit", [`--pid=${process.pid}`, `--nofile=${limit}:`], { stdio: "ignore" });
-}
-
-/** The handlers come first, so that no signal can end us between starting the tasks and watching over them. */
-function forwardingSignals(record: StepRecord, { pty }: Asked, start: () => Tasks): Tasks {
-  for (const signal of ["SIGUSR1", "SIGUSR2", "SIGALRM"] as const)
-    process.on(signal, () => tasks.signal(signal, false));
-  for (const signal of ["SIGHUP", ...KEYBOARD_SIGNALS] as const) {
-    // A task on our terminal gets the keyboard's signals from there.
-    process.on(signal, () => (pty && KEYBOARD_SIGNALS.includes(signal)) || tasks.signal(signal, true));
-  }
-  // When the whole job is told to go, the tasks have had their TERM, and a second could interrupt a checkpoint.
-  process.on("SIGTERM", async () => (await record.jobIsEnding()) || tasks.terminate());
-  const tasks = start();
-  return tasks;
 }

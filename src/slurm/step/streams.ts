@@ -1,4 +1,5 @@
 // Connects a step's tasks to their input and output.
+
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { closeSync, constants, fstatSync, mkdirSync, mkdtempSync, openSync, rmSync } from "node:fs";
@@ -9,10 +10,11 @@ import { messageOf } from "../../model/errors.js";
 import { SlurmError } from "../failure.js";
 import { writeAll } from "../output.js";
 import type { Asked } from "../submission/options.js";
+import type { RankRange } from "./layout.js";
 
 const NEWLINE = 0x0a;
 /** A longer line is passed on in pieces. */
-const MAX_LINE_BYTES = 65_536;
+export const MAX_LINE_BYTES: number = 65_536;
 
 type Descriptor = number | "ignore";
 
@@ -65,36 +67,45 @@ async function copyLines(readEnd: number, destination: number, label: Buffer, wh
 export class StepStreams {
   /** For each task, what becomes its descriptors 0, 1 and 2. */
   readonly ofTasks: Descriptor[][];
+  /** The same for the link to the step's other machines. */
+  readonly ofLink: Descriptor[];
   /** Resolves when every process has closed the pipes that we copy. */
   readonly drained: Promise<unknown>;
   private readonly filesByPath: Map<string, number> = new Map();
   private readonly tasksOwnEnds: number[] = [];
 
+  /** `role` says whether this machine has all of the step's tasks or, if not, is the job's first. */
   constructor(
-    tasks: number,
+    private readonly ranks: RankRange,
+    private readonly role: "only" | "first" | "other",
     private readonly options: Asked,
     private readonly expand: (pattern: string, rank: number) => string,
   ) {
     const { label, unbuffered, pty, output, error = output, input = "all" } = options;
-    this.ofTasks = Array.from({ length: tasks }, (_, rank) =>
+    const { first, count: tasks, total } = ranks;
+    this.ofTasks = Array.from({ length: tasks }, (_, at) => first + at).map((rank) =>
       pty && rank > 0
         ? ["ignore", "ignore", "ignore"]
         : [this.sourceOf(input, rank), this.destinationOf(output, rank, 1), this.destinationOf(error, rank, 2)],
     );
+    const isReadElsewhere =
+      input === "all" ? !fstatSync(0).isCharacterDevice() : /^\d+$/.test(input) && !this.isOwn(Number(input));
+    this.ofLink = [role === "first" && isReadElsewhere && !pty ? 0 : "ignore", 1, 2];
 
     const isShared = (stream: number, rank: number): boolean =>
-      tasks > 1 && this.ofTasks[rank]![stream] === this.ofTasks[(rank + 1) % tasks]![stream];
+      (role !== "only" && this.ofTasks[rank]![stream] === stream) ||
+      (tasks > 1 && this.ofTasks[rank]![stream] === this.ofTasks[(rank + 1) % tasks]![stream]);
     const copied = this.ofTasks.flatMap((own, rank) =>
       [1, 2].flatMap((stream) => {
         const destination = own[stream]!;
         if (destination === "ignore" || pty) return [];
         const wholeLines = !unbuffered && isShared(stream, rank);
         // A task that wrote to /dev/stdout would empty the job's output file, were it given that file itself.
-        const isJobsFile = destination === stream && fstatSync(stream).isFile();
+        const isJobsFile = destination === stream && (role === "other" || fstatSync(stream).isFile());
         return label || wholeLines || isJobsFile ? [{ own, rank, stream, destination, wholeLines }] : [];
       }),
     );
-    const readers = this.ofTasks.filter(([source]) => source === 0);
+    const readers = [...this.ofTasks, this.ofLink].filter(([source]) => source === 0);
     const sharesInput = readers.length > 1 && !fstatSync(0).isCharacterDevice();
     const pipes = makePipes(copied.length + (sharesInput ? readers.length : 0));
 
@@ -104,7 +115,7 @@ export class StepStreams {
       const other = copied[at - 1];
       own[stream] = other?.own === own && isSameFile(other.destination, destination) ? own[1]! : writeEnd;
       this.tasksOwnEnds.push(writeEnd);
-      const prefix = label ? `${String(rank).padStart(String(tasks - 1).length)}: ` : "";
+      const prefix = label ? `${String(first + rank).padStart(String(total - 1).length)}: ` : "";
       return copyLines(readEnd, destination, Buffer.from(prefix), wholeLines);
     });
     this.drained = Promise.all(copies);
@@ -133,9 +144,22 @@ export class StepStreams {
       return !mode || mode === "all" || mode === String(rank) ? ours : "ignore";
     const path = this.pathOf(mode, rank);
     const { O_WRONLY, O_CREAT, O_APPEND, O_TRUNC } = constants;
-    const flags = O_WRONLY | O_CREAT | O_APPEND | (this.options.openMode === "append" ? 0 : O_TRUNC);
+    const flags =
+      O_WRONLY |
+      O_CREAT |
+      O_APPEND |
+      (this.options.openMode === "append" || this.isEmptiedElsewhere(mode) ? 0 : O_TRUNC);
     if (!this.filesByPath.has(path)) this.filesByPath.set(path, this.open(path, flags));
     return this.filesByPath.get(path)!;
+  }
+
+  private isOwn(rank: number): boolean {
+    return rank >= this.ranks.first && rank < this.ranks.first + this.ranks.count;
+  }
+
+  /** A file that all machines write to is emptied once, by the machine of rank 0. */
+  private isEmptiedElsewhere(pattern: string): boolean {
+    return this.role === "other" && !this.isOwn(0) && !/%\d*[tnN]/.test(pattern);
   }
 
   private pathOf(pattern: string, rank: number): string {

@@ -39,6 +39,8 @@ const SIGNAL_DESCRIPTIONS: Partial<Record<NodeJS.Signals, string>> = {
 const EXEC_FAILURES: Record<string, string> = { ENOENT: "No such file or directory", EACCES: "Permission denied" };
 
 export interface TaskLaunch {
+  /** Null for the link to the tasks on other machines, which report for themselves. */
+  rank: number | null;
   command: string[];
   environment: NodeJS.ProcessEnv;
   stdio: StdioOptions;
@@ -85,7 +87,7 @@ export class Tasks {
     private readonly options: Asked,
     private readonly names: { node: string; step: string },
   ) {
-    this.ends = launches.map((launch, rank) => this.run(launch, rank));
+    this.ends = launches.map((launch) => this.run(launch));
     if (options.timeLimitSeconds) this.after(options.timeLimitSeconds, () => this.terminate("DUE TO TIME LIMIT "));
   }
 
@@ -116,9 +118,9 @@ export class Tasks {
     return { ...this.worst, cpuSeconds: cpuSecondsOfChildren(), memoryBytes: this.peakMemoryBytes };
   }
 
-  private async run({ command, environment, stdio }: TaskLaunch, rank: number): Promise<void> {
+  private async run({ rank, command, environment, stdio }: TaskLaunch): Promise<void> {
     const [program, ...words] = command as [string, ...string[]];
-    const cwd = this.options.chdir ?? ".";
+    const cwd = (rank !== null && this.options.chdir) || ".";
     const [code, signal] = await new Promise<[number, NodeJS.Signals | null]>((done) => {
       // A task has a process group of its own, so that a signal to the script's group reaches it once, through us.
       const how = { cwd, env: environment, stdio, argv0: program, detached: !this.options.pty };
@@ -142,7 +144,7 @@ export class Tasks {
     if (waitSeconds) this.after(waitSeconds, () => this.signal("SIGKILL", true));
     if (code === 0) return;
     const how = signal ? (SIGNAL_DESCRIPTIONS[signal] ?? signal) : `Exited with exit code ${code}`;
-    this.unreported.set(how, [...(this.unreported.get(how) ?? []), rank]);
+    if (rank !== null) this.unreported.set(how, [...(this.unreported.get(how) ?? []), rank]);
     this.after(REPORT_DELAY_MS / 1000, () => this.report());
     if (!killOnBadExit) return;
     this.report();

@@ -55,6 +55,10 @@ export interface Asked extends RequestOptions, StepOptions {
   requeue?: boolean;
 
   nodes?: number;
+  /** The place among the job's machines at which a step begins. */
+  relative?: number;
+  /** `gpus` is for all the machines together, and not for each. */
+  gpusInAll?: boolean;
   nodeList?: string[];
   excluded?: string[];
   tasksPerNode?: number;
@@ -146,7 +150,7 @@ function gres(text: string): Asked {
   const gpus = resources.filter((resource) => GPU_RESOURCE.test(resource));
   const others = resources.filter((resource) => !GPU_RESOURCE.test(resource));
   return {
-    ...(gpus.length > 0 ? { gpus: readGresCount(gpus.join()) } : {}),
+    ...(gpus.length > 0 ? { gpus: readGresCount(gpus.join()), gpusInAll: false } : {}),
     ...(others.length > 0 ? { otherResources: others.join() } : {}),
   };
 }
@@ -240,8 +244,17 @@ const JOB_OPTIONS: Record<string, JobOption> = {
   "mem-per-cpu": field("memoryPerCpuBytes", size, { variable: "MEM_PER_CPU" }),
   "mem-per-gpu": field("memoryPerGpuBytes", size, { variable: "MEM_PER_GPU" }),
   gres: { value: "required", variable: "GRES", read: gres },
-  gpus: field("gpus", readGpuCount, { short: "G", variable: "GPUS" }),
-  "gpus-per-node": handedOn("SLURM_GPUS_PER_NODE", field("gpus", readGpuCount, { variable: "GPUS_PER_NODE" })),
+  gpus: {
+    short: "G",
+    value: "required",
+    variable: "GPUS",
+    read: (text) => ({ gpus: readGpuCount(text), gpusInAll: true }),
+  },
+  "gpus-per-node": handedOn("SLURM_GPUS_PER_NODE", {
+    value: "required",
+    variable: "GPUS_PER_NODE",
+    read: (text) => ({ gpus: readGpuCount(text), gpusInAll: false }),
+  }),
   "gpus-per-socket": handedOn("SLURM_GPUS_PER_SOCKET", field("gpus", readGpuCount)),
   "gpu-bind": handedOn("SLURM_GPU_BIND", field("gpuBinding", gpuBinding, { variable: "GPU_BIND" })),
   "gpus-per-task": field("gpusPerTask", readGpuCount, { variable: "GPUS_PER_TASK" }),
@@ -325,7 +338,7 @@ const JOB_OPTIONS: Record<string, JobOption> = {
   oversubscribe: { short: "s" },
   "cpu-bind": { value: "required", aliases: ["cpu_bind"] },
   "disable-status": { short: "X", of: SRUN },
-  relative: { short: "r", value: "required", of: SRUN },
+  relative: field("relative", (text) => readInteger(text, 0, MAX_COUNT), { short: "r", of: SRUN }),
   threads: { short: "T", value: "required", of: SRUN },
   "kill-command": { short: "K", value: "optional", of: SALLOC },
   // A job runs on the submitter's machine and keeps DISPLAY, so there is nothing to forward.

@@ -31,7 +31,8 @@ function candidatesFor(
   all: Machine[],
   object: Objection,
 ): Machine[] {
-  if (Math.max(nodes, nodeList.length) > 1) object("Node count specification invalid", "A job runs on one machine.");
+  if (Math.max(nodes, nodeList.length) > 1)
+    object("Node count specification invalid", "`submit` runs a script on one machine, unless it is given --nodes.");
   const unknown = nodeList.find((wanted) => !all.some(({ name }) => name === wanted));
   if (unknown !== undefined) object("Invalid node name specified", `There is no machine ${quoted(unknown)}.`);
   const named = nodeList.length === 1 && unknown === undefined ? all.filter(({ name }) => name === nodeList[0]) : all;
@@ -40,12 +41,63 @@ function candidatesFor(
   return left.length > 0 ? left : all;
 }
 
+export function nodeCountOf({ nodes, nodeList = [], ntasks, tasksPerNode }: Asked): number {
+  const wanted = nodes ?? Math.max(1, nodeList.length, ntasks && tasksPerNode ? Math.ceil(ntasks / tasksPerNode) : 1);
+  // Slurm shrinks a job that has fewer tasks than nodes.
+  return Math.min(wanted, ntasks ?? Infinity);
+}
+
+export function totalTasksOf(asked: Asked): number {
+  return asked.ntasks ?? nodeCountOf(asked) * (taskCountOf(askedOfEach(asked)) ?? 1);
+}
+
+function askedOfEach(asked: Asked): Asked {
+  const each = (total: number): number => Math.ceil(total / nodeCountOf(asked));
+  const { ntasks, gpus, gpusInAll } = asked;
+  return {
+    ...asked,
+    nodes: 1,
+    nodeList: [],
+    ntasks: ntasks && each(ntasks),
+    gpus: gpus && gpusInAll ? each(gpus) : gpus,
+  };
+}
+
+/** A script's own lines have never spread a job of `submit` over machines, so there only `maySpan` lets them. */
 export function settle(
   asked: Asked,
   origin: SlurmDetails["origin"],
   all: Machine[],
   object: Objection,
+  maySpan: boolean = origin !== "submit",
 ): RequestOptions {
+  const nodes = nodeCountOf(asked);
+  const { nodeList = [], excluded = [] } = asked;
+  const isOnlyImplied = asked.nodes === undefined && nodeList.length < 2 && all.length === 1;
+  if (!maySpan || isOnlyImplied) return settleOnOne(asked, origin, all, object);
+  if (nodes === 1) return settleOnOne({ ...asked, nodes: 1 }, origin, all, object);
+
+  const unknown = nodeList.find((wanted) => !all.some(({ name }) => name === wanted));
+  if (unknown !== undefined) object("Invalid node name specified", `There is no machine ${quoted(unknown)}.`);
+  const eligible = all.filter(
+    ({ name }) => (nodeList.length === 0 || nodeList.includes(name)) && !excluded.includes(name),
+  );
+  if (eligible.length < nodes) {
+    const advice = nodeList.length > 0 ? " With --nodelist, name all of them." : "";
+    object("Node count specification invalid", `It needs ${nodes} machines, and can have ${eligible.length}.${advice}`);
+  }
+  const { requestedNode, ...each } = settleOnOne(
+    askedOfEach(asked),
+    origin,
+    eligible.length > 0 ? eligible : all,
+    object,
+  );
+  const eligibleNodes = eligible.length < all.length ? eligible.map(({ name }) => name) : undefined;
+  const slurm = withoutUndefined({ ...each.slurm!, eligibleNodes });
+  return withoutUndefined({ ...each, nodes, ntasks: each.ntasks && totalTasksOf(asked), slurm });
+}
+
+function settleOnOne(asked: Asked, origin: SlurmDetails["origin"], all: Machine[], object: Objection): RequestOptions {
   const machines = candidatesFor(asked, all, object);
   const most = (amount: (machine: Machine) => number): number => Math.max(...machines.map(amount));
   const cores = most((machine) => Math.ceil(machine.cores));

@@ -60,6 +60,7 @@ export class Judge {
     if (run.isPart) return;
     const { settings, submission } = pool.member(machine).services!.jobs.get(id)!;
     if (settings.preempt !== "requeue" && pool.runsOf(id).length > 1) problems.push(`${id} ran twice`);
+    if (settings.nodes > 1) this.checkGang(run, settings.nodes);
     const target = submission.dependency?.split(":")[1];
     const needed = [...this.accepted.values()].filter((job) => job.submission.id === target);
     if (needed.some((job) => !pool.runsOf(job.id).some(({ exitCode }) => exitCode === 0))) {
@@ -67,10 +68,20 @@ export class Judge {
     }
   }
 
+  /** A machine can fail at any instant, so a part that was there and has been killed by a fault counts as there. */
+  private checkGang(run: TrueRun, nodes: number): void {
+    const key = run.variable("FAIRWARP_AGENT_KEY");
+    const parts = this.pool.runs.filter((other) => other.isPart && other.variable("FAIRWARP_AGENT_KEY") === key);
+    const present = parts.filter(({ exitCode }) => exitCode === null).map(({ machine }) => machine);
+    const machines = new Set([run.machine, ...present]);
+    if (machines.size < nodes) this.problems.push(`${run.id} started on ${machines.size} of its ${nodes} machines`);
+  }
+
   /** Whether the job's end follows from what happened to it. */
-  private isExplained({ id, arrayId, state, cause, exitCode }: Job): boolean {
+  private isExplained({ id, arrayId, state, cause, exitCode, preempt }: Job): boolean {
     const runs = this.pool.runsOf(id);
     const isRemoval = cause === "machine-forgotten" && this.faults.removed.size > 0;
+    if (cause === "part-failed") return state === "failed" && preempt !== "requeue" && runs.length === 1;
     if (state === "completed" || state === "failed") return runs.some((run) => run.exitCode === exitCode);
     if (state === "lost") return isRemoval || runs.some((run) => run.exitCode === null);
     return state === "cancelled" && (isRemoval || cause === "dependency-failed" || this.cancelled.has(arrayId ?? id));

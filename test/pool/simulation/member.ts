@@ -179,6 +179,7 @@ export class Member {
       ask,
       stream: unsupported,
       relay: unsupported,
+      freePort: async () => 20_000,
       close: () => {},
     };
   }

@@ -6,6 +6,7 @@ import type { JobAction } from "../../../src/jobs/events.js";
 import type { Job, JobRequest } from "../../../src/model/job.js";
 import { Random } from "../../../src/model/random.js";
 import type { Clock } from "../../../src/pool/clock.js";
+import type { PoolSettings } from "../../../src/pool/settings.js";
 import { EtcdStore } from "./etcd-store.js";
 import type { TrueRun } from "./host.js";
 import { Member, type World } from "./member.js";
@@ -56,10 +57,15 @@ export class SimulatedPool implements World {
     }
   }
 
-  async add(settings: Partial<Config> = {}): Promise<Member> {
+  async add(settings: Partial<PoolSettings> = {}): Promise<Member> {
     const node = `m${this.members.size}`;
     const idPrefix = `h${String(this.members.size).padStart(3, "0")}`;
-    const member = new Member(this, { ...this.config, ...settings, node }, join(this.folder, node), idPrefix);
+    const member = new Member(
+      this,
+      Object.assign({ ...this.config, node }, { pool: { ...this.config.pool!, ...settings } }),
+      join(this.folder, node),
+      idPrefix,
+    );
     this.members.set(node, member);
     await this.time.finish(member.boot());
     return member;

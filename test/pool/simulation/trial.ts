@@ -8,9 +8,9 @@ import { Faults } from "./faults.js";
 import { Judge } from "./judge.js";
 import { OPERATOR, SimulatedPool, work } from "./simulated-pool.js";
 
-const STEPS = 30;
+const STEPS = 22;
 const STEP_SECONDS = 1;
-const FAULTS_PER_STEP = 0.42;
+const FAULTS_PER_STEP = 0.55;
 const MOST_QUIET_SECONDS = 400;
 
 export interface TrialResult {
@@ -33,7 +33,9 @@ function randomRequest({ random, members }: SimulatedPool, earlier: readonly str
     ...sometimes(0.12, () => ({ priority: 1 })),
     ...sometimes(0.15, () => ({ array: random.pick(["1-2", "1-3%1"]) })),
     ...sometimes(earlier.length > 0 ? 0.2 : 0, () => ({ dependency: `afterok:${random.pick(earlier)}` })),
-    ...sometimes(0.12, () => ({ requestedNode: random.pick([...members.keys()]) })),
+    ...(random.chance(0.3)
+      ? { nodes: random.pick([2, 2, 3]) }
+      : sometimes(0.15, () => ({ requestedNode: random.pick([...members.keys()]) }))),
   };
   return work(Math.round(random.logBetween(3, 150)) / 10, settings, random.chance(0.1) ? 1 : 0);
 }
@@ -86,7 +88,7 @@ export async function runTrial(seed: number, inspect?: (pool: SimulatedPool) => 
       problems: judge.problems,
       faults: faults.counts,
       jobs: judge.accepted.size,
-      spanningJobs: 0,
+      spanningJobs: [...judge.accepted.values()].filter(({ settings }) => settings.nodes > 1).length,
       fingerprint: createHash("sha256")
         .update(JSON.stringify([story, pool.store.revision]))
         .digest("hex"),
