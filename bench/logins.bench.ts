@@ -62,6 +62,8 @@ async function cpuShares(record: Record): Promise<void> {
     }
     const second = await lab.startOverSsh("second", spinners(2));
     await measure("12 loops in a login, against a login of 2", [first, second], 2);
+    await lab.stop();
+    await measure("the same with no daemon", [first, second], null);
   });
 }
 
@@ -155,11 +157,11 @@ async function cost(record: Record): Promise<void> {
       await governing.startOverSsh("first", "exec sleep 600");
       const daemons = [naming, governing].map(({ daemon }) => [daemon!.pid!, ...childrenOf(daemon!.pid!)]);
       const percents = async (): Promise<number[]> => {
-        await sleep(3 * WINDOW_MS);
+        await sleep(1.5 * WINDOW_MS);
         const spent = (): number[] => daemons.map((pids) => sumOf(pids, ownCpuSeconds));
         const before = spent();
-        await sleep(3 * WINDOW_MS);
-        return spent().map((seconds, at) => (100 * (seconds - before[at]!)) / ((3 * WINDOW_MS) / 1000));
+        await sleep(2 * WINDOW_MS);
+        return spent().map((seconds, at) => (100 * (seconds - before[at]!)) / ((2 * WINDOW_MS) / 1000));
       };
       const few = await percents();
       await governing.overSsh("first", `for n in $(seq ${SLEEPERS}); do sleep 600 & done >/dev/null 2>&1`);

@@ -14,7 +14,7 @@ const MOST_LISTED = 20;
 /** Users choose their programs' names, so past this many the rest count as their user's other programs. */
 const MOST_TOTALS = 500;
 
-type Listed = OutsideProgram & { governed: boolean };
+type ListedProgram = OutsideProgram & { governed: boolean };
 
 function addTo(totals: Map<string, OutsideUse>, use: OutsideUse): void {
   const isListed = totals.size < MOST_TOTALS || totals.has(`${use.user} ${use.program}`);
@@ -35,7 +35,7 @@ export class OutsideAccounts {
   memoryBytes: number = 0;
   /** For the metrics. */
   readonly sinceStart: Map<string, OutsideUse> = new Map();
-  private listed: Map<string, Listed> = new Map();
+  private listed: Map<string, ListedProgram> = new Map();
   private readonly unsaved: Map<string, OutsideUse> = new Map();
   private readonly names: Map<number, Promise<string>> = new Map();
   private readonly store: OutsideUsageStore;
@@ -84,8 +84,9 @@ export class OutsideAccounts {
     this.store.expire(beforeMs);
   }
 
-  private largest(counts: (program: Listed) => boolean): OutsideProgram[] {
-    const rank = (each: Listed): number => importanceOf({ ...each, cpuSeconds: each.cores, gpuSeconds: each.gpus });
+  private largest(counts: (program: ListedProgram) => boolean): OutsideProgram[] {
+    const rank = (each: ListedProgram): number =>
+      importanceOf({ ...each, cpuSeconds: each.cores, gpuSeconds: each.gpus });
     return [...this.listed.values()]
       .filter(counts)
       .sort((a, b) => rank(b) - rank(a))

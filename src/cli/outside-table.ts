@@ -3,9 +3,9 @@ import { isNotable, type OutsideProgram, programLabel } from "../model/outside.j
 import { type Column, formatTable } from "../report/table.js";
 import { optionalSize } from "./format.js";
 
-type Row = OutsideProgram & { node?: string; isInLogin?: boolean };
+type ProgramRow = OutsideProgram & { node?: string; isInLogin?: boolean };
 
-const COLUMNS: Column<Row>[] = [
+const COLUMNS: Column<ProgramRow>[] = [
   { title: "NODE", value: ({ node }) => node ?? null, align: "left" },
   { title: "OUTSIDE JOBS", value: programLabel, align: "left", maxWidth: 40 },
   { title: "USER", value: ({ user }) => user, align: "left", maxWidth: 16 },
@@ -18,13 +18,13 @@ const COLUMNS: Column<Row>[] = [
 ];
 
 /** The programs worth a line, the largest first, whether in a login or not. A daemon of the first release lists none. */
-export function notableProgramsOf({ outside = [], inLogins = [] }: NodeStatus): Row[] {
+export function notableProgramsOf({ outside = [], inLogins = [] }: NodeStatus): ProgramRow[] {
   return [...inLogins.map((each) => ({ ...each, isInLogin: true })), ...outside]
     .filter(isNotable)
     .sort((a, b) => b.cores + b.gpus - (a.cores + a.gpus));
 }
 
-export function formatOutside(rows: readonly Row[]): string {
+export function formatOutside(rows: readonly ProgramRow[]): string {
   return formatTable(
     COLUMNS.filter((column) => rows.some((row) => (column.value(row) ?? null) !== null)),
     rows,

@@ -2,7 +2,7 @@ import type { Executor } from "../executor/executor.js";
 import type { Reloaded } from "../model/lab.js";
 import type { Dispatcher } from "../queue/dispatcher.js";
 import type { EventLog } from "../queue/event-log.js";
-import type { Logins } from "../queue/logins.js";
+import type { LoginJobs } from "../queue/logins.js";
 import { type Config, configOf, type Settings } from "./config.js";
 
 /** The parts read these from the configuration each time that they use them. */
@@ -40,7 +40,7 @@ interface Parts {
   executor: Executor;
   dispatcher: Dispatcher;
   events: EventLog;
-  logins: Logins;
+  logins: LoginJobs;
 }
 
 /** Takes from a fresh configuration all that can change while the daemon runs. */

@@ -17,7 +17,7 @@ import { Attachments } from "../queue/attachments.js";
 import { Dispatcher } from "../queue/dispatcher.js";
 import { EventLog } from "../queue/event-log.js";
 import { JobTable } from "../queue/job-table.js";
-import { Logins } from "../queue/logins.js";
+import { LoginJobs } from "../queue/logins.js";
 import { LocalMachine } from "../queue/machine.js";
 import { MachineLab } from "../queue/machine-lab.js";
 import { Obstacles } from "../queue/obstacles.js";
@@ -41,7 +41,7 @@ export type Services = MonitorParts &
   PoolParts & {
     config: Config;
     runWatch: RunWatch;
-    logins: Logins;
+    logins: LoginJobs;
     spentFolders: SpentFolders;
     logKeeper: LogKeeper;
     audit: AuditLog;
@@ -107,7 +107,7 @@ export function createServices(
   const services: Services = {
     ...forQueue,
     runWatch,
-    logins: new Logins(forQueue),
+    logins: new LoginJobs(forQueue),
     dispatcher,
     views,
     machineLab,

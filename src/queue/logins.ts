@@ -13,7 +13,7 @@ import { enterAsRunning, type UnsubmittedParts } from "./unsubmitted.js";
 /** The same problem is logged at most this often, since the governor meets it again at every step. */
 const REPEAT_GAP_MS = 60_000;
 
-export interface LoginParts extends UnsubmittedParts {
+export interface LoginJobParts extends UnsubmittedParts {
   config: { node: string; govern: readonly string[] };
   executor: Executor;
   terms: Terms;
@@ -31,12 +31,12 @@ function endOf(job: JobRecord): JobEvent {
 }
 
 /** Decides which users are governed, and keeps a job of kind `login` for each of them who runs anything outside jobs. */
-export class Logins {
+export class LoginJobs {
   private readonly loggedAtMs: Map<string, number> = new Map();
   /** The users who arrived before `open`, or null after it. */
   private early: Set<number> | null = new Set();
 
-  constructor(private readonly parts: LoginParts) {
+  constructor(private readonly parts: LoginJobParts) {
     parts.executor.on("userArrived", (uid) => (this.early ? this.early.add(uid) : this.onArrival(uid)));
     parts.executor.on("loginProblem", (message) => this.complain(message));
   }

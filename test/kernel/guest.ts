@@ -14,7 +14,7 @@ import { until } from "../support/lab.js";
 
 /** Emulation is tens of times slower than the machine. */
 const PATIENCE_MS = 180_000;
-const MEASURE_MS = 10_000;
+const MEASURE_MS = 6000;
 /** A loop of one instruction, which is far quicker to emulate than a shell's. */
 export const SPIN = "spin";
 export const spinners = (count: number): string => `${`${SPIN} & `.repeat(count)}wait`;
@@ -30,6 +30,12 @@ export const jobGroups = (): string => run("find", "/sys/fs/cgroup", "-regex", "
 export const asUser = (user: string, line: string): string =>
   run("systemd-run", "--quiet", "--pipe", "--wait", `--uid=${user}`, "-p", "PAMName=login", "sh", "-lc", `cd; ${line}`);
 
+const requestFor = (line: string) => ({
+  command: ["sh", "-c", line],
+  cwd: "/tmp",
+  environment: { PATH: "/usr/bin:/bin" },
+});
+
 export interface Started {
   id: string;
   pid: number;
@@ -37,12 +43,21 @@ export interface Started {
 }
 
 export class Daemon extends Client {
+  /** With curl, since the command takes a minute to start under emulation. */
+  startAs(user: string, line: string): Promise<Started> {
+    const body = JSON.stringify({ jobs: [requestFor(line)] });
+    const curl = ["curl", "-sf", "--unix-socket", this.home.socket, "--json", body, "http://localhost/api/v1/jobs"];
+    return this.started(
+      JSON.parse(run("setpriv", `--reuid=${user}`, `--regid=${user}`, "--init-groups", ...curl))[0].id,
+    );
+  }
+
   ready(): Promise<DaemonStatus> {
     return eventually(() => this.get<DaemonStatus>("/status").catch(() => null));
   }
 
   async submit(line: string, settings: Partial<JobRequest> = {}): Promise<string> {
-    const request = { command: ["sh", "-c", line], cwd: "/tmp", environment: { PATH: "/usr/bin:/bin" }, ...settings };
+    const request = { ...requestFor(line), ...settings };
     return (await this.call<Job[]>("POST", "/jobs", { jobs: [request] }))[0]!.id;
   }
 
@@ -88,7 +103,7 @@ export async function check(name: string, body: () => Promise<void>): Promise<vo
     console.log(`ok   ${name}`);
   } catch (error) {
     console.log(`FAIL ${name}: ${messageOf(error)}\n${run("journalctl", "--lines=30", "--output=cat")}`);
-    process.exit(1);
+    process.exitCode = 1;
   }
 }
 

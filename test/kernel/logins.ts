@@ -7,7 +7,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Home, SYSTEM_HOME } from "../../src/host/home.js";
 import { type Job, jobPath } from "../../src/model/job.js";
 import { processState } from "../support/lab.js";
-import { asUser, check, coresUsed, Daemon, eventually, groupOf, near, read, run, SPIN, spinners } from "./guest.js";
+import { check, coresUsed, Daemon, eventually, groupOf, near, read, run, SPIN, spinners } from "./guest.js";
 
 const UIDS = { first: 21001, second: 21002, third: 21003 };
 type User = keyof typeof UIDS;
@@ -91,7 +91,7 @@ await check(
   async () => {
     assert.match(session, /user-21001.slice\/session-\w+.scope$/);
     await reloadWith(GOVERN);
-    const job = await daemon.started(asUser("third", `fairwarp submit -- ${SPIN}`));
+    const job = await daemon.startAs("third", SPIN);
     await expectShares("a login and a job", [0.5], sliceOf("first"), job);
     // Left alone, systemd halves the machine between the two as well, so only this shows who is steering.
     await daemon.call("PATCH", "/users/third", { weight: 3 });
@@ -102,7 +102,7 @@ await check(
     await expectShares("two logins and a job", [0.333, 0.333], sliceOf("first"), sliceOf("second"), job);
     await daemon.cancel(job);
     await expectShares("two logins", [0.5], sliceOf("first"), sliceOf("second"));
-    const own = await daemon.started(asUser("first", `fairwarp submit -- ${SPIN}`));
+    const own = await daemon.startAs("first", SPIN);
     await expectShares(
       "a login, its user's job and another login",
       [0.25, 0.25],
@@ -185,4 +185,4 @@ await check("turning it off leaves nothing behind, and the operator's settings a
   assert.equal(run("systemctl", "list-units", "--all", "--no-legend", "fairwarp-login-*"), "");
   assert.deepEqual([first, fromCron].map(processState), ["S", "S"]);
 });
-process.exit(0);
+process.exit();

@@ -3,7 +3,7 @@ import type { Cgroup } from "../cpu/own-cgroup.js";
 import type { ProcessSource } from "../outside/proc.js";
 import type { KnownProcess } from "../outside/process-watch.js";
 import type { ControlledJob, ProcessCounters } from "../processes.js";
-import type { Lane } from "./orders.js";
+import type { LoginLane } from "./orders.js";
 
 const SMOOTHING_SECONDS = 0.5;
 /** A process's lane is chosen afresh after watching it for this long. */
@@ -19,7 +19,7 @@ const FEWEST_SLEEPS = 2;
 const BUSY_CHILDREN_CORES = 0.1;
 
 /** A process that has lately used the CPU. */
-interface Activity {
+interface LaneWindow {
   queuedTotalSeconds: number;
   windowStartSeconds: number;
   usedSeconds: number;
@@ -31,14 +31,14 @@ interface Activity {
 
 /** All that one user runs outside jobs, measured as one workload. */
 export class Login implements ControlledJob {
-  readonly lanes: Map<KnownProcess, Lane> = new Map();
+  readonly lanes: Map<KnownProcess, LoginLane> = new Map();
   runnableThreads: number = 0;
   /** Null under systemd. */
   cgroup: Cgroup | null = null;
   occupiedAtSeconds: number;
   readonly supervisorPid: number = 0;
   readonly isExemptFromThrottling: boolean = false;
-  private readonly active: Map<KnownProcess, Activity> = new Map();
+  private readonly active: Map<KnownProcess, LaneWindow> = new Map();
   private readonly usedNow: Map<KnownProcess, number> = new Map();
   private cpuSeconds: number = 0;
   private cpuWaitedSeconds: number = 0;
@@ -60,7 +60,7 @@ export class Login implements ControlledJob {
   }
 
   /** The kernel starts a process in its parent's lane. */
-  add(process: KnownProcess): Lane {
+  add(process: KnownProcess): LoginLane {
     const lane = this.lanes.get(process) ?? (process.parent && this.lanes.get(process.parent)) ?? "prompt";
     this.lanes.set(process, lane);
     if (lane === "busy") this.charge(process, 0);
@@ -150,7 +150,7 @@ export class Login implements ControlledJob {
   }
 
   /** Children that live for less than a window can be kept apart only by being born in the busy lane. */
-  private hasBusyChildren(process: KnownProcess, activity: Activity, seconds: number): boolean {
+  private hasBusyChildren(process: KnownProcess, activity: LaneWindow, seconds: number): boolean {
     // The sweep's facts can be a window old.
     const { reapedSeconds } = (process.facts.reapedSeconds > 0 && this.source.describe(process.pid)) || process.facts;
     const { reapedBeforeSeconds, hadBusyChildren } = activity;
@@ -159,7 +159,7 @@ export class Login implements ControlledJob {
     return hadBusyChildren && activity.hadBusyChildren;
   }
 
-  private isBusy(process: KnownProcess, activity: Activity, seconds: number): boolean {
+  private isBusy(process: KnownProcess, activity: LaneWindow, seconds: number): boolean {
     const readyThreads = (activity.usedSeconds + activity.queuedSeconds) / seconds;
     if (activity.usedSeconds >= BUSY_CORES * seconds || readyThreads >= SEVERAL_THREADS) return true;
     // A light process that is being starved is ready nearly all the time too, but it still sleeps.

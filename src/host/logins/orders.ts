@@ -3,7 +3,7 @@ import type { Cgroup } from "../cpu/own-cgroup.js";
 
 /** Within a login, processes that never sleep are kept apart from the rest, which can then stay prompt. */
 export const LANES = ["prompt", "busy"] as const;
-export type Lane = (typeof LANES)[number];
+export type LoginLane = (typeof LANES)[number];
 
 export interface LoginOrder {
   uid: number;
@@ -15,11 +15,11 @@ export interface LoginOrder {
   sliceCores: number | null;
 }
 
-export interface Move {
+export interface ProcessMove {
   pid: number;
   startTicks: number;
   /** Null sends back a process that was born in a login but is another user's, as after sudo. */
-  to: { uid: number; lane: Lane } | null;
+  to: { uid: number; lane: LoginLane } | null;
 }
 
 /** One line from the daemon to its governor. It is also the heartbeat. */
@@ -28,7 +28,7 @@ export interface Order {
   logins: LoginOrder[];
   /** Under systemd, the CPUWeight of user.slice, which sets the logins against the jobs. */
   userSliceWeight: number | null;
-  moves: Move[];
+  moves: ProcessMove[];
   /** What governed users' login shells should run. Empty on a machine without GPUs. */
   loginScript: string;
 }

@@ -7,7 +7,7 @@ const MOST_USER_SLICE_WEIGHT = 2000;
 /** Less than this is a login's idle chatter. */
 const NOTABLE_CORES = 0.05;
 
-export interface Contender {
+export interface SliceContender {
   weight: number;
   /** The cores that it would use if it had the machine to itself. */
   wantedCores: number;
@@ -21,8 +21,8 @@ export interface SliceWeights {
 }
 
 /** What each gets when all share by weight and none takes more than it wants. */
-function shareByWeight(contenders: readonly Contender[], cores: number): Map<Contender, number> {
-  const shares = new Map<Contender, number>();
+function shareByWeight(contenders: readonly SliceContender[], cores: number): Map<SliceContender, number> {
+  const shares = new Map<SliceContender, number>();
   let coresLeft = cores;
   let weightLeft = sumOf(contenders, ({ weight }) => weight);
   for (const contender of contenders.toSorted((a, b) => a.wantedCores / a.weight - b.wantedCores / b.weight)) {
@@ -39,12 +39,12 @@ function shareByWeight(contenders: readonly Contender[], cores: number): Map<Con
  * and each login's slice is in user.slice, beside those of `busyUngoverned` users who must keep the share they had.
  */
 export function sliceWeights(
-  logins: readonly Contender[],
-  jobs: readonly Contender[],
+  logins: readonly SliceContender[],
+  jobs: readonly SliceContender[],
   busyUngoverned: number,
   cores: number,
 ): SliceWeights {
-  const isBusy = ({ wantedCores }: Contender): boolean => wantedCores >= NOTABLE_CORES;
+  const isBusy = ({ wantedCores }: SliceContender): boolean => wantedCores >= NOTABLE_CORES;
   const busyLogins = logins.filter(isBusy);
   if (busyLogins.length === 0) return { logins: logins.map(() => DEFAULT_WEIGHT), userSlice: null };
 
@@ -52,12 +52,12 @@ export function sliceWeights(
   const hasJobs = jobs.some(isBusy);
   const ungovernedCores = ((hasJobs ? cores / 2 : cores) * busyUngoverned) / (busyUngoverned + busyLogins.length);
   const shares = shareByWeight([...logins, ...jobs], cores - ungovernedCores);
-  const isHeldBack = (contender: Contender): boolean => shares.get(contender)! < contender.wantedCores;
-  const coresOf = (side: readonly Contender[]): number => sumOf(side, (contender) => shares.get(contender)!);
+  const isHeldBack = (contender: SliceContender): boolean => shares.get(contender)! < contender.wantedCores;
+  const coresOf = (side: readonly SliceContender[]): number => sumOf(side, (contender) => shares.get(contender)!);
   // A side that gets all that it wants should also get it promptly, so it counts for as much as its heaviest member.
   const heldBack = [...logins, ...jobs].find(isHeldBack);
   const coresPerWeight = heldBack ? shares.get(heldBack)! / heldBack.weight : null;
-  const claimOf = (side: readonly Contender[]): number =>
+  const claimOf = (side: readonly SliceContender[]): number =>
     side.some(isHeldBack)
       ? coresOf(side)
       : Math.max(coresOf(side), ...side.filter(isBusy).map(({ weight }) => weight * coresPerWeight!));

@@ -6,8 +6,8 @@ import type { KnownProcess } from "../outside/process-watch.js";
 import type { CpuControl, Processes } from "../processes.js";
 import { GovernorLink } from "./governor-link.js";
 import type { Login } from "./login.js";
-import { journalPath, loginsFolder, type Move, type Order, sliceOf } from "./orders.js";
-import { type Contender, sliceWeights } from "./slice-weights.js";
+import { journalPath, loginsFolder, type Order, type ProcessMove, sliceOf } from "./orders.js";
+import { type SliceContender, sliceWeights } from "./slice-weights.js";
 
 const RESTART_GAP_MS = 1000;
 
@@ -40,7 +40,7 @@ export class Steering {
   loginScript: string = "";
   private readonly usesSlices: boolean = isUnderSystemd();
   private readonly userSlicePath: string = join(findOwnCgroup("cpu", SYSTEM_ROOTS)?.mount ?? "", "user.slice");
-  private readonly moves: Map<KnownProcess, Move["to"]> = new Map();
+  private readonly moves: Map<KnownProcess, ProcessMove["to"]> = new Map();
   private governor: GovernorLink;
   private governorStartedAtMs: number = 0;
 
@@ -50,7 +50,7 @@ export class Steering {
     this.governor = this.startGovernor();
   }
 
-  move(process: KnownProcess, to: Move["to"]): void {
+  move(process: KnownProcess, to: ProcessMove["to"]): void {
     this.moves.set(process, to);
   }
 
@@ -83,7 +83,7 @@ export class Steering {
   /** `busyUids` are the users who are not governed, and use the CPU outside jobs. */
   send(controls: ReadonlyMap<string, CpuControl>, busyUids: readonly number[]): void {
     const logins = [...this.parts.logins.values()].filter(({ cgroup }) => cgroup || this.usesSlices);
-    const moves: Move[] = [];
+    const moves: ProcessMove[] = [];
     for (const [process, to] of this.moves) {
       if (to && !process.isGone && this.parts.logins.get(to.uid)?.cgroup === null && !this.usesSlices) continue;
       this.moves.delete(process);
@@ -114,7 +114,7 @@ export class Steering {
     busyUids: readonly number[],
   ): void {
     const { processes } = this.parts;
-    const contender = (id: string, runnableThreads: number | undefined): Contender[] => {
+    const contender = (id: string, runnableThreads: number | undefined): SliceContender[] => {
       const { weight, ceilingCores } = controls.get(id) ?? {};
       if (!weight || runnableThreads === undefined) return [];
       return [{ weight, wantedCores: Math.min(runnableThreads, ceilingCores ?? processes.cores) }];

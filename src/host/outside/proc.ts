@@ -1,7 +1,7 @@
 import { closeSync, openSync, readdirSync, readlinkSync, readSync } from "node:fs";
 import { loadAddon } from "../addon.js";
 
-export interface ProcessFacts {
+export interface ProcessDescription {
   parent: number;
   /** The real uid, which a setuid program leaves as it was. */
   uid: number;
@@ -27,7 +27,7 @@ export interface ProcessSource {
   lastPid(): number;
   /** CPU seconds so far, or a negative number where the pid is not a process's. */
   readClocks(pids: readonly number[]): ArrayLike<number>;
-  describe(pid: number): ProcessFacts | null;
+  describe(pid: number): ProcessDescription | null;
   /** The time that its living threads have spent in run queues. */
   queuedSeconds(pid: number, threads: number): number;
   /** Whether it is in another user namespace than ours, as the processes of a rootless container are. */
@@ -71,7 +71,7 @@ function userNamespaceOf(pid: number | "self"): string | null {
   }
 }
 
-export function describeProcess(pid: number): ProcessFacts | null {
+export function describeProcess(pid: number): ProcessDescription | null {
   const stat = readProc(`${pid}/stat`);
   const status = stat && readProc(`${pid}/status`);
   const statusNumber = (label: string): number => {

@@ -1,5 +1,5 @@
 import { clamp } from "../../model/statistics.js";
-import type { ProcessFacts, ProcessSource } from "./proc.js";
+import type { ProcessDescription, ProcessSource } from "./proc.js";
 
 /** Idle processes have their clocks read once a second, in this many turns. */
 const IDLE_TURNS = 4;
@@ -33,7 +33,7 @@ export class KnownProcess {
 
   constructor(
     readonly pid: number,
-    public facts: ProcessFacts,
+    public facts: ProcessDescription,
     public cpuSeconds: number,
     public describedAtSeconds: number,
     public changedAtSeconds: number,

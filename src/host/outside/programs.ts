@@ -23,7 +23,7 @@ const NOTABLE_CPU_SECONDS = 0.002;
 const NOTABLE_MEMORY_BYTES = 32 * MIB;
 const AMOUNTS = ["processes", "cpuSeconds", "gpuSeconds", "memoryBytes", "gpuMemoryBytes"] as const;
 
-interface Program {
+interface ProgramIdentity {
   key: string;
   name: string;
   containerId: string | null;
@@ -36,7 +36,7 @@ export function programName({ facts }: Pick<KnownProcess, "facts">): string {
 
 /** Adds up outside load by user and program. */
 export class ProgramTally {
-  private readonly programs: WeakMap<KnownProcess, Program> = new WeakMap();
+  private readonly programs: WeakMap<KnownProcess, ProgramIdentity> = new WeakMap();
   private uses: Map<string, ProgramUse> = new Map();
 
   constructor(private readonly containers: ContainerNames) {}

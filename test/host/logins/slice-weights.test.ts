@@ -1,12 +1,12 @@
 import { expect, test } from "vitest";
-import { type Contender, sliceWeights } from "../../../src/host/logins/slice-weights.js";
+import { type SliceContender, sliceWeights } from "../../../src/host/logins/slice-weights.js";
 import { sum } from "../../../src/model/statistics.js";
 
 const CORES = 8;
-const hog = (weight: number): Contender => ({ weight, wantedCores: CORES });
+const hog = (weight: number): SliceContender => ({ weight, wantedCores: CORES });
 
 /** What the kernel gives each login, each ungoverned user and the jobs, when all of them want every core. */
-function kernelShares(logins: Contender[], jobs: Contender[], ungoverned = 0) {
+function kernelShares(logins: SliceContender[], jobs: SliceContender[], ungoverned = 0) {
   const weights = sliceWeights(logins, jobs, ungoverned, CORES);
   const users = jobs.length === 0 ? 1 : weights.userSlice! / (weights.userSlice! + 100);
   const total = sum(weights.logins) + 100 * ungoverned;

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { ContainerNames } from "../../../src/host/outside/container-names.js";
-import type { ProcessFacts, ProcessSource } from "../../../src/host/outside/proc.js";
+import type { ProcessDescription, ProcessSource } from "../../../src/host/outside/proc.js";
 import { ProcessWatch } from "../../../src/host/outside/process-watch.js";
 import { ProgramTally } from "../../../src/host/outside/programs.js";
 import { sumOf } from "../../../src/model/statistics.js";
@@ -11,7 +11,10 @@ const DAEMON = 2;
 
 /** Keeps time as the kernel does: a process's passes to its parent when it ends, and its children pass to init. */
 class Machine implements ProcessSource {
-  readonly processes = new Map<number, ProcessFacts & { cpuSeconds: number; cgroup?: string; ownUsers?: boolean }>();
+  readonly processes = new Map<
+    number,
+    ProcessDescription & { cpuSeconds: number; cgroup?: string; ownUsers?: boolean }
+  >();
   readonly supervisors = new Set<number>();
   readonly tally = new ProgramTally(new ContainerNames((pid) => this.processes.get(pid)?.cgroup ?? ""));
   readonly watch = new ProcessWatch(
@@ -32,7 +35,7 @@ class Machine implements ProcessSource {
     this.fork(this.fork(0, { name: "init" }), { name: "fairwarp" });
   }
 
-  fork(parent: number, settings: Partial<ProcessFacts & { cgroup: string; ownUsers: boolean }> = {}): number {
+  fork(parent: number, settings: Partial<ProcessDescription & { cgroup: string; ownUsers: boolean }> = {}): number {
     const { uid = 0, name = "" } = this.processes.get(parent) ?? {};
     const fresh = { reapedSeconds: 0, cpuSeconds: 0, memoryBytes: 0, threads: 1, sleeps: 0, startTicks: this.ticks++ };
     const kind = { isZombie: false, isKernelThread: false };
@@ -40,7 +43,7 @@ class Machine implements ProcessSource {
     return this.nextPid++;
   }
 
-  run(pid: number, seconds: number, changes: Partial<ProcessFacts> = {}): void {
+  run(pid: number, seconds: number, changes: Partial<ProcessDescription> = {}): void {
     Object.assign(this.processes.get(pid)!, changes).cpuSeconds += seconds;
   }
 

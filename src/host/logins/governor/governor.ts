@@ -1,8 +1,8 @@
 import { dirname } from "node:path";
 import { groupBy } from "../../../model/statistics.js";
 import { removeCgroup } from "../../cpu/cpu-group.js";
-import { type LoginOrder, type Move, type Order, sliceOf } from "../orders.js";
-import { type Hierarchy, isWithin } from "./holding.js";
+import { type LoginOrder, type Order, type ProcessMove, sliceOf } from "../orders.js";
+import { type CpuHierarchy, isWithin } from "./holding.js";
 import type { Journal, SliceSetting } from "./journal.js";
 import { OwnGroups } from "./own-groups.js";
 import { keyOf, Slices } from "./slices.js";
@@ -35,7 +35,7 @@ export class Governor {
   private readonly unmadeMoves: Move[] = [];
 
   constructor(
-    private readonly hierarchy: Hierarchy,
+    private readonly hierarchy: CpuHierarchy,
     private readonly journal: Journal,
     private readonly report: (error: unknown) => void,
   ) {
@@ -83,7 +83,7 @@ export class Governor {
     for (const { cgroup } of ours) removeCgroup(dirname(cgroup.path));
   }
 
-  private evict(move: Move): void {
+  private evict(move: ProcessMove): void {
     const current = this.hierarchy.cgroupOf(move);
     const holding = Object.values(this.journal.holdings).find(
       ({ cgroup }) => current && isWithin(current, cgroup.path),

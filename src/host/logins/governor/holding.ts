@@ -4,7 +4,7 @@ import { CpuGroup, removeCgroup } from "../../cpu/cpu-group.js";
 import { limitsAbove, type MountedCgroup, membersOf } from "../../cpu/own-cgroup.js";
 import { isContainerCgroup } from "../../outside/container-names.js";
 import { describeProcess, readProc } from "../../outside/proc.js";
-import { LANES, type Move } from "../orders.js";
+import { LANES, type ProcessMove } from "../orders.js";
 import type { HoldingRecord } from "./journal.js";
 
 /** A process can fork while its siblings are being moved. This many rounds are enough for any but a fork bomb. */
@@ -16,11 +16,11 @@ export function isWithin(path: string, ancestor: string): boolean {
 }
 
 /** The hierarchy that has the cpu controller. */
-export class Hierarchy {
+export class CpuHierarchy {
   constructor(readonly own: MountedCgroup) {}
 
   /** Null once the process has gone, even if another has its pid. */
-  cgroupOf({ pid, startTicks }: Pick<Move, "pid" | "startTicks">): string | null {
+  cgroupOf({ pid, startTicks }: Pick<ProcessMove, "pid" | "startTicks">): string | null {
     const line = this.own.version === 2 ? /^0::(.*)$/m : /^\d+:(?:[^:]*,)?cpu(?:,[^:]*)?:(.*)$/m;
     const path = line.exec(readProc(`${pid}/cgroup`))?.[1];
     if (path === undefined || describeProcess(pid)?.startTicks !== startTicks) return null;

@@ -11,7 +11,7 @@ import { findOwnCgroup, SYSTEM_ROOTS } from "../../cpu/own-cgroup.js";
 import { lockFile } from "../../system.js";
 import { journalPath, loginScriptPath, loginsFolder, type Order } from "../orders.js";
 import { Governor } from "./governor.js";
-import { Hierarchy } from "./holding.js";
+import { CpuHierarchy } from "./holding.js";
 import { Journal } from "./journal.js";
 
 const LOCK_RETRY_MS = 20;
@@ -76,7 +76,7 @@ const inbox = new Inbox();
 while (!lockFile(join(loginsFolder(stateDirectory), "governor.lock"))) await sleep(LOCK_RETRY_MS);
 
 const governor = new Governor(
-  new Hierarchy(findOwnCgroup("cpu", SYSTEM_ROOTS)!),
+  new CpuHierarchy(findOwnCgroup("cpu", SYSTEM_ROOTS)!),
   new Journal(journalPath(stateDirectory)),
   report,
 );

@@ -2,17 +2,17 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { CpuGroup, DEFAULT_WEIGHT } from "../../cpu/cpu-group.js";
 import type { Cgroup } from "../../cpu/own-cgroup.js";
-import { LANES, type Lane, type Move } from "../orders.js";
-import { type Hierarchy, isWithin, recordOrigins } from "./holding.js";
+import { LANES, type LoginLane, type ProcessMove } from "../orders.js";
+import { type CpuHierarchy, isWithin, recordOrigins } from "./holding.js";
 import type { Journal } from "./journal.js";
 
 /** Processes that sleep can take four fifths of their user's share, so a misjudged one does not starve the rest. */
-const LANE_WEIGHTS: Record<Lane, number> = { prompt: 4 * DEFAULT_WEIGHT, busy: DEFAULT_WEIGHT };
+const LANE_WEIGHTS: Record<LoginLane, number> = { prompt: 4 * DEFAULT_WEIGHT, busy: DEFAULT_WEIGHT };
 
 /** Without systemd: moves a user's processes into the lanes of the group that the daemon has made for the login. */
 export class OwnGroups {
   constructor(
-    private readonly hierarchy: Hierarchy,
+    private readonly hierarchy: CpuHierarchy,
     private readonly journal: Journal,
   ) {}
 
@@ -33,7 +33,7 @@ export class OwnGroups {
     }
   }
 
-  take(uid: number, moves: readonly Move[]): void {
+  take(uid: number, moves: readonly ProcessMove[]): void {
     const { hierarchy } = this;
     const holding = this.journal.holdings[uid]!;
     const origins = new Map<number, string>();

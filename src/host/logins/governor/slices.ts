@@ -2,8 +2,8 @@ import { execFile } from "node:child_process";
 import { existsSync, readdirSync, rmdirSync, rmSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import { promisify } from "node:util";
-import { type Move, sliceOf } from "../orders.js";
-import { type Hierarchy, isWithin, recordOrigins } from "./holding.js";
+import { type ProcessMove, sliceOf } from "../orders.js";
+import { type CpuHierarchy, isWithin, recordOrigins } from "./holding.js";
 import type { Journal, SliceRecord, SliceSetting } from "./journal.js";
 
 const SYSTEMD = "org.freedesktop.systemd1";
@@ -51,7 +51,7 @@ export class Slices {
   private hasRemovedDropIn: boolean = false;
 
   constructor(
-    private readonly hierarchy: Hierarchy,
+    private readonly hierarchy: CpuHierarchy,
     private readonly journal: Journal,
   ) {}
 
@@ -93,7 +93,7 @@ export class Slices {
   }
 
   /** Cron and JupyterHub start a user's processes in their own service. Those go to a scope in the user's slice. */
-  async take(uid: number, moves: readonly Move[]): Promise<void> {
+  async take(uid: number, moves: readonly ProcessMove[]): Promise<void> {
     const { hierarchy, journal } = this;
     const users = join(hierarchy.own.mount, "user.slice");
     const unit = `fairwarp-login-${uid}.scope`;
