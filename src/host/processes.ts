@@ -122,6 +122,8 @@ export interface Processes {
   setPaused(id: string, paused: boolean): void;
   pidsOf(id: string): number[];
   supervisorPids(): Set<number>;
+  /** The cgroup that the jobs' own are made in. Null without cgroups. */
+  readonly jobsCgroupPath: string | null;
   /** How many of a job's threads have lately been running or waiting to. */
   runnableThreads(id: string): number | undefined;
   /** Makes an empty cgroup beside the jobs', which `enforce` weights with them. Null without cgroups. */

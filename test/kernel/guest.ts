@@ -14,7 +14,7 @@ import { until } from "../support/lab.js";
 
 /** Emulation is tens of times slower than the machine. */
 const PATIENCE_MS = 180_000;
-const MEASURE_MS = 6000;
+const MEASURE_MS = 8000;
 /** A loop of one instruction, which is far quicker to emulate than a shell's. */
 export const SPIN = "spin";
 export const spinners = (count: number): string => `${`${SPIN} & `.repeat(count)}wait`;
@@ -102,7 +102,7 @@ export async function check(name: string, body: () => Promise<void>): Promise<vo
     await body();
     console.log(`ok   ${name}`);
   } catch (error) {
-    console.log(`FAIL ${name}: ${messageOf(error)}\n${run("journalctl", "--lines=30", "--output=cat")}`);
+    console.log(`FAIL ${name}: ${messageOf(error)}\n${run("journalctl", "--lines=12", "--output=cat")}`);
     process.exitCode = 1;
   }
 }

@@ -47,8 +47,12 @@ async function reloadWith(settings: string): Promise<void> {
 
 async function expectShares(what: string, due: number[], ...groups: Array<{ group: string }>): Promise<void> {
   const cores = await coresUsed(...groups);
+  console.log(`     cores: ${cores.map((each) => each.toFixed(3)).join(", ")}`);
   const total = cores.reduce((sum, each) => sum + each);
-  for (const [at, share] of due.entries()) near(`${what}, share ${at + 1}`, cores[at]! / total, share, 0.02);
+  // Emulation is slow, so a miss does not keep the next case from being measured.
+  for (const [at, share] of due.entries()) {
+    await check(`${what}, share ${at + 1}`, async () => near("share", cores[at]! / total, share, 0.02));
+  }
 }
 
 async function secondsUntil(isDone: () => boolean): Promise<number> {

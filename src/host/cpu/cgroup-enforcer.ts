@@ -13,7 +13,7 @@ import { shortHash } from "./short-hash.js";
 /** A cgroup for each job, all beneath one that is named after the daemon's home and exists only while jobs do. */
 export class CgroupEnforcer implements Enforcer {
   readonly mechanism: CpuMechanism;
-  private readonly parent: Cgroup;
+  readonly parent: Cgroup;
   private readonly groups = new Map<string, CpuGroup>();
   private parentReady = false;
   private swept = false;

@@ -14,6 +14,8 @@ export interface RunCgroups {
 /** One way of making weights and ceilings hold. */
 export interface Enforcer {
   readonly mechanism: CpuMechanism;
+  /** With cgroups, the group above the jobs'. */
+  readonly parent?: Cgroup;
   /** Prepares for a job that is about to start. */
   place(id: string, runDirectory: string, memoryLimitBytes: number | null): RunCgroups;
   /** Only cgroups can hold a login. */

@@ -1,5 +1,6 @@
 import { clamp, mean, sumOf } from "../../model/statistics.js";
 import { DEFAULT_WEIGHT, MAX_WEIGHT } from "../cpu/cpu-group.js";
+import type { Bystanders } from "./slice-use.js";
 
 /** The daemon and the machine's services are in system.slice, and an administrator's shell in user.slice. */
 const LEAST_USER_SLICE_WEIGHT = 5;
@@ -36,13 +37,13 @@ function shareByWeight(contenders: readonly SliceContender[], cores: number): Ma
 
 /**
  * Turns one flat list of weights into systemd's two levels. The jobs are in system.slice, whose weight is left alone,
- * and each login's slice is in user.slice, beside those of `busyUngoverned` users who must keep the share they had.
+ * beside the services. Each login's slice is in user.slice, beside those of users who must keep the share they had.
  */
 export function sliceWeights(
   logins: readonly SliceContender[],
   jobs: readonly SliceContender[],
-  busyUngoverned: number,
-  cores: number,
+  { userCores, serviceCores }: Bystanders,
+  machineCores: number,
 ): SliceWeights {
   const isBusy = ({ wantedCores }: SliceContender): boolean => wantedCores >= NOTABLE_CORES;
   const busyLogins = logins.filter(isBusy);
@@ -50,7 +51,11 @@ export function sliceWeights(
 
   // Left alone, systemd halves the machine between the two slices, and shares the users' half equally.
   const hasJobs = jobs.some(isBusy);
-  const ungovernedCores = ((hasJobs ? cores / 2 : cores) * busyUngoverned) / (busyUngoverned + busyLogins.length);
+  const cores = machineCores - Math.min(serviceCores, machineCores / 2);
+  const busyUsers = userCores.filter((used) => used >= NOTABLE_CORES).length;
+  const coresDueToEach = (hasJobs ? machineCores / 2 : cores) / (busyUsers + busyLogins.length);
+  // What such a user leaves unused would fall to the logins alone, so only what they take is set aside.
+  const ungovernedCores = sumOf(userCores, (used) => Math.min(used, coresDueToEach));
   const shares = shareByWeight([...logins, ...jobs], cores - ungovernedCores);
   const isHeldBack = (contender: SliceContender): boolean => shares.get(contender)! < contender.wantedCores;
   const coresOf = (side: readonly SliceContender[]): number => sumOf(side, (contender) => shares.get(contender)!);
@@ -66,11 +71,13 @@ export function sliceWeights(
     (busyLogins.some(isHeldBack) ? busyLogins.filter(isHeldBack) : busyLogins).map(({ weight }) => weight),
   );
   const scale =
-    busyUngoverned > 0 && coresPerWeight !== null
-      ? (DEFAULT_WEIGHT * busyUngoverned * coresPerWeight) / ungovernedCores
+    busyUsers > 0 && coresPerWeight !== null
+      ? (DEFAULT_WEIGHT * coresPerWeight) / coresDueToEach
       : DEFAULT_WEIGHT / typical;
   const userSlice =
-    hasJobs && coresPerWeight !== null ? (DEFAULT_WEIGHT * (claimOf(logins) + ungovernedCores)) / claimOf(jobs) : null;
+    hasJobs && coresPerWeight !== null
+      ? (DEFAULT_WEIGHT * (claimOf(logins) + ungovernedCores)) / (claimOf(jobs) + serviceCores)
+      : null;
   return {
     logins: logins.map(({ weight }) => Math.round(clamp(weight * scale, 1, MAX_WEIGHT))),
     userSlice: userSlice && Math.round(clamp(userSlice, LEAST_USER_SLICE_WEIGHT, MOST_USER_SLICE_WEIGHT)),

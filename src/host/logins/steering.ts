@@ -6,12 +6,16 @@ import type { KnownProcess } from "../outside/process-watch.js";
 import type { CpuControl, Processes } from "../processes.js";
 import { GovernorLink } from "./governor-link.js";
 import type { Login } from "./login.js";
-import { journalPath, loginsFolder, type Order, type ProcessMove, sliceOf } from "./orders.js";
+import { journalPath, loginsFolder, type Order, type ProcessMove } from "./orders.js";
+import { SliceUse } from "./slice-use.js";
 import { type SliceContender, sliceWeights } from "./slice-weights.js";
 
 const RESTART_GAP_MS = 1000;
 
-export type SteeredProcesses = Pick<Processes, "cores" | "placeLogin" | "removeLogin" | "runnableThreads">;
+export type SteeredProcesses = Pick<
+  Processes,
+  "cores" | "jobsCgroupPath" | "placeLogin" | "removeLogin" | "runnableThreads"
+>;
 
 export interface SteeringParts {
   stateDirectory: string;
@@ -39,7 +43,7 @@ export function releaseEarlierLogins(stateDirectory: string): void {
 export class Steering {
   loginScript: string = "";
   private readonly usesSlices: boolean = isUnderSystemd();
-  private readonly userSlicePath: string = join(findOwnCgroup("cpu", SYSTEM_ROOTS)?.mount ?? "", "user.slice");
+  private readonly sliceUse: SliceUse = new SliceUse(findOwnCgroup("cpu", SYSTEM_ROOTS)?.mount ?? "");
   private readonly moves: Map<KnownProcess, ProcessMove["to"]> = new Map();
   private governor: GovernorLink;
   private governorStartedAtMs: number = 0;
@@ -80,8 +84,7 @@ export class Steering {
     }
   }
 
-  /** `busyUids` are the users who are not governed, and use the CPU outside jobs. */
-  send(controls: ReadonlyMap<string, CpuControl>, busyUids: readonly number[]): void {
+  send(controls: ReadonlyMap<string, CpuControl>): void {
     const logins = [...this.parts.logins.values()].filter(({ cgroup }) => cgroup || this.usesSlices);
     const moves: ProcessMove[] = [];
     for (const [process, to] of this.moves) {
@@ -99,7 +102,7 @@ export class Steering {
       moves,
       loginScript: this.loginScript,
     };
-    if (this.usesSlices) this.weighSlices(order, logins, controls, busyUids);
+    if (this.usesSlices) this.weighSlices(order, logins, controls);
     this.governor.send(order);
   }
 
@@ -107,12 +110,7 @@ export class Steering {
     this.governor.close(onReleased);
   }
 
-  private weighSlices(
-    order: Order,
-    logins: readonly Login[],
-    controls: ReadonlyMap<string, CpuControl>,
-    busyUids: readonly number[],
-  ): void {
+  private weighSlices(order: Order, logins: readonly Login[], controls: ReadonlyMap<string, CpuControl>): void {
     const { processes } = this.parts;
     const contender = (id: string, runnableThreads: number | undefined): SliceContender[] => {
       const { weight, ceilingCores } = controls.get(id) ?? {};
@@ -123,8 +121,8 @@ export class Steering {
     // Under a policy that gives no shares, the slices are left as they were.
     if (users.length < logins.length) return;
     const jobs = [...controls.keys()].flatMap((id) => contender(id, processes.runnableThreads(id)));
-    const others = busyUids.filter((uid) => existsSync(join(this.userSlicePath, sliceOf(uid))));
-    const weights = sliceWeights(users, jobs, others.length, processes.cores);
+    const bystanders = this.sliceUse.read(performance.now() / 1000, this.parts.logins.keys(), processes.jobsCgroupPath);
+    const weights = sliceWeights(users, jobs, bystanders, processes.cores);
     order.userSliceWeight = weights.userSlice;
     order.logins.forEach((login, at) => {
       login.sliceWeight = weights.logins[at]!;

@@ -2,7 +2,7 @@ import { freemem, totalmem } from "node:os";
 import { messageOf } from "../../model/errors.js";
 import type { JobGpuDetail } from "../../model/gpu.js";
 import type { JobUsage } from "../../model/job.js";
-import { groupBy, sumOf } from "../../model/statistics.js";
+import { sumOf } from "../../model/statistics.js";
 import { unmetered } from "../channel/meter.js";
 import type { GpuProcess, Hooks } from "../hooks.js";
 import type { Login } from "../logins/login.js";
@@ -17,8 +17,6 @@ import { type KnownProcess, ProcessWatch } from "./process-watch.js";
 import { ProgramTally, type ProgramUse, programName } from "./programs.js";
 
 const REPORT_GAP_SECONDS = 0.9;
-/** A user whose programs keep this much of a core busy competes for the CPU. */
-const BUSY_CORES = 0.1;
 
 /** What ran outside jobs since the report before. */
 export interface OutsideReport {
@@ -73,7 +71,6 @@ export class OutsideWork {
   private readonly unmetered: Map<string, Unmetered> = new Map();
   /** For each process on a GPU, the login whose channel it reports to, if any. */
   private hookedLogins: Map<number, Login | undefined> = new Map();
-  private busyUids: number[] = [];
   private reportedAtSeconds: number | null = null;
 
   constructor(private readonly parts: OutsideParts) {
@@ -154,7 +151,7 @@ export class OutsideWork {
   enforce(controls: ReadonlyMap<string, CpuControl>, weigh: (logins: readonly ControlledJob[]) => void): void {
     this.logins?.steering.prepare();
     weigh([...(this.logins?.byUid.values() ?? [])].filter(({ cgroup }) => cgroup !== null));
-    this.logins?.steering.send(controls, this.busyUids);
+    this.logins?.steering.send(controls);
   }
 
   /** A job's processes. For a login, only those on a GPU that report to its channel: the rest are outside load. */
@@ -238,9 +235,6 @@ export class OutsideWork {
       .take(this.watch.outside())
       .map((use) => ({ ...use, governed: this.logins?.byUid.has(use.uid) ?? false }));
     const ungoverned = programs.filter(({ governed }) => !governed);
-    const byUid = groupBy(ungoverned, ({ uid }) => uid);
-    const isBusy = (uid: number): boolean => sumOf(byUid.get(uid)!, (use) => use.cpuSeconds) > BUSY_CORES * seconds;
-    this.busyUids = [...byUid.keys()].filter(isBusy);
     for (const { uid, processes } of ungoverned) if (processes > 0) this.logins?.announce(uid);
 
     const heldBytes = sumOf(programs, (use) => use.memoryBytes);

@@ -93,6 +93,10 @@ export class ProcessTable implements Processes {
     return this.drive(id, (driver, handle) => driver.pids(handle)) ?? [];
   }
 
+  get jobsCgroupPath(): string | null {
+    return this.parts.enforcer.parent?.path ?? null;
+  }
+
   supervisorPids(): Set<number> {
     return new Set(Array.from(this.runs.values(), ({ handle }) => handle.supervisorPid));
   }

@@ -3,11 +3,12 @@ import { type SliceContender, sliceWeights } from "../../../src/host/logins/slic
 import { sum } from "../../../src/model/statistics.js";
 
 const CORES = 8;
+const NOBODY = { userCores: [], serviceCores: 0 };
 const hog = (weight: number): SliceContender => ({ weight, wantedCores: CORES });
 
 /** What the kernel gives each login, each ungoverned user and the jobs, when all of them want every core. */
 function kernelShares(logins: SliceContender[], jobs: SliceContender[], ungoverned = 0) {
-  const weights = sliceWeights(logins, jobs, ungoverned, CORES);
+  const weights = sliceWeights(logins, jobs, { userCores: Array(ungoverned).fill(CORES), serviceCores: 0 }, CORES);
   const users = jobs.length === 0 ? 1 : weights.userSlice! / (weights.userSlice! + 100);
   const total = sum(weights.logins) + 100 * ungoverned;
   const percent = (fraction: number) => Math.round(fraction * 100);
@@ -31,13 +32,25 @@ test("a user who is not governed keeps the share that systemd would have given",
 });
 
 test("a light job that is served first does not bring its high weight to the other jobs", () => {
-  const { userSlice } = sliceWeights([hog(0.3)], [hog(0.3), { weight: 10, wantedCores: 0.1 }], 0, CORES);
+  const { userSlice } = sliceWeights([hog(0.3)], [hog(0.3), { weight: 10, wantedCores: 0.1 }], NOBODY, CORES);
   expect(userSlice).toBe(98);
 });
 
 test("user.slice is left alone unless a login competes with a job", () => {
   const idle = { weight: 0.1, wantedCores: 0 };
-  expect(sliceWeights([idle], [hog(1)], 1, CORES)).toEqual({ logins: [100], userSlice: null });
-  expect(sliceWeights([hog(1)], [idle], 0, CORES).userSlice).toBeNull();
-  expect(sliceWeights([{ weight: 1, wantedCores: 1 }], [{ weight: 1, wantedCores: 1 }], 0, CORES).userSlice).toBeNull();
+  expect(sliceWeights([idle], [hog(1)], { ...NOBODY, userCores: [1] }, CORES)).toEqual({
+    logins: [100],
+    userSlice: null,
+  });
+  expect(sliceWeights([hog(1)], [idle], NOBODY, CORES).userSlice).toBeNull();
+  expect(
+    sliceWeights([{ weight: 1, wantedCores: 1 }], [{ weight: 1, wantedCores: 1 }], NOBODY, CORES).userSlice,
+  ).toBeNull();
+});
+
+test("what services and light users take is not taken from one side alone", () => {
+  // The login and the job each get 3 of the 8 cores, and the other 2 go with one of them.
+  expect(sliceWeights([hog(1)], [hog(1)], { userCores: [], serviceCores: 2 }, CORES).userSlice).toBe(60);
+  expect(sliceWeights([hog(1)], [hog(1)], { userCores: [1, 1], serviceCores: 0 }, CORES).userSlice).toBe(167);
+  expect(sliceWeights([hog(1)], [hog(1)], { userCores: [0.1], serviceCores: 0 }, CORES).userSlice).toBe(103);
 });
