@@ -40,9 +40,9 @@ async function reloadWith(settings: string): Promise<void> {
 }
 
 async function firstShare(first: number, second: number): Promise<number> {
-  await sleep(3000);
+  await sleep(2000);
   const before = [first, second].map(treeCpuSeconds);
-  await sleep(4000);
+  await sleep(3000);
   const [a, b] = [first, second].map((pid, at) => treeCpuSeconds(pid) - before[at]!);
   return a! / (a! + b!);
 }
@@ -110,7 +110,7 @@ test("the GPU is shared through the installed login file, and a program without 
   await lab.startOverSsh("first", `exec sh -lc '${line("first", { processes: 3, kernels: 4 })}'`);
   await lab.startOverSsh("second", `exec sh -lc '${line("second", { kernels: 4 })}'`);
   await until(async () => (await lab.loginOf("second")).gpu?.meter === "metered");
-  await sleep(3000);
+  await sleep(2000);
   const before = await double!.ledger();
   await sleep(3000);
   const after = await double!.ledger();

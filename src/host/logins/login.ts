@@ -1,6 +1,6 @@
 import { sumOf } from "../../model/statistics.js";
 import type { Cgroup } from "../cpu/own-cgroup.js";
-import type { ProcessSource } from "../outside/proc.js";
+import type { ProcessDescription, ProcessSource } from "../outside/proc.js";
 import type { KnownProcess } from "../outside/process-watch.js";
 import type { ControlledJob, ProcessCounters } from "../processes.js";
 import type { LoginLane } from "./orders.js";
@@ -13,7 +13,6 @@ const WINDOW_SECONDS = 0.9;
  */
 const BUSY_CORES = 0.6;
 const SEVERAL_THREADS = 1.5;
-const ALWAYS_READY = 0.8;
 const FEWEST_SLEEPS = 2;
 /** So is one, such as make, whose ended children come to this much of a core in two windows running. */
 const BUSY_CHILDREN_CORES = 0.1;
@@ -24,8 +23,8 @@ interface LaneWindow {
   windowStartSeconds: number;
   usedSeconds: number;
   queuedSeconds: number;
-  sleepsBefore: number;
-  reapedBeforeSeconds: number;
+  /** As it was at the start of the window. */
+  before: ProcessDescription;
   hadBusyChildren: boolean;
 }
 
@@ -116,14 +115,7 @@ export class Login implements ControlledJob {
     const activity = this.active.get(process);
     if (!activity) {
       const window = { windowStartSeconds: nowSeconds, usedSeconds: 0, queuedSeconds: 0 };
-      const { sleeps: sleepsBefore, reapedSeconds: reapedBeforeSeconds } = process.facts;
-      this.active.set(process, {
-        ...window,
-        queuedTotalSeconds,
-        sleepsBefore,
-        reapedBeforeSeconds,
-        hadBusyChildren: false,
-      });
+      this.active.set(process, { ...window, queuedTotalSeconds, before: process.facts, hadBusyChildren: false });
       return null;
     }
     // The total falls when a thread ends.
@@ -139,33 +131,33 @@ export class Login implements ControlledJob {
     for (const [process, activity] of this.active) {
       const seconds = nowSeconds - activity.windowStartSeconds;
       if (seconds < WINDOW_SECONDS) continue;
-      const hasBusyChildren = this.hasBusyChildren(process, activity, seconds);
-      const lane = this.isBusy(process, activity, seconds) || hasBusyChildren ? "busy" : "prompt";
+      // The sweep's description can be a window old.
+      const now = this.source.describe(process.pid) ?? process.facts;
+      const hadBusyChildren = hasBusyChildren(activity, now, seconds);
+      const lane = isBusy(activity, now, seconds) || (hadBusyChildren && activity.hadBusyChildren) ? "busy" : "prompt";
       if (lane !== this.lanes.get(process)) moved.push(process);
       this.lanes.set(process, lane);
-      Object.assign(activity, { windowStartSeconds: nowSeconds, usedSeconds: 0, queuedSeconds: 0 });
+      Object.assign(activity, {
+        windowStartSeconds: nowSeconds,
+        usedSeconds: 0,
+        queuedSeconds: 0,
+        before: now,
+        hadBusyChildren,
+      });
       if (lane === "prompt" && nowSeconds >= process.busyUntilSeconds) this.active.delete(process);
     }
     return moved;
   }
+}
 
-  /** Children that live for less than a window can be kept apart only by being born in the busy lane. */
-  private hasBusyChildren(process: KnownProcess, activity: LaneWindow, seconds: number): boolean {
-    // The sweep's facts can be a window old.
-    const { reapedSeconds } = (process.facts.reapedSeconds > 0 && this.source.describe(process.pid)) || process.facts;
-    const { reapedBeforeSeconds, hadBusyChildren } = activity;
-    activity.reapedBeforeSeconds = reapedSeconds;
-    activity.hadBusyChildren = reapedSeconds - reapedBeforeSeconds >= BUSY_CHILDREN_CORES * seconds;
-    return hadBusyChildren && activity.hadBusyChildren;
-  }
+/** Children that live for less than a window can be kept apart only by being born in the busy lane. */
+function hasBusyChildren({ before }: LaneWindow, now: ProcessDescription, seconds: number): boolean {
+  return now.reapedSeconds - before.reapedSeconds >= BUSY_CHILDREN_CORES * seconds;
+}
 
-  private isBusy(process: KnownProcess, activity: LaneWindow, seconds: number): boolean {
-    const readyThreads = (activity.usedSeconds + activity.queuedSeconds) / seconds;
-    if (activity.usedSeconds >= BUSY_CORES * seconds || readyThreads >= SEVERAL_THREADS) return true;
-    // A light process that is being starved is ready nearly all the time too, but it still sleeps.
-    const facts = (readyThreads >= ALWAYS_READY && this.source.describe(process.pid)) || process.facts;
-    const sleeps = facts.sleeps - activity.sleepsBefore;
-    activity.sleepsBefore = facts.sleeps;
-    return readyThreads >= ALWAYS_READY && sleeps < FEWEST_SLEEPS;
-  }
+function isBusy({ before, usedSeconds, queuedSeconds }: LaneWindow, now: ProcessDescription, seconds: number): boolean {
+  if (usedSeconds >= BUSY_CORES * seconds || usedSeconds + queuedSeconds >= SEVERAL_THREADS * seconds) return true;
+  // The kernel adds to a wait only when it ends, so a loop that is starved shows only in its state. A light process
+  // that is starved is ready nearly all the time too, but it still sleeps.
+  return now.isReady && now.sleeps - before.sleeps < FEWEST_SLEEPS;
 }

@@ -16,6 +16,8 @@ export interface ProcessDescription {
   threads: number;
   /** How often its first thread has gone to sleep. */
   sleeps: number;
+  /** Its first thread is running, or waiting to. */
+  isReady: boolean;
   isZombie: boolean;
   isKernelThread: boolean;
 }
@@ -93,6 +95,7 @@ export function describeProcess(pid: number): ProcessDescription | null {
     memoryBytes: (statusNumber("RssAnon") + statusNumber("RssShmem")) * 1024,
     threads: field(20),
     sleeps: statusNumber("voluntary_ctxt_switches"),
+    isReady: fields[0] === "R",
     // A process whose first thread has exited shows as a zombie while its other threads run.
     isZombie: fields[0] === "Z" && field(20) <= 1,
     isKernelThread: (field(9) & PF_KTHREAD) !== 0,
