@@ -1,10 +1,10 @@
-// npm run bench -- logins [cpu|gpu|prompt|delay|cost]    as root, with sshd on PATH
+// npm run bench -- logins [cpu|sessions|gpu|prompt|delay|cost]    as root, with sshd on PATH
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { median, quantile, sumOf } from "../src/model/statistics.js";
 import { busyFraction, GpuDouble, gpuJob } from "../test/gpu-double/double.js";
 import { until } from "../test/support/lab.js";
-import { cpuCgroupOf, GROUP, LoginLab, spinners } from "../test/support/login-lab.js";
+import { cpuCgroupOf, GROUP, LoginLab, spinners, spinnersInSessions } from "../test/support/login-lab.js";
 import type { Benchmark, Figure } from "./support/benchmark.js";
 import { chosen } from "./support/cpu-lab.js";
 import { childrenOf, onTwoCores, ownCpuSeconds, treeCpuSeconds } from "./support/kernel-accounts.js";
@@ -40,30 +40,45 @@ function half(name: string, first: number, second: number, points: number | null
   return { name, value: (100 * first) / (first + second), unit: "%", ...target };
 }
 
+async function cpuHalf(name: string, pids: number[], points: number | null): Promise<Figure> {
+  await sleep(SETTLE_MS);
+  const before = pids.map(treeCpuSeconds);
+  await sleep(WINDOW_MS);
+  const [own, others] = pids.map((pid, at) => treeCpuSeconds(pid) - before[at]!);
+  return half(name, own!, others!, points);
+}
+
 async function cpuShares(record: Record): Promise<void> {
   await inLab(async (lab) => {
-    const measure = async (name: string, pids: number[], points: number | null): Promise<void> => {
-      await sleep(SETTLE_MS);
-      const before = pids.map(treeCpuSeconds);
-      await sleep(WINDOW_MS);
-      const [own, others] = pids.map((pid, at) => treeCpuSeconds(pid) - before[at]!);
-      record(half(name, own!, others!, points));
-    };
     await lab.serve(GOVERN);
     const first = await lab.startOverSsh("first", spinners(12));
     for (const loops of [2, 1]) {
       const id = await lab.ok(["submit", "--", "sh", "-c", spinners(loops)], lab.as("third"));
-      await measure(
-        `12 loops in a login, against a job of ${loops}`,
-        [first, (await lab.reaches(id, "running")).pid!],
-        2,
+      record(
+        await cpuHalf(
+          `12 loops in a login, against a job of ${loops}`,
+          [first, (await lab.reaches(id, "running")).pid!],
+          2,
+        ),
       );
       await lab.ok(["cancel", id]);
     }
     const second = await lab.startOverSsh("second", spinners(2));
-    await measure("12 loops in a login, against a login of 2", [first, second], 2);
+    record(await cpuHalf("12 loops in a login, against a login of 2", [first, second], 2));
     await lab.stop();
-    await measure("the same with no daemon", [first, second], null);
+    record(await cpuHalf("the same with no daemon", [first, second], null));
+  });
+}
+
+async function sessionShares(record: Record): Promise<void> {
+  await inLab(async (lab) => {
+    const pids = [
+      await lab.startOverSsh("first", spinnersInSessions(12)),
+      await lab.startOverSsh("second", spinners(2)),
+    ];
+    record(await cpuHalf("12 loops in 12 sessions, against 2 in one, with no daemon", pids, null));
+    await lab.serve(GOVERN);
+    record(await cpuHalf("the same, governed", pids, 2));
   });
 }
 
@@ -175,12 +190,12 @@ async function cost(record: Record): Promise<void> {
   });
 }
 
-const PARTS = { cpu: cpuShares, gpu: gpuShares, prompt: promptness, delay: delays, cost };
+const PARTS = { cpu: cpuShares, sessions: sessionShares, gpu: gpuShares, prompt: promptness, delay: delays, cost };
 
 export const benchmark: Benchmark = {
   about: "governed logins under a real sshd: shares by the kernel's accounts, delays and cost",
   run: (record, words) =>
     onTwoCores(async () => {
-      for (const part of chosen(words, "cpu", "gpu", "prompt", "delay", "cost")) await PARTS[part](record);
+      for (const part of chosen(words, "cpu", "sessions", "gpu", "prompt", "delay", "cost")) await PARTS[part](record);
     }),
 };

@@ -7,7 +7,7 @@ import { type Job, jobPath } from "../../src/model/job.js";
 import type { NodeStatus, UsageRow } from "../../src/model/lab.js";
 import { busyFraction, DOUBLE_BUILT, DOUBLE_NEEDS, GpuDouble, gpuJob, ledgerTotal } from "../gpu-double/double.js";
 import { processState, until } from "../support/lab.js";
-import { cpuCgroupOf, GROUP, LoginLab, SPIN, spinners } from "../support/login-lab.js";
+import { cpuCgroupOf, GROUP, LoginLab, SPIN, spinners, spinnersInSessions } from "../support/login-lab.js";
 import { findProgram, need } from "../support/tools.js";
 
 const canRun = process.getuid?.() === 0 && findProgram("sshd") && findProgram("ssh");
@@ -48,7 +48,7 @@ async function firstShare(first: number, second: number): Promise<number> {
 }
 
 test("twelve loops in a login get no more than another user's job, and are charged", async () => {
-  const first = await lab.startOverSsh("first", spinners(12));
+  const first = await lab.startOverSsh("first", spinnersInSessions(12));
   const id = await lab.ok(["submit", "--", "sh", "-c", spinners(2)], lab.as("third"));
   expect(await firstShare(first, (await lab.reaches(id, "running")).pid!)).toBeCloseTo(0.5, 1);
 
@@ -64,7 +64,7 @@ test("twelve loops in a login get no more than another user's job, and are charg
 });
 
 test("two users who never submit share equally, and a sleeper is kept apart from its user's loops", async () => {
-  const first = await lab.startOverSsh("first", spinners(12));
+  const first = await lab.startOverSsh("first", spinnersInSessions(12));
   const second = await lab.startOverSsh("second", spinners(2));
   expect(await firstShare(first, second)).toBeCloseTo(0.5, 1);
   await until(() => lab.pidsOf("first").filter((pid) => cpuCgroupOf(pid).endsWith("/busy")).length === 12);

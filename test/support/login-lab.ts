@@ -16,6 +16,8 @@ export type UserName = (typeof USERS)[number];
 export const GROUP = "researchers";
 export const SPIN = "while :; do :; done";
 export const spinners = (count: number): string => `${`(${SPIN}) & `.repeat(count)}wait`;
+/** Each in a session of its own, as in tmux's windows. A kernel with autogroups would share a single session fairly by itself. */
+export const spinnersInSessions = (count: number): string => `${`setsid sh -c '${SPIN}' & `.repeat(count)}wait`;
 
 export function cpuCgroupOf(pid: number): string {
   const lines = readFileSync(`/proc/${pid}/cgroup`, "latin1");
