@@ -33,17 +33,14 @@ function endOf(job: JobRecord): JobEvent {
 /** Decides which users are governed, and keeps a job of kind `login` for each of them who runs anything outside jobs. */
 export class LoginJobs {
   private readonly loggedAtMs: Map<string, number> = new Map();
-  /** The users who arrived before `open`, or null after it. */
-  private early: Set<number> | null = new Set();
 
   constructor(private readonly parts: LoginJobParts) {
-    parts.executor.on("userArrived", (uid) => (this.early ? this.early.add(uid) : this.onArrival(uid)));
     parts.executor.on("loginProblem", (message) => this.complain(message));
   }
 
   /** Carries on the logins of an earlier daemon, and then takes up new ones. Call it once the jobs have been recovered. */
   async open(): Promise<void> {
-    const { executor, jobs, runner, terms } = this.parts;
+    const { config, executor, jobs, runner, terms } = this.parts;
     await this.warnOfNames();
     for (const job of [...jobs.active.values()].filter(isLogin)) {
       const { uid, gid } = job.submission;
@@ -51,8 +48,9 @@ export class LoginJobs {
         executor.govern({ uid, gid }, terms.open(job), job.phase.run.usage);
       else runner.apply([job.id], endOf(job));
     }
-    for (const uid of this.early!) this.onArrival(uid);
-    this.early = null;
+    executor.on("userArrived", (uid) => this.onArrival(uid));
+    // Those who were there before the daemon were announced when nobody listened yet.
+    if (config.govern.length > 0) executor.setGoverned(config.govern);
   }
 
   /** Follows a change of `govern`. */

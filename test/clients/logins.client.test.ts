@@ -205,8 +205,9 @@ test("a daemon that hangs or dies frees the login, the next carries it on, and t
   const parent = cpuCgroupOf(shell).replace(/\/login-.*/, "");
   await lab.killDaemon();
   await until(isFree);
+  const newcomer = await lab.startOverSsh("second", "exec sleep 600");
   await lab.restart();
-  await until(() => isGoverned(shell));
+  await until(() => isGoverned(shell) && isGoverned(newcomer));
   expect((await lab.loginOf("first")).id).toBe(id);
 
   await lab.stop();

@@ -74,7 +74,6 @@ export class OutsideWork {
   private reportedAtSeconds: number | null = null;
 
   constructor(private readonly parts: OutsideParts) {
-    this.setGoverned(parts.governed);
     this.watch = new ProcessWatch(
       PROC,
       {
@@ -87,6 +86,7 @@ export class OutsideWork {
       },
       process.pid,
     );
+    this.setGoverned(parts.governed);
   }
 
   /** With no names, every login ends and the governor leaves. */
@@ -97,6 +97,7 @@ export class OutsideWork {
     if (names.length > 0) {
       this.logins ??= new Logins({ stateDirectory, source: PROC, processes, hooks, events });
       this.logins.setGoverned(names);
+      for (const { owner } of this.watch.outside()) this.logins.announce(owner);
     } else if (this.logins) {
       for (const id of this.accounts.keys()) this.endLogin(id);
       const { steering } = this.logins;
