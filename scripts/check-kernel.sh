@@ -51,7 +51,8 @@ for check; do
     --outfile="$work/initramfs/guest.mjs"
   (cd "$work/initramfs" && find . | busybox cpio -o -H newc 2>/dev/null) >"$work/initramfs.cpio"
   # With -icount the guest's clock follows its own instructions, so a busy machine trips none of its timeouts.
-  timeout --foreground 1800 qemu-system-x86_64 -icount shift=2 -m 2G -nodefaults -nic none -display none -no-reboot \
+  # The logins' check times the daemon, so its guest is twice as fast, and its loops take longer to emulate.
+  timeout --foreground 1800 qemu-system-x86_64 -icount "shift=$([ "$check" = logins ] && echo 1 || echo 2)" -m 2G -nodefaults -nic none -display none -no-reboot \
     -serial stdio -kernel "$kernel/boot/vmlinuz-$release" -initrd "$work/initramfs.cpio" \
     -append "console=ttyS0 loglevel=1 panic=-1 mitigations=off cryptomgr.notests systemd.show_status=no systemd.unit=check.service" \
     -virtfs "local,path=/,mount_tag=machine,$share" -virtfs "local,path=$PWD,mount_tag=checkout,$share" \
