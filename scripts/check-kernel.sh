@@ -35,7 +35,7 @@ fi
 
 mkdir "$work/initramfs"
 cp -r "$kernel/packages" "$work/initramfs"
-echo 'int main() { for (;;); }' | cc -x c -o "$work/initramfs/spin" -
+echo 'int main() { for (;;) __asm__(".rept 500; nop; .endr"); }' | cc -x c -o "$work/initramfs/spin" -
 cp "$(command -v busybox)" "$work/initramfs/busybox"
 cp test/kernel/init.sh "$work/initramfs/init"
 modprobe --dirname "$kernel" --set-version "$release" --all --show-depends virtio_pci 9pnet_virtio 9p overlay |
@@ -51,7 +51,7 @@ for check; do
     --outfile="$work/initramfs/guest.mjs"
   (cd "$work/initramfs" && find . | busybox cpio -o -H newc 2>/dev/null) >"$work/initramfs.cpio"
   # With -icount the guest's clock follows its own instructions, so a busy machine trips none of its timeouts.
-  # The logins' check times the daemon, so its guest is twice as fast, and its loops take longer to emulate.
+  # The logins' check times the daemon, so its guest is twice as fast.
   timeout --foreground 1800 qemu-system-x86_64 -icount "shift=$([ "$check" = logins ] && echo 1 || echo 2)" -m 2G -nodefaults -nic none -display none -no-reboot \
     -serial stdio -kernel "$kernel/boot/vmlinuz-$release" -initrd "$work/initramfs.cpio" \
     -append "console=ttyS0 loglevel=1 panic=-1 mitigations=off cryptomgr.notests systemd.show_status=no systemd.unit=check.service" \

@@ -15,7 +15,7 @@ import { until } from "../support/lab.js";
 /** Emulation is tens of times slower than the machine. */
 const PATIENCE_MS = 180_000;
 const MEASURE_MS = 8000;
-/** A loop of one instruction, which is far quicker to emulate than a shell's. */
+/** A loop of instructions that do nothing, which is far quicker to emulate than a shell's. */
 export const SPIN = "spin";
 export const spinners = (count: number): string => `${`${SPIN} & `.repeat(count)}wait`;
 

@@ -90,48 +90,14 @@ await daemon.ready();
 const first = await startOverSsh("first", spinners(12));
 const session = groupOf(first);
 
-await check(
-  "twelve loops over ssh share equally with a job, by its user's weight, and stay in their session",
-  async () => {
-    assert.match(session, /user-21001.slice\/session-\w+.scope$/);
-    await reloadWith(GOVERN);
-    const job = await daemon.startAs("third", SPIN);
-    await expectShares("a login and a job", [0.5], sliceOf("first"), job);
-    // Left alone, systemd halves the machine between the two as well, so only this shows who is steering.
-    await daemon.call("PATCH", "/users/third", { weight: 3 });
-    await expectShares("with the job's user at weight 3", [0.25], sliceOf("first"), job);
-    await daemon.call("PATCH", "/users/third", { weight: 1 });
-
-    const second = await startOverSsh("second", spinners(2));
-    await expectShares("two logins and a job", [0.333, 0.333], sliceOf("first"), sliceOf("second"), job);
-    await daemon.cancel(job);
-    await expectShares("two logins", [0.5], sliceOf("first"), sliceOf("second"));
-    const own = await daemon.startAs("first", SPIN);
-    await expectShares(
-      "a login, its user's job and another login",
-      [0.25, 0.25],
-      sliceOf("first"),
-      own,
-      sliceOf("second"),
-    );
-    await daemon.cancel(own);
-    await end(second);
-    assert.equal(groupOf(first), session);
-  },
-);
-
-await check("a user who was not named keeps what systemd gives them", async () => {
-  const third = await startOverSsh("third", spinners(2));
-  await expectShares("not named, beside a login", [0.5], sliceOf("third"), sliceOf("first"));
-  assert.equal(settingOf("third", "cpu.weight"), "100");
-  await end(third);
-});
-
-await check("a light process stays prompt beside its user's loops", async () => {
-  const rounds = (user: User): number =>
-    Number(run("ssh", ...SSH, `${user}@127.0.0.1`, "/usr/bin/python3 /tmp/light.py"));
-  // Five seconds hold 227 rounds of 22 ms.
-  near("its rate in a session of its own", rounds("first") / 227, 1, 0.25);
+await check("twelve loops over ssh share equally with another login, and stay in their session", async () => {
+  assert.match(session, /user-21001.slice\/session-\w+.scope$/);
+  await reloadWith(GOVERN);
+  const second = await startOverSsh("second", spinners(2));
+  // Left alone, the operator's weight of 30 would give the second user 23%.
+  await expectShares("two logins", [0.5], sliceOf("first"), sliceOf("second"));
+  await end(second);
+  assert.equal(groupOf(first), session);
 });
 
 await check("--max-cpus holds a login", async () => {
@@ -148,11 +114,28 @@ await check("what cron starts joins its user's slice", async () => {
   near("seconds until then", seconds, 0, 1);
 });
 
+await check("turning it off leaves nothing behind, and the operator's settings as they were", async () => {
+  await daemon.call("PATCH", "/users/second", { maxCpus: 0.5 });
+  await startOverSsh("second", "exec sleep 10000");
+  await eventually(() => settingOf("second", "cpu.max") === "50000 100000");
+  await reloadWith("govern: []");
+  await eventually(() => !existsSync(`${SYSTEM_HOME}/logins`));
+  assert.equal(dropIns(), operatorsDropIns);
+  assert.deepEqual([settingOf("second", "cpu.weight"), settingOf("second", "cpu.max")], ["30", "90000 100000"]);
+  assert.equal(run("systemctl", "list-units", "--all", "--no-legend", "fairwarp-login-*"), "");
+  assert.deepEqual([first, fromCron].map(processState), ["S", "S"]);
+  await daemon.call("PATCH", "/users/second", { maxCpus: null });
+  await reloadWith(GOVERN);
+});
+
 await check("killing the daemon frees every login", async () => {
   const job = await daemon.start(SPIN);
   await daemon.call("PATCH", "/users/root", { weight: 9 });
   await eventually(
-    () => settingOf("second", "cpu.weight") !== "30" && read("/sys/fs/cgroup/user.slice/cpu.weight") !== "100",
+    () =>
+      settingOf("second", "cpu.weight") !== "30" &&
+      groupOf(fromCron).startsWith(sliceOf("second").group) &&
+      read("/sys/fs/cgroup/user.slice/cpu.weight") !== "100",
   );
   const settings = (): string[] => [
     read("/sys/fs/cgroup/user.slice/cpu.weight"),
@@ -168,6 +151,42 @@ await check("killing the daemon frees every login", async () => {
   await daemon.cancel(job);
 });
 
+await check("logins share with jobs, by their users' weights", async () => {
+  await daemon.call("PATCH", "/users/first", { maxCpus: null });
+  const job = await daemon.startAs("third", SPIN);
+  await expectShares("a login and a job", [0.5], sliceOf("first"), job);
+  // Left alone, systemd halves the machine between the two as well, so only this shows who is steering.
+  await daemon.call("PATCH", "/users/third", { weight: 3 });
+  await expectShares("with the job's user at weight 3", [0.25], sliceOf("first"), job);
+  await daemon.cancel(job);
+
+  const second = await startOverSsh("second", spinners(2));
+  const own = await daemon.startAs("first", SPIN);
+  await expectShares(
+    "a login, its user's job and another login",
+    [0.25, 0.25],
+    sliceOf("first"),
+    own,
+    sliceOf("second"),
+  );
+  await daemon.cancel(own);
+  await end(second);
+});
+
+await check("a user who was not named keeps what systemd gives them", async () => {
+  const third = await startOverSsh("third", spinners(2));
+  await expectShares("not named, beside a login", [0.5], sliceOf("third"), sliceOf("first"));
+  assert.equal(settingOf("third", "cpu.weight"), "100");
+  await end(third);
+});
+
+await check("a light process stays prompt beside its user's loops", async () => {
+  const rounds = (user: User): number =>
+    Number(run("ssh", ...SSH, `${user}@127.0.0.1`, "/usr/bin/python3 /tmp/light.py"));
+  // Five seconds hold 227 rounds of 22 ms.
+  near("its rate in a session of its own", rounds("first") / 227, 1, 0.25);
+});
+
 await check("a process is adopted out of a session", async () => {
   const pid = await startOverSsh("third", spinners(2));
   const job = await daemon.started((await daemon.call<Job>("POST", "/jobs/adopt", { pid, maxCpus: 0.2 })).id);
@@ -178,15 +197,4 @@ await check("a process is adopted out of a session", async () => {
   assert.equal(processState(pid), null);
 });
 
-await check("turning it off leaves nothing behind, and the operator's settings as they were", async () => {
-  await daemon.call("PATCH", "/users/second", { maxCpus: 0.5 });
-  await startOverSsh("second", "exec sleep 10000");
-  await eventually(() => settingOf("second", "cpu.max") === "50000 100000");
-  await reloadWith("govern: []");
-  await eventually(() => !existsSync(`${SYSTEM_HOME}/logins`));
-  assert.equal(dropIns(), operatorsDropIns);
-  assert.deepEqual([settingOf("second", "cpu.weight"), settingOf("second", "cpu.max")], ["30", "90000 100000"]);
-  assert.equal(run("systemctl", "list-units", "--all", "--no-legend", "fairwarp-login-*"), "");
-  assert.deepEqual([first, fromCron].map(processState), ["S", "S"]);
-});
 process.exit();

@@ -32,7 +32,7 @@ export class Governor {
   private readonly ownGroups: OwnGroups;
   private readonly slices: Slices;
   /** The daemon asks for each move once, so those that a full disk has prevented are kept for the next order. */
-  private readonly unmadeMoves: Move[] = [];
+  private readonly unmadeMoves: ProcessMove[] = [];
 
   constructor(
     private readonly hierarchy: CpuHierarchy,
