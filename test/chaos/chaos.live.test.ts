@@ -1,7 +1,7 @@
 import { test } from "vitest";
 import { runChaos } from "./chaos.js";
 
-const SHORT_FORM = { seed: Number(process.env.TEST_SEED ?? 1), jobs: 60, daemonKills: 6 };
+const SHORT_FORM = { seed: Number(process.env.TEST_SEED ?? 1), jobs: 48, daemonKills: 6 };
 
 test.concurrent.for(["auto", "signals"] as const)(
   "with %s, chaos breaks no promise",

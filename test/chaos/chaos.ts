@@ -1,4 +1,4 @@
-import { once } from "node:events";
+import { once, setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { codeOf, NoDaemonError, RefusedError } from "../../src/model/errors.js";
 import { type Job, jobPath } from "../../src/model/job.js";
@@ -6,9 +6,12 @@ import { Random } from "../../src/model/random.js";
 import { DAY_SECONDS } from "../../src/model/units.js";
 import { isHeld } from "../support/held.js";
 import { Lab, until } from "../support/lab.js";
+import { LoginLab } from "../support/login-lab.js";
+import { converse } from "./conversation.js";
 import { Clock, Disk } from "./faults.js";
-import { jobProcessesOf, leaksOf, supervisorsOf } from "./traces.js";
-import { judge, LEDGER, type PlannedJob, planJob } from "./workload.js";
+import { Logins } from "./logins.js";
+import { governorOf, jobProcessesOf, leaksOf, supervisorsOf } from "./traces.js";
+import { judge, LEDGER, type PlannedJob, planJob, reportedStepsOf } from "./workload.js";
 
 const SLOTS = 8;
 const LONGEST_LIFE_MS = 600;
@@ -22,6 +25,8 @@ export interface ChaosPlan {
   jobs: number;
   daemonKills: number;
   cpuControl: "auto" | "signals";
+  /** Two throwaway users stay logged in and are governed. It needs root and cgroups. */
+  withLogins?: boolean;
   /** Ends the run early. What has been submitted by then is still judged and cleared away. */
   interruption?: AbortSignal;
 }
@@ -29,8 +34,26 @@ export interface ChaosPlan {
 export interface ChaosReport {
   violations: string[];
   mechanism: string;
-  counts: Record<"jobs" | "daemonKills" | "supervisorKills" | "fullDisks" | "clockJumps" | "pauses" | "lost", number>;
+  counts: typeof NO_COUNTS;
 }
+
+const NO_COUNTS = {
+  jobs: 0,
+  daemonKills: 0,
+  supervisorKills: 0,
+  lost: 0,
+  fullDisks: 0,
+  clockJumps: 0,
+  pauses: 0,
+  terminalClients: 0,
+  pipeClients: 0,
+  /** For each daemon that was killed, the clients that were in the middle of a job. */
+  clientsAtKills: 0,
+  steps: 0,
+  stepsWithRecordedStatus: 0,
+  killsWhileGoverning: 0,
+  governorKills: 0,
+};
 
 /** The seed fixes the jobs, the daemons' lifetimes and the order of faults. Where a fault lands among the processes is up to the kernel. */
 export async function runChaos(plan: ChaosPlan): Promise<ChaosReport> {
@@ -43,21 +66,21 @@ export async function runChaos(plan: ChaosPlan): Promise<ChaosReport> {
 }
 
 class Chaos {
-  private readonly lab: Lab = new Lab();
-  private readonly clock: Clock = new Clock(this.lab);
-  private readonly disk: Disk = new Disk(this.lab);
+  private readonly lab: Lab;
+  private readonly clock: Clock;
+  private readonly disk: Disk;
+  private readonly logins: Logins | null;
+  /** By job name. Each resolves to what its client found wrong. */
+  private readonly clients: Map<string, Promise<string | null>> = new Map();
+  private readonly clientsAbandoned: AbortController = new AbortController();
+  private readonly soughtJobs: Set<PlannedJob> = new Set();
+  private openClients: number = 0;
+  /** The logins stay where a killed governor put them, until a later one has run. */
+  private governorWasKilled: boolean = false;
   private readonly planned: PlannedJob[] = [];
   private readonly unsupervised: Set<string> = new Set();
   private readonly violations: string[] = [];
-  private readonly counts: ChaosReport["counts"] = {
-    jobs: 0,
-    daemonKills: 0,
-    supervisorKills: 0,
-    fullDisks: 0,
-    clockJumps: 0,
-    pauses: 0,
-    lost: 0,
-  };
+  private readonly counts: ChaosReport["counts"] = { ...NO_COUNTS };
   private readonly random: Random;
   private readonly deck: Generator<() => unknown, never>;
   private startupMs: number = 0;
@@ -65,6 +88,11 @@ class Chaos {
   private dueJobs: number = 0;
 
   constructor(private readonly plan: ChaosPlan) {
+    this.lab = plan.withLogins ? new LoginLab() : new Lab();
+    this.logins = this.lab instanceof LoginLab ? new Logins(this.lab) : null;
+    this.clock = new Clock(this.lab);
+    this.disk = new Disk(this.lab);
+    setMaxListeners(0, this.clientsAbandoned.signal);
     this.random = new Random(plan.seed + 1);
     this.deck = this.disturbances(this.random.fork());
   }
@@ -73,38 +101,54 @@ class Chaos {
     const { lab, counts, violations, plan } = this;
     const beganMs = performance.now();
     const random = new Random(plan.seed);
+    await this.logins?.logIn();
     for (let life = 1; life <= plan.daemonKills && !plan.interruption?.aborted; life++) {
       this.dueJobs = Math.ceil((plan.jobs * life) / plan.daemonKills);
       await this.live(random.fork());
       await this.expect(() => this.stoppedProcesses(), FAIL_OPEN_MS);
+      if (this.governorWasKilled) this.governorWasKilled = this.logins!.faultsWithoutDaemon().length > 0;
+      else await this.expect(() => this.logins?.faultsWithoutDaemon() ?? [], STALL_MS);
     }
 
     this.disk.free();
     await this.serve();
     while (counts.jobs < this.dueJobs) await this.submit(50);
+    await this.attendJobs();
+    await this.logins?.logOut();
     await this.drain();
+    const clientFaults = await this.hearClients();
     await this.expect(() => leaksOf(lab), STALL_MS);
 
     const jobs = await this.history();
     const elapsedSeconds = (performance.now() - beganMs) / 1000;
-    const evidence = { ledger: lab.read(LEDGER), jobs, unsupervised: this.unsupervised, elapsedSeconds };
-    violations.push(...judge(this.planned, evidence));
+    const evidence = { ledger: lab.read(LEDGER), jobs, unsupervised: this.unsupervised, clientFaults, elapsedSeconds };
+    violations.push(...judge(this.planned, evidence), ...(this.logins?.faultsIn(jobs) ?? []));
+    counts.steps = evidence.ledger.match(/ step$/gm)?.length ?? 0;
+    counts.stepsWithRecordedStatus = jobs.flatMap(reportedStepsOf).length;
     counts.lost = jobs.filter(({ state }) => state === "lost").length;
     const { cpuControl } = await lab.api.get<{ cpuControl: string }>("/status");
     return { violations, counts, mechanism: cpuControl };
   }
 
   async close(): Promise<void> {
+    this.clientsAbandoned.abort();
     try {
       await this.disk.close();
     } finally {
       for (const { pid } of jobProcessesOf(this.lab)) kill(pid);
+      if (this.lab instanceof LoginLab) await this.lab.endUsers();
     }
   }
 
   private async serve(): Promise<void> {
     const beganMs = performance.now();
-    const flags = ["--cpu-control", this.plan.cpuControl, "--max-running", String(SLOTS)];
+    const flags = [
+      "--cpu-control",
+      this.plan.cpuControl,
+      "--max-running",
+      String(SLOTS),
+      ...(this.logins?.daemonFlags ?? []),
+    ];
     await this.lab.serve(flags, { env: this.clock.environment });
     this.startupMs = performance.now() - beganMs;
   }
@@ -112,6 +156,8 @@ class Chaos {
   /** One daemon, from its start to its death. */
   private async live(random: Random): Promise<void> {
     const [diesEarly, moment] = [random.chance(0.15) && this.startupMs > 0, random.next()];
+    const killsGovernor = random.chance(0.05);
+    const awaitsGovernor = killsGovernor || random.chance(0.2);
     const ready = this.serve().then(
       () => true,
       () => false,
@@ -121,11 +167,19 @@ class Chaos {
     // Recovery comes at the end of a start, after the modules have loaded.
     const doom = diesEarly
       ? sleep(this.startupMs * (0.8 + 0.2 * moment))
-      : ready.then(() => this.keepPace()).then(() => sleep(LONGEST_LIFE_MS * moment));
-    void doom.then(() => daemon.kill("SIGKILL"));
+      : ready
+          .then(() => Promise.all([this.keepPace(), awaitsGovernor && this.awaitGovernor()]))
+          .then(() => sleep(LONGEST_LIFE_MS * moment));
+    void doom.then(() => {
+      this.counts.clientsAtKills += this.openClients;
+      if (this.logins?.areGoverned) this.counts.killsWhileGoverning++;
+      if (this.logins && killsGovernor && daemon.exitCode === null) this.killGovernor();
+      daemon.kill("SIGKILL");
+    });
 
     for (let isUp = await ready; isUp && !daemon.killed && daemon.exitCode === null && !daemon.signalCode; ) {
       try {
+        await this.attendJobs();
         await this.deck.next().value();
       } catch (error) {
         isUp = !(error instanceof NoDaemonError);
@@ -147,6 +201,46 @@ class Chaos {
     const started = (): number => new Set(this.lab.read(LEDGER).match(/\S+ start/g)).size + this.unsupervised.size;
     const jobsInTwoLives = (2 * this.plan.jobs) / this.plan.daemonKills;
     await until(() => started() >= this.dueJobs - jobsInTwoLives, STALL_MS).catch(() => {});
+  }
+
+  /** Without this wait, most daemons would be killed before their governor had moved any process. */
+  private async awaitGovernor(): Promise<void> {
+    await until(() => this.logins?.areGoverned ?? true, STALL_MS).catch(() => {
+      this.violations.push(`A daemon never governed the logins: ${this.lab.daemonLog}`);
+    });
+  }
+
+  private killGovernor(): void {
+    const pid = governorOf(this.lab);
+    if (!pid) return;
+    kill(pid);
+    this.governorWasKilled = true;
+    this.counts.governorKills++;
+  }
+
+  /** Gives each foreground job its client. They are found by name, since the answer to a submit can be lost. */
+  private async attendJobs(): Promise<void> {
+    const unattended = this.planned.filter((job) => job.conversation && !this.soughtJobs.has(job));
+    if (unattended.length === 0) return;
+    const jobs = await this.lab.api.get<Job[]>("/jobs", { all: true });
+    for (const planned of unattended) {
+      this.soughtJobs.add(planned);
+      const job = jobs.find(({ name }) => name === planned.request.name);
+      if (!job) continue;
+      this.counts[job.pty ? "terminalClients" : "pipeClients"]++;
+      this.openClients++;
+      const { signal } = this.clientsAbandoned;
+      const client = converse(this.lab.home, job.id, planned.conversation!, planned.exitCode, signal);
+      this.clients.set(
+        job.name,
+        client.finally(() => this.openClients--),
+      );
+    }
+  }
+
+  private async hearClients(): Promise<Map<string, string | null>> {
+    await until(() => this.openClients === 0, STALL_MS).catch(() => this.clientsAbandoned.abort());
+    return new Map(await Promise.all([...this.clients].map(async ([name, fault]) => [name, await fault] as const)));
   }
 
   /** Dealt from a deck, so that even a short run meets every kind. */
@@ -200,7 +294,7 @@ class Chaos {
 
   private async pause(): Promise<void> {
     const job = this.random.pick(await this.lab.api.get<Job[]>("/jobs", { state: "running" }));
-    if (!job) return;
+    if (job?.kind !== "job") return;
     await this.lab.api.call("POST", jobPath(job.id, "pause"));
     this.counts.pauses++;
   }

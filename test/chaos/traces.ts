@@ -2,6 +2,7 @@
 import { spawnSync } from "node:child_process";
 import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { join } from "node:path";
+import { readSetting } from "../../src/host/cpu/own-cgroup.js";
 import { shortHash } from "../../src/host/cpu/short-hash.js";
 import { Home } from "../../src/host/home.js";
 import type { Lab } from "../support/lab.js";
@@ -43,11 +44,24 @@ export function jobProcessesOf(lab: Lab): JobProcess[] {
   });
 }
 
+function childrenOf(pid: number): number[] {
+  return readdirSync(`/proc/${pid}/task`).flatMap((thread) =>
+    readSetting(`/proc/${pid}/task/${thread}`, "children").split(" ").filter(Boolean).map(Number),
+  );
+}
+
+function isGovernor(pid: number): boolean {
+  return /^fairwarp-governor|governor\/main\.js/.test(readSetting(`/proc/${pid}`, "cmdline"));
+}
+
+export function governorOf(lab: Lab): number | undefined {
+  return childrenOf(lab.daemon!.pid!).find(isGovernor);
+}
+
 /** Call it while the daemon is up and has no job. */
 export function leaksOf(lab: Lab): string[] {
   const home = new Home(lab.home);
-  const { pid } = lab.daemon!;
-  const children = readFileSync(`/proc/${pid}/task/${pid}/children`, "latin1").split(" ").filter(Boolean);
+  const children = childrenOf(lab.daemon!.pid!).filter((pid) => !isGovernor(pid));
   const search = ["/sys/fs/cgroup", "-type", "d", "-name", `fairwarp-${shortHash(lab.home)}`];
   const cgroups = spawnSync("find", search, { encoding: "utf8" }).stdout.split("\n").filter(Boolean);
   return [
@@ -55,6 +69,7 @@ export function leaksOf(lab: Lab): string[] {
     ...supervisorsOf(lab).map(({ jobId }) => `the supervisor of ${jobId} is left`),
     ...children.map((child) => `the daemon has not reaped ${child}`),
     ...readdirSync(home.runs).map((name) => `${join(home.runs, name)} is left`),
+    ...readdirSync(home.streams).map((name) => `${join(home.streams, name)} is left`),
     ...cgroups.map((path) => `${path} is left`),
   ];
 }

@@ -1,16 +1,22 @@
 import type { Job, JobRequest } from "../../src/model/job.js";
 import type { Random } from "../../src/model/random.js";
 import { groupBy } from "../../src/model/statistics.js";
+import type { JobStep } from "../../src/model/steps.js";
+import { type Conversation, KNOWINGLY_CUT_SHORT, planConversation, scriptOf } from "./conversation.js";
 
 export const LEDGER: string = "ledger";
 /** Longer than any run, and shorter than most jumps of the clock. */
 const TIME_LIMIT_SECONDS = 7200;
 const KILLED_BY_USR1 = 138;
+const TASKS = 2;
 
 export interface PlannedJob {
   request: Partial<JobRequest> & { name: string; command: string[] };
   exitCode: number;
   runs: number;
+  conversation?: Conversation;
+  /** The exit status of each step that it runs, in order. Each has `TASKS` tasks. */
+  steps?: number[];
   /** "unanswered" when the daemon died with the request, which may or may not have been stored. */
   answer: "acknowledged" | "refused" | "unanswered";
 }
@@ -49,13 +55,23 @@ const BODIES: ReadonlyArray<(random: Random) => string> = [
   scribble,
 ];
 
+/** Each task writes to the ledger, and so does the script when `srun` has returned the right status. */
+function stepsScript(name: string, steps: number[], random: Random): string {
+  const line = (status: number, at: number): string =>
+    `srun -J step${at} -n ${TASKS} sh -c 'echo "${name} task" >> ${LEDGER}; ${nap(random)}; exit ${status}'
+    [ $? = ${status} ] && echo "${name} step" >> ${LEDGER}`;
+  return steps.map(line).join("\n");
+}
+
 export function planJob(name: string, random: Random): PlannedJob {
   const exitCode = random.pick([0, 0, 1 + random.below(125), KILLED_BY_USR1]);
-  const retries = random.chance(0.1) ? 1 : 0;
+  const conversation = random.chance(0.15) ? planConversation(random) : undefined;
+  const steps = !conversation && random.chance(0.12) ? [random.below(3), random.below(3)] : undefined;
+  const retries = !conversation && random.chance(0.1) ? 1 : 0;
   const line = [
     "ulimit -S -f unlimited",
     `echo "${name} start" >> ${LEDGER}`,
-    random.pick(BODIES)(random),
+    conversation ? scriptOf(conversation) : steps ? stepsScript(name, steps, random) : random.pick(BODIES)(random),
     `echo "${name} end" >> ${LEDGER}`,
     exitCode === KILLED_BY_USR1 ? "kill -USR1 $$" : `exit ${exitCode}`,
   ].join("\n");
@@ -65,12 +81,28 @@ export function planJob(name: string, random: Random): PlannedJob {
     maxRate: random.pick([null, 100]),
     timeLimitSeconds: random.pick([null, TIME_LIMIT_SECONDS]),
   };
+  const ofKind: Partial<JobRequest> = {
+    ...(conversation && { attached: true, pty: conversation.onTerminal }),
+    ...(steps && {
+      script: Buffer.from(`#!/bin/sh\n${line}\n`).toString("base64"),
+      ntasks: TASKS,
+      maxCpus: null,
+      slurm: { origin: "sbatch", cpus: TASKS },
+    }),
+  };
   return {
-    request: { name, command: ["sh", "-c", line], retries, ...settings },
+    request: { name, command: steps ? [name] : ["sh", "-c", line], retries, ...settings, ...ofKind },
+    conversation,
+    steps,
     exitCode,
     runs: exitCode === 0 ? 1 : 1 + retries,
     answer: "unanswered",
   };
+}
+
+/** Leaves out the steps whose end no daemon heard of, which stay open or are taken to have been killed. */
+export function reportedStepsOf({ runs }: Job): JobStep[] {
+  return runs.flatMap(({ steps }) => steps).filter(({ endedAt, signal }) => endedAt !== null && signal === null);
 }
 
 export interface Evidence {
@@ -80,6 +112,8 @@ export interface Evidence {
   jobs: readonly Job[];
   /** The jobs whose supervisor was killed, which alone may be lost. */
   unsupervised: ReadonlySet<string>;
+  /** By job name: what was wrong with the output or status that a client got. */
+  clientFaults?: ReadonlyMap<string, string | null>;
   elapsedSeconds: number;
 }
 
@@ -88,8 +122,9 @@ export function judge(planned: readonly PlannedJob[], evidence: Evidence): strin
   const lines = groupBy(evidence.ledger.split("\n"), (line) => line);
   const jobsByName = groupBy(evidence.jobs, ({ name }) => name);
 
-  const faultOf = ({ request: { name }, answer, exitCode, runs }: PlannedJob): string | null => {
-    const [starts, ends] = [lines.get(`${name} start`)?.length ?? 0, lines.get(`${name} end`)?.length ?? 0];
+  const faultOf = ({ request: { name }, answer, exitCode, runs, steps }: PlannedJob): string | null => {
+    const count = (event: string): number => lines.get(`${name} ${event}`)?.length ?? 0;
+    const [starts, ends] = [count("start"), count("end")];
     const [job, ...copies] = jobsByName.get(name) ?? [];
     if (!job) return answer === "acknowledged" ? "was forgotten" : starts > 0 ? "ran, but is not recorded" : null;
     if (answer === "refused" || copies.length > 0) return "is recorded once too often";
@@ -100,7 +135,15 @@ export function judge(planned: readonly PlannedJob[], evidence: Evidence): strin
     if (job.state !== (exitCode === 0 ? "completed" : "failed") || job.exitCode !== exitCode) {
       return `is ${job.state} with ${job.exitCode}, not ${exitCode}: ${job.reason}`;
     }
-    return starts === runs && ends === runs ? null : `started ${starts} and ended ${ends} times, not ${runs}`;
+    if (starts !== runs || ends !== runs) return `started ${starts} and ended ${ends} times, not ${runs}`;
+    const clientFault = evidence.clientFaults?.get(name) ?? null;
+    // A supervisor can be killed after it has recorded the exit, while it still has output for its client.
+    if (!steps) return clientFault === KNOWINGLY_CUT_SHORT && evidence.unsupervised.has(job.id) ? null : clientFault;
+    if (count("step") !== runs * steps.length || count("task") !== runs * steps.length * TASKS) {
+      return `ran ${count("task")} tasks, and had the right status from ${count("step")} steps, in ${runs} runs`;
+    }
+    const misrecorded = reportedStepsOf(job).find((step) => step.exitCode !== steps[Number(step.name.at(-1))]);
+    return misrecorded ? `has ${misrecorded.name} recorded with ${misrecorded.exitCode}` : null;
   };
   return planned.flatMap((job) => {
     const fault = faultOf(job);

@@ -188,13 +188,19 @@ export class LoginLab extends Lab {
       await this.stop();
       await until(() => !existsSync(join(this.home, "logins/journal.json")));
     } finally {
-      await this.endProcessesOf(...USERS);
-      for (const child of [...this.children, this.namespace]) child.kill("SIGKILL");
+      await this.endUsers();
       execFileSync("rm", ["-rf", this.root]);
     }
   }
 
-  private async makeAccounts(): Promise<void> {
+  /** Ends their processes, and the namespace in which they exist. */
+  async endUsers(): Promise<void> {
+    await this.endProcessesOf(...USERS);
+    for (const child of [...this.children, this.namespace]) child.kill("SIGKILL");
+  }
+
+  /** What is mounted after this is not seen by the daemon or the users. */
+  async makeAccounts(): Promise<void> {
     const system = (file: string): string => `${execFileSync("awk", ["-F:", "$3 < 1000 || $3 == 65534", file])}`;
     const accounts = USERS.map(
       (user) => `${user}:*:${this.uids[user]}:${this.uids[user]}::${this.homeOf(user)}:/bin/sh\n`,
