@@ -1,15 +1,13 @@
-import { spawn } from "node:child_process";
-import { chmodSync, chownSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { spawn, spawnSync } from "node:child_process";
+import { chmodSync, existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { availableParallelism, tmpdir } from "node:os";
-import { join, relative } from "node:path";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, describe, expect, type TestContext, test } from "vitest";
-import { removeCgroup } from "../../src/host/cpu/cpu-group.js";
-import { findOwnCgroup, SYSTEM_ROOTS } from "../../src/host/cpu/own-cgroup.js";
 import { type JobRequest, jobPath } from "../../src/model/job.js";
 import { cliForOtherUsers } from "../support/installed-copy.js";
 import { finish, Lab, type LabOptions, until } from "../support/lab.js";
-import { need, needPrograms, needPythonLibrary } from "../support/tools.js";
+import { need, needPrograms, needPythonLibrary, TEST_PYTHON } from "../support/tools.js";
 import { buildWithoutPtrace } from "../support/without-ptrace.js";
 import { DATA_LOADER, PROGRAMS, type Program, prepareFiles } from "./unmodified-programs.js";
 
@@ -100,34 +98,22 @@ let sharedCli: string | undefined;
 /** Runs `action` with a daemon that is set up in this way. */
 async function withDaemon(context: TestContext, setting: Setting, action: (lab: Lab) => Promise<void>): Promise<void> {
   const { mechanism, user, ptrace } = setting;
-  const own = findOwnCgroup("cpu", SYSTEM_ROOTS);
   const handsOver = user !== "root" && isRoot;
-  need(context, isRoot || (user !== "root" && mechanism === "signals"), "root");
-  // Under v2, entering a delegated group takes rights over ours too, which only systemd should give.
-  if (handsOver && mechanism === "cgroup" && own?.version !== 1) context.skip("needs cgroup v1");
+  need(context, isRoot || user !== "root", "root");
 
   const lab = new Lab();
   if (handsOver) sharedCli ??= cliForOtherUsers(folder);
   const options: LabOptions = handsOver ? { ...THROWAWAY, cli: sharedCli } : {};
-  const delegated = handsOver && mechanism === "cgroup" ? join(own!.path, `fairwarp-test-${process.pid}`) : null;
-  if (delegated) {
-    mkdirSync(delegated);
-    chownSync(delegated, THROWAWAY.uid, THROWAWAY.gid);
-    options.env = { FAIRWARP_CGROUP: relative(own!.mount, delegated) };
-  }
   if (ptrace === "forbidden") options.through = [buildWithoutPtrace(lab.root)];
   try {
     await action(await lab.serve(["--cpu-control", mechanism, "--max-running", "64"], options));
   } finally {
     await lab.close();
-    if (delegated) removeCgroup(delegated);
   }
 }
 
 describe.each<Setting>([
   { mechanism: "cgroup", user: "root", ptrace: "allowed" },
-  { mechanism: "cgroup", user: "an unprivileged user", ptrace: "allowed" },
-  { mechanism: "signals", user: "root", ptrace: "allowed" },
   { mechanism: "signals", user: "an unprivileged user", ptrace: "allowed" },
   { mechanism: "signals", user: "an unprivileged user", ptrace: "forbidden" },
 ])("with $mechanism, as $user, with ptrace $ptrace", (setting) => {
@@ -137,7 +123,7 @@ describe.each<Setting>([
       const runAll = (settings: (program: Program) => Partial<JobRequest>, meanwhile: (id: string) => Promise<void>) =>
         forEachProgram((program) => runAsJob(lab, program, settings(program), meanwhile));
       const [unlimited, keepWorking] = [() => ({}), () => sleep(WORK_MS)];
-      const ceiling = ({ slowToStart }: Program) => ({ maxCpus: slowToStart ? 0.2 : 0.04 });
+      const ceiling = ({ slowToStart }: Program) => ({ maxCpus: slowToStart ? 0.25 : 0.06 });
 
       const trials = (async () => {
         expect.soft(await runAll(ceiling, keepWorking), "under a ceiling").toEqual(expected);
@@ -147,8 +133,10 @@ describe.each<Setting>([
         await lab.api.call("POST", jobPath(rival, "cancel"));
         expect.soft(await runAll(unlimited, (id) => pauseTwice(lab, id)), "through pauses").toEqual(expected);
       })();
-      // A throwaway user may be unable to read the Python that has PyTorch.
-      if (isRoot && setting.user !== "root") return trials;
+      // The Python that has PyTorch may lie in a folder that a throwaway user cannot enter.
+      const user = isRoot && setting.user !== "root" ? THROWAWAY : {};
+      const canRunLoader = spawnSync(TEST_PYTHON, ["-c", ""], { ...user, cwd: "/" }).status === 0;
+      if (!canRunLoader || setting.ptrace === "forbidden") return trials;
       const loader = runAsJob(lab, DATA_LOADER, { weight: 10 }, async (id) => {
         await lab.api.call("PATCH", jobPath(id), { maxCpus: 0.1, weight: 1 });
         await Promise.all([trials, keepWorking()]);

@@ -1,6 +1,6 @@
-import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import type { Job } from "../../src/model/job.js";
-import { openPool } from "../pool/support.js";
+import { EtcdPool } from "../support/etcd.js";
 import { CLI, Lab, processState, until } from "../support/lab.js";
 import { Screen } from "../support/screen.js";
 import { needPrograms, needPythonLibrary, TEST_PYTHON } from "../support/tools.js";
@@ -10,47 +10,51 @@ const OUTSIDE = /outside\$$/;
 const MODES = ["alternate_on", "cursor_flag", "mouse_any_flag", "keypad_cursor_flag"];
 const AS_FOUND = "0 1 0 0";
 
-const lab = new Lab();
-beforeAll(() => lab.serve());
-afterAll(() => lab.close());
+/** The tests run side by side and restart their daemons, so each has its own. */
+async function openLab(context) {
+  const lab = new Lab();
+  context.onTestFinished(() => lab.close());
+  return lab.serve();
+}
 
-async function openScreen(context, columns?: number, rows?: number, on: Lab = lab) {
+async function openScreen(context, lab: Lab, columns?: number, rows?: number) {
   needPrograms(context, "tmux");
   const screen = new Screen();
-  onTestFinished(() => screen.close());
-  return screen.open(on, columns, rows);
+  context.onTestFinished(() => screen.close());
+  return screen.open(lab, columns, rows);
 }
 
 async function openShell(context) {
-  const screen = await openScreen(context);
+  const lab = await openLab(context);
+  const screen = await openScreen(context, lab);
   await screen.enter("fw shell");
   await screen.shows(INSIDE);
   const { id } = await lab.api.get<Job>("/jobs/last");
-  return { screen, id };
+  return { lab, screen, id };
 }
 
 /** An upgrade, with something done while there is no daemon. */
-async function restart(meanwhile: () => Promise<unknown>) {
+async function restart(lab: Lab, meanwhile: () => Promise<unknown>) {
   await lab.ok(["stop"]);
   await meanwhile();
   await lab.restart();
 }
 
-async function logOut(screen: Screen, id: string) {
+async function logOut(lab: Lab, screen: Screen, id: string) {
   await screen.shows(INSIDE);
   await screen.enter("exit 0");
   await screen.shows(OUTSIDE);
   expect(await lab.ended(id)).toMatchObject({ state: "completed" });
 }
 
-test("bash has job control, line editing and the window's size", async (context) => {
-  const { screen, id } = await openShell(context);
+test.concurrent("bash has job control, line editing and the window's size", async (context) => {
+  const { lab, screen, id } = await openShell(context);
   await screen.enter("echo job $FAIRWARP_JOB_ID size $(stty size); shopt -q login_shell && cat -n");
   await screen.enter("é");
   await screen.shows(new RegExp(`job ${id} size 30 100.*1\\s+é`, "s"));
   await screen.press("C-z");
   await screen.shows(/Stopped +cat -n\ninside\$$/);
-  await restart(async () => {
+  await restart(lab, async () => {
     await screen.enter("fg");
     await screen.enter("second");
     await screen.shows(/2\s+second/);
@@ -68,35 +72,35 @@ test("bash has job control, line editing and the window's size", async (context)
   await screen.shows("status 7");
 });
 
-test("vim edits a file, and is drawn afresh in another window", async (context) => {
+test.concurrent("vim edits a file, and is drawn afresh in another window", async (context) => {
   needPrograms(context, "vim");
-  const { screen, id } = await openShell(context);
+  const { lab, screen, id } = await openShell(context);
   await screen.enter("vim -u NONE -N -c 'set ruler showmode' notes");
   await screen.shows("All");
   await screen.enter("ibefore");
-  await restart(async () => {
+  await restart(lab, async () => {
     await screen.enter("during");
     await screen.shows(/^before\nduring\n\n~/);
   });
-  const other = await openScreen(context, 60, 12);
+  const other = await openScreen(context, lab, 60, 12);
   await other.enter(`fw attach ${id}`);
   await other.shows(/^before\nduring\n\n(~\n){8}-- INSERT -- +3,1 +All$/);
   await screen.shows(/attached from elsewhere.*outside\$$/s);
   expect(await screen.state(...MODES)).toBe(AS_FOUND);
   await other.press("after", "Escape");
   await other.enter(":wq");
-  await logOut(other, id);
+  await logOut(lab, other, id);
   expect(lab.read("notes")).toBe("before\nduring\nafter\n");
 });
 
-test("ipython keeps its variables, completes names and is interrupted", async (context) => {
+test.concurrent("ipython keeps its variables, completes names and is interrupted", async (context) => {
   needPythonLibrary(context, "IPython");
-  const { screen, id } = await openShell(context);
+  const { lab, screen, id } = await openShell(context);
   await screen.enter(`'${TEST_PYTHON}' -m IPython --no-banner --no-confirm-exit --Completer.use_jedi=False`);
   await screen.shows("In [1]:");
   await screen.enter("answer_so_far = 6; print('sleep' + 'ing'); __import__('time').sleep(600)");
   await screen.shows("sleeping");
-  await restart(async () => {
+  await restart(lab, async () => {
     await screen.press("C-c");
     await screen.shows(/KeyboardInterrupt.*In \[2\]:/s);
   });
@@ -105,17 +109,17 @@ test("ipython keeps its variables, completes names and is interrupted", async (c
   await screen.press("Enter");
   await screen.shows(/Out\[2\]: 42.*In \[3\]:/s);
   await screen.press("C-d");
-  await logOut(screen, id);
+  await logOut(lab, screen, id);
 });
 
-test("htop is drawn, takes function keys, and can be detached from", async (context) => {
+test.concurrent("htop is drawn, takes function keys, and can be detached from", async (context) => {
   needPrograms(context, "htop");
-  const { screen, id } = await openShell(context);
+  const { lab, screen, id } = await openShell(context);
   await screen.enter("htop -p $$");
   await screen.shows(/PID +USER.*bash -l.*F10Quit/s);
   const modes = await screen.state(...MODES);
   expect(modes).not.toBe(AS_FOUND);
-  await restart(async () => {
+  await restart(lab, async () => {
     await screen.press("F5");
     await screen.shows("F5List");
   });
@@ -126,32 +130,34 @@ test("htop is drawn, takes function keys, and can be detached from", async (cont
   await screen.shows(/PID.USER.*F5List.*F10Quit/s);
   expect(await screen.state(...MODES)).toBe(modes);
   await screen.press("F10");
-  await logOut(screen, id);
+  await logOut(lab, screen, id);
 });
 
-test("tmux splits its window and follows a resize, and the shell outlives its login", async (context) => {
-  const { screen, id } = await openShell(context);
+test.concurrent("tmux splits its window and follows a resize, and the shell outlives its login", async (context) => {
+  const { lab, screen, id } = await openShell(context);
   await screen.enter("tmux -S inner -f /dev/null");
   await screen.shows(/inside\$.*\[0\]/s);
-  await restart(async () => {
+  await restart(lab, async () => {
     await screen.press("C-b", "%");
     await screen.shows(/inside\$ +│inside\$/);
   });
   await screen.close();
-  const next = await openScreen(context, 81, 20);
+  const next = await openScreen(context, lab, 81, 20);
   await next.enter(`fw attach ${id}`);
   await next.shows(/^inside\$ {33}│inside\$\n( {40}│\n){18}\[0\]/);
   await next.enter("until [ $(tput lines) = 19 ]; do sleep 0.1; done; stty size");
   await next.shows("19 40");
   await next.enter("tmux -S inner kill-server");
-  await logOut(next, id);
+  await logOut(lab, next, id);
 });
 
-test("a shell is attached from another machine of a pool, across a restart of both daemons", async (context) => {
-  needPrograms(context, "vim");
-  const pool = await openPool(context);
+test.concurrent("a shell is attached from another machine of a pool, across a restart of both daemons", async (context) => {
+  needPrograms(context, "vim", "etcd");
+  const pool = new EtcdPool();
+  context.onTestFinished(() => pool.close());
+  await pool.start();
   const [near, far] = await Promise.all([pool.add("near"), pool.add("far")]);
-  const first = await openScreen(context, 100, 30, far);
+  const first = await openScreen(context, far);
   await first.enter("fw shell --node far");
   await first.shows(INSIDE);
   await first.enter("vim -u NONE -N -c 'set ruler showmode' notes");
@@ -161,7 +167,7 @@ test("a shell is attached from another machine of a pool, across a restart of bo
   await first.close();
 
   const { id } = await far.api.get<Job>("/jobs/last");
-  const screen = await openScreen(context, 60, 12, near);
+  const screen = await openScreen(context, near, 60, 12);
   await screen.enter(`fw attach ${id}`);
   await screen.shows(/^before\n\n(~\n){9}-- INSERT -- +2,1 +All$/);
   await Promise.all([near.ok(["stop"]), far.ok(["stop"])]);
@@ -180,10 +186,11 @@ test("a shell is attached from another machine of a pool, across a restart of bo
 });
 
 // Unlike bash, dash does not repair its terminal after a command has been killed.
-test.for(["SIGTERM", "SIGHUP", "SIGKILL"] as const)(
+test.concurrent.for(["SIGTERM", "SIGHUP", "SIGKILL"] as const)(
   "the user's terminal is restored after %s",
   async (signal, context) => {
-    const screen = await openScreen(context);
+    const lab = await openLab(context);
+    const screen = await openScreen(context, lab);
     const job = "printf '\\033[?1049h\\033[?25l\\033[?1000hready'; sleep 60";
     lab.write("full-screen", job);
     const client = `sh -c 'echo $$ > client; exec "$@"' sh '${process.execPath}' '${CLI}' run --pty -- sh full-screen`;
