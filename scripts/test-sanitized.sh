@@ -11,6 +11,7 @@ for sanitizer in ${*:-address thread}; do
   cmake -S . -B "$folder" -DFAIRWARP_SANITIZER="$sanitizer" --log-level=WARNING >/dev/null
   cmake --build "$folder" --target native-tests --parallel "$(nproc)" >/dev/null
   # Older sanitizers cannot start under the address randomisation of newer kernels.
-  setarch -R "$folder/bin/native-tests"
+  names=$(setarch -R "$folder/bin/native-tests" --list)
+  echo "$names" | xargs -n 1 -P "$(nproc)" setarch -R "$folder/bin/native-tests"
   echo "The native tests pass under the $sanitizer sanitizer."
 done
