@@ -13,11 +13,14 @@ fi
 # `npm pack` in a fresh clone installs nothing first.
 [ -x node_modules/.bin/tsc ] || sh scripts/install-dependencies.sh
 
-[ ! -t 2 ] || echo "Building the JavaScript." >&2
+step() { [ ! -t 2 ] || echo "Fairwarp: $1" >&2; }
+
+step "compiling the TypeScript"
 tsc --declaration false
 tsc --project tsconfig.types.json
 [ -f dist/api/answers.json ] && [ -z "$(find src/model src/api/answers.ts scripts -newer dist/api/answers.json)" ] ||
   node scripts/describe-answers.mjs
+step "bundling the commands"
 # bin/fairwarp.js says why these are bundled.
 bundle() {
   esbuild --bundle --platform=node --outfile="dist/cli/quick-$1.cjs" --minify --log-level=warning \
@@ -32,4 +35,5 @@ for command in run submit ps wait; do
 done
 echo "import './dist/cli/slurm.js';" | bundle slurm-commands
 sh scripts/cache-commands.sh
+step "bundling the monitor"
 vite build web --logLevel warn

@@ -8,6 +8,7 @@ PATH="$PATH:/usr/sbin:/sbin"
 
 root=$(mktemp -d)
 trap 'rm -rf --one-file-system "$root"' EXIT
+trap 'exit 1' INT TERM
 if [ $# -gt 0 ]; then cp -a "$1/." "$root"; else debootstrap --variant=minbase stable "$root" >/dev/null; fi
 chmod 755 "$root"
 mkdir "$root/check"

@@ -19,9 +19,10 @@ stage() {
 
 {
   [ -d src ] || echo "Fairwarp is compiled as it installs, which takes a few minutes. Its .deb and tarball take seconds."
-  seconds=0
+  ticks=0 began=$(date +%s)
   while sleep 1 && kill -0 "$npm_pid"; do
-    seconds=$((seconds + 1))
-    [ $((seconds % 10)) != 0 ] || printf '\r\033[KFairwarp, after %s s: %s\n' "$seconds" "$(stage)"
+    [ $((ticks += 1)) -ge 10 ] || continue
+    ticks=0
+    printf '\r\033[KFairwarp, after %s s: %s\n' $(($(date +%s) - began)) "$(stage)"
   done
 } >/dev/tty 2>/dev/null </dev/null &

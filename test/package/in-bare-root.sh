@@ -30,16 +30,15 @@ within_30_seconds "the .deb" install_and_run
 echo 'maxRunning: 7' >>/etc/fairwarp/config.yaml
 bash /check/use.sh /usr/lib/fairwarp 'dpkg --install /check/*.deb'
 grep -q 'maxRunning: 7' /var/lib/fairwarp/config.yaml || fail "an upgrade lost the configuration"
-as_user "fairwarp stop"
+as_user "fairwarp stop" >/dev/null
 
-# The shared daemon, as its unit starts it, with the login hook file.
-echo 'govern: [student]' >>/etc/fairwarp/config.yaml
+# The shared daemon, as its unit starts it, with the login hook file. Governing needs cgroups, so qemu tries that.
 fairwarp serve --multi-user >/tmp/daemon.log 2>&1 &
 until [ -S /var/lib/fairwarp/fairwarp.sock ]; do kill -0 $! || fail "$(cat /tmp/daemon.log)"; sleep 0.1; done
-fairwarp logins install
-[ "$(as_user "$first_job" 2>&1)" = "ran as student" ] || fail "a governed user's job did not run quietly"
+fairwarp logins install >/dev/null
+[ "$(as_user "$first_job" 2>&1)" = "ran as student" ] || fail "a user's job did not run quietly"
 [[ $(fairwarp ps --all --json) == *'"student"'* ]] || fail "that job did not go to the shared daemon"
-fairwarp stop --cancel
+fairwarp stop --cancel >/dev/null
 echo "ok   the shared daemon runs a user's job, with the .deb's configuration and the login hook file"
 
 apt-get purge --yes fairwarp >/dev/null
