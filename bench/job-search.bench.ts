@@ -40,6 +40,8 @@ export const benchmark: Benchmark = {
       await lab.stop();
       fillHistory(new Home(lab.home), id);
       await lab.restart();
+      // The first call of fetch loads its library, which is no part of a search.
+      await fetch(`${lab.url}/healthz`);
 
       const searches: Array<[name: string, query: string, count: number]> = [
         ["the oldest job's name", `search=NEEDLE&state=${ALL_STATES}`, 1],

@@ -67,7 +67,7 @@ export function App(): VNode {
       <header class="top">
         <a class="brand" href={linkTo("/")}>
           <img src={icon} alt="" width="22" height="22" />
-          <b>Fairwarp</b>
+          <b class={machine && "wide"}>Fairwarp</b>
           <span class="muted clip">{machine}</span>
         </a>
         <nav aria-label="Views">

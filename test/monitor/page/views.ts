@@ -111,6 +111,17 @@ it("works under a sub-path, says when it is cut off, and fills the gap afterward
   await until(async () => (await stored()) <= (await drawn()));
 });
 
+it("words a resource's idle part so that it cannot be read as its use", async ({ tab, lab }) => {
+  const real = await lab.api.get("/overview");
+  const sample = { ...real.sample, resources: { cpu: { used: 0.1, outside: 0.03, price: 0 } } };
+  await tab.page.route("**/history?*", (route) => route.abort());
+  await tab.page.routeWebSocket(/stream/, (socket) =>
+    socket.send(JSON.stringify({ ...real, type: "snapshot", sample })),
+  );
+  await tab.open(lab, "/");
+  await tab.page.locator(".card", { hasText: /87% of CPU is idle13% of it is in use$/ }).waitFor();
+});
+
 it("links to each machine of a pool, if its address is a web address", async ({ tab, lab }) => {
   const [here] = await lab.api.get("/nodes");
   const others = [

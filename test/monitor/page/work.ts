@@ -78,7 +78,7 @@ it("sets each user's jobs, login and outside programs side by side", async ({ ta
   await eventually(async () =>
     expect(await tab.table("work")).toEqual([
       { Work: "Jobs: 1 running, 0 waiting", Cores: "2.00", Memory: "2 GiB" },
-      { Work: "Login", Cores: "1.00", Memory: "1 GiB" },
+      { Work: "Login: python3", Cores: "1.00", Memory: "1 GiB" },
       { Work: "Outside: make", Cores: "0.50", Memory: "1 MiB" },
     ]),
   );

@@ -49,7 +49,7 @@ export class LogReader {
       const wantedOffset = this.reading?.nextOffset ?? Math.max(0, endOffset - this.tailBytes);
       const behindBytes = endOffset - wantedOffset;
       // The end moves back when the log is deleted.
-      if (behindBytes < 0 || behindBytes > this.tailBytes + MOST_BEHIND_BYTES) {
+      if (behindBytes < 0 || (targetOffset === undefined && behindBytes > this.tailBytes + MOST_BEHIND_BYTES)) {
         this.reading = null;
         continue;
       }

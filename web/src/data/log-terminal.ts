@@ -3,9 +3,12 @@ import { printable } from "../../../src/model/text.js";
 
 /** A progress bar must fit on one row to be redrawn in place, and nested bars on one screen. */
 const SCREEN = { cols: 500, rows: 100 };
-export const MAX_LINES: number = 200_000;
+const MAX_LINES = 200_000;
 /** Rows that the terminal has wrapped are joined again, up to this many characters. */
 const LONGEST_LINE = 4000;
+
+/** The terminal lets the page run only between writes, so long ones are split. */
+const SLICE_LENGTH = 8192;
 
 type Style = Record<string, string | undefined>;
 
@@ -74,7 +77,8 @@ export class LogTerminal {
   }
 
   write(data: Uint8Array | string): Promise<void> {
-    return new Promise((resolve) => this.terminal.write(data, resolve));
+    for (let at = 0; at < data.length; at += SLICE_LENGTH) this.terminal.write(data.slice(at, at + SLICE_LENGTH));
+    return new Promise((resolve) => this.terminal.write("", resolve));
   }
 
   /** The last `MAX_LINES`, oldest first. */

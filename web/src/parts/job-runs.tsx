@@ -27,7 +27,7 @@ export function RunsPanel({ job: { runs }, showsMachine }: { job: Job; showsMach
           showsMachine && { title: "Machine", cell: ({ node }) => node },
           { title: "State", cell: (run) => <StateBadge job={run} /> },
           { title: "Cause", isMinor: true, cell: ({ cause }) => cause },
-          { title: "Started", kind: "figure", cell: ({ startedAt }) => formatTime(startedAt) },
+          { title: "Started", kind: "figure", isMinor: true, cell: ({ startedAt }) => formatTime(startedAt) },
           { title: "Ended", kind: "figure", isMinor: true, cell: ({ endedAt }) => endedAt && formatTime(endedAt) },
           { title: "Run time", kind: "figure", cell: ({ runSeconds }) => formatDuration(runSeconds) },
           runs.some(pausesOf) && { title: "Pauses", kind: "figure", cell: pausesOf },

@@ -53,16 +53,29 @@ export function OverviewView({ overview, query }: ViewProps): VNode {
   );
 }
 
-function Headlines({ overview: { node, status, sample }, recent }: { overview: Overview; recent: Sample }): VNode {
+function Headlines({
+  overview: { node, status, sample, jobs },
+  recent,
+}: {
+  overview: Overview;
+  recent: Sample;
+}): VNode {
   const attained = sample.score === null ? null : attainedOf(recent);
   const [idlest, ...others] = Object.entries(recent.resources)
     .map(([resource, load]) => ({ label: resourceLabel(resource), idle: idleOf(load) }))
     .sort((a, b) => b.idle - a.idle);
   const alsoIdle = others.filter(({ idle }) => idle >= NOTABLY_IDLE);
   const { name, beta } = status.policy;
+  const pausedCount = jobs.filter(({ state }) => state === "paused").length;
+  const idleCount = jobs.filter(({ idleSince }) => idleSince !== null).length;
+  const idleJobs = idleCount > 0 && <div>{plural(idleCount, "idle job")}, listed below</div>;
   return (
     <div class="cards">
-      <Card title="Who is here?" figure={node.running} unit={`running, ${node.queued.toLocaleString("en-US")} waiting`}>
+      <Card
+        title="Who is here?"
+        figure={node.running - pausedCount}
+        unit={`running, ${pausedCount > 0 ? `${pausedCount} paused, ` : ""}${node.queued.toLocaleString("en-US")} waiting`}
+      >
         {node.running === 0 && sample.users.length === 0 ? (
           <>
             Start one: <code>fairwarp run -- COMMAND</code>
@@ -82,15 +95,17 @@ function Headlines({ overview: { node, status, sample }, recent }: { overview: O
         {attained !== null && recent.fairness !== null && ` · Jain's index ${recent.fairness.toFixed(2)}`}
       </Card>
       {idlest!.idle < NOTABLY_IDLE ? (
-        <Card title="Is anything idle?" figure="No">
+        <Card title="Is anything idle?" figure={idleJobs ? "Only jobs" : "No"}>
           {idlest!.label} is {others.length > 0 && "the least busy, at "}
           {formatShare(1 - idlest!.idle)} {others.length === 0 && "busy"}
+          {idleJobs}
         </Card>
       ) : (
         <Card title="Is anything idle?" figure={formatShare(idlest!.idle)} unit={`of ${idlest!.label} is idle`}>
           {formatShare(1 - idlest!.idle)} of it is in use
           {alsoIdle.length > 0 &&
             ` · also idle: ${alsoIdle.map(({ label, idle }) => `${formatShare(idle)} of ${label}`).join(", ")}`}
+          {idleJobs}
         </Card>
       )}
       <Card

@@ -67,7 +67,7 @@ function Machine({ node, isHere, jobs }: { node: NodeStatus; isHere: boolean; jo
   const loads: Array<[label: string, share: number | null]> = [
     [`CPU, ${plural(node.cores, "core")}`, node.cpuUtilization],
     ...node.gpus.map(({ resource, utilization }): [string, number | null] => [resourceLabel(resource), utilization]),
-    [`Memory, ${formatSize(node.memoryBytes)}`, node.usedMemoryBytes / node.memoryBytes],
+    [`Jobs' memory, ${formatSize(node.memoryBytes)}`, node.usedMemoryBytes / node.memoryBytes],
   ];
   return (
     <Panel
@@ -100,7 +100,7 @@ function Machine({ node, isHere, jobs }: { node: NodeStatus; isHere: boolean; jo
           keyOf={({ id }) => id}
           columns={[
             { title: "Job", cell: (job) => <JobLink job={job} /> },
-            { title: "User", cell: ({ user }) => printable(user) },
+            { title: "User", isMinor: true, cell: ({ user }) => printable(user) },
             { title: "State", cell: (job) => <StateBadge job={job} /> },
             { title: "CPU", kind: "figure", cell: ({ share }) => formatShare(share && (share.measured[CPU] ?? 0)) },
           ]}

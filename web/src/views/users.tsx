@@ -58,6 +58,10 @@ function workOf(name: string, { users, jobs, sample, node }: Overview): Work[] {
     gpus: amountOf("gpus"),
     memoryBytes: amountOf("memoryBytes"),
   });
+  const loginPrograms = node.inLogins.filter((each) => each.user === name && isNotable(each)).map(programLabel);
+  const loginLink = login && (
+    <a href={jobLink(login.id)}>{printable(["Login", loginPrograms.join(", ")].filter(Boolean).join(": "))}</a>
+  );
   const jobsLink = (
     <a href={linkTo("/jobs", { user: name })}>
       Jobs: {running} running, {queued.toLocaleString("en-US")} waiting
@@ -65,7 +69,7 @@ function workOf(name: string, { users, jobs, sample, node }: Overview): Work[] {
   );
   return [
     running + queued > 0 && work("jobs", jobsLink, (amount) => Math.max(0, allUse[amount] - loginUse[amount])),
-    login && work("login", <a href={jobLink(login.id)}>Login</a>, (amount) => loginUse[amount]),
+    loginLink && work("login", loginLink, (amount) => loginUse[amount]),
     ...[...outside].map(([label, programs]) =>
       work(`outside ${label}`, `Outside: ${printable(label)}`, (amount) => sumOf(programs, (each) => each[amount])),
     ),
@@ -132,7 +136,9 @@ function Projects(): VNode {
 
 export function UsersView({ overview, nodes }: ViewProps): VNode {
   const { users, node } = overview;
-  const names = [...new Set([...users.map(({ name }) => name), ...node.outside.map(({ user }) => user)])].sort();
+  const names = [
+    ...new Set([...users.map(({ name }) => name), ...node.outside.filter(isNotable).map(({ user }) => user)]),
+  ];
   return (
     <>
       <Toolbar title="Users" />
