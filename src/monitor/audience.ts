@@ -1,7 +1,7 @@
 import type { WebSocket } from "ws";
 import type { LabEvent } from "../model/lab.js";
 import type { Overview } from "../model/overview.js";
-import { Frame } from "./frame.js";
+import { OverviewFrame } from "./frame.js";
 
 /** A viewer has this many frames in which to answer a ping. */
 export const FRAMES_PER_PING: number = 15;
@@ -22,10 +22,10 @@ interface Viewer {
  * The viewers of the stream. Nothing is written to one whose last message is still unsent, and messages are shared
  * buffers, so a slow viewer costs no memory beyond its socket.
  */
-export class Audience {
+export class StreamAudience {
   private readonly viewers: Set<Viewer> = new Set();
   /** Null while nobody watches. */
-  private frame: Frame | null = null;
+  private frame: OverviewFrame | null = null;
   private events: LabEvent[] = [];
 
   constructor(private readonly overview: () => Overview) {}
@@ -45,7 +45,7 @@ export class Audience {
       if (socket.bufferedAmount === 0) socket.pong(data);
     });
     this.viewers.add(viewer);
-    this.frame ??= new Frame(this.overview());
+    this.frame ??= new OverviewFrame(this.overview());
     socket.send(this.frame.snapshot(), { binary: false });
   }
 
@@ -56,7 +56,7 @@ export class Audience {
   /** Call it for each new sample. */
   broadcast(takenAtMs: number): void {
     const [before, events] = [this.frame, this.events.splice(0)];
-    this.frame = this.viewers.size > 0 ? new Frame(this.overview()) : null;
+    this.frame = this.viewers.size > 0 ? new OverviewFrame(this.overview()) : null;
     if (!before || !this.frame) return;
     const update = this.frame.updateFrom(before, takenAtMs, events);
     for (const viewer of this.viewers) {

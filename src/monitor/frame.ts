@@ -4,7 +4,7 @@ import type { Overview, Snapshot, Update } from "../model/overview.js";
 const WHOLE_PARTS = ["status", "node", "users", "reservations"] as const;
 
 /** One moment's overview, serialised once for all viewers: whole, or as what has changed since the moment before. */
-export class Frame {
+export class OverviewFrame {
   private readonly texts: Map<string, string> = new Map();
   private whole: Buffer | null = null;
 
@@ -18,7 +18,7 @@ export class Frame {
     return this.whole;
   }
 
-  updateFrom(before: Frame, takenAtMs: number, events: LabEvent[]): Buffer {
+  updateFrom(before: OverviewFrame, takenAtMs: number, events: LabEvent[]): Buffer {
     const changed = (key: string): boolean => this.texts.get(key) !== before.texts.get(key);
     const jobs = this.overview.jobs.filter(({ id }) => changed(`job ${id}`));
     const removedJobs = before.overview.jobs.map(({ id }) => id).filter((id) => !this.texts.has(`job ${id}`));

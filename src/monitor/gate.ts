@@ -26,7 +26,7 @@ export function tokenIn(headers: IncomingHttpHeaders): string | undefined {
 }
 
 /** Decides who may reach the daemon over TCP, and who they are. */
-export class Gate {
+export class PortGate {
   private readonly publicUrl: URL | null;
   private readonly names: Set<string>;
 

@@ -10,16 +10,16 @@ import { combineShares, type Portion } from "../model/sample.js";
 import { groupBy, sumOf } from "../model/statistics.js";
 import { listUsers } from "../queue/user-list.js";
 import type { OverviewParts } from "./overview.js";
-import type { Tally } from "./tally.js";
+import type { MetricsTally } from "./tally.js";
 
 type Labels = Record<string, string>;
 /** A null is left out, as an unknown is no zero. */
-type Reading = [labels: Labels, value: number | null];
-type Report = (name: string, help: string, readings: Reading[] | number | null) => void;
+type MetricReading = [labels: Labels, value: number | null];
+type ReportMetric = (name: string, help: string, readings: MetricReading[] | number | null) => void;
 
 export interface Scrape {
   parts: OverviewParts & { ledger: Ledger; outside: OutsideAccounts };
-  tally: Tally;
+  tally: MetricsTally;
   viewers: number;
   /** Job ids are unbounded, so they are labels only when asked for. */
   withJobs: boolean;
@@ -28,8 +28,10 @@ export interface Scrape {
 /** The text that Prometheus scrapes. A name that ends in _total is a counter. */
 export async function renderMetrics(scrape: Scrape): Promise<{ contentType: string; text: string }> {
   const registry = new Registry();
-  const report: Report = (name, help, given) => {
-    const readings = (Array.isArray(given) ? given : [[{}, given] as Reading]).filter(([, value]) => value !== null);
+  const report: ReportMetric = (name, help, given) => {
+    const readings = (Array.isArray(given) ? given : [[{}, given] as MetricReading]).filter(
+      ([, value]) => value !== null,
+    );
     if (readings.length === 0) return;
     const labelNames = Object.keys(readings[0]![0]);
     const options = { name: `fairwarp_${name}`, help, labelNames, registers: [registry] };
@@ -49,7 +51,7 @@ export async function renderMetrics(scrape: Scrape): Promise<{ contentType: stri
   return { contentType: registry.contentType, text: await registry.metrics() };
 }
 
-function reportDaemon(report: Report, { parts, tally, viewers }: Scrape): void {
+function reportDaemon(report: ReportMetric, { parts, tally, viewers }: Scrape): void {
   const { version, node, cpuControl, simulated, policy, problem } = parts.machine.daemonStatus();
   const { score, bestScore, fairness, gap, iterations } = parts.recorder.latest!;
   const about = { version, node, cpu_control: cpuControl, simulated: String(simulated) };
@@ -75,12 +77,12 @@ function reportDaemon(report: Report, { parts, tally, viewers }: Scrape): void {
   report("allocator_iterations", "The iterations of the last solve.", iterations);
 }
 
-function reportMachine(report: Report, { parts }: Scrape): void {
+function reportMachine(report: ReportMetric, { parts }: Scrape): void {
   const node = parts.machine.status();
   const loads = Object.entries(parts.recorder.latest!.resources);
-  const byResource = (figure: "used" | "outside" | "price"): Reading[] =>
+  const byResource = (figure: "used" | "outside" | "price"): MetricReading[] =>
     loads.map(([resource, load]) => [{ resource }, load[figure]]);
-  const byGpu = (figureOf: (gpu: GpuStatus) => number | null): Reading[] =>
+  const byGpu = (figureOf: (gpu: GpuStatus) => number | null): MetricReading[] =>
     node.gpus.map((gpu) => [{ resource: gpu.resource, gpu: String(gpu.index), uuid: gpu.uuid }, figureOf(gpu)]);
   report("draining", "1 while the machine starts no new jobs.", Number(node.state !== "up"));
   report("cpu_cores", "The cores that are shared out.", node.cores);
@@ -115,7 +117,7 @@ function reportMachine(report: Report, { parts }: Scrape): void {
 }
 
 function reportPortions<T extends Portion>(
-  report: Report,
+  report: ReportMetric,
   of: string,
   portions: T[],
   labelsOf: (one: T) => Labels,
@@ -124,18 +126,18 @@ function reportPortions<T extends Portion>(
   for (const kind of ["wanted", "allocated", "measured"] as const) {
     const readings = portions.flatMap((portion) =>
       Object.entries(portion[kind]).map(
-        ([resource, share]): Reading => [{ ...labelsOf(portion), resource }, Math.min(1, share)],
+        ([resource, share]): MetricReading => [{ ...labelsOf(portion), resource }, Math.min(1, share)],
       ),
     );
     report(`${of}_${kind}_ratio`, `The part of a resource that a ${of} ${verbs[kind]}.`, readings);
   }
-  const memory = portions.map((portion): Reading => [labelsOf(portion), portion.memoryBytes]);
+  const memory = portions.map((portion): MetricReading => [labelsOf(portion), portion.memoryBytes]);
   report(`${of}_memory_bytes`, `The memory that a ${of} holds.`, memory);
 }
 
-function reportUsers(report: Report, { parts }: Scrape): void {
+function reportUsers(report: ReportMetric, { parts }: Scrape): void {
   const { recorder, ledger } = parts;
-  const charged = (amount: "cpuSeconds" | "gpuSeconds"): Reading[] =>
+  const charged = (amount: "cpuSeconds" | "gpuSeconds"): MetricReading[] =>
     [...ledger.sinceStart].map(([user, amounts]) => [{ user }, amounts[amount]]);
   reportPortions(report, "user", recorder.latest!.users, ({ name }) => ({ user: name }));
   report(
@@ -147,10 +149,10 @@ function reportUsers(report: Report, { parts }: Scrape): void {
   report("user_gpu_seconds_total", "The GPU time of a user's jobs.", charged("gpuSeconds"));
 }
 
-function reportOutside(report: Report, { parts: { outside } }: Scrape): void {
-  const used = (amount: "cpuSeconds" | "gpuSeconds"): Reading[] =>
+function reportOutside(report: ReportMetric, { parts: { outside } }: Scrape): void {
+  const used = (amount: "cpuSeconds" | "gpuSeconds"): MetricReading[] =>
     [...outside.sinceStart.values()].map((use) => [{ user: use.user, program: use.program }, use[amount]]);
-  const held = (amount: "memoryBytes" | "gpuMemoryBytes"): Reading[] =>
+  const held = (amount: "memoryBytes" | "gpuMemoryBytes"): MetricReading[] =>
     outside.programs.map((each) => [{ user: each.user, program: programLabel(each) }, each[amount]]);
   report("memory_outside_bytes", "The memory that all but jobs hold.", outside.memoryBytes);
   report("outside_cpu_seconds_total", "The CPU time of a program outside jobs and logins.", used("cpuSeconds"));
@@ -159,24 +161,24 @@ function reportOutside(report: Report, { parts: { outside } }: Scrape): void {
   report("outside_gpu_memory_bytes", "The GPU memory that such a program holds.", held("gpuMemoryBytes"));
 }
 
-function reportProjects(report: Report, { parts: { jobs, recorder } }: Scrape): void {
+function reportProjects(report: ReportMetric, { parts: { jobs, recorder } }: Scrape): void {
   const byProject = groupBy(recorder.latest!.jobs, ({ id }) => jobs.active.get(id)?.settings.project ?? null);
   const readings = [...byProject].flatMap(([project, own]) =>
     project === null
       ? []
       : Object.entries(combineShares(own, ({ measured }) => measured)).map(
-          ([resource, share]): Reading => [{ project, resource }, share],
+          ([resource, share]): MetricReading => [{ project, resource }, share],
         ),
   );
   report("project_measured_ratio", "The part of a resource that a project's jobs get.", readings);
 }
 
-function reportIdleJobs(report: Report, { parts: { jobs, views } }: Scrape): void {
+function reportIdleJobs(report: ReportMetric, { parts: { jobs, views } }: Scrape): void {
   const idle = [...jobs.placed.values()].filter(({ phase }) => phase.run.idleSinceMs !== undefined);
   const byUser = [...groupBy(views.list(idle, null), ({ user }) => user)];
-  const total = (amountOf: (job: Job) => number): Reading[] =>
+  const total = (amountOf: (job: Job) => number): MetricReading[] =>
     byUser.map(([user, own]) => [{ user }, sumOf(own, amountOf)]);
-  const held = (kind: "memoryBytes" | "gpuMemoryBytes"): Reading[] => total((job) => heldBytesOf(job, kind));
+  const held = (kind: "memoryBytes" | "gpuMemoryBytes"): MetricReading[] => total((job) => heldBytesOf(job, kind));
   report(
     "idle_jobs",
     "Jobs that have done no work for longer than --idle-after.",
@@ -186,7 +188,7 @@ function reportIdleJobs(report: Report, { parts: { jobs, views } }: Scrape): voi
   report("idle_gpu_memory_bytes", "The GPU memory that idle jobs keep from others.", held("gpuMemoryBytes"));
 }
 
-function reportJobs(report: Report, { parts: { jobs, recorder }, tally, withJobs }: Scrape): void {
+function reportJobs(report: ReportMetric, { parts: { jobs, recorder }, tally, withJobs }: Scrape): void {
   const byState = groupBy(jobs.active.values(), stateOf);
   const endStates = JOB_STATES.filter((state) => !isActive({ state }));
   const oldestMs = byState.get("queued")?.[0]?.submission.submittedAtMs;

@@ -8,7 +8,7 @@ import { Documents } from "../store/documents.js";
 
 const POLICY_KEY = "lastPolicy";
 
-interface Parts {
+interface PolicyMarkParts {
   database: Database;
   executor: Pick<Executor, "policy">;
   events: EventLog;
@@ -20,7 +20,7 @@ function describe({ name, beta, efficiency }: PolicySettings): string {
 }
 
 /** A daemon starts with the configured policy. If the one before it ended with another, the history must show a change. */
-export function markPolicyAtStart({ database, executor, events, log }: Parts): void {
+export function markPolicyAtStart({ database, executor, events, log }: PolicyMarkParts): void {
   const properties = new Documents<PolicySettings>(database, "properties");
   const remember = (): void => {
     try {

@@ -30,7 +30,7 @@ const MAX_EVENTS = 200;
 const MAX_WAITING_READS = 64;
 const USER_COLOURS_KEY = "userColours";
 
-interface Parts {
+interface RecorderParts {
   config: { keepJobsSeconds: number };
   log: Logger;
   database: Database;
@@ -55,7 +55,7 @@ export class Recorder extends EventEmitter<{ sample: [takenAtMs: number] }> {
   private lastRead: Promise<unknown> = Promise.resolve();
   private waitingReads: number = 0;
 
-  constructor(private readonly parts: Parts) {
+  constructor(private readonly parts: RecorderParts) {
     super();
     const { config, database, jobs, executor } = parts;
     this.store = new SampleStore(database, config.keepJobsSeconds);

@@ -12,10 +12,10 @@ import { API_ROOT, apiRouter, errorHandler } from "../api/router.js";
 import { packagePath } from "../host/install.js";
 import { isLoopback } from "../host/network.js";
 import { codeOf, InputError, messageOf, NotFoundError, RefusedError } from "../model/errors.js";
-import { Gate, type GateSettings } from "./gate.js";
+import { type GateSettings, PortGate } from "./gate.js";
 import { ROUTES, type RouteParts } from "./routes.js";
 import { MAX_VIEWERS, Stream } from "./stream.js";
-import { Tally } from "./tally.js";
+import { MetricsTally } from "./tally.js";
 import { TokenWatch } from "./token-watch.js";
 
 interface PortSettings extends GateSettings {
@@ -48,7 +48,7 @@ const PORT_RATIONS: Rations = { ...RATIONS, connections: 1.2 * MAX_VIEWERS };
 export async function listenOnPort(parts: MonitorParts, rations: Rations = PORT_RATIONS): Promise<MonitorServer> {
   const { config, tokens, log } = parts;
   const { listen, port } = config;
-  const gate = new Gate(config, tokens);
+  const gate = new PortGate(config, tokens);
   const rationing = new Rationing(rations, BY_ADDRESS);
   const ration = ({ socket, headers }: IncomingMessage): void =>
     rationing.onRequest(socket, gate.holderOf(headers)?.uid);
@@ -91,11 +91,11 @@ export async function listenOnPort(parts: MonitorParts, rations: Rations = PORT_
 
 function createApp(
   parts: MonitorParts,
-  gate: Gate,
+  gate: PortGate,
   { audience }: Stream,
   ration: (request: IncomingMessage) => void,
 ): Express {
-  const tally = new Tally(parts);
+  const tally = new MetricsTally(parts);
   const app = express().disable("x-powered-by").disable("etag");
   app.use((request, response, next) => {
     response.set(HEADERS);

@@ -7,8 +7,8 @@ import { NotFoundError, RefusedError } from "../model/errors.js";
 import { STREAM_PROTOCOL, TOKEN_LAPSED } from "../model/overview.js";
 import { KIB } from "../model/units.js";
 import type { EventLog } from "../queue/event-log.js";
-import { Audience } from "./audience.js";
-import type { Gate } from "./gate.js";
+import { StreamAudience } from "./audience.js";
+import type { PortGate } from "./gate.js";
 import { type OverviewParts, overviewOf } from "./overview.js";
 import type { TokenWatch } from "./token-watch.js";
 
@@ -29,16 +29,16 @@ async function openSocketServer(): Promise<WebSocketServer> {
 
 /** The WebSocket at /api/v1/stream. Until somebody connects, it loads no library and builds no overview. */
 export class Stream {
-  readonly audience: Audience;
+  readonly audience: StreamAudience;
   private socketServer: Promise<WebSocketServer> | null = null;
 
   constructor(
     private readonly parts: OverviewParts & { events: EventLog; log: Logger },
-    private readonly gate: Gate,
+    private readonly gate: PortGate,
     private readonly tokenWatch: TokenWatch,
     private readonly ration: (request: IncomingMessage) => void,
   ) {
-    this.audience = new Audience(() => overviewOf(parts));
+    this.audience = new StreamAudience(() => overviewOf(parts));
     parts.events.on("event", (event) => this.audience.announce(event));
     parts.recorder.on("sample", (takenAtMs) => {
       try {

@@ -12,7 +12,7 @@ export interface TallyParts {
 }
 
 /** What the metrics count, from the daemon's start. Plain numbers, so that an unscraped daemon loads no library. */
-export class Tally {
+export class MetricsTally {
   steps: number = 0;
   lateSeconds: number = 0;
   lateSteps: number = 0;

@@ -5,7 +5,7 @@ import { beforeEach, expect, it, onTestFinished } from "vitest";
 import { parse } from "yaml";
 import { packagePath } from "../../src/host/install.js";
 import { renderMetrics } from "../../src/monitor/metrics.js";
-import { Tally } from "../../src/monitor/tally.js";
+import { MetricsTally } from "../../src/monitor/tally.js";
 import { scratchFolder } from "../support/scratch.js";
 import { needPrograms } from "../support/tools.js";
 import { member, virtualLab } from "../support/virtual-lab.js";
@@ -77,7 +77,7 @@ it("has valid rules and dashboard queries, which name only metrics that the daem
   promtool("check", { groups: [{ name: "all", rules: [...rules, ...recorded] }] });
 
   const { services, submit, pass, call } = await virtualLab({ gpus: 1, idleAfter: "3s" });
-  const tally = new Tally(services);
+  const tally = new MetricsTally(services);
   await call("changeProject", { id: "vision", body: { weight: 2 } });
   submit("trainer", { project: "vision" }, member("first"));
   submit("idle", { memoryBytes: 2 ** 30, gpuMemoryBytes: 2 ** 31 }, member("second"));

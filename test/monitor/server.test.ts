@@ -6,7 +6,7 @@ import https from "node:https";
 import { join } from "node:path";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { WebSocket } from "ws";
-import { Gate } from "../../src/monitor/gate.js";
+import { PortGate } from "../../src/monitor/gate.js";
 import { ROUTES } from "../../src/monitor/routes.js";
 import { listenOnPort } from "../../src/monitor/server.js";
 import { answerSchema, describedAnswers } from "../support/answers.js";
@@ -122,7 +122,7 @@ describe("the port", () => {
   });
 
   it("opens beyond loopback only when told who may view", () => {
-    const open = (settings) => () => new Gate({ listen: "127.0.0.1", node: "here", ...settings }, null);
+    const open = (settings) => () => new PortGate({ listen: "127.0.0.1", node: "here", ...settings }, null);
     for (const beyond of [
       { listen: "0.0.0.0" },
       { listen: "::" },

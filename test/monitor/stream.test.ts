@@ -1,7 +1,7 @@
 import { EventEmitter } from "node:events";
 import { describe, expect, it, vi } from "vitest";
 import { applyMessage } from "../../src/model/overview.js";
-import { Audience, FRAMES_PER_PING } from "../../src/monitor/audience.js";
+import { FRAMES_PER_PING, StreamAudience } from "../../src/monitor/audience.js";
 import { overviewOf } from "../../src/monitor/overview.js";
 import { Recorder } from "../../src/monitor/recorder.js";
 import { answerSchema } from "../support/answers.js";
@@ -30,7 +30,7 @@ class Viewer extends EventEmitter {
 async function watchedLab(flags = {}) {
   const lab = await virtualLab(flags);
   const overview = vi.fn(() => overviewOf(lab.services));
-  const audience = new Audience(overview);
+  const audience = new StreamAudience(overview);
   lab.services.recorder.on("sample", (takenAtMs) => audience.broadcast(takenAtMs));
   lab.services.events.on("event", (event) => audience.announce(event));
   const join = () => {
