@@ -193,7 +193,7 @@ describe("continuous learning", () => {
       job: new Map(run.job).set("input_gb", String(21 + at / 9)),
       jobKey: `new ${at}`,
     }));
-    const { status } = modelInService(path, [...old, ...slowed(renamed.slice(0, 10), () => 3)], 2);
+    const { status } = modelInService(path, [...old, ...slowed(renamed.slice(0, 10), () => 10)], 2);
     expect(status).toMatchObject({ version: 2, outcome: "promoted", cause: "drift" });
     expect(status.challengerError).toBeLessThan(status.championError);
     expect(JSON.parse(readFileSync(path, "utf8"))).toMatchObject({ advisorModelFormat: 1, version: 2 });

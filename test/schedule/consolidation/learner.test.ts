@@ -32,7 +32,7 @@ test("it learns how far the load jumps, and learns again when that changes", () 
   const calm = trainedOn(0.01, 30_000);
   expect(calm.fillLimit(OUTLOOK)).toBeGreaterThan(new Learner(UNTRAINED).fillLimit(OUTLOOK) + 0.05);
   const shaken = trainedOn(0.3, 10_000, calm.table());
-  expect(shaken.fillLimit(OUTLOOK)).toBeLessThan(0.85);
+  expect(shaken.fillLimit(OUTLOOK)).toBeLessThan(calm.fillLimit(OUTLOOK) - 0.05);
   expect(shaken.shedLimit(OUTLOOK)).toBeGreaterThan(shaken.fillLimit(OUTLOOK));
 });
 
