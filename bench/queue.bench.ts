@@ -42,7 +42,7 @@ export const benchmark: Benchmark = {
           record({
             name: `${basename(path)}, ${preemption}, ${key}`,
             value: intervals[key].mean,
-            unit: `± ${intervals[key].margin.toPrecision(2)}; change from first fit ${change} (${low} to ${high})`,
+            unit: `± ${intervals[key].margin.toPrecision(2)}${Number.isNaN(changes[key].mean) ? "" : `; change from first fit ${change} (${low} to ${high})`}`,
           });
         }
       }

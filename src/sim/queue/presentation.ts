@@ -72,7 +72,7 @@ const OBJECTIVES: PlottedObjective[] = [
     title: "Preemptions",
     min: 0,
     of: (run) => run.preemptions,
-    caption: "How often a job was taken. Lower is better.",
+    caption: "How many times a job was preempted. Lower is better.",
   },
   {
     title: "Preemption time (h)",

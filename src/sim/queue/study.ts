@@ -42,7 +42,10 @@ export type Summarised = (typeof SUMMARISED)[number];
 /** One method over all the seeds. */
 export interface QueueSummary extends Pick<QueueRun, "preemption" | "k"> {
   intervals: Record<Summarised, Interval>;
-  /** Each figure over that of the last method, less 1, paired by seed. Seeds on which that one's is 0 are left out. */
+  /**
+   * Each figure over that of the last method, less 1, paired by seed. It is NaN if the last method's figure is 0 on any
+   * seed, since the seeds that remain would not be a fair sample.
+   */
   changes: Record<Summarised, Interval>;
 }
 
@@ -91,6 +94,9 @@ export function summarizeSeeds(bySeed: ReadonlyArray<readonly QueueRun[]>): Queu
     preemption,
     k,
     intervals: intervalsOf((key) => bySeed.map((runs) => runs[at]![key])),
-    changes: intervalsOf((key) => bySeed.map((runs) => runs[at]![key] / runs.at(-1)![key] - 1).filter(Number.isFinite)),
+    changes: intervalsOf((key) => {
+      const changes = bySeed.map((runs) => runs[at]![key] / runs.at(-1)![key] - 1);
+      return changes.every(Number.isFinite) ? changes : [];
+    }),
   }));
 }
