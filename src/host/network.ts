@@ -3,10 +3,3 @@ import { isIP } from "node:net";
 export function isLoopback(host: string): boolean {
   return host === "localhost" || host === "::1" || (isIP(host) === 4 && host.startsWith("127."));
 }
-
-/** TLS in which each end proves itself by a key that both have, so that no certificate is needed. */
-export const PRE_SHARED_KEY_TLS = {
-  ciphers: "ECDHE-PSK-CHACHA20-POLY1305",
-  minVersion: "TLSv1.2",
-  maxVersion: "TLSv1.2",
-} as const;

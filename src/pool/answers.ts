@@ -14,7 +14,7 @@ import type { PoolState } from "./state.js";
 
 type Parts = Pick<PoolParts, "home" | "jobs" | "machine" | "machineLab" | "attachments">;
 
-interface Roles {
+interface AnsweringRoles {
   state: PoolState;
   ownership: Ownership;
   announcer: Announcer;
@@ -27,7 +27,7 @@ interface Roles {
 /** This machine's answers, to its peers and to itself. */
 export function answersOf(
   { home, jobs, machine, machineLab, attachments }: Parts,
-  { state, ownership, announcer, lookup, remote, queue, pacing }: Roles,
+  { state, ownership, announcer, lookup, remote, queue, pacing }: AnsweringRoles,
 ): Questions {
   const recordsOf = (ids: readonly string[]): JobRecord[] => ids.flatMap((id) => jobs.named(id));
   // If the pool cannot be told of a change now, it is told later.

@@ -1,5 +1,5 @@
 import type { Logger } from "pino";
-import type { Clock } from "./clock.js";
+import type { PoolClock } from "./clock.js";
 
 const RETRY_MS = 500;
 
@@ -12,7 +12,7 @@ export class Chore {
 
   constructor(
     private readonly work: () => Promise<void>,
-    private readonly parts: { clock: Clock; log: Logger },
+    private readonly parts: { clock: PoolClock; log: Logger },
   ) {}
 
   /** The earliest of several requests counts. */

@@ -1,5 +1,5 @@
 /** All that a pool's roles know of time and chance, so that a simulation can replay them from a seed. */
-export interface Clock {
+export interface PoolClock {
   wallMs(): number;
   /** It never jumps, and means nothing on another machine. */
   uptimeMs(): number;
@@ -9,7 +9,7 @@ export interface Clock {
   random(): number;
 }
 
-export const SYSTEM_CLOCK: Clock = {
+export const SYSTEM_CLOCK: PoolClock = {
   wallMs: () => Date.now(),
   uptimeMs: () => performance.now(),
   after(delayMs, action): () => void {
@@ -19,12 +19,12 @@ export const SYSTEM_CLOCK: Clock = {
   random: () => Math.random(),
 };
 
-export function sleep(clock: Clock, delayMs: number): Promise<void> {
+export function sleep(clock: PoolClock, delayMs: number): Promise<void> {
   return new Promise((resolve) => void clock.after(delayMs, resolve));
 }
 
 /** Waits for the work to succeed or fail, but no longer than this. */
-export function waitAtMost(clock: Clock, limitMs: number, work: Promise<unknown>): Promise<void> {
+export function waitAtMost(clock: PoolClock, limitMs: number, work: Promise<unknown>): Promise<void> {
   return new Promise((resolve) => {
     const callOff = clock.after(limitMs, resolve);
     const finish = (): void => {

@@ -4,7 +4,7 @@ import { groupBy, sumOf } from "../model/statistics.js";
 import { decayedUse } from "../schedule/fair-share.js";
 import type { HeldAmounts } from "../schedule/snapshot.js";
 import { Chore } from "./chore.js";
-import type { Entry } from "./etcd.js";
+import type { EtcdEntry } from "./etcd.js";
 import type { Membership } from "./membership.js";
 import type { RoleParts } from "./parts.js";
 import { type GroupDigest, PATHS } from "./records.js";
@@ -82,7 +82,7 @@ export class Digests extends EventEmitter<{ read: [group: number, hasChanged: bo
     if (entry) this.take(entry);
   }
 
-  private take({ path, value, revision }: Entry): void {
+  private take({ path, value, revision }: EtcdEntry): void {
     const group = Number(path.slice(PATHS.digest("").length));
     if (group === this.membership.session?.group) return;
     const hasChanged = revision > (this.known.get(group)?.revision ?? 0);

@@ -1,12 +1,12 @@
 import { Etcd3, type ICompare, type IKeyValue, type IOptions, type IRequestOp, Range, type Watcher } from "etcd3";
 import {
   CALL_TIMEOUT_MS,
-  type Entry,
   type Etcd,
+  type EtcdEntry,
+  type EtcdListing,
+  type EtcdStep,
   type Guard,
   type Lease,
-  type Listing,
-  type Step,
   transactionsOf,
   type Write,
 } from "./etcd.js";
@@ -58,12 +58,12 @@ export class EtcdClient implements Etcd {
     }
   }
 
-  async read(path: string): Promise<{ entry: Entry | null; revision: number }> {
+  async read(path: string): Promise<{ entry: EtcdEntry | null; revision: number }> {
     const { kvs, header } = await this.client.kv.range({ key: this.keyOf(path) });
     return { entry: kvs[0] ? this.entryOf(kvs[0]) : null, revision: Number(header.revision) };
   }
 
-  async readAll(path: string, afterRevision: number = 0, timeoutMs: number = CALL_TIMEOUT_MS): Promise<Listing> {
+  async readAll(path: string, afterRevision: number = 0, timeoutMs: number = CALL_TIMEOUT_MS): Promise<EtcdListing> {
     const { kvs, count, header } = await this.client.kv.range(
       { ...this.rangeOf(path), min_mod_revision: afterRevision + 1 },
       { deadline: Date.now() + timeoutMs },
@@ -72,7 +72,7 @@ export class EtcdClient implements Etcd {
     return { entries, keyCount: Number(count), revision: Number(header.revision) };
   }
 
-  async commit(steps: readonly Step[]): Promise<Array<number | null>> {
+  async commit(steps: readonly EtcdStep[]): Promise<Array<number | null>> {
     const revisions: Array<number | null> = [];
     for (const transaction of transactionsOf(steps)) {
       const success = transaction.map(({ guards, writes }) => ({
@@ -95,7 +95,7 @@ export class EtcdClient implements Etcd {
   watch(
     path: string,
     afterRevision: number,
-    changed: (entries: Entry[]) => void,
+    changed: (entries: EtcdEntry[]) => void,
     broken: (error: Error) => void,
   ): () => void {
     const watcher = this.client
@@ -132,7 +132,7 @@ export class EtcdClient implements Etcd {
     return { key: start, range_end: end };
   }
 
-  private entryOf({ key, value, mod_revision, create_revision }: IKeyValue, deleted: boolean = false): Entry {
+  private entryOf({ key, value, mod_revision, create_revision }: IKeyValue, deleted: boolean = false): EtcdEntry {
     return {
       path: key.toString().slice(this.prefix.length),
       value: deleted ? null : value,

@@ -8,7 +8,7 @@ const MOST_OPERATIONS = 128;
 const MOST_TRANSACTION_BYTES = MIB;
 
 /** Paths are relative to the pool's prefix. */
-export interface Entry {
+export interface EtcdEntry {
   path: string;
   /** Null when the key has been deleted. */
   value: Buffer | null;
@@ -23,14 +23,14 @@ export type Write =
   { path: string; value: Buffer | string; lease?: string } | { remove: string } | { removeAll: string };
 
 /** Writes that happen together, and only if every guard holds. */
-export interface Step {
+export interface EtcdStep {
   guards: Guard[];
   writes: Write[];
 }
 
-export interface Listing {
+export interface EtcdListing {
   /** Oldest key first. */
-  entries: Entry[];
+  entries: EtcdEntry[];
   /** Of all the keys below the path, listed or not. */
   keyCount: number;
   revision: number;
@@ -47,32 +47,32 @@ export interface Lease {
 /** A connection to one member of etcd. A call that fails may yet have happened, so every step must be safe to repeat. */
 export interface Etcd {
   /** The key, if it exists, and the revision of the whole store. */
-  read(path: string): Promise<{ entry: Entry | null; revision: number }>;
+  read(path: string): Promise<{ entry: EtcdEntry | null; revision: number }>;
   /** The keys below the path that were written after a revision. */
-  readAll(path: string, afterRevision?: number, timeoutMs?: number): Promise<Listing>;
+  readAll(path: string, afterRevision?: number, timeoutMs?: number): Promise<EtcdListing>;
   /**
    * Each step succeeds or fails by itself, and its guards may not see the writes of the steps before it. No two may
    * write the same key. Returns the revision at which each was written, or null.
    */
-  commit(steps: readonly Step[]): Promise<Array<number | null>>;
+  commit(steps: readonly EtcdStep[]): Promise<Array<number | null>>;
   lease(seconds: number, lost: (error: Error) => void): Promise<Lease>;
   /** Returns a function that ends the watch. After `broken`, read afresh, as changes may have been skipped. */
   watch(
     path: string,
     afterRevision: number,
-    changed: (entries: Entry[]) => void,
+    changed: (entries: EtcdEntry[]) => void,
     broken: (error: Error) => void,
   ): () => void;
   close(): void;
 }
 
-export function putIfAbsent(path: string, value: Buffer | string, ...moreGuards: Guard[]): Step {
+export function putIfAbsent(path: string, value: Buffer | string, ...moreGuards: Guard[]): EtcdStep {
   return { guards: [{ path, revision: 0 }, ...moreGuards], writes: [{ path, value }] };
 }
 
 /** Divides steps among as few transactions as etcd will take. */
-export function transactionsOf(steps: readonly Step[]): Step[][] {
-  const transactions: Step[][] = [];
+export function transactionsOf(steps: readonly EtcdStep[]): EtcdStep[][] {
+  const transactions: EtcdStep[][] = [];
   let [bytes, widest] = [Infinity, 0];
   for (const step of steps) {
     const ownBytes = sumOf(step.writes, (write) => ("value" in write ? write.value.length : 0));

@@ -1,6 +1,6 @@
 import { hasEnded, isPlaced, isQueued, isSuspended, type JobRecord, type Part } from "../jobs/record.js";
 import { Chore } from "./chore.js";
-import type { Step } from "./etcd.js";
+import type { EtcdStep } from "./etcd.js";
 import { fetchLaunch } from "./launches.js";
 import type { Lookup } from "./lookup.js";
 import type { Membership } from "./membership.js";
@@ -125,7 +125,7 @@ export class GangParts {
     return undefined;
   }
 
-  private statusStep(id: string, refusedKeys: ReadonlySet<string | undefined>): Step | null {
+  private statusStep(id: string, refusedKeys: ReadonlySet<string | undefined>): EtcdStep | null {
     const { state, secret } = this.roles.membership;
     const [local, shared] = [this.parts.jobs.active.get(id), state.jobs.get(id)];
     const rank = this.rankIn(shared);

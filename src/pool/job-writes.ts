@@ -1,5 +1,5 @@
 // How a changed job gets into etcd, and to the notice of the groups that it concerns.
-import { type Guard, putIfAbsent, type Step } from "./etcd.js";
+import { type EtcdStep, type Guard, putIfAbsent } from "./etcd.js";
 import type { Membership } from "./membership.js";
 import { afterEvent, PATHS, type SharedJob } from "./records.js";
 import type { PoolState } from "./state.js";
@@ -17,11 +17,11 @@ export async function commitJobs(
   membership: Membership,
   jobs: readonly SharedJob[],
   guardsFor: (job: SharedJob) => Guard[] = (): Guard[] => [],
-  otherSteps: readonly Step[] = [],
+  otherSteps: readonly EtcdStep[] = [],
 ): Promise<boolean[]> {
   const { state, secret } = membership;
-  const invitations = new Map<string, Step>();
-  const steps = jobs.map((job): Step => {
+  const invitations = new Map<string, EtcdStep>();
+  const steps = jobs.map((job): EtcdStep => {
     const known = state.jobs.get(job.id)!;
     const { batch, filedUnder } = known.pool;
     const version = Math.max(known.pool.version, job.pool.version) + 1;

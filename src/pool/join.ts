@@ -3,8 +3,8 @@ import { randomBytes } from "node:crypto";
 import { RefusedError } from "../model/errors.js";
 import { quoted } from "../model/text.js";
 import { assignGroups } from "../schedule/hierarchy/groups.js";
-import { type Clock, sleep } from "./clock.js";
-import { type Entry, type Etcd, putIfAbsent, type Write } from "./etcd.js";
+import { type PoolClock, sleep } from "./clock.js";
+import { type Etcd, type EtcdEntry, putIfAbsent, type Write } from "./etcd.js";
 import { type Charter, type MachineRecord, PATHS, POOL_FORMAT } from "./records.js";
 import { Secret } from "./secret.js";
 import type { PoolSettings } from "./settings.js";
@@ -20,7 +20,7 @@ export async function agreeOnCharter(
   etcd: Etcd,
   uid: number | null,
   ownKey: Buffer | undefined,
-  clock: Clock,
+  clock: PoolClock,
 ): Promise<{ charter: Charter; secret: Secret }> {
   const { entry } = await etcd.read(PATHS.charter);
   if (!entry) {
@@ -69,7 +69,7 @@ export async function enrol(
   newcomer: Newcomer,
   lease: string,
   settings: PoolSettings,
-  clock: Clock,
+  clock: PoolClock,
 ): Promise<number> {
   const { name } = newcomer.machine;
   for (;;) {
@@ -112,6 +112,6 @@ export async function enrol(
   }
 }
 
-async function readByName(etcd: Etcd, folder: string): Promise<Map<string, Entry>> {
+async function readByName(etcd: Etcd, folder: string): Promise<Map<string, EtcdEntry>> {
   return new Map((await etcd.readAll(folder)).entries.map((entry) => [entry.path.slice(folder.length), entry]));
 }

@@ -10,7 +10,7 @@ import { Accounts } from "../schedule/users.js";
 import { Chore } from "./chore.js";
 import { type Digests, mergedUse } from "./digests.js";
 import { Escalator, type Search, summarizeGroup } from "./escalation.js";
-import type { Step } from "./etcd.js";
+import type { EtcdStep } from "./etcd.js";
 import { type GroupPlan, type GroupQueue, hasLimits } from "./group-queue.js";
 import { commitJobs } from "./job-writes.js";
 import type { Membership } from "./membership.js";
@@ -35,7 +35,7 @@ const LACK_OF_ROOM: ReadonlyArray<WaitReason["kind"]> = [
   "held-for-reservation",
 ];
 
-interface Roles {
+interface LeadRoles {
   membership: Membership;
   queue: GroupQueue;
   digests: Digests;
@@ -58,7 +58,7 @@ export class Lead {
       RoleParts,
       "config" | "machine" | "store" | "jobs" | "users" | "reservations" | "clock" | "log"
     >,
-    private readonly roles: Roles,
+    private readonly roles: LeadRoles,
   ) {
     this.chore = new Chore(() => this.pass(), parts);
     roles.membership.state.on("change", ({ kinds }) => {
@@ -89,7 +89,7 @@ export class Lead {
     const changed = [...this.brokenGangs(plan.taken), ...this.decide(plan.proposal.plan, self.group)];
     const standing = membership.standingOf(machine.name);
     const digest = state.groups.size > 1 ? this.digestOf(plan.snapshot, self.group, changed.length > 0) : null;
-    const steps: Step[] = digest
+    const steps: EtcdStep[] = digest
       ? [{ guards: [standing], writes: [{ path: PATHS.digest(self.group), value: digest.digest }] }]
       : [];
     const isIdle = plan.taken.size === 0 && plan.line.ids[Symbol.iterator]().next().done;

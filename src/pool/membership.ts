@@ -1,7 +1,7 @@
 import { EventEmitter } from "node:events";
 import { InputError, messageOf, RefusedError } from "../model/errors.js";
-import { type Clock, sleep, waitAtMost } from "./clock.js";
-import type { Entry, Etcd, Guard, Lease, Listing, Step } from "./etcd.js";
+import { type PoolClock, sleep, waitAtMost } from "./clock.js";
+import type { Etcd, EtcdEntry, EtcdListing, EtcdStep, Guard, Lease } from "./etcd.js";
 import { agreeOnCharter, enrol, type Newcomer } from "./join.js";
 import { type Charter, type MachineRecord, PATHS } from "./records.js";
 import type { Secret } from "./secret.js";
@@ -29,7 +29,7 @@ export interface Session {
 }
 
 export interface MembershipParts {
-  clock: Clock;
+  clock: PoolClock;
   connect(): Promise<Etcd>;
   /** Whose pool it must be, or null for a multi-user one. */
   uid: number | null;
@@ -131,14 +131,14 @@ export class Membership extends EventEmitter<{ joined: []; left: []; problem: [m
   }
 
   /** Says which steps were written. They show in `state` when it returns. */
-  async commit(steps: readonly Step[]): Promise<boolean[]> {
+  async commit(steps: readonly EtcdStep[]): Promise<boolean[]> {
     if (steps.length === 0) return [];
     // Guards are revisions of this session's. In a later one, after a restore, the same numbers could match other values.
     const { session } = this;
     if (!session) throw new Error(this.problem);
     const revisions = await session.etcd.commit(steps);
     const entries = steps.flatMap(({ writes }, at) =>
-      writes.flatMap((write): Entry[] => {
+      writes.flatMap((write): EtcdEntry[] => {
         const revision = revisions[at];
         if (!revision || !("path" in write)) return [];
         return [{ path: write.path, value: Buffer.from(write.value), revision, createdRevision: revision }];
@@ -193,7 +193,7 @@ export class Membership extends EventEmitter<{ joined: []; left: []; problem: [m
     session?.etcd.close();
   }
 
-  private begin(session: Session, listings: ReadonlyMap<string, Listing>): void {
+  private begin(session: Session, listings: ReadonlyMap<string, EtcdListing>): void {
     this.session = session;
     this.secret = session.secret;
     this.watch(session, listings);
@@ -203,11 +203,11 @@ export class Membership extends EventEmitter<{ joined: []; left: []; problem: [m
     this.emit("joined");
   }
 
-  private watch(session: Session, listings: ReadonlyMap<string, Listing>): void {
+  private watch(session: Session, listings: ReadonlyMap<string, EtcdListing>): void {
     const { name } = this.parts.describeSelf().machine;
     const end = (error: unknown): void => this.end(session, error);
     for (const [path, { revision }] of listings) {
-      const changed = (entries: Entry[]): void => {
+      const changed = (entries: EtcdEntry[]): void => {
         if (this.session !== session) return;
         this.state.apply(entries, session.secret, path);
         if (!this.state.alive.has(name)) end(new Error("this machine's lease ran out"));
@@ -216,8 +216,11 @@ export class Membership extends EventEmitter<{ joined: []; left: []; problem: [m
     }
   }
 
-  private unseen({ etcd, group }: Session): Promise<Array<{ path: string; listing: Listing; owedRevision: number }>> {
-    const read = async (path: string): Promise<{ path: string; listing: Listing; owedRevision: number }> => {
+  private unseen({
+    etcd,
+    group,
+  }: Session): Promise<Array<{ path: string; listing: EtcdListing; owedRevision: number }>> {
+    const read = async (path: string): Promise<{ path: string; listing: EtcdListing; owedRevision: number }> => {
       const { revision, revisions } = this.state.scopes.get(path)!;
       const keyCount = revisions.size;
       const listing = await etcd.readAll(path, revision);
@@ -267,7 +270,7 @@ export class Membership extends EventEmitter<{ joined: []; left: []; problem: [m
   }
 }
 
-async function readEach(etcd: Etcd, paths: readonly string[]): Promise<Map<string, Listing>> {
+async function readEach(etcd: Etcd, paths: readonly string[]): Promise<Map<string, EtcdListing>> {
   const listings = await Promise.all(paths.map((path) => etcd.readAll(path, 0, FULL_READ_TIMEOUT_MS)));
   return new Map(paths.map((path, at) => [path, listings[at]!]));
 }

@@ -6,7 +6,7 @@ import type { Obstacles } from "../queue/obstacles.js";
 import type { SnapshotParts } from "../queue/snapshots.js";
 import type { Terms } from "../queue/terms.js";
 import type { Database } from "../store/database.js";
-import type { Clock } from "./clock.js";
+import type { PoolClock } from "./clock.js";
 
 /** The parts of this machine's daemon that a pool works with. Each of the pool's roles picks the few that it uses. */
 export interface PoolParts extends MachineLabParts, SnapshotParts {
@@ -21,4 +21,4 @@ export interface PoolParts extends MachineLabParts, SnapshotParts {
   stopping: AbortController;
 }
 
-export type RoleParts = PoolParts & { clock: Clock };
+export type RoleParts = PoolParts & { clock: PoolClock };

@@ -6,8 +6,9 @@ import { once } from "node:events";
 import type { ClientRequest, IncomingMessage, RequestListener } from "node:http";
 import { Agent, type AgentOptions, createServer, request, type Server } from "node:https";
 import { createServer as createPlainServer, isIPv6 } from "node:net";
-import { isLoopback, PRE_SHARED_KEY_TLS } from "../host/network.js";
+import { isLoopback } from "../host/network.js";
 import { messageOf, RefusedError } from "../model/errors.js";
+import { PRE_SHARED_KEY_TLS } from "../model/tls.js";
 import type { MachineRecord } from "./records.js";
 
 const CONNECT_TIMEOUT_MS = 3000;

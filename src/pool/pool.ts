@@ -25,7 +25,7 @@ import type { PoolSettings } from "./settings.js";
 import { SettlingIn } from "./settling-in.js";
 import { Steward } from "./steward.js";
 import { Submissions } from "./submissions.js";
-import { realSurroundings, type Surroundings } from "./surroundings.js";
+import { type PoolSurroundings, realSurroundings } from "./surroundings.js";
 import { Witness } from "./witness.js";
 
 /** This daemon as one of several. It builds the pool's roles and joins them. */
@@ -43,7 +43,7 @@ export class Pool {
   constructor(
     machineParts: PoolParts,
     settings: PoolSettings,
-    { clock, connect, network }: Surroundings = realSurroundings(machineParts, settings),
+    { clock, connect, network }: PoolSurroundings = realSurroundings(machineParts, settings),
   ) {
     const parts: RoleParts = { ...machineParts, clock };
     const { config, log, store } = parts;

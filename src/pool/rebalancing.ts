@@ -18,7 +18,7 @@ import { Chore } from "./chore.js";
 import type { Membership } from "./membership.js";
 import type { RoleParts } from "./parts.js";
 import type { Peers } from "./peers.js";
-import { type Advice, type MachineRecord, PATHS } from "./records.js";
+import { type GroupAdvice, type MachineRecord, PATHS } from "./records.js";
 import type { RemoteJobs } from "./remote-jobs.js";
 import type { PoolSettings } from "./settings.js";
 import { poolSnapshotOf, takenJobsOf } from "./snapshot.js";
@@ -125,7 +125,7 @@ export class Rebalancing {
     };
   }
 
-  private async advise({ group, machine }: MachineRecord, advice: Advice): Promise<void> {
+  private async advise({ group, machine }: MachineRecord, advice: GroupAdvice): Promise<void> {
     const { membership } = this.pool;
     const value = JSON.stringify(advice);
     if (value === JSON.stringify(membership.state.advice.get(PATHS.advice(group)) ?? {})) return;
@@ -135,7 +135,7 @@ export class Rebalancing {
   }
 }
 
-function adviceOf({ stressed, moves, powerDown }: RebalancingPlan, isMoving: boolean): Advice {
+function adviceOf({ stressed, moves, powerDown }: RebalancingPlan, isMoving: boolean): GroupAdvice {
   const listed = (some: readonly JobMove[]): string => some.map(({ jobId, to }) => `${jobId} to ${to}`).join(", ");
   return Object.fromEntries([
     ...stressed.map((name) => {

@@ -127,7 +127,7 @@ export interface GroupDigest {
 }
 
 /** What rebalancing says of each machine of a group, by name. */
-export type Advice = Record<string, string>;
+export type GroupAdvice = Record<string, string>;
 
 /** Whether any machine may claim it. */
 export function isUnclaimed(job: SharedJob): boolean {

@@ -19,7 +19,7 @@ const MARK_MARGIN_MS = 30_000;
 const MOST_ENDED_WRITTEN_BACK = 50_000;
 const UNTIL_PUBLISHED_MS = 200;
 
-interface Roles {
+interface SettlingRoles {
   membership: Membership;
   witness: Witness;
   following: Following;
@@ -41,7 +41,7 @@ export class SettlingIn {
 
   constructor(
     private readonly parts: Pick<RoleParts, "jobs" | "dispatcher" | "clock" | "log">,
-    private readonly roles: Roles,
+    private readonly roles: SettlingRoles,
   ) {
     const { membership, witness } = roles;
     this.settling = new Chore(() => this.settleIn(), parts);

@@ -3,10 +3,10 @@ import type { OwnSettings } from "../accounts/users.js";
 import { settingsFromFormat1, submissionFromFormat1 } from "../jobs/format-1.js";
 import { type Filing, newJobs } from "../jobs/record.js";
 import type { Machine } from "../schedule/snapshot.js";
-import type { Entry, Listing } from "./etcd.js";
+import type { EtcdEntry, EtcdListing } from "./etcd.js";
 import {
-  type Advice,
   type Batch,
+  type GroupAdvice,
   type MachineLoad,
   type MachineRecord,
   PATHS,
@@ -43,7 +43,7 @@ export class PoolState extends EventEmitter<{ change: [StateChange]; unreadable:
   epoch: number = 0;
   /** By path. */
   readonly loads: Map<string, MachineLoad> = new Map();
-  readonly advice: Map<string, Advice> = new Map();
+  readonly advice: Map<string, GroupAdvice> = new Map();
   readonly guests: Map<string, Filing> = new Map();
   readonly batches: Map<string, Filing & { jobIds: string[] }> = new Map();
   /** Replace a job by writing to etcd, and never change it in place. */
@@ -67,7 +67,7 @@ export class PoolState extends EventEmitter<{ change: [StateChange]; unreadable:
   }
 
   /** Stops following some paths and begins on others, as one change. */
-  replace(dropped: readonly string[], listings: ReadonlyMap<string, Listing>, secret: Secret): void {
+  replace(dropped: readonly string[], listings: ReadonlyMap<string, EtcdListing>, secret: Secret): void {
     const change: StateChange = { jobIds: [], kinds: new Set() };
     for (const scope of dropped) {
       for (const path of this.scopes.get(scope)?.revisions.keys() ?? []) {
@@ -85,7 +85,7 @@ export class PoolState extends EventEmitter<{ change: [StateChange]; unreadable:
   }
 
   /** A daemon applies its own writes and reads ahead of the watch, and then does not name the path that was `watched`. */
-  apply(entries: readonly Entry[], secret: Secret, watched?: string): void {
+  apply(entries: readonly EtcdEntry[], secret: Secret, watched?: string): void {
     const change: StateChange = { jobIds: [], kinds: new Set() };
     this.takeNewer(entries, secret, change);
     const scope = this.scopes.get(watched ?? "");
@@ -150,7 +150,7 @@ export class PoolState extends EventEmitter<{ change: [StateChange]; unreadable:
     return this.scopes.get(group) ?? this.scopes.get(batch);
   }
 
-  private takeNewer(entries: readonly Entry[], secret: Secret, change: StateChange): void {
+  private takeNewer(entries: readonly EtcdEntry[], secret: Secret, change: StateChange): void {
     for (const entry of entries) {
       const scope = this.scopeOf(entry.path);
       if (!scope || entry.revision <= Math.max(scope.revision, scope.revisions.get(entry.path) ?? 0)) continue;
@@ -164,7 +164,7 @@ export class PoolState extends EventEmitter<{ change: [StateChange]; unreadable:
     }
   }
 
-  private take(entry: Entry, secret: Secret, change: StateChange): void {
+  private take(entry: EtcdEntry, secret: Secret, change: StateChange): void {
     const { path, value } = entry;
     const [, group, kind = "", name = ""] = PATH_PARTS.exec(path) ?? [];
     const [first = "", second = "", rank] = name.split("/");

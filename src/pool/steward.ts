@@ -1,7 +1,7 @@
 import { endedAtMsOf, hasEnded, latestRunOf } from "../jobs/record.js";
 import { DAY_SECONDS, MINUTE_SECONDS } from "../model/units.js";
 import { Chore } from "./chore.js";
-import type { Step } from "./etcd.js";
+import type { EtcdStep } from "./etcd.js";
 import { commitJobs } from "./job-writes.js";
 import type { Membership } from "./membership.js";
 import type { RoleParts } from "./parts.js";
@@ -75,7 +75,7 @@ export class Steward {
   private async tidy(ownGroup: number): Promise<void> {
     const { state } = this.membership;
     const keepSeconds = state.alive.size < state.machines.size ? KEEP_ENDED_SECONDS.someDown : KEEP_ENDED_SECONDS.allUp;
-    const steps: Step[] = [];
+    const steps: EtcdStep[] = [];
     const finished = new Set<string>();
     for (const [path, { batch, filedUnder, jobIds }] of state.batches) {
       if (state.groupInChargeOf(filedUnder!) !== ownGroup) continue;

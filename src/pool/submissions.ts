@@ -9,7 +9,7 @@ import { formatSize, MIB } from "../model/units.js";
 import { prepareSubmissions } from "../queue/intake.js";
 import { neverFits } from "../schedule/admission.js";
 import type { NewSubmission } from "../store/jobs.js";
-import { putIfAbsent, type Step } from "./etcd.js";
+import { type EtcdStep, putIfAbsent } from "./etcd.js";
 import type { Following } from "./following.js";
 import { explained, type Membership } from "./membership.js";
 import type { PoolParts } from "./parts.js";
@@ -73,7 +73,7 @@ export class Submissions {
     const { session } = this.membership;
     if (!session || missing.length === 0) return;
     const filings: Filing[] = [];
-    const steps: Step[] = [];
+    const steps: EtcdStep[] = [];
     for (const [id, [job]] of groupBy(missing, ({ submission }) => submission.id)) {
       const [{ submission, pool }, tasks] = [job!, jobs.named(id)];
       const launch = store.launchOf(submission);
@@ -142,7 +142,7 @@ export class Submissions {
     );
   }
 
-  private stepFor(prepared: readonly Filed[], filing: Filing, owner: string | null): Step {
+  private stepFor(prepared: readonly Filed[], filing: Filing, owner: string | null): EtcdStep {
     const { secret } = this.membership;
     const batch: Batch = {
       group: filing.filedUnder!,

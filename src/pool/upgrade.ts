@@ -3,7 +3,7 @@ import { type JobInFormat1, jobFromFormat1 } from "../jobs/format-1.js";
 import type { JobRecord } from "../jobs/record.js";
 import { RefusedError } from "../model/errors.js";
 import { groupBy } from "../model/statistics.js";
-import { type Entry, type Etcd, putIfAbsent, type Step } from "./etcd.js";
+import { type Etcd, type EtcdEntry, type EtcdStep, putIfAbsent } from "./etcd.js";
 import { afterEvent, type Batch, type Charter, type MachineRecord, PATHS, POOL_FORMAT } from "./records.js";
 import type { Secret } from "./secret.js";
 
@@ -49,11 +49,11 @@ export async function refileOldJobs(etcd: Etcd, secret: Secret): Promise<void> {
 /** Adds the groups that the batch names to `groups`. A value that the pool did not write is left out, as it always was. */
 function copiesOf(
   batch: string,
-  entries: readonly Entry[],
+  entries: readonly EtcdEntry[],
   machines: readonly MachineRecord[],
   groups: Set<number>,
   secret: Secret,
-): Step[] {
+): EtcdStep[] {
   const opened = new Map(
     entries.flatMap(({ path, value }): Array<[string, unknown]> => {
       try {
@@ -69,9 +69,9 @@ function copiesOf(
   opened.delete(oldPath);
 
   const filing = { batch, filedUnder: record.group };
-  const copy = (path: string, value: Buffer | string): Step =>
+  const copy = (path: string, value: Buffer | string): EtcdStep =>
     putIfAbsent(path, value, { path: oldPath, exists: true });
-  const sealedCopy = (path: string, value: unknown): Step => copy(path, secret.seal(path, value));
+  const sealedCopy = (path: string, value: unknown): EtcdStep => copy(path, secret.seal(path, value));
   const jobs = [...opened.values()].map((old) =>
     afterEvent(jobFromFormat1(old as JobInFormat1) as JobRecord, { kind: "filed", ...filing, version: 1 }),
   );

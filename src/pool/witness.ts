@@ -6,7 +6,7 @@ import { type Charter, type MachineRecord, PATHS } from "./records.js";
 import type { PoolState } from "./state.js";
 
 /** This machine's last mark in its pool. */
-interface Mark {
+interface PoolMark {
   prefix: string;
   foundedAtMs: number | undefined;
   epoch: number;
@@ -28,9 +28,9 @@ function rosterOf({ machines, users }: PoolState): KnownRoster {
  * begins a new epoch, in which every machine must write back what it knows.
  */
 export class Witness {
-  private readonly marks: Documents<Mark>;
+  private readonly marks: Documents<PoolMark>;
   private readonly rosters: Documents<KnownRoster>;
-  private latest: Mark | undefined;
+  private latest: PoolMark | undefined;
   /** That of the pool which was joined last. */
   private foundedAtMs: number | undefined;
 

@@ -1,5 +1,4 @@
 // The variables by which a job and its tasks learn what they were given.
-import type { Gang } from "../jobs/record.js";
 import type { JobSettings } from "../model/job.js";
 import { tasksByMachine } from "../model/steps.js";
 import { MIB } from "../model/units.js";
@@ -35,6 +34,11 @@ export interface StartingJob {
     dependency: string | null;
     array: { count: number; min: number; max: number } | null;
   };
+}
+
+export interface StartingGang {
+  key: string;
+  machines: ReadonlyArray<{ name: string; address?: string; port?: number }>;
 }
 
 export interface Allocation {
@@ -162,7 +166,11 @@ export function formatCounts(counts: readonly number[]): string {
 }
 
 /** What a job on several machines sees instead of, or beside, the variables `ofOne` machine. */
-export function gangVariables({ ntasks, slurm }: JobSettings, { key, machines }: Gang, ofOne: Variables): Variables {
+export function gangVariables(
+  { ntasks, slurm }: JobSettings,
+  { key, machines }: StartingGang,
+  ofOne: Variables,
+): Variables {
   const nodeList = formatHostlist(machines.map(({ name }) => name));
   const [{ address, port }, nodes] = [machines[0]!, machines.length];
   const agents = machines.slice(1).map((machine) => [machine.name, [machine.address, machine.port]]);

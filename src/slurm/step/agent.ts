@@ -5,8 +5,7 @@ import { once } from "node:events";
 import { constants } from "node:os";
 import { join } from "node:path";
 import { createServer, type TLSSocket } from "node:tls";
-import { SLURM_ENTRY } from "../../host/install.js";
-import { PRE_SHARED_KEY_TLS } from "../../host/network.js";
+import { PRE_SHARED_KEY_TLS } from "../../model/tls.js";
 import { SPAN_VARIABLES } from "../variables.js";
 import { KEEP_ALIVE_MS, receive, send, type ToAgent } from "./wire.js";
 
@@ -25,7 +24,7 @@ function environmentFrom(sent: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
 }
 
 function startShare(socket: TLSSocket, environment: NodeJS.ProcessEnv, cwd: string): ChildProcess {
-  const share = spawn(process.execPath, [SLURM_ENTRY, "srun"], { cwd, env: environmentFrom(environment) });
+  const share = spawn(process.execPath, [process.argv[1]!, "srun"], { cwd, env: environmentFrom(environment) });
   const output = (descriptor: 1 | 2, bytes: Buffer): boolean =>
     send(socket, { kind: "output", descriptor, base64: bytes.toString("base64") });
   for (const [stream, descriptor] of [

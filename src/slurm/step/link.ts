@@ -3,8 +3,8 @@
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { connect, type TLSSocket } from "node:tls";
-import { PRE_SHARED_KEY_TLS } from "../../host/network.js";
 import { messageOf } from "../../model/errors.js";
+import { PRE_SHARED_KEY_TLS } from "../../model/tls.js";
 import { printDiagnostic, writeAll } from "../output.js";
 import { SPAN_VARIABLES } from "../variables.js";
 import type { StepOrder } from "./share.js";

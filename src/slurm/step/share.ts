@@ -1,5 +1,4 @@
 // Runs the tasks that a step has on this machine. On the job's first machine, that includes its link to the others.
-import { SLURM_ENTRY } from "../../host/install.js";
 import type { StepOutcome } from "../../model/steps.js";
 import type { Asked } from "../submission/options.js";
 import { SPAN_VARIABLES } from "../variables.js";
@@ -52,7 +51,7 @@ export async function runShare(order: StepOrder, hooks?: ShareHooks): Promise<St
   );
   if (hasLink) {
     const variables = { [SPAN_VARIABLES.role]: "link", [SPAN_VARIABLES.order]: JSON.stringify(order) };
-    const [command, environment] = [[process.execPath, SLURM_ENTRY, "srun"], { ...process.env, ...variables }];
+    const [command, environment] = [[process.execPath, process.argv[1]!, "srun"], { ...process.env, ...variables }];
     launches.push({ rank: null, command, environment, stdio: streams.ofLink });
   }
   hooks?.beforeStart(ranks.count);

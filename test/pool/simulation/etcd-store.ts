@@ -1,9 +1,9 @@
 import { sumOf } from "../../../src/model/statistics.js";
 import { MIB } from "../../../src/model/units.js";
-import type { Clock } from "../../../src/pool/clock.js";
-import type { Entry, Guard, Listing, Step } from "../../../src/pool/etcd.js";
+import type { PoolClock } from "../../../src/pool/clock.js";
+import type { EtcdEntry, EtcdListing, EtcdStep, Guard } from "../../../src/pool/etcd.js";
 
-type Stored = Entry & { lease?: string };
+type Stored = EtcdEntry & { lease?: string };
 
 export interface Backup {
   revision: number;
@@ -12,13 +12,13 @@ export interface Backup {
 }
 
 export interface Watcher {
-  changed(entries: Entry[]): void;
+  changed(entries: EtcdEntry[]): void;
   broken(): void;
 }
 
 export const EMPTY: Backup = { revision: 1, keys: new Map(), leases: new Map() };
 
-function entryOf({ path, value, revision, createdRevision }: Stored): Entry {
+function entryOf({ path, value, revision, createdRevision }: Stored): EtcdEntry {
   return { path, value, revision, createdRevision };
 }
 
@@ -29,19 +29,19 @@ export class EtcdStore {
   starts: number = 0;
   revision: number = EMPTY.revision;
   keys: Map<string, Stored> = new Map();
-  private history: Entry[][] = [];
+  private history: EtcdEntry[][] = [];
   private readonly leases: Map<string, { seconds: number; callOff(): void }> = new Map();
   private readonly watchers: Map<string, Set<Watcher>> = new Map();
   private leaseCount: number = 0;
 
-  constructor(private readonly clock: Clock) {}
+  constructor(private readonly clock: PoolClock) {}
 
-  read(path: string): { entry: Entry | null; revision: number } {
+  read(path: string): { entry: EtcdEntry | null; revision: number } {
     const stored = this.keys.get(path);
     return { entry: stored ? entryOf(stored) : null, revision: this.revision };
   }
 
-  readAll(path: string, afterRevision: number): Listing {
+  readAll(path: string, afterRevision: number): EtcdListing {
     const below = this.below(path);
     const entries = below.filter(({ revision }) => revision > afterRevision).map(entryOf);
     entries.sort((a, b) => a.createdRevision - b.createdRevision || (a.path < b.path ? -1 : 1));
@@ -49,7 +49,7 @@ export class EtcdStore {
   }
 
   /** One transaction. As in etcd, all its guards are judged before any of its writes. */
-  transact(steps: readonly Step[]): Array<number | null> {
+  transact(steps: readonly EtcdStep[]): Array<number | null> {
     const puts = steps.flatMap(({ writes }) => writes.flatMap((write) => ("path" in write ? write : [])));
     const widest = Math.max(...steps.flatMap(({ guards, writes }) => [guards.length, writes.length]));
     if (steps.length + widest > 128) throw new Error("too many operations in txn request");
@@ -60,7 +60,7 @@ export class EtcdStore {
     if (writes.some((write) => "lease" in write && !this.leases.has(write.lease!))) throw new Error("lease not found");
 
     const revision = this.revision + 1;
-    const entries = writes.flatMap((write): Entry[] => {
+    const entries = writes.flatMap((write): EtcdEntry[] => {
       if ("remove" in write) return this.remove(this.keys.has(write.remove) ? [this.keys.get(write.remove)!] : []);
       if ("removeAll" in write) return this.remove(this.below(write.removeAll));
       const { path, value, lease } = write;
@@ -136,13 +136,13 @@ export class EtcdStore {
       : (stored?.createdRevision ?? 0) === guard.createdRevision;
   }
 
-  private remove(stored: readonly Stored[]): Entry[] {
+  private remove(stored: readonly Stored[]): EtcdEntry[] {
     const paths = stored.map(({ path }) => path).sort();
     for (const path of paths) this.keys.delete(path);
     return paths.map((path) => ({ path, value: null, revision: this.revision + 1, createdRevision: 0 }));
   }
 
-  private publish(entries: Entry[]): void {
+  private publish(entries: EtcdEntry[]): void {
     if (entries.length === 0) return;
     this.revision++;
     this.history.push(entries);

@@ -5,7 +5,7 @@ import { variableIn } from "../../../src/host/linux.js";
 import type { ProcessLaunch } from "../../../src/host/processes.js";
 import { NO_USAGE } from "../../../src/jobs/record.js";
 import type { JobUsage } from "../../../src/model/job.js";
-import type { Clock } from "../../../src/pool/clock.js";
+import type { PoolClock } from "../../../src/pool/clock.js";
 
 const FACTS = { simulated: true, cores: 4, gpus: [], gpuProblem: null, policyNames: ["fea"] };
 const REPORT_EVERY_MS = 2000;
@@ -37,12 +37,12 @@ export class SimulatedHost {
 
   constructor(
     private readonly name: string,
-    private readonly clock: Clock,
+    private readonly clock: PoolClock,
     private readonly onStart: (run: TrueRun) => void,
   ) {}
 
   /** The executor of a new daemon, which reports for as long as that daemon's clock runs. */
-  connect(daemonClock: Clock): Executor {
+  connect(daemonClock: PoolClock): Executor {
     const executor = Object.assign(new EventEmitter(), {
       facts: FACTS,
       policy: { name: "fea" },
@@ -91,7 +91,11 @@ export class SimulatedHost {
     this.executor?.emit("ended", run.id, outcome);
   }
 
-  private start({ id, runDirectory, command, environment }: ProcessLaunch, terms: unknown, daemonClock: Clock): void {
+  private start(
+    { id, runDirectory, command, environment }: ProcessLaunch,
+    terms: unknown,
+    daemonClock: PoolClock,
+  ): void {
     const words = command.map(String);
     const variable = (name: string): string | undefined => variableIn(environment, name)?.toString() ?? undefined;
     const times = { startedAtMs: null, endedAtMs: null, exitCode: null };
@@ -108,6 +112,7 @@ export class SimulatedHost {
     };
     if (this.live.has(id)) this.onStart({ ...run, folder: "twice at once" });
     this.live.set(id, run);
+    this.outcomes.delete(runDirectory);
     daemonClock.after(EXEC_MS, () => {
       if (this.live.get(id) !== run) return;
       run.startedAtMs = this.clock.wallMs();

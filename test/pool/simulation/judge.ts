@@ -81,6 +81,8 @@ export class Judge {
   private isExplained({ id, arrayId, state, cause, exitCode, preempt }: Job): boolean {
     const runs = this.pool.runsOf(id);
     const isRemoval = cause === "machine-forgotten" && this.faults.removed.size > 0;
+    // A submitter that died before it gave out the id has kept no copy of the command for a restored etcd.
+    if (cause === "start-failed") return !this.accepted.has(id) && runs.length === 0;
     if (cause === "part-failed") return state === "failed" && preempt !== "requeue" && runs.length === 1;
     if (state === "completed" || state === "failed") return runs.some((run) => run.exitCode === exitCode);
     if (state === "lost") return isRemoval || runs.some((run) => run.exitCode === null);

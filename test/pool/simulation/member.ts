@@ -1,10 +1,10 @@
-import { mkdirSync, writeFileSync } from "node:fs";
+import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { pino } from "pino";
 import type { Config } from "../../../src/daemon/config.js";
 import { createServices, type Services } from "../../../src/daemon/services.js";
 import { Home } from "../../../src/host/home.js";
 import { sumOf } from "../../../src/model/statistics.js";
-import type { Clock } from "../../../src/pool/clock.js";
+import type { PoolClock } from "../../../src/pool/clock.js";
 import type { Etcd } from "../../../src/pool/etcd.js";
 import { PeerUnreachableError } from "../../../src/pool/peer-transport.js";
 import type { PeerNetwork, Questions } from "../../../src/pool/peers.js";
@@ -19,7 +19,7 @@ import type { VirtualTime } from "./virtual-time.js";
 /** What the members of one simulated pool share. */
 export interface World {
   time: VirtualTime;
-  clock: Clock;
+  clock: PoolClock;
   store: EtcdStore;
   members: Map<string, Member>;
   delayMs(): number;
@@ -91,8 +91,8 @@ export class Member {
     const clock = world.time.clockWhile(() => life.isAlive);
     const log = pino({ level: "warn" }, { write: (line) => this.warnings.push(line) });
     const services = createServices(config, this.home, this.host.connect(clock), log);
-    // Removing folders takes real time, which no seed could replay.
-    services.spentFolders.sweep = async (): Promise<void> => {};
+    // Removing folders in the background takes real time, which no seed could replay.
+    services.spentFolders.add = (folder): void => rmSync(folder, { recursive: true, force: true });
     // Its samples would be written by a timer that outlives a crash.
     services.recorder.flush = (): void => {};
     this.services = services;
@@ -125,7 +125,7 @@ export class Member {
     for (const run of this.host.live.values()) this.host.end(run, null);
   }
 
-  private wireOn(clock: Clock): Wire {
+  private wireOn(clock: PoolClock): Wire {
     return {
       clock,
       networkClock: this.world.clock,
@@ -144,7 +144,7 @@ export class Member {
     this.reads = { count: this.reads.count + count, bytes: this.reads.bytes + bytes };
   }
 
-  private networkOn(clock: Clock): PeerNetwork {
+  private networkOn(clock: PoolClock): PeerNetwork {
     const { world } = this;
     const unsupported = (): never => {
       throw new Error("streams are not simulated");
@@ -154,7 +154,7 @@ export class Member {
         const peer = world.members.get(machine.name)!;
         const silent = (): void => reject(new PeerUnreachableError(`The machine ${peer.name} does not answer.`));
         const callOff = clock.after(timeoutMs, silent);
-        const send = (on: Clock, action: () => unknown): void =>
+        const send = (on: PoolClock, action: () => unknown): void =>
           void on.after(this.slowness * world.delayMs(), () => this.isCutFromPeers || peer.isCutFromPeers || action());
         const reply = (settle: () => void): void => send(clock, () => [callOff(), settle()]);
         const question = JSON.stringify(args);

@@ -1,11 +1,11 @@
-import { type Clock, sleep } from "../../../src/pool/clock.js";
+import { type PoolClock, sleep } from "../../../src/pool/clock.js";
 import {
   CALL_TIMEOUT_MS,
-  type Entry,
   type Etcd,
+  type EtcdEntry,
+  type EtcdListing,
+  type EtcdStep,
   type Lease,
-  type Listing,
-  type Step,
   transactionsOf,
 } from "../../../src/pool/etcd.js";
 import type { EtcdStore } from "./etcd-store.js";
@@ -15,15 +15,15 @@ const RESEND_MS = 400;
 /** One process's way to etcd. */
 export interface Wire {
   /** Stops with the process. */
-  clock: Clock;
+  clock: PoolClock;
   /** Goes on, so that a call which has been sent arrives even if its sender dies. */
-  networkClock: Clock;
+  networkClock: PoolClock;
   delayMs(): number;
   isCut(): boolean;
   /** Watches bring nothing, while calls still work. */
   isDeaf(): boolean;
   /** Is told of every answer and of all that a watch brings. */
-  onRead(entries: readonly Entry[]): void;
+  onRead(entries: readonly EtcdEntry[]): void;
 }
 
 /** A connection to a simulated etcd, on which calls and their answers are delayed, and may each be lost. */
@@ -39,19 +39,19 @@ export class SimulatedEtcd implements Etcd {
     this.starts = store.starts;
   }
 
-  async read(path: string): Promise<{ entry: Entry | null; revision: number }> {
+  async read(path: string): Promise<{ entry: EtcdEntry | null; revision: number }> {
     const answer = await this.call(() => this.store.read(path));
     this.wire.onRead(answer.entry ? [answer.entry] : []);
     return answer;
   }
 
-  async readAll(path: string, afterRevision: number = 0, timeoutMs: number = CALL_TIMEOUT_MS): Promise<Listing> {
+  async readAll(path: string, afterRevision: number = 0, timeoutMs: number = CALL_TIMEOUT_MS): Promise<EtcdListing> {
     const listing = await this.call(() => this.store.readAll(path, afterRevision), timeoutMs);
     this.wire.onRead(listing.entries);
     return listing;
   }
 
-  async commit(steps: readonly Step[]): Promise<Array<number | null>> {
+  async commit(steps: readonly EtcdStep[]): Promise<Array<number | null>> {
     const revisions: Array<number | null> = [];
     for (const part of transactionsOf(steps)) revisions.push(...(await this.call(() => this.store.transact(part))));
     return revisions;
@@ -82,7 +82,7 @@ export class SimulatedEtcd implements Etcd {
   watch(
     path: string,
     afterRevision: number,
-    changed: (entries: Entry[]) => void,
+    changed: (entries: EtcdEntry[]) => void,
     broken: (error: Error) => void,
   ): () => void {
     const { store, wire } = this;
@@ -98,7 +98,7 @@ export class SimulatedEtcd implements Etcd {
       if (pending.push(action) === 1) wire.clock.after(wire.delayMs(), deliver);
     };
     const watcher = {
-      changed: (entries: Entry[]): void => {
+      changed: (entries: EtcdEntry[]): void => {
         isSilent ||= wire.isDeaf();
         if (isSilent) return;
         send(() => {

@@ -5,7 +5,7 @@ import { type Config, loadConfig } from "../../../src/daemon/config.js";
 import type { JobAction } from "../../../src/jobs/events.js";
 import type { Job, JobRequest } from "../../../src/model/job.js";
 import { Random } from "../../../src/model/random.js";
-import type { Clock } from "../../../src/pool/clock.js";
+import type { PoolClock } from "../../../src/pool/clock.js";
 import type { PoolSettings } from "../../../src/pool/settings.js";
 import { EtcdStore } from "./etcd-store.js";
 import type { TrueRun } from "./host.js";
@@ -22,7 +22,7 @@ export function work(seconds: number, settings: Partial<JobRequest> = {}, exitCo
 export class SimulatedPool implements World {
   readonly random: Random;
   readonly time: VirtualTime;
-  readonly clock: Clock;
+  readonly clock: PoolClock;
   readonly store: EtcdStore;
   readonly members: Map<string, Member> = new Map();
   /** Every run that began, in order. */

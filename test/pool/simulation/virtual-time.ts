@@ -1,6 +1,6 @@
 import type { Random } from "../../../src/model/random.js";
 import { SortedList } from "../../../src/model/sorted-list.js";
-import type { Clock } from "../../../src/pool/clock.js";
+import type { PoolClock } from "../../../src/pool/clock.js";
 
 const START_MS = Date.parse("2030-03-04T12:00:00Z");
 const realSetImmediate = setImmediate;
@@ -40,7 +40,7 @@ export class VirtualTime {
   }
 
   /** A clock for one process. Its timers stop for good once that has died. */
-  clockWhile(isAlive: () => boolean): Clock {
+  clockWhile(isAlive: () => boolean): PoolClock {
     return {
       wallMs: () => Date.now(),
       uptimeMs: () => this.elapsedMs,
