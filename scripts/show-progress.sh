@@ -13,7 +13,7 @@ stage() {
   compiled=$(find build build-hooks -name '*.o' ! -path '*/CompilerId*' | wc -l)
   if [ -d src ]; then echo "building the JavaScript"
   elif [ "$compiled" = 0 ]; then echo "compiling SQLite"
-  else echo "$compiled files compiled, of about $(find native -name '*.cc' | wc -l), and SQLite"
+  else echo "$compiled C++ files compiled"
   fi
 }
 

@@ -14,7 +14,7 @@ interface Day {
   day: number;
 }
 
-interface Clock {
+interface TimeOfDay {
   sinceMidnightMs: number;
   /** Absent for local time. */
   zoneMinutes?: number | undefined;
@@ -37,7 +37,7 @@ function notATime(text: string): InputError {
   return new InputError(`${quoted(text)} is not a time. Write it as 2026-03-01T14:30, 14:30, tomorrow, +2h or 7d ago.`);
 }
 
-function clockOf(match: RegExpExecArray, text: string): Clock {
+function clockOf(match: RegExpExecArray, text: string): TimeOfDay {
   const [, hourText, minutes = "0", secondText = "0", half, utc, sign, zoneHours = "0", zoneRest = "0"] = match;
   const hours = half ? (Number(hourText) % 12) + (half === "p" ? 12 : 0) : Number(hourText);
   const seconds = Number(secondText.replace(",", "."));
@@ -51,12 +51,12 @@ function clockOf(match: RegExpExecArray, text: string): Clock {
   };
 }
 
-function instantOf({ year, month, day }: Day, { sinceMidnightMs, zoneMinutes }: Clock): number {
+function instantOf({ year, month, day }: Day, { sinceMidnightMs, zoneMinutes }: TimeOfDay): number {
   const shownMs = Date.UTC(year, month - 1, day) + sinceMidnightMs;
   return zoneMinutes === undefined ? instantOfLocal(shownMs) : shownMs - zoneMinutes * 60_000;
 }
 
-function dayAt(nowMs: number, { zoneMinutes }: Clock): Day {
+function dayAt(nowMs: number, { zoneMinutes }: TimeOfDay): Day {
   const shifted = new Date(nowMs + (zoneMinutes === undefined ? localOffsetMs(nowMs) : zoneMinutes * 60_000));
   return { year: shifted.getUTCFullYear(), month: shifted.getUTCMonth() + 1, day: shifted.getUTCDate() };
 }
