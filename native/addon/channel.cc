@@ -35,6 +35,8 @@ Napi::Object ToObject(Napi::Env env, const ProcessReading& process, size_t gpu_c
   object["alive"] = process.alive;
   object["meter"] = static_cast<uint32_t>(process.slot.meter);
   object["meterDetail"] = Text(env, process.slot.meter_detail);
+  object["swapState"] = static_cast<uint32_t>(process.slot.swap_state);
+  object["swapError"] = process.slot.swap_error;
   const std::vector<ProcessGpu> gpus(process.slot.gpus, process.slot.gpus + gpu_count);
   object["memoryBytes"] = ToArray(env, gpus, [](const ProcessGpu& gpu) -> double { return gpu.memory_bytes; });
   return object;
@@ -73,7 +75,7 @@ class Channels : public Napi::ObjectWrap<Channels> {
                         InstanceMethod<&Channels::Read>("read"), InstanceMethod<&Channels::ReadKernels>("readKernels"),
                         InstanceMethod<&Channels::SetControls>("setControls"), InstanceMethod<&Channels::Bar>("bar"),
                         InstanceMethod<&Channels::NoteLoad>("noteLoad"), InstanceMethod<&Channels::Remove>("remove"),
-                        InstanceMethod<&Channels::Close>("close")});
+                        InstanceMethod<&Channels::OrderSwap>("orderSwap"), InstanceMethod<&Channels::Close>("close")});
   }
 
   explicit Channels(const Napi::CallbackInfo& info) : ObjectWrap(info) {
@@ -137,6 +139,10 @@ class Channels : public Napi::ObjectWrap<Channels> {
   }
 
   void Bar(const Napi::CallbackInfo& info) { set().Bar(JobOf(info), info[1].As<Napi::Number>().Uint32Value()); }
+
+  void OrderSwap(const Napi::CallbackInfo& info) {
+    set().OrderSwap(JobOf(info), static_cast<SwapOrder>(info[1].As<Napi::Number>().Uint32Value()));
+  }
 
   void NoteLoad(const Napi::CallbackInfo& info) {
     set().NoteLoad(JobOf(info), info[1].As<Napi::Number>().Int32Value(), info[2].As<Napi::Number>().DoubleValue());

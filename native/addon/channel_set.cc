@@ -108,6 +108,14 @@ void ChannelSet::Bar(int id, uint32_t gpus) {
   file.WriteControl(control);
 }
 
+void ChannelSet::OrderSwap(int id, SwapOrder order) {
+  const std::lock_guard<std::mutex> lock(mutex_);
+  ChannelFile& file = *jobs_.at(id).file;
+  Control control = file.control();
+  control.swap_order = order;
+  file.WriteControl(control);
+}
+
 void ChannelSet::NoteLoad(int id, int gpu, double load) {
   const std::lock_guard<std::mutex> lock(mutex_);
   if (gpu < 0 || gpu >= arbiter_.gpu_count()) return;

@@ -45,6 +45,8 @@ class ChannelSet {
   void SetControls(int job, const JobControls& controls);
   // Keeps the job off the GPUs whose bits are set, for as long.
   void Bar(int job, uint32_t gpus);
+  // Unlike the controls, this does not lapse.
+  void OrderSwap(int job, SwapOrder order);
   // The fraction of the GPU that NVML has just seen the job use.
   void NoteLoad(int job, int gpu, double load);
   JobReading Remove(int job);

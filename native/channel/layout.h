@@ -55,7 +55,26 @@ struct Header {
   GpuUuid gpus[kMaxGpus];
 };
 
-// Written by the daemon. None of it counts after `valid_until_ns`.
+// Whether a job's GPU memory is to move. With no order, it stays wherever it is.
+enum class SwapOrder : uint32_t { kNone, kLeave, kReturn };
+
+// Where one process's GPU memory is. src/host/gpu/swap.ts has the same list.
+enum class SwapState : uint32_t {
+  kUnused,  // The process has not used a GPU, or its hook is older than swapping.
+  kResident,
+  kLeaving,
+  kAway,
+  kWanted,  // It is away, and a thread is waiting for it.
+  kReturning,
+  // With the rest it is on the card, and cannot leave.
+  kOldDriver,
+  kManagedMemory,
+  kSharedMemory,
+  kCollectives,
+  kFailed,
+};
+
+// Written by the daemon. Only the swap order counts after `valid_until_ns`.
 struct alignas(64) Control {
   uint32_t held_gpus;       // A bit for each GPU on which the job must submit nothing. Also a futex.
   uint32_t contended_gpus;  // A bit for each GPU on which the job should keep its queue short.
@@ -64,6 +83,7 @@ struct alignas(64) Control {
   int64_t interval_ns;
   uint32_t barred_gpus = 0;  // A bit for each GPU that another job has to itself.
   uint32_t traced_gpus = 0;  // A bit for each GPU on which every kernel must be timed, and not just a sample.
+  SwapOrder swap_order = SwapOrder::kNone;
 };
 
 // Sums over all the job's processes, past and present.
@@ -132,6 +152,8 @@ struct alignas(64) ProcessSlot {
   ProcessGpu gpus[kMaxGpus];
   uint32_t finished_gpus;    // A bit for each GPU whose pending work has all ended, and lacks only its records.
   uint32_t collective_gpus;  // A bit for each GPU whose pending work includes a collective.
+  SwapState swap_state;
+  int32_t swap_error;  // The driver's code for the last checkpoint call that failed, or 0.
 };
 
 // What a span claims of the time in it that is not `own_ns`. Contexts take turns on a GPU, so a kernel's span may

@@ -67,6 +67,8 @@ void ClearGpus(ProcessSlot& slot) {
   }
   Store(slot.finished_gpus, 0);
   Store(slot.collective_gpus, 0);
+  Store(slot.swap_state, SwapState::kUnused);
+  Store(slot.swap_error, 0);
 }
 
 constexpr bool IsGpu(int gpu) { return gpu >= 0 && gpu < kMaxGpus; }
@@ -207,6 +209,8 @@ void Link::WaitToEnter(int gpu) {
     tells = false;
   }
 }
+
+SwapOrder Link::swap_order() const { return Load(control_.swap_order); }
 
 bool Link::IsContended(int gpu, int64_t now_ns) const {
   return (Load(control_.contended_gpus) >> gpu & 1) && IsInForce(Load(control_.valid_until_ns), now_ns);

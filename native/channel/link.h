@@ -35,6 +35,8 @@ class Link {
   void WaitToEnter(int gpu);
   bool IsBarredAnywhere() const;
 
+  SwapOrder swap_order() const;
+
   // Charges GPU time that has just been used, for a hook that knows how long work took but not when it ran.
   // One thread at a time. Ignores kNoGpu.
   void ChargeGpu(int gpu, int64_t duration_ns);

@@ -2,6 +2,7 @@
 //
 // It never calibrates, so that every run with the same arguments does the same work and their rates can be compared.
 #include <cupti_activity.h>
+#include <signal.h>
 
 #include <atomic>
 #include <functional>
@@ -152,6 +153,33 @@ void Hoard(double seconds, size_t bytes) {
   Sleep(seconds);
 }
 
+// As a forgotten notebook does, it fills memory and then leaves the GPU alone, until SIGUSR1 or the time is up.
+void Keep(const Gpu& gpu, double seconds, size_t bytes) {
+  constexpr unsigned kPattern = 0x5eed1e55;
+  constexpr size_t kSampleStepBytes = 64 << 20;
+  static std::atomic<bool> woken{false};
+  signal(SIGUSR1, [](int) { woken = true; });
+  CUdeviceptr pointer;
+  MUST(cuMemAlloc, &pointer, bytes);
+  MUST(cuMemsetD32, pointer, kPattern, bytes / sizeof kPattern);
+  gpu.Launch(1e-3);
+  gpu.Wait();
+  std::printf("{\"units\":1,\"atSeconds\":%.6f}\n", NowSeconds());
+  for (const double until = NowSeconds() + seconds; !woken && NowSeconds() < until;) Sleep(0.02);
+
+  // The first call is one that the hook has no other reason to watch.
+  gpu.Enter();
+  bool intact = true;
+  for (size_t offset = 0; offset < bytes; offset += kSampleStepBytes) {
+    unsigned word = 0;
+    MUST(cuMemcpyDtoH, &word, pointer + offset, sizeof word);
+    intact &= word == kPattern;
+  }
+  gpu.Launch(1e-3);
+  gpu.Wait();
+  std::printf("{\"intact\":%s}\n", intact ? "true" : "false");
+}
+
 }  // namespace
 }  // namespace fairwarp
 
@@ -170,5 +198,6 @@ int main(int argc, char** argv) {
   if (mode == "soak") return Soak(gpu, shape), 0;
   if (mode == "memory") return Memory(gpu, number(0, 0), number(1, 0)), 0;
   if (mode == "hoard") return Hoard(number(0, 0), number(1, 0)), 0;
+  if (mode == "keep") return Keep(gpu, number(0, 0), number(1, 0)), 0;
   Fail("This program is run by `fairwarp gpu-check`.");
 }

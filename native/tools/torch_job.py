@@ -1,6 +1,9 @@
 """The hardware check's PyTorch job: it trains a small transformer in bf16 on random data."""
 
 import os
+import signal
+import threading
+import time
 from typing import Callable
 
 import torch
@@ -81,6 +84,18 @@ def memory(under_bytes: float, over_bytes: float) -> None:
     try_allocator(name, under_bytes, over_bytes, borrow, lambda error: isinstance(error, torch.cuda.OutOfMemoryError))
 
 
+def keep(seconds: float, size: float) -> None:
+    woken = threading.Event()
+    signal.signal(signal.SIGUSR1, lambda *_: woken.set())
+    kept = torch.full((int(size),), 7, dtype=torch.uint8, device=DEVICE)
+    run_unit = trainer()
+    run_unit()
+    say(units=1, atSeconds=time.monotonic())
+    woken.wait(seconds)
+    run_unit()
+    say(intact=kept.min().item() == kept.max().item() == 7)
+
+
 def profile() -> None:
     run_unit = trainer()
     run_unit()
@@ -93,4 +108,4 @@ def profile() -> None:
 
 
 if __name__ == "__main__":
-    main(hello, work, graph, memory, profile)
+    main(hello, work, graph, memory, keep, profile)

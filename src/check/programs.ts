@@ -9,6 +9,7 @@
 //   threads SECONDS          as work, and {stalledSeconds} of a thread that launches nothing (driver)
 //   soak SECONDS             as work, with as many graph launches as it can make (driver)
 //   hoard SECONDS BYTES      holds memory (driver)
+//   keep SECONDS BYTES       fills memory, prints {units, atSeconds}, idles until SIGUSR1, and prints {intact} (driver, PyTorch)
 //
 // After SECONDS the driver job also takes a kernel's length, the kernels in a unit and a pause between units. A renderer
 // takes the passes in a frame.

@@ -12,6 +12,7 @@ export interface Message {
   answers?: string[];
   stalledSeconds?: number;
   profiledKernels?: number;
+  intact?: boolean;
   passes?: number;
   chosen?: string;
   milliseconds?: Record<string, number>;

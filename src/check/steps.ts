@@ -9,6 +9,7 @@ import { contendedOverhead, overhead, tracingCost } from "./steps/overhead.js";
 import { profiler } from "./steps/profiler.js";
 import { injection, recordDelay } from "./steps/records.js";
 import { rankShares, shares, timeSlicing } from "./steps/sharing.js";
+import { swapping } from "./steps/swap.js";
 import { kernelsOf, type Load, type Plan, present, type Trial } from "./trial.js";
 
 const MOST_TORCH_OVERHEAD = 0.02;
@@ -26,6 +27,7 @@ export const STEP_NAMES = [
   "frameworks",
   "growth",
   "hazards",
+  "swap",
 ] as const;
 export type StepName = (typeof STEP_NAMES)[number];
 
@@ -110,4 +112,6 @@ export const STEPS: Record<StepName, Step> = {
       ...(torch ? [profiler(torch, false), profiler(torch, true)] : []),
     ],
   },
+  // It comes last, since an error in a checkpoint may leave the driver in a bad state.
+  swap: { part: 4, trials: ({ torch }) => present(DRIVER_JOB, torch).map(swapping) },
 };

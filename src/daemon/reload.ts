@@ -20,6 +20,7 @@ const RELOADABLE: ReadonlyArray<keyof Settings> = [
   "defaultMem",
   "idleAfter",
   "idleAction",
+  "gpuSwap",
   "logLimit",
   "userLogLimit",
   "totalLogLimit",

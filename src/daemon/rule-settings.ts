@@ -2,6 +2,7 @@
 import { z } from "zod";
 import type { AccountSettings } from "../accounts/users.js";
 import { durationField, sizeField } from "../input/fields.js";
+import { InputError } from "../model/errors.js";
 import type { SiteRules } from "../model/lab.js";
 import { KIB, MIB, MINUTE_SECONDS } from "../model/units.js";
 import { IDLE_ACTIONS, type IdleRule } from "../queue/rule-watch.js";
@@ -39,6 +40,7 @@ export const RULE_KEYS = {
   defaultMem: orNone(positive(sizeField(MIB))),
   idleAfter: orNone(positive(durationField())),
   idleAction: z.enum(IDLE_ACTIONS).default("warn"),
+  gpuSwap: z.boolean().default(false),
   logLimit: logSize.default(64 * MIB),
   userLogLimit: orNone(logSize),
   totalLogLimit: orNone(logSize),
@@ -53,7 +55,9 @@ export const RULE_KEYS = {
 export type Rules = SiteRules & IdleRule & LogLimits & HookSettings & Pick<AccountSettings, "limits">;
 
 export function rulesOf(settings: z.output<z.ZodObject<typeof RULE_KEYS>>): Rules {
-  const { limits, idleAction, prolog, epilog, notifyCommand } = settings;
+  const { limits, idleAction, gpuSwap, prolog, epilog, notifyCommand } = settings;
+  if (idleAction === "swap" && !gpuSwap)
+    throw new InputError("--idle-action swap needs --gpu-swap (the key gpuSwap). Run `fairwarp gpu-check` first.");
   return {
     limits,
     defaultTimeSeconds: settings.defaultTime ?? null,
@@ -61,6 +65,7 @@ export function rulesOf(settings: z.output<z.ZodObject<typeof RULE_KEYS>>): Rule
     defaultMemoryBytes: settings.defaultMem ?? null,
     idleAfterSeconds: settings.idleAfter ?? null,
     idleAction,
+    gpuSwap,
     logLimitBytes: settings.logLimit,
     userLogLimitBytes: settings.userLogLimit ?? null,
     totalLogLimitBytes: settings.totalLogLimit ?? null,

@@ -98,6 +98,7 @@ export function createServices(
     outside: accounts.outside,
     terms: forRuns.terms,
     waitOf: (job) => dispatcher.waitOf(job) ?? services.pool?.waitOf(job.id) ?? null,
+    swapOf: (job) => dispatcher.swaps.swapOf(job),
     expectedSeconds: learnRuntimes(jobs),
   });
   const machineLab = new MachineLab({ ...forQueue, dispatcher, views });

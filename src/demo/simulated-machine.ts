@@ -76,6 +76,7 @@ export class SimulatedMachine implements JobHost {
       gpuProblem: null,
       gpuStatus: () => gpus.map((gpu) => this.statusOf(gpu)),
       detail: (id) => this.detailOf(id),
+      setGpuSwapped: () => {},
     };
   }
 

@@ -85,6 +85,8 @@ export interface Executor extends EventEmitter<ExecutorEvents> {
   setGoverned(names: readonly string[]): void;
   setTerms(terms: RunTerms): void;
   setPaused(id: string, paused: boolean): void;
+  /** Moves the run's GPU memory to the host, or lets it come back. A paused run is woken while it copies. */
+  setGpuSwapped(id: string, away: boolean): void;
   signal(id: string, signal: NodeJS.Signals, scope: SignalScope): void;
   /** Adds a line to the run's standard error. */
   note(id: string, sentence: string): void;

@@ -105,7 +105,15 @@ export class LocalExecutor extends EventEmitter<ExecutorEvents> implements Execu
     this.command(id, (run) => {
       if (run.terminated) return;
       run.paused = paused;
-      this.host.processes.setPaused(id, paused);
+      this.freezeOrThaw(run);
+      this.metronome.hurry();
+    });
+  }
+
+  setGpuSwapped(id: string, away: boolean): void {
+    this.command(id, (run) => {
+      this.host.hooks.setGpuSwapped(id, away);
+      this.readGpuDetail(run);
       this.metronome.hurry();
     });
   }
@@ -220,11 +228,24 @@ export class LocalExecutor extends EventEmitter<ExecutorEvents> implements Execu
 
   private readGpuDetailSoon(run: ExecutingRun): void {
     run.gpuDetailDueAtMs = performance.now() + GPU_DETAIL_GAP_MS;
-    this.command(run.terms.id, () => {
-      const detail = this.host.hooks.detail(run.terms.id);
-      run.gpuDetail = this.host.outside?.amendDetail(run.terms.id, detail) ?? detail;
-    });
+    this.command(run.terms.id, () => this.readGpuDetail(run));
   }
+
+  private readGpuDetail(run: ExecutingRun): void {
+    const wasLeaving = isLeavingGpu(run);
+    const detail = this.host.hooks.detail(run.terms.id);
+    run.gpuDetail = this.host.outside?.amendDetail(run.terms.id, detail) ?? detail;
+    if (run.paused && isLeavingGpu(run) !== wasLeaving) this.freezeOrThaw(run);
+  }
+
+  /** A thread of the job's own copies its GPU memory out, so a paused job has to be awake for that. */
+  private freezeOrThaw(run: ExecutingRun): void {
+    this.host.processes.setPaused(run.terms.id, run.paused && !isLeavingGpu(run));
+  }
+}
+
+function isLeavingGpu({ gpuDetail }: ExecutingRun): boolean {
+  return gpuDetail?.swap?.state === "leaving";
 }
 
 function factsOf({ simulated, capacity, processes, hooks }: JobHost, policies: PolicyMenu): MachineFacts {

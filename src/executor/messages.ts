@@ -19,6 +19,7 @@ type CommandName =
   | "recover"
   | "setTerms"
   | "setPaused"
+  | "setGpuSwapped"
   | "signal"
   | "note"
   | "terminate"

@@ -85,6 +85,10 @@ class ThreadExecutor extends EventEmitter<ExecutorEvents> implements Executor {
     this.send("setPaused", id, paused);
   }
 
+  setGpuSwapped(id: string, away: boolean): void {
+    this.send("setGpuSwapped", id, away);
+  }
+
   signal(id: string, signal: NodeJS.Signals, scope: SignalScope): void {
     this.send("signal", id, signal, scope);
   }

@@ -40,6 +40,8 @@ export interface HookCounters {
   sleptSeconds: number;
   takesLongTurns?: boolean;
   gpuMemoryBytes: number;
+  /** GPU memory that has been copied to the host, at the daemon's wish. */
+  swappedBytes?: number;
 }
 
 /** A process on one GPU, by the driver's latest sample. */
@@ -78,6 +80,8 @@ export interface Hooks {
   };
   /** Reads the GPU keys of weights and ceilings, and the pacing by unit. Also the heartbeat. */
   enforce(controls: ReadonlyMap<string, JobControl>): void;
+  /** Has the job move its GPU memory to the host, or lets it bring that back. `detail` says how far it has got. */
+  setGpuSwapped(id: string, away: boolean): void;
   gpuStatus(): GpuStatus[];
   gpuProcesses(): readonly GpuProcess[];
   detail(id: string): JobGpuDetail;

@@ -67,13 +67,19 @@ class JobHooks implements Hooks {
   }
 
   private countersOf(job: HookedJob): HookCounters {
-    return job.channel.counters(this.backend.memoryBytesOf(job));
+    const counters = job.channel.counters(this.backend.memoryBytesOf(job));
+    const swappedBytes = this.backend.swappedBytesOf(job);
+    return swappedBytes > 0 ? { ...counters, swappedBytes } : counters;
   }
 
   enforce(controls: ReadonlyMap<string, JobControl>): void {
     for (const [id, job] of this.jobs) job.channel.control(controls.get(id));
     // The control loop leaves frozen jobs out.
     this.backend.enforceTenancy((id) => !controls.has(id));
+  }
+
+  setGpuSwapped(id: string, away: boolean): void {
+    this.backend.setSwapped(id, away);
   }
 
   gpuStatus(): GpuStatus[] {

@@ -25,7 +25,7 @@ export interface JobHost extends Host {
   readonly processes: Pick<Processes, "cores" | "signal" | "note" | "terminate" | "setPaused" | "mechanismReason"> & {
     mechanism: string;
   };
-  readonly hooks: Pick<Hooks, "gpus" | "gpuProblem" | "gpuStatus" | "detail">;
+  readonly hooks: Pick<Hooks, "gpus" | "gpuProblem" | "gpuStatus" | "detail" | "setGpuSwapped">;
   /** A simulated machine has nothing outside its jobs. */
   readonly outside?: Pick<OutsideWork, "beginLogin" | "endLogin" | "setGoverned" | "amendDetail" | "loginGpus">;
   start(launch: ProcessLaunch, hooks: HookRequest): AttachedStreams | null;

@@ -101,7 +101,9 @@ export class LinuxHost implements JobHost {
         sleptSeconds: inside?.sleptSeconds ?? 0,
         takesLongTurns: inside?.takesLongTurns,
       });
-      this.usage.set(id, this.outside.amendUsage(id, usageFrom(tree.cpuSeconds, tree.memoryBytes, inside)));
+      // A copy of its GPU memory is not the job's doing, and must not take its user past a limit.
+      const ownBytes = Math.max(0, tree.memoryBytes - (inside?.swappedBytes ?? 0));
+      this.usage.set(id, this.outside.amendUsage(id, usageFrom(tree.cpuSeconds, ownBytes, inside)));
     }
     const outsideSeconds = { [CPU]: cpu.outsideCpuSeconds - this.outside.loginCpuSeconds, ...hooked.outsideGpuSeconds };
     return { atSeconds: performance.now() / 1000, outsideSeconds, jobs };

@@ -63,6 +63,7 @@ export type RunEvent =
   | { kind: "over-gpu-memory"; usedBytes: number; fatal: boolean }
   | { kind: "waited-for-gpu" }
   | { kind: "holds-memory"; bytes: number }
+  | { kind: "holds-gpu-memory"; bytes: number }
   | { kind: "idle"; quietSeconds: number }
   | { kind: "busy" }
   | { kind: "exited"; exit: Exit; usage: JobUsage; gpu: JobGpuDetail | null }

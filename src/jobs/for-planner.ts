@@ -10,6 +10,13 @@ export function usesItsGpu({ phase, usage, settings }: PlacedRecord): boolean {
   return run.usage.gpuSeconds > 0 || usage.gpuMemoryBytes > 0 || run.waitedForGpu === true || settings.profiling;
 }
 
+/** What a job with no cap holds on each of its GPUs. One that has them to itself is taken to want all of each. */
+function undeclaredGpuBytesOf(job: JobRecord): number {
+  if (!isPlaced(job) || job.settings.exclusive) return 0;
+  const { undeclaredGpuMemoryBytes = 0, gpuUuids } = job.phase.run;
+  return undeclaredGpuMemoryBytes / Math.max(1, gpuUuids.length);
+}
+
 /** A job as the planner sees it. */
 export function queueJobOf(job: JobRecord): QueueJob {
   const { id, submission, settings, preemptions, lastPreemptedAtMs } = job;
@@ -23,7 +30,7 @@ export function queueJobOf(job: JobRecord): QueueJob {
       cores: 0,
       memoryBytes: settings.memoryBytes ?? (isPlaced(job) ? (job.phase.run.undeclaredMemoryBytes ?? 0) : 0),
       gpus: settings.gpus ?? 0,
-      gpuMemoryBytes: settings.gpuMemoryBytes === null ? 0 : settings.gpuMemoryBytes + CONTEXT_HEADROOM_BYTES,
+      gpuMemoryBytes: settings.gpuMemoryBytes === null ? undeclaredGpuBytesOf(job) : settings.gpuMemoryBytes + CONTEXT_HEADROOM_BYTES,
       exclusive: settings.exclusive,
       gpuOptional: settings.gpus === null && !(isPlaced(job) && usesItsGpu(job)),
       machine: settings.requestedNode,

@@ -1,5 +1,5 @@
 // Why a job is as it is, kept as data. Only this file puts it into words.
-import type { GpuWait } from "../model/gpu.js";
+import { describeGpuSwap, type GpuSwap, type GpuWait } from "../model/gpu.js";
 import { projectOfAccount } from "../model/project.js";
 import { plural, sentence } from "../model/text.js";
 import { formatDuration, formatSize } from "../model/units.js";
@@ -70,7 +70,7 @@ export type Obstacle =
 export type Wait = Hold | WaitReason | { kind: "draining"; downMachine: string };
 
 /** Why a running job has no GPU to work on. */
-export type GpuLack = { kind: "no-gpu" } | ({ kind: "gpu-taken" } & GpuWait);
+export type GpuLack = { kind: "no-gpu" } | ({ kind: "gpu-taken" } & GpuWait) | { kind: "gpu-swapped"; swap: GpuSwap; wait: Wait | null };
 
 const START_FAILED = "It could not be started";
 
@@ -218,6 +218,10 @@ export function describeJobWait(wait: Wait): string {
 }
 
 export function describeGpuLack(lack: GpuLack): string {
+  if (lack.kind === "gpu-swapped") {
+    const wait = lack.swap.state === "wanted" && lack.wait;
+    return `${describeGpuSwap(lack.swap)}${wait ? ` ${describeJobWait(wait)}` : ""}`;
+  }
   if (lack.kind === "no-gpu") {
     return (
       "It sees no GPU, since each was held exclusively, reserved or past its user's limit when it started. " +

@@ -82,6 +82,8 @@ export interface LiveRun extends Run {
   readonly userPausedSeconds?: number;
   /** Roughly what it holds now, if it has no `--mem`. */
   readonly undeclaredMemoryBytes?: number;
+  /** The same for all its GPUs together, if it has no `--gpu-memory`. */
+  readonly undeclaredGpuMemoryBytes?: number;
   /** When it last did any work, once that is longer ago than the site's `--idle-after`. */
   readonly idleSinceMs?: number;
   /** It has had the warning signal that comes before its time limit. */

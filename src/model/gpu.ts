@@ -1,5 +1,5 @@
 import type { ResourceId } from "./resources.js";
-import { GIB } from "./units.js";
+import { formatSize, GIB } from "./units.js";
 
 /**
  * What each process of a job may hold on a GPU beyond `--gpu-memory`: its context and loaded modules, which no
@@ -45,6 +45,27 @@ export interface GpuWait {
   heldBy: string | null;
 }
 
+/** Where a job's GPU memory is. */
+export interface GpuSwap {
+  /** It is "wanted" while it is on the host and the job is waiting for it. */
+  state: "resident" | "leaving" | "away" | "wanted" | "returning";
+  /** On all its GPUs together. */
+  bytes: number;
+  /** Why it cannot be moved, as a sentence. */
+  obstacle: string | null;
+}
+
+export function describeGpuSwap({ state, bytes, obstacle }: GpuSwap): string {
+  const whereabouts = {
+    resident: obstacle ? "cannot be moved to the host" : "can be moved to the host",
+    leaving: "is being moved to the host",
+    away: "is on the host until the job next uses the GPU",
+    wanted: "is on the host, and the job needs it back",
+    returning: "is being brought back from the host",
+  };
+  return `Its ${formatSize(bytes)} of GPU memory ${whereabouts[state]}.${obstacle ? ` ${obstacle}` : ""}`;
+}
+
 export interface KernelCost {
   name: string;
   count: number;
@@ -65,4 +86,6 @@ export interface JobGpuDetail {
   estimated?: boolean;
   /** Present while the job is stopped at a GPU that is not its to use yet. */
   waitingFor?: GpuWait;
+  /** Present under `--gpu-swap` while the job has GPU memory. */
+  swap?: GpuSwap;
 }

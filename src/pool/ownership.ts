@@ -28,9 +28,9 @@ type Parts = Pick<
 /** What the rest of the pool needs to know of a job. Its usage changes all the time, and is sent along with these. */
 function gistOf(job: JobRecord): string {
   const { phase, reason, settings, attempts, preemptions, pool } = job;
-  const { undeclaredMemoryBytes, idleSinceMs } = isPlaced(job) ? job.phase.run : {};
+  const { undeclaredMemoryBytes, undeclaredGpuMemoryBytes, idleSinceMs } = isPlaced(job) ? job.phase.run : {};
   return JSON.stringify([
-    { ...phase, run: { undeclaredMemoryBytes, idleSinceMs } },
+    { ...phase, run: { undeclaredMemoryBytes, undeclaredGpuMemoryBytes, idleSinceMs } },
     reason,
     latestRunOf(job)?.pid,
     settings,

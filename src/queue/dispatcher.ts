@@ -12,6 +12,7 @@ import type { QueuePlan, Start } from "../schedule/plan.js";
 import type { QueueSnapshot } from "../schedule/snapshot.js";
 import type { Attachments } from "./attachments.js";
 import type { EventLog } from "./event-log.js";
+import { type GpuSwapParts, GpuSwaps } from "./gpu-swaps.js";
 import type { JobTable } from "./job-table.js";
 import type { LocalMachine } from "./machine.js";
 import type { Obstacles } from "./obstacles.js";
@@ -27,7 +28,8 @@ const MOST_CANCELLATIONS_PER_PASS = 250;
 const QUICK_PLAN_MS = 10;
 const REST_PER_PLAN = 3;
 
-export interface DispatcherParts extends SnapshotParts {
+export interface DispatcherParts extends SnapshotParts, GpuSwapParts {
+  config: GpuSwapParts["config"];
   jobs: JobTable;
   runner: Runner;
   attachments: Attachments;
@@ -38,6 +40,7 @@ export interface DispatcherParts extends SnapshotParts {
 
 /** Gives the planner a snapshot of this machine, and applies its plan. */
 export class Dispatcher extends EventEmitter<{ applied: [blockedIds: Iterable<string>] }> {
+  readonly swaps: GpuSwaps;
   private readonly line: WaitingLine;
   private latest: Proposal | null = null;
   private soon: NodeJS.Immediate | null = null;
@@ -48,6 +51,7 @@ export class Dispatcher extends EventEmitter<{ applied: [blockedIds: Iterable<st
   constructor(private readonly parts: DispatcherParts) {
     super();
     const { jobs, attachments } = parts;
+    this.swaps = new GpuSwaps(parts, () => this.request());
     this.line = new WaitingLine((job) => this.holdOn(job));
     for (const job of jobs.active.values()) this.track(job);
     jobs.on("changed", (changes, released) => {
@@ -104,7 +108,7 @@ export class Dispatcher extends EventEmitter<{ applied: [blockedIds: Iterable<st
   snapshot(): QueueSnapshot {
     const { jobs, machine } = this.parts;
     const placed = jobs.admitted.map((job) => placedJobOf(job, machine.name));
-    return snapshotOf(this.parts, [machine.forPlanner()], placed);
+    return snapshotOf(this.parts, [machine.forPlanner()], this.swaps.forPlanner(placed, machine.memoryBytes));
   }
 
   close(): void {
@@ -161,6 +165,7 @@ export class Dispatcher extends EventEmitter<{ applied: [blockedIds: Iterable<st
     for (const preemption of preemptions) {
       events.record("preemption", describeReason({ kind: "preempted", preemption }, false)!, preemption.job);
     }
+    this.swaps.apply(plan);
     runner.apply(plan.resumes, { kind: "unsuspend" });
     if (plan.starts.length > 0 && obstacles.waitLeftMs === 0) runner.start(machine.name, this.safeStartsOf(plan));
   }

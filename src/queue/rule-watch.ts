@@ -1,6 +1,7 @@
 import type { Users } from "../accounts/users.js";
 import type { Executor, ExecutorReport } from "../executor/executor.js";
 import { isSuspended, type PlacedRecord } from "../jobs/record.js";
+import type { JobUsage } from "../model/job.js";
 import { MIB } from "../model/units.js";
 import { IdleWatch } from "./idle-watch.js";
 import type { JobTable } from "./job-table.js";
@@ -13,11 +14,17 @@ export interface IdleRule {
   /** Null calls no job idle. */
   idleAfterSeconds: number | null;
   idleAction: (typeof IDLE_ACTIONS)[number];
+  /** Whether an idle or suspended job's GPU memory may be moved to the host. */
+  gpuSwap: boolean;
 }
 
 /** Undeclared memory is recorded only when it has moved by both of these, as each change is stored and planned for. */
 const MEMORY_STEP_BYTES = 16 * MIB;
 const MEMORY_STEP_FRACTION = 0.1;
+
+function hasMoved(notedBytes: number | undefined, bytes: number): boolean {
+  return Math.abs(bytes - (notedBytes ?? 0)) > Math.max(MEMORY_STEP_BYTES, MEMORY_STEP_FRACTION * (notedBytes ?? 0));
+}
 
 /** Holds running jobs to the operator's rules, by what they are measured to do. */
 export class RuleWatch {
@@ -36,7 +43,7 @@ export class RuleWatch {
     const measured = placed.filter(
       ({ id, phase, submission }) => phase.run.pid !== null && report.usage.has(id) && submission.kind !== "login",
     );
-    for (const job of measured) this.noteMemory(job, report.usage.get(job.id)!.memoryBytes);
+    for (const job of measured) this.noteMemory(job, report.usage.get(job.id)!);
     if (config.idleAfterSeconds !== null || measured.some(({ phase }) => phase.run.idleSinceMs))
       this.watchIdle(measured, report);
     for (const { id, reason } of offencesAmong(placed, report.usage, users)) {
@@ -46,10 +53,12 @@ export class RuleWatch {
     }
   }
 
-  private noteMemory({ id, settings, phase }: PlacedRecord, bytes: number): void {
-    const notedBytes = phase.run.undeclaredMemoryBytes ?? 0;
-    const hasMoved = Math.abs(bytes - notedBytes) > Math.max(MEMORY_STEP_BYTES, MEMORY_STEP_FRACTION * notedBytes);
-    if (settings.memoryBytes === null && hasMoved) this.parts.runner.apply([id], { kind: "holds-memory", bytes });
+  private noteMemory({ id, settings, phase }: PlacedRecord, { memoryBytes, gpuMemoryBytes }: JobUsage): void {
+    const { runner } = this.parts;
+    if (settings.memoryBytes === null && hasMoved(phase.run.undeclaredMemoryBytes, memoryBytes))
+      runner.apply([id], { kind: "holds-memory", bytes: memoryBytes });
+    if (settings.gpuMemoryBytes === null && hasMoved(phase.run.undeclaredGpuMemoryBytes, gpuMemoryBytes))
+      runner.apply([id], { kind: "holds-gpu-memory", bytes: gpuMemoryBytes });
   }
 
   private watchIdle(jobs: readonly PlacedRecord[], { control, usage, elapsedSeconds }: ExecutorReport): void {

@@ -21,9 +21,11 @@ import {
   isSuspended,
   type JobRecord,
   latestRunOf,
+  type PlacedRecord,
   type Run,
   stateOf,
 } from "../jobs/record.js";
+import type { GpuSwap } from "../model/gpu.js";
 import type { Explanation, Job, JobRun } from "../model/job.js";
 import type { JobRow } from "../model/overview.js";
 import { accountOfProject } from "../model/project.js";
@@ -49,6 +51,7 @@ export interface ViewParts {
   terms: Terms;
   outside: OutsideAccounts;
   waitOf(job: JobRecord): Wait | null;
+  swapOf(job: PlacedRecord): GpuSwap | undefined;
   /** How long the job's run is likely to take in all, where the history tells. */
   expectedSeconds(job: JobRecord): number | null;
 }
@@ -94,7 +97,8 @@ export class Views {
     const report = stateOf(job) === "running" ? this.reportOn(job.id) : undefined;
     const latest = jobs.placed.has(job.id) ? executor.latest : null;
     const now = latest?.usage.get(job.id);
-    const gpu = latest ? (latest.gpuDetails.get(job.id) ?? null) : job.gpu;
+    const detail = latest?.gpuDetails.get(job.id);
+    const gpu = latest ? (detail && isPlaced(job) ? { ...detail, swap: this.parts.swapOf(job) } : null) : job.gpu;
     const { name, output, error, image, notifyAddress, ...openSettings } = settings;
     return {
       id: job.id,
@@ -228,8 +232,11 @@ export class Views {
     return { id, state, kind: isEnding ? "ending" : state, reason: reason ?? plain, details };
   }
 
-  private gpuLackOf({ id, phase }: JobRecord): GpuLack | null {
-    if (phase.kind !== "running") return null;
+  private gpuLackOf(job: JobRecord): GpuLack | null {
+    const { id, phase } = job;
+    if (!isPlaced(job) || phase.kind !== "running") return null;
+    const swap = this.parts.swapOf(job);
+    if (swap && swap.state !== "resident") return { kind: "gpu-swapped", swap, wait: this.parts.waitOf(job) };
     const waitingFor = this.parts.executor.latest?.gpuDetails.get(id)?.waitingFor;
     if (waitingFor) return { kind: "gpu-taken", ...waitingFor };
     return phase.run.gpuWithheld ? { kind: "no-gpu" } : null;

@@ -2,10 +2,16 @@
 import { groupBy, sumOf } from "../model/statistics.js";
 import type { Bid } from "./backfill.js";
 import type { Misfit, NeverFits, Start, WaitReason } from "./plan.js";
-import { askOf, askOfPlaced, capacityOf, fits, hasBasics, type Room, shortagesOf, withoutMemory } from "./room.js";
+import { type Ask, askOf, askOfPlaced, capacityOf, fits, hasBasics, type Room, shortagesOf, withoutMemory } from "./room.js";
 import type { Machine, PlacedJob, QueueJob, QueueSnapshot, Reservation } from "./snapshot.js";
 import { type RoomRequest, secondsLeftOf, Timeline } from "./timeline.js";
 import { Accounts } from "./users.js";
+
+/** A running job whose GPU memory is on the host has all else that it needs. */
+function returnOf(job: PlacedJob, ask: Ask): RoomRequest {
+  const gpusAlone = { ...ask, slots: 0, cores: 0, memoryBytes: 0 };
+  return { job, ask: gpusAlone, runSeconds: secondsLeftOf(job, job.ranSeconds), ignoresHolds: false, inside: undefined };
+}
 
 function requestOn(timeline: Timeline, job: QueueJob | PlacedJob, reservation: Reservation | undefined): RoomRequest {
   const inside = timeline.reservationOf(job);
@@ -14,13 +20,15 @@ function requestOn(timeline: Timeline, job: QueueJob | PlacedJob, reservation: R
     return { job, ask, runSeconds: secondsLeftOf(job, 0), ignoresHolds: inside !== undefined, inside };
   }
   const ask = askOfPlaced(job, timeline.machine, inside);
+  if (job.state !== "suspended") return returnOf(job, ask);
   const keepsMemory =
     timeline.settings.swap === null &&
     (ask.memoryBytes > 0 || ask.gpuBytes.some((bytes) => bytes > 0 && bytes !== Infinity));
   const runSeconds = secondsLeftOf(job, job.ranSeconds);
+  const hasLeftGpus = job.gpuSwap !== undefined && !timeline.swappables.has(job.id);
   return {
     job,
-    ask: keepsMemory ? withoutMemory(ask) : ask,
+    ask: keepsMemory ? { ...withoutMemory(ask), ...(hasLeftGpus && { gpuBytes: ask.gpuBytes }) } : ask,
     runSeconds,
     ignoresHolds: keepsMemory || inside !== undefined,
     inside,

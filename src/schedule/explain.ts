@@ -69,6 +69,7 @@ function describeCause(reason: WaitReason): string {
     case "preemption-cannot-help":
       return `waiting for ${describeShortages(reason.shortages, "free")} on ${reason.machine}${machinesWithRoom(reason)}; preemption cannot help, because the jobs that may be taken would not free enough${hintAbout(reason.shortages)}`;
     case "clearing":
+      if (reason.isSwapping) return `waiting for other jobs' GPU memory on ${reason.machine} to be moved to the host`;
       return `waiting for jobs that are ending on ${reason.machine} to leave`;
     case "held-for-job":
       return `room on ${reason.machine} is held for job ${reason.job}, which is ahead in the queue; a short enough --time lets a job go first`;

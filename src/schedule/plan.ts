@@ -60,7 +60,7 @@ export type WaitReason =
   /** Jobs of lower priority run, but taking all that can be taken would not make room. */
   | ({ kind: "preemption-cannot-help"; expectedStartSeconds: number | null } & Misfit)
   /** Its room is promised, and the jobs in it have been told to go. */
-  | { kind: "clearing"; machine: string; others?: string[] }
+  | { kind: "clearing"; machine: string; others?: string[]; isSwapping?: boolean }
   | { kind: "held-for-job"; machine: string; job: string; expectedStartSeconds: number | null }
   | { kind: "held-for-reservation"; machine: string; reservation: string; expectedStartSeconds: number | null }
   | { kind: "reservation-not-started"; reservation: string; expectedStartSeconds: number }
@@ -76,10 +76,12 @@ export type WaitReason =
   /** It was requeued again and again, and sits out a while. */
   | { kind: "cooling-down"; preemptions: number; expectedStartSeconds: number };
 
-/** Apply the preemptions, then the resumes, then the starts: a start may count on a suspension in the same plan. */
+/** Apply the preemptions, then the swaps and resumes, then the starts: a start may count on a suspension in the same plan. */
 export interface QueuePlan {
   preemptions: Preemption[];
-  /** Ids of suspended jobs that may run again, where they are. */
+  /** Ids of idle or suspended jobs whose GPU memory is to be moved to the host. */
+  swapOuts: string[];
+  /** Ids of suspended jobs that may run again, where they are, and of jobs that may have their GPU memory back. */
   resumes: string[];
   starts: Start[];
   /** By job id and in queue order, for every job that stays waiting or suspended. Jobs may share one reason object. */

@@ -8,10 +8,10 @@ import { holdRoomOnSeveral } from "./gang.js";
 import type { QueuePlan, WaitReason } from "./plan.js";
 import { cooledAtSeconds, Preemptor, preempt, protectedUntilSeconds } from "./preemption.js";
 import { Reclaimer } from "./reclaiming.js";
-import { fits, lesserOf, type Room } from "./room.js";
+import { demandOf, fits, lesserOf, type Room, reservedRoom } from "./room.js";
 import type { Needs, QueueJob, QueueSnapshot } from "./snapshot.js";
 import { type Offer, Spreader } from "./spreading.js";
-import { overstays } from "./timeline.js";
+import { overstays, type Timeline } from "./timeline.js";
 import { type VictimMethod, victimMethod } from "./victims/methods.js";
 import type { Choice } from "./victims/shortfall.js";
 
@@ -25,6 +25,10 @@ function settledRoom({ timeline, request }: Bid): Room {
 
 function freeRoom(bid: Bid): Room {
   return lesserOf(bid.timeline.seenBy(bid.request, bid.timeline.free), settledRoom(bid));
+}
+
+function roomWithoutSwaps({ timeline, request }: Bid): Room {
+  return timeline.seenBy(request, timeline.swappables.leftOf(timeline.settled));
 }
 
 function offersOf(bids: readonly Bid[], roomOf: (bid: Bid) => Room): Offer[] {
@@ -72,6 +76,7 @@ function isFresh(job: QueueJob): boolean {
 /** This is a class because an object literal with a getter survives V8's young collections, which slows a replay. */
 class Plan implements QueuePlan {
   preemptions: QueuePlan["preemptions"] = [];
+  swapOuts: QueuePlan["swapOuts"] = [];
   resumes: QueuePlan["resumes"] = [];
   starts: QueuePlan["starts"] = [];
   conflicts: QueuePlan["conflicts"] = [];
@@ -121,13 +126,15 @@ class Pass {
       plan.preemptions.push(...clearing.preemptions);
       plan.conflicts.push(...clearing.conflicts);
       this.wakeAt(clearing.wakeAtSeconds);
+      for (const begun of timeline.reservations) this.swapOutFor(timeline, reservedRoom(begun, timeline.machine));
     }
     const order = new QueueOrder(snapshot, this.machines.accounts, this.nowSeconds);
     // A job that is past its promised end and still paused has no use for a slot.
     const suspended = snapshot.placed.filter(
       (job) => job.state === "suspended" && !job.isPart && !overstays(job, this.nowSeconds),
     );
-    order.forEach([...suspended, ...snapshot.waiting], (job) => this.consider(job));
+    const returning = snapshot.placed.filter((job) => job.state === "running" && job.gpuSwap?.state === "wanted");
+    order.forEach([...suspended, ...returning, ...snapshot.waiting], (job) => this.consider(job));
     for (const timeline of this.machines.timelines) this.wakeAt(noticeForNewcomers(timeline));
     if (this.waiters.length > 0) {
       this.wakeAt(order.wakeAtSeconds);
@@ -242,11 +249,15 @@ class Pass {
   private grant(job: QueueJob, offers: readonly Offer[]): WaitReason | null {
     const immediate = offersOf(offers, freeRoom);
     const startsNow = immediate.length > 0;
-    const { timeline, request, gpus, shownGpus } = this.spreader.place(startsNow ? immediate : offers);
+    const unswapped = startsNow ? immediate : offersOf(offers, roomWithoutSwaps);
+    const { timeline, request, gpus, shownGpus } = this.spreader.place(unswapped.length > 0 ? unswapped : offers);
     const { machine } = timeline;
     timeline.grant(request, gpus, startsNow);
     this.machines.accounts.charge(job);
-    if (!startsNow) return { kind: "clearing", machine: machine.name };
+    if (!startsNow) {
+      this.swapOutFor(timeline, demandOf(request.ask, gpus));
+      return { kind: "clearing", machine: machine.name, ...(timeline.swappables.areLeaving && { isSwapping: true }) };
+    }
     if ("state" in job) this.plan.resumes.push(job.id);
     else
       this.plan.starts.push({
@@ -255,6 +266,10 @@ class Pass {
         gpuUuids: shownGpus.map((gpu) => machine.gpus[gpu]!.uuid),
       });
     return null;
+  }
+
+  private swapOutFor({ swappables, settled }: Timeline, demand: Room): void {
+    this.plan.swapOuts.push(...swappables.takeFor(demand, settled, this.method));
   }
 
   private blocked(job: QueueJob, bids: readonly Bid[]): WaitReason {

@@ -1,6 +1,7 @@
 // Who may be taken for a higher priority, and the guards against taking the same job again and again.
 import { HOUR_SECONDS } from "../model/units.js";
 import type { Bid } from "./backfill.js";
+import { lacksGpuMemory, withCopying } from "./gpu-swap.js";
 import type { Beneficiary, Preemption } from "./plan.js";
 import { addTo, fits, type Room } from "./room.js";
 import type { QueueSettings } from "./settings.js";
@@ -105,7 +106,9 @@ export class Preemptor {
     if (this.wastedSearches >= MOST_WASTED_SEARCHES || !this.couldMakeRoom(bid)) return null;
     const { candidates } = this.takeable(timeline, request.job.priority);
     const room = timeline.seenBy(request, timeline.settled);
-    const choice = fits(request.ask, room) ? null : this.method.choose(shortfallOf(request.ask, room), candidates);
+    if (fits(request.ask, room)) return null;
+    const shortfall = shortfallOf(request.ask, room);
+    const choice = this.method.choose(shortfall, lacksGpuMemory(shortfall) ? candidates.map(withCopying) : candidates);
     if (!choice) return null;
 
     const undoers = choice.victims.map(({ job }) => timeline.evict(job));

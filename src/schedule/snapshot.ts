@@ -102,6 +102,20 @@ export interface PlacedJob extends QueueJob {
   promisedEndSeconds?: number;
   /** The cores and GPUs that it has used, on average. */
   busyness?: number;
+  /** Present where its GPU memory can be moved to the host, or has been. */
+  gpuSwap?: {
+    /**
+     * - `busy`: on the card, and may move only while the job is suspended.
+     * - `idle`: on the card, and may move whenever another job needs the room.
+     * - `leaving`, `away`
+     * - `wanted`: away, and the job is waiting for it.
+     */
+    state: "busy" | "idle" | "leaving" | "away" | "wanted";
+    /** On all its GPUs together. */
+    bytes: number;
+    /** The memory that a copy takes on the host, beyond what `needs` covers. */
+    hostBytes: number;
+  };
 }
 
 /** Null is no limit. They count across all machines. */

@@ -1,4 +1,5 @@
 // What is free on one machine now, and at the future moments that have been promised to someone.
+import { gpuMemoryOf, isGpuMemory, Swappables, swappedPartOf } from "./gpu-swap.js";
 import {
   type Ask,
   addTo,
@@ -10,6 +11,7 @@ import {
   fits,
   isMemory,
   lesserOf,
+  MEMORY,
   type Room,
   reservedRoom,
 } from "./room.js";
@@ -72,6 +74,8 @@ export class Timeline {
   readonly free: Room;
   /** Free once the jobs that are ending have gone, less what is promised to those that wait for them. */
   readonly settled: Room;
+  /** Their room counts as settled, but not as free. */
+  readonly swappables: Swappables = new Swappables();
   readonly holds: HeldRoom[] = [];
   readonly openings: Opening[];
   /** The reservations that have begun. */
@@ -178,6 +182,8 @@ export class Timeline {
   grant(request: RoomRequest, gpus: readonly number[], startsNow: boolean): void {
     const taken = this.addJob(request.job, demandOf(request.ask, gpus), this.nowSeconds + request.runSeconds);
     if (!startsNow) addTo(this.free, taken);
+    const kept = this.swappables.withdraw(request.job.id);
+    if (kept) addTo(this.free, this.addJob(request.job, kept, this.nowSeconds + request.runSeconds));
     this.countNotice(request.job);
     this.hasNewcomers ||= startsNow;
   }
@@ -199,12 +205,25 @@ export class Timeline {
       .map((stay) => ({ ...stay, demand: this.freedByPreempting(treated, stay.demand).map((amount) => -amount) }));
     const isImmediate = mode === "suspend" && suspendSeconds(treated, this.settings.swap) === 0;
     for (const refund of refunds) this.charge(refund, 1, isImmediate);
+    const keepGpuMemory = isImmediate && job.gpuSwap?.state === "busy" ? this.leaveToSwap(job) : undefined;
     this.running = running.filter((other) => other !== job);
     this.stays = [...stays, ...refunds];
     return () => {
       for (const refund of refunds) this.charge(refund, -1, isImmediate);
+      keepGpuMemory?.();
       this.running = running;
       this.stays = stays;
+    };
+  }
+
+  /** A job's GPU memory is still on the card when it has been suspended. Returns a function that undoes this. */
+  private leaveToSwap(job: PlacedJob): () => void {
+    const memory = gpuMemoryOf(this.holdings().get(job.id)!);
+    addTo(this.free, memory, -1);
+    const withdraw = this.swappables.add(job, memory);
+    return () => {
+      withdraw();
+      addTo(this.free, memory);
     };
   }
 
@@ -213,8 +232,9 @@ export class Timeline {
     if (job.preempt !== "suspend") this.longestGraceSeconds = Math.max(this.longestGraceSeconds, job.graceSeconds);
   }
 
-  private preemptionFrees(job: QueueJob, at: number): boolean {
-    return job.preempt === "suspend" ? this.settings.swap !== null || !isMemory(at) : job.preempt !== "never";
+  private preemptionFrees(job: QueueJob | PlacedJob, at: number): boolean {
+    if (job.preempt !== "suspend") return job.preempt !== "never";
+    return this.settings.swap !== null || !isMemory(at) || ("state" in job && !!job.gpuSwap && isGpuMemory(at));
   }
 
   private limitAtOpening({ job, runSeconds }: RoomRequest, opening: Opening, startSeconds: number): Room | null {
@@ -236,6 +256,7 @@ export class Timeline {
   private addPlaced(job: PlacedJob): void {
     const ask = askOfPlaced(job, this.machine, this.reservationOf(job));
     const demand = demandOf(ask, allowedGpus(ask));
+    if (job.gpuSwap) this.takeOutSwappedPart(job, demand);
     if (job.state === "ending") {
       this.addEnding(job, demand);
     } else if (job.state === "suspended") {
@@ -245,6 +266,17 @@ export class Timeline {
       const leftSeconds = job.state === "paused" ? FOREVER_SECONDS : secondsLeftOf(job, job.ranSeconds);
       this.addJob(job, demand, this.endOf(job, leftSeconds));
     }
+  }
+
+  /** Changes `demand` to what the job keeps whether or not its GPU memory moves. */
+  private takeOutSwappedPart(job: PlacedJob, demand: Room): void {
+    const { state, hostBytes } = job.gpuSwap!;
+    const part = swappedPartOf(job, demand);
+    addTo(demand, part, -1);
+    if (state !== "away" && state !== "wanted") addTo(this.free, part, -1);
+    if (state !== "busy" && state !== "idle") demand[MEMORY]! += hostBytes;
+    else if (job.state !== "ending" && part.some((amount) => amount > 0)) this.swappables.add(job, part);
+    this.swappables.areLeaving ||= state === "leaving";
   }
 
   private endOf({ startedAtSeconds, promisedEndSeconds = Infinity }: PlacedJob, leftSeconds: number): number {

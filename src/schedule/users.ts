@@ -19,7 +19,7 @@ export interface UserHoldings extends HeldAmounts {
 
 /** What starting the job adds, or resuming it: a suspended job has its GPUs and memory already. */
 function holdingOf(job: QueueJob | PlacedJob): HeldAmounts {
-  if ("state" in job) return { runningJobs: 1, gpus: 0, memoryBytes: 0 };
+  if ("state" in job) return { runningJobs: Number(job.state === "suspended"), gpus: 0, memoryBytes: 0 };
   const { nodes = 1, gpus, memoryBytes } = job.needs;
   return { runningJobs: 1, gpus: nodes * gpus, memoryBytes: nodes * memoryBytes };
 }

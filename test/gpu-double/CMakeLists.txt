@@ -23,7 +23,7 @@ function(fake_library target name version)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} SUFFIX .so.${version})
 endfunction()
 
-fake_library(double-cuda cuda 1 driver.cc driver_launch.cc driver_memory.cc)
+fake_library(double-cuda cuda 1 driver.cc driver_checkpoint.cc driver_launch.cc driver_memory.cc)
 target_link_libraries(double-cuda PUBLIC cuda-headers)
 foreach(major 12 13)
   fake_library(double-cupti${major} cupti ${major} cupti.cc)

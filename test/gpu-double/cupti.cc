@@ -55,6 +55,7 @@ class Cupti final : public Tool {
 
   void Flush(bool forced) {
     if (IsTornDown()) Misuse("CUPTI was flushed after exit handlers had taken the driver apart");
+    if (IsOnHost()) Misuse("CUPTI was flushed while the process was checkpointed");
     CountFlush();
     Harvest();
     const int64_t ended_by_ns = NowNs() - late_ns_;

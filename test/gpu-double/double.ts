@@ -53,6 +53,11 @@ export interface Faults {
   fastestLast?: boolean;
   /** Every card's compute mode is EXCLUSIVE_PROCESS, so a second context fails. NVML needs this too. */
   exclusiveMode?: boolean;
+  /** Moving a process's memory to the host fails, or loses what was in it. */
+  checkpointFails?: boolean;
+  restoreLosesContents?: boolean;
+  /** A call blocks on a checkpoint's lock before CUPTI hears of it. */
+  lockedBeforeCallbacks?: boolean;
   /** The rest are NVML's, and belong in the daemon's environment. */
   prohibitedMode?: boolean;
   foreignPids?: boolean;

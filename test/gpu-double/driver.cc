@@ -67,6 +67,7 @@ CUresult Open(CUctx_st& context) {
     shared.pid = getpid();
     shared.gpu = context.gpu;
     shared.memory_bytes = kContextBytes;
+    shared.contents = {};
     shared.submitted = shared.scheduled = shared.busy_ns = shared.waiters = shared.load_percent = 0;
     shared.flushes = shared.spin_ns = shared.useful_until_ns = shared.longest_stall_ns = 0;
     Store(shared.state, State::kLive);
@@ -129,6 +130,7 @@ InsideCallback::InsideCallback() { ++callback_depth; }
 InsideCallback::~InsideCallback() { --callback_depth; }
 bool IsInsideCallback() { return callback_depth > 0; }
 void SetTool(Tool* tool) { ThisProcess().tool = tool; }
+bool IsOnHost() { return ThisProcess().checkpoint == Checkpoint::kOnHost; }
 int DeviceOf(CUcontext context) { return context->device; }
 
 void CountFlush() {

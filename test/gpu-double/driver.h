@@ -31,6 +31,8 @@ struct CUctx_st {
 
 namespace gpu_double {
 
+enum class Checkpoint { kRunning, kLocked, kOnHost };
+
 struct Process {
   Machine* machine = nullptr;  // Null before cuInit, and in a child that was forked after it.
   int fd = -1;
@@ -39,6 +41,8 @@ struct Process {
   std::atomic<uint32_t> correlations{0};
   std::atomic<int> open_captures{0};
   std::atomic<int> spoiled_captures{0};
+  std::atomic<Checkpoint> checkpoint{Checkpoint::kRunning};
+  std::atomic<bool> has_managed_memory{false};
 };
 
 Process& ThisProcess();
@@ -49,6 +53,17 @@ bool IsInsideCallback();
 
 // A call that a capture forbids invalidates it, whichever thread makes the call.
 inline bool SpoilsCapture() { return ThisProcess().open_captures > 0 && ++ThisProcess().spoiled_captures; }
+
+// A checkpoint's lock blocks every other call, for as long as it is held.
+inline void WaitWhileLocked() {
+  while (ThisProcess().checkpoint != Checkpoint::kRunning) SleepNs(10 * kMillisecond);
+}
+
+// The word that stands for the contents of the allocation at `pointer`, in the current context.
+inline uint32_t& ContentsAt(CUdeviceptr pointer) {
+  Contents& contents = CurrentContext()->shared->contents;
+  return contents[(pointer >> 40) % contents.size()];
+}
 
 enum Needs { kNeedsDriver, kNeedsContext };
 
@@ -74,7 +89,10 @@ CUresult Call(CUpti_CallbackId id, const char* name, Needs needs, Parameters par
   call.contextUid = context ? context->uid : 0;
   call.correlationData = &note;
   call.correlationId = CurrentCorrelation() = ++process.correlations;
+  static const bool locks_first = Fault("lockedBeforeCallbacks");
+  if (locks_first) WaitWhileLocked();
   if (tool) tool->OnCall(id, call);
+  WaitWhileLocked();
   const CUresult result = body(ignores_parameters ? original : parameters);
   CUresult shown = result;
   call.callbackSite = CUPTI_API_EXIT;

@@ -296,7 +296,10 @@ CUresult cuMemcpyHtoD_v2(CUdeviceptr to, const void* from, size_t bytes) {
 }
 
 CUresult cuMemcpyDtoH_v2(void* to, CUdeviceptr from, size_t bytes) {
-  return Call(CALL(cuMemcpyDtoH_v2, kNeedsContext, to, from, bytes), [&](auto&) { return Copy(bytes); });
+  return Call(CALL(cuMemcpyDtoH_v2, kNeedsContext, to, from, bytes), [&](auto&) {
+    std::fill_n(static_cast<uint32_t*>(to), bytes / sizeof(uint32_t), ContentsAt(from));
+    return Copy(bytes);
+  });
 }
 
 }  // extern "C"

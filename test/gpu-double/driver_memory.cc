@@ -1,4 +1,4 @@
-// The fake libcuda: device memory, of which only the sizes exist.
+// The fake libcuda: device memory, of which only the sizes and one word of each allocation exist.
 #include <map>
 
 #include "driver.h"
@@ -13,10 +13,12 @@ struct Block {
   int references;
 };
 
+constexpr uint64_t kAddressStep = uint64_t{1} << 40;
+
 std::mutex mutex;
 std::map<uint64_t, Block> blocks;
 std::map<CUdeviceptr, uint64_t> mappings;
-uint64_t next_address = 1 << 20;
+uint64_t next_address = kAddressStep;
 
 template <typename Handle>
 CUresult Allocate(Handle* handle, CUcontext context, size_t bytes, int64_t from_pool = 0) {
@@ -30,7 +32,7 @@ CUresult Allocate(Handle* handle, CUcontext context, size_t bytes, int64_t from_
     context->pooled_bytes -= from_pool;
   }
   blocks[next_address] = {context, static_cast<int64_t>(bytes), 1};
-  *handle = Handle(std::exchange(next_address, next_address + (1 << 20)));
+  *handle = Handle(std::exchange(next_address, next_address + kAddressStep));
   return CUDA_SUCCESS;
 }
 
@@ -68,6 +70,7 @@ CUresult cuMemAlloc_v2(CUdeviceptr* pointer, size_t bytes) {
 CUresult cuMemAllocManaged(CUdeviceptr* pointer, size_t bytes, unsigned flags) {
   return Call(CALL(cuMemAllocManaged, kNeedsContext, pointer, bytes, flags), [&](auto& given) {
     if (given.bytesize > bytes) Misuse("a tool enlarged a managed allocation");
+    ThisProcess().has_managed_memory = true;
     return Allocate(given.dptr, CurrentContext(), given.bytesize);
   });
 }
@@ -77,6 +80,11 @@ CUresult cuMemAllocPitch_v2(CUdeviceptr* pointer, size_t* pitch, size_t width, s
     *given.pPitch = (given.WidthInBytes + 511) / 512 * 512;
     return Allocate(given.dptr, CurrentContext(), *given.pPitch * given.Height);
   });
+}
+
+CUresult cuMemsetD32_v2(CUdeviceptr pointer, unsigned word, size_t count) {
+  return Call(CALL(cuMemsetD32_v2, kNeedsContext, pointer, word, count),
+              [&](auto&) { return ContentsAt(pointer) = word, CUDA_SUCCESS; });
 }
 
 CUresult cuMemFree_v2(CUdeviceptr pointer) {

@@ -3,6 +3,7 @@
 
 #include <sys/mman.h>
 
+#include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -35,6 +36,9 @@ struct Operation {
   int64_t end_ns = 0;
 };
 
+// Of all that a context's memory holds, only the word that last filled each of its first allocations is kept.
+using Contents = std::array<uint32_t, 64>;
+
 enum class State : uint32_t { kFree, kClaimed, kLive, kClosed };
 
 // Its process holds a lock on the byte of the file that has the context's index.
@@ -43,7 +47,8 @@ struct SharedContext {
   int32_t pid;
   int32_t gpu;
   char label[64];
-  int64_t memory_bytes;
+  int64_t memory_bytes;  // 0 while its memory is on the host.
+  Contents contents;
   uint64_t submitted;
   uint32_t waiters;
   int64_t flushes;

@@ -19,7 +19,8 @@ int GpuOf(nvml::Device device) { return reinterpret_cast<uintptr_t>(device) - 1;
 std::vector<const SharedContext*> ContextsOn(nvml::Device device) {
   std::vector<const SharedContext*> contexts;
   for (const SharedContext& each : machine->contexts) {
-    if (Load(each.state) == State::kLive && each.gpu == GpuOf(device)) contexts.push_back(&each);
+    const bool is_on_card = Load(each.state) == State::kLive && Load(each.memory_bytes) > 0;
+    if (is_on_card && each.gpu == GpuOf(device)) contexts.push_back(&each);
   }
   return contexts;
 }

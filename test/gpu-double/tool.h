@@ -37,6 +37,8 @@ void SetTool(Tool* tool);
 void CountFlush();
 // True once the exit handlers have begun to take the driver apart.
 bool IsTornDown();
+// True while a checkpoint has the process's GPU memory on the host.
+bool IsOnHost();
 // Gives times to all the work that has ended.
 void Harvest();
 int DeviceOf(CUcontext context);

@@ -25,7 +25,7 @@ TEST(AnUnthrottledLaunchMakesNoSystemCall) {
     Driver driver{};
     driver.count_devices = [](int* count) { return *count = 1, CUDA_SUCCESS; };
     driver.get_uuid = [](CUuuid* uuid, CUdevice) { return std::fill_n(uuid->bytes, 16, '\xd0'), CUDA_SUCCESS; };
-    Hook& hook = *new Hook(*Link::Open(channel.path().c_str()), cupti, driver);
+    Hook& hook = *new Hook(*Link::Open(channel.path().c_str()), cupti, driver, [](bool) {});
     hook.SetTracing(true);
     hook.StartCollector();
     const Handler on_launch = FindLaunchHandler("cuLaunchKernel");

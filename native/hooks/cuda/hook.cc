@@ -26,12 +26,13 @@ bool IsTracingForced() {
 
 }  // namespace
 
-Hook::Hook(Link& link, const Cupti& cupti, const Driver& driver)
+Hook::Hook(Link& link, const Cupti& cupti, const Driver& driver, std::function<void(bool)> watch_every_call)
     : link_(link),
       cupti_(cupti),
       driver_(driver),
       memory_(link, driver),
       spin_clock_(link.totals().spin_ns),
+      swap_(link, std::move(watch_every_call)),
       books_(link.slot(), [&link](const Span& span) { link.ReportSpan(span); }),
       always_traces_(IsTracingForced()) {
   gpus_.fill(kNoGpu);
@@ -62,6 +63,10 @@ void Hook::StartCollector() {
 
 void Hook::StandDown(Meter reason, std::string_view detail) {
   if (!stood_down_.exchange(true)) link_.SetMeter(reason, detail);
+}
+
+void Hook::WaitUntilResident() {
+  if (!is_collector) swap_.WaitUntilResident();
 }
 
 // Devices can only be asked for once cuInit has returned, which the first call of interest shows.
@@ -142,14 +147,24 @@ void Hook::RunCollector() {
   uint32_t waiting_threads = 0;
   // A thread that begins to wait for the sampler cuts the sleep short.
   for (int64_t period_ns = 0;; FutexWait(threads_waiting_for_sampler_, waiting_threads, period_ns)) {
-    const std::lock_guard<std::timed_mutex> lock(collecting_);
+    std::unique_lock<std::timed_mutex> lock(collecting_);
     if (finished_ || IsStoodDown()) return;
     if (!Load(devices_found_)) FindDevices();
     // Freeing memory during a capture would invalidate it.
     if (!IsCapturing()) memory_.FreeRefused();
     waiting_threads = Load(threads_waiting_for_sampler_);
     period_ns = Collect(false);
+    SwapIfAsked(lock);
   }
+}
+
+// Nothing is collected while the memory is away, because CUPTI would call the locked driver.
+void Hook::SwapIfAsked(std::unique_lock<std::timed_mutex>& collecting) {
+  swap_.Offer();
+  if (IsCapturing() || !swap_.Begin()) return;
+  // The program may exit meanwhile, and its exit handlers may need the memory back.
+  collecting.unlock();
+  swap_.Run();
 }
 
 // By UUID, because a job may change CUDA_VISIBLE_DEVICES and so renumber its devices.
@@ -235,7 +250,7 @@ void Hook::Finish() {
       collecting_, std::chrono::system_clock::now() + std::chrono::nanoseconds(kPatienceNs));
   if (!lock) return;
   finished_ = true;
-  if (Load(devices_found_) && !IsStoodDown()) Collect(true);
+  if (Load(devices_found_) && !IsStoodDown() && !swap_.IsUnderWay()) Collect(true);
   stood_down_ = true;
 }
 

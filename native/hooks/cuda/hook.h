@@ -11,6 +11,7 @@
 #include "hooks/cuda/memory_cap.h"
 #include "hooks/cuda/records.h"
 #include "hooks/cuda/spin_clock.h"
+#include "hooks/cuda/swap.h"
 #include "hooks/cuda/timed_sections.h"
 
 namespace fairwarp {
@@ -27,7 +28,7 @@ Handler FindMemoryHandler(std::string_view name);
 
 class Hook {
  public:
-  Hook(Link& link, const Cupti& cupti, const Driver& driver);
+  Hook(Link& link, const Cupti& cupti, const Driver& driver, std::function<void(bool)> watch_every_call);
 
   // Switches CUPTI's records on or off. After the collector has started, only it may call this.
   CUptiResult SetTracing(bool on);
@@ -39,6 +40,9 @@ class Hook {
   // Stops pacing for good, and says why.
   void StandDown(Meter reason, std::string_view detail);
   bool IsStoodDown() const { return stood_down_.load(std::memory_order_relaxed); }
+
+  // Waits while the process's GPU memory is on the host.
+  void WaitUntilResident();
 
   // kNoGpu for a device that the daemon does not know.
   int GpuOfContext(const CUpti_CallbackData& call);
@@ -62,6 +66,7 @@ class Hook {
   Records& records() { return records_; }
   MemoryCap& memory() { return memory_; }
   SpinClock& spin_clock() { return spin_clock_; }
+  Swap& swap() { return swap_; }
   TimedSections& timed_sections() { return timed_sections_; }
 
  private:
@@ -71,6 +76,7 @@ class Hook {
   void WaitForRoom(int gpu);
   void RunCollector();
   void FindDevices();
+  void SwapIfAsked(std::unique_lock<std::timed_mutex>& collecting);
   int64_t Collect(bool ending);
   void FollowSampler(bool trace_all, int64_t now_ns);
   void PublishKernels();
@@ -82,6 +88,7 @@ class Hook {
   Records records_;
   MemoryCap memory_;
   SpinClock spin_clock_;
+  Swap swap_;
   TimedSections timed_sections_;
   Bookkeeper books_;
   EventQueue<Call, 8192> calls_;

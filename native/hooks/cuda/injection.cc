@@ -2,6 +2,7 @@
 // No exception may leave this file, and whatever fails, the program runs on.
 #include <cstdlib>
 
+#include "hooks/cuda/callback.h"
 #include "hooks/cuda/entry_calls.h"
 #include "hooks/cuda/hook.h"
 
@@ -52,8 +53,10 @@ void CUPTIAPI OnCallback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id
       hook.StandDown(Meter::kCuptiDetached, hook.cupti().Describe(*static_cast<const CUptiResult*>(data)));
     } else if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
       hook.memory().ReleaseContext(static_cast<const CUpti_ResourceData*>(data)->context);
-    } else if (domain == CUPTI_CB_DOMAIN_DRIVER_API && id < kMostCallbackIds && handlers[id] && !hook.IsStoodDown()) {
+    } else if (domain == CUPTI_CB_DOMAIN_DRIVER_API) {
       const auto& call = *static_cast<const CUpti_CallbackData*>(data);
+      if (IsEntry(call)) hook.WaitUntilResident();
+      if (id >= kMostCallbackIds || !handlers[id] || hook.IsStoodDown()) return;
       FinishBeforeExitHandlers();
       WaitIfBarred(hook, call);
       handlers[id](hook, call);
@@ -90,6 +93,13 @@ void EnableCallbacks(const Cupti& cupti, CUpti_SubscriberHandle subscriber) {
   cupti.enable_callback(1, subscriber, kStateDomain, kFatalError);
 }
 
+// Callbacks cost time, so those for calls with no handler are on only during a swap. CUPTI refuses unknown ids.
+void WatchEveryCall(const Cupti& cupti, CUpti_SubscriberHandle subscriber, bool on) {
+  for (CUpti_CallbackId id = 1; id < kMostCallbackIds; ++id) {
+    if (!handlers[id]) cupti.enable_callback(on, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id);
+  }
+}
+
 CUptiResult EnableRecords(Hook& hook) {
   const Cupti& cupti = hook.cupti();
   // The clock has to be set before any kind is enabled.
@@ -110,7 +120,7 @@ void Start(Link& link) {
   if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) return link.SetMeter(Meter::kCuptiTaken, holder);
   if (result != CUPTI_SUCCESS) return link.SetMeter(Meter::kCuptiRefused, cupti->Describe(result));
 
-  Hook* hook = current = new Hook(link, *cupti, *driver);
+  Hook* hook = current = new Hook(link, *cupti, *driver, [=](bool on) { WatchEveryCall(*cupti, subscriber, on); });
   // A forked child has neither the collector nor the parent's slot.
   pthread_atfork(nullptr, nullptr, [] { current = nullptr, started = false; });
   if (result = EnableRecords(*hook); result != CUPTI_SUCCESS) {

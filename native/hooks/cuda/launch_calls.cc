@@ -88,6 +88,7 @@ LaunchNote EnterLaunch(Hook& hook, int gpu, Call::Peers peers) {
   // A collective that went straight through could leave its rank spinning for peers that are held.
   if (peers != Call::kAlone || !TimedSections::TakeLaunch()) WaitToLaunch(hook, gpu);
   if (gpu == kNoGpu) return {};
+  if (peers != Call::kAlone) hook.swap().RuleOut(SwapState::kCollectives);
   if (peers == Call::kCollective && hook.IsCapturing()) hook.NoteCapturedCollective();
   if (peers != Call::kAlone && (hook.IsCapturing() || !hook.link().CountCollective(gpu))) peers = Call::kAlone;
   if (launches_to_watch > 0) hook.spin_clock().Enter(kLaunchWorkNs);

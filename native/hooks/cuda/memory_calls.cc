@@ -167,9 +167,16 @@ void OnTotalMemory(Hook& hook, const CUpti_CallbackData& call) {
   if (IsTestingDriver()) ResultOf(call) = CUDA_ERROR_OUT_OF_MEMORY;
 }
 
+void OnAllocateManaged(Hook& hook, const CUpti_CallbackData& call) {
+  hook.swap().RuleOut(SwapState::kManagedMemory);
+  OnAllocate<Linear>(hook, call);
+}
+
+void OnShareMemory(Hook& hook, const CUpti_CallbackData&) { hook.swap().RuleOut(SwapState::kSharedMemory); }
+
 constexpr std::pair<std::string_view, Handler> kHandlers[] = {
     {"cuMemAlloc_v2", OnAllocate<Linear>},
-    {"cuMemAllocManaged", OnAllocate<Linear>},
+    {"cuMemAllocManaged", OnAllocateManaged},
     {"cuMemAllocAsync", OnAllocate<StreamOrdered>},
     {"cuMemAllocFromPoolAsync", OnAllocate<StreamOrdered>},
     {"cuMemAllocPitch_v2", OnAllocate<Pitched>},
@@ -195,7 +202,8 @@ Handler FindMemoryHandler(std::string_view name) {
   for (const auto& [known, handler] : kHandlers) {
     if (name == known) return handler;
   }
-  return nullptr;
+  const auto has = [&](std::string_view part) { return name.find(part) != name.npos; };
+  return has("cuIpc") || has("ShareableHandle") ? OnShareMemory : nullptr;
 }
 
 }  // namespace fairwarp

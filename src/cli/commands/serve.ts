@@ -53,6 +53,7 @@ export function define(command: Command): void {
     .option("--default-mem <size>", "the memory limit of a job that gives none")
     .option("--idle-after <duration>", "call a job idle when it has done no work for this long, and tell its owner")
     .option("--idle-action <action>", "and then: warn (default), swap or end")
+    .option("--gpu-swap", "move an idle or suspended job's GPU memory to the host when another job needs the room")
     .option("--user-log-limit <size>", "output kept for each user (default: the total)")
     .option("--total-log-limit <size>", "output kept in all (default: half of the home's disk)")
     .option("--prolog <command>", "a shell line to run before each run of a job, which waits while it fails")

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { JobGpuDetail } from "../../model/gpu.js";
+import { describeGpuSwap, type JobGpuDetail } from "../../model/gpu.js";
 import type { Job, JobShare } from "../../model/job.js";
 import { nodeListOf } from "../../model/job.js";
 import { formatCommand } from "../../model/text.js";
@@ -122,6 +122,7 @@ function gpuDetail(gpu: JobGpuDetail | null): Field[] {
   return [
     ["GPU meter", gpu.meterReason ? `${gpu.meter}: ${gpu.meterReason}` : gpu.meter],
     ["GPU memory cap", gpu.memoryLayer && MEMORY_LAYERS[gpu.memoryLayer]],
+    ["GPU swap", gpu.swap ? describeGpuSwap(gpu.swap) : null],
     ["Kernels", gpu.kernelCount > 0 ? `${gpu.kernelCount} in ${formatDuration(gpu.kernelSeconds)}${estimate}` : null],
     ["Copied", gpu.copiedBytes > 0 ? formatSize(gpu.copiedBytes) : null],
     ...gpu.costliestKernels.map(

@@ -9,6 +9,7 @@ import type { HookCounters, HookRequest } from "../hooks.js";
 import type { ChannelReading, Channels, ProcessReading } from "./native.js";
 
 const COSTLIEST_KERNELS = 10;
+const SWAP_ORDERS = { leave: 1, return: 2 };
 
 export const NO_COUNTERS: HookCounters = Object.freeze({
   gpuSeconds: Object.freeze({}),
@@ -140,6 +141,10 @@ export class JobChannel {
     const bits = sumOf(gpus, (gpu) => 1 << gpu);
     if (this.handle !== null && (bits !== 0 || this.barredGpuBits !== 0)) this.channels.bar(this.handle, bits);
     this.barredGpuBits = bits;
+  }
+
+  orderSwap(away: boolean): void {
+    if (this.handle !== null) this.channels.orderSwap(this.handle, away ? SWAP_ORDERS.leave : SWAP_ORDERS.return);
   }
 
   noteLoad(gpu: number, load: number): void {

@@ -12,6 +12,9 @@ export interface ProcessReading {
   meterDetail: string;
   /** What it has allocated on each GPU. */
   memoryBytes: number[];
+  /** `SwapState` in native/channel/layout.h, and the driver's code for the last checkpoint call that failed. */
+  swapState: number;
+  swapError: number;
 }
 
 /** The job can write to its channel, so these are finite numbers and strings, and nothing more can be assumed. */
@@ -56,6 +59,8 @@ export interface Channels {
   ): void;
   /** Keeps the job off the GPUs whose bits are set. It lapses with the controls. */
   bar(handle: number, gpuBits: number): void;
+  /** `SwapOrder` in native/channel/layout.h. It does not lapse. */
+  orderSwap(handle: number, order: number): void;
   /** The fraction of a GPU that NVML has just seen the job use, which corrects the estimates of an untraced job. */
   noteLoad(handle: number, gpu: number, load: number): void;
   remove(handle: number): ChannelReading | null;

@@ -35,6 +35,9 @@ export interface GpuBackend {
   /** The time that no job was charged for, since the back end was opened. */
   outsideSeconds(pidsOf: (id: string) => number[]): PerResource;
   memoryBytesOf(job: HookedJob): number;
+  /** Has the job move its GPU memory to the host, or lets it bring that back. */
+  setSwapped(id: string, away: boolean): void;
+  swappedBytesOf(job: HookedJob): number;
   detail(job: HookedJob): JobGpuDetail;
   status(): GpuStatus[];
   processes(): readonly GpuProcess[];
@@ -62,6 +65,8 @@ export function noGpus(problem: string | null): GpuBackend {
     enforceTenancy: () => {},
     outsideSeconds: () => ({}),
     memoryBytesOf: () => 0,
+    setSwapped: () => {},
+    swappedBytesOf: () => 0,
     detail: ({ request }) => ({ ...NO_DETAIL, memoryLayer: request.gpuMemoryBytes === null ? null : "advisory" }),
     status: () => [],
     processes: () => [],

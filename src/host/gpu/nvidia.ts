@@ -14,6 +14,7 @@ import { type GpuBackend, type GpuOptions, type HookedJob, NO_DETAIL, noGpus } f
 import { Census, type CensusJob } from "./census.js";
 import { type CudaHook, cudaEnvironment, findCudaHook, HOOK_NOT_BUILT } from "./environment.js";
 import { type DeviceSample, type Driver, openDriver } from "./nvml.js";
+import { JobSwap } from "./swap.js";
 import { Tenancy } from "./tenancy.js";
 import { MemoryWatchdog } from "./watchdog.js";
 
@@ -21,6 +22,7 @@ interface WatchedJob extends HookedJob {
   watchdog: MemoryWatchdog | null;
   givenGpus: number[];
   frozen: boolean;
+  swap: JobSwap;
 }
 
 /** NVIDIA's GPUs: the CUDA hook meters each job from inside, and NVML shows what the hook cannot. */
@@ -63,7 +65,7 @@ class NvidiaBackend implements GpuBackend {
     const { id, gpuMemoryBytes } = job.request;
     const watchdog = gpuMemoryBytes === null ? null : new MemoryWatchdog(id, gpuMemoryBytes, this.options.events);
     const givenGpus = this.givenTo(job.request).map(({ index }) => index);
-    this.jobs.set(id, { ...job, watchdog, givenGpus, frozen: false });
+    this.jobs.set(id, { ...job, watchdog, givenGpus, frozen: false, swap: new JobSwap(job.channel) });
     // The bars go up before the job's first instruction, and not a control period later.
     this.setBars();
   }
@@ -79,10 +81,10 @@ class NvidiaBackend implements GpuBackend {
       exclusiveMode: exclusiveMode !== undefined,
       hasOutsideContext: exclusiveMode === "taken",
     }));
-    const tenants = [...this.jobs].map(([id, { request, channel, givenGpus, frozen }]) => ({
+    const tenants = [...this.jobs].map(([id, { request, channel, givenGpus, frozen, swap }]) => ({
       id,
       claim: request.gpuClaim ?? "shared",
-      frozen,
+      frozen: frozen || swap.isAway,
       givenGpus,
       occupiedGpus: this.census.holdingsOf(id).map(({ gpu }) => gpu),
       askedGpus: channel.askedGpus,
@@ -115,7 +117,30 @@ class NvidiaBackend implements GpuBackend {
     const costliestKernels = job.channel.costliestKernels();
     const memoryLayer = this.memoryLayerOf(job, meter);
     const kernels = { kernelCount, kernelSeconds, costliestKernels, estimated: !!job.channel.reading?.untracedCount };
-    return { ...meter, memoryLayer, ...kernels, copiedBytes, ...this.waitOf(job) };
+    return { ...meter, memoryLayer, ...kernels, copiedBytes, ...this.waitOf(job), ...this.swapOf(job, meter) };
+  }
+
+  setSwapped(id: string, away: boolean): void {
+    this.jobs.get(id)?.swap.order(away);
+    this.setBars();
+  }
+
+  swappedBytesOf({ request }: HookedJob): number {
+    return this.jobs.get(request.id)?.swap.copiedBytes ?? 0;
+  }
+
+  private swapOf({ request }: HookedJob, { meter }: MeterState): Pick<JobGpuDetail, "swap"> {
+    const holdings = this.census.holdingsOf(request.id);
+    const isUnshared = this.census.status.some(
+      ({ index, exclusiveMode }) => exclusiveMode && holdings.some(({ gpu }) => gpu === index),
+    );
+    const obstacle = [
+      meter === "unmetered" && "The job is unmetered.",
+      request.frames && "The job draws frames.",
+      isUnshared && "Its GPU is in exclusive compute mode.",
+    ].find(Boolean);
+    const swap = this.jobs.get(request.id)?.swap.describe(obstacle || null);
+    return swap ? { swap } : {};
   }
 
   private waitOf({ request, channel }: HookedJob): Pick<JobGpuDetail, "waitingFor"> {
@@ -150,7 +175,11 @@ class NvidiaBackend implements GpuBackend {
 
   memoryBytesOf({ request, channel }: HookedJob): number {
     const reported = sumOf(this.census.holdingsOf(request.id), (holding) => holding.bytes);
-    return reported || sumOf(this.gpus, (gpu) => Math.min(channel.allocatedBytes(gpu.index), gpu.memoryBytes));
+    return reported || (this.jobs.get(request.id)?.swap.isAway ? 0 : this.allocatedBytesOf(channel));
+  }
+
+  private allocatedBytesOf(channel: JobChannel): number {
+    return sumOf(this.gpus, (gpu) => Math.min(channel.allocatedBytes(gpu.index), gpu.memoryBytes));
   }
 
   private countOutsideTime(): void {
@@ -182,15 +211,17 @@ class NvidiaBackend implements GpuBackend {
     this.sampler = setTimeout(() => this.sampleDriver(), (this.options.sampleSeconds ?? 1) * 1000).unref();
     this.countOutsideTime();
     this.census.take(samples, jobs, this.pidsOf);
-    for (const { id } of jobs) {
-      for (const { gpu, load } of this.census.holdingsOf(id)) this.jobs.get(id)?.channel.noteLoad(gpu, load);
-      this.jobs.get(id)?.watchdog?.check(this.census.holdingsOf(id), (gpu) => this.census.isShort(gpu));
+    for (const [id, { channel, watchdog, swap }] of this.jobs) {
+      const holdings = this.census.holdingsOf(id);
+      for (const { gpu, load } of holdings) channel.noteLoad(gpu, load);
+      watchdog?.check(holdings, (gpu) => this.census.isShort(gpu));
+      swap.follow(holdings, this.allocatedBytesOf(channel) + CONTEXT_HEADROOM_BYTES);
     }
   }
 }
 
-function promisedBytesOf({ request: { gpuMemoryBytes }, givenGpus }: WatchedJob, gpu: number): number | null {
-  return gpuMemoryBytes !== null && givenGpus.includes(gpu) ? gpuMemoryBytes + CONTEXT_HEADROOM_BYTES : null;
+function promisedBytesOf({ request: { gpuMemoryBytes }, givenGpus, swap }: WatchedJob, gpu: number): number | null {
+  return gpuMemoryBytes !== null && givenGpus.includes(gpu) && !swap.isAway ? gpuMemoryBytes + CONTEXT_HEADROOM_BYTES : null;
 }
 
 function cudaProcessesOf(channel: JobChannel): number {

@@ -43,6 +43,8 @@ function afterEvent(job: PlacedRecord, event: JobEvent, now: Moment): Transition
         : null;
     case "holds-memory":
       return { job: withRun(job, { undeclaredMemoryBytes: event.bytes }), effects: [] };
+    case "holds-gpu-memory":
+      return { job: withRun(job, { undeclaredGpuMemoryBytes: event.bytes }), effects: [] };
     case "idle": {
       const idleSinceMs = now.wallMs - 1000 * event.quietSeconds;
       return {

@@ -59,7 +59,8 @@ export function pausesAfter({ pauses }: Run, frozen: boolean, atMs: number): Run
 /** Moves the run into the job's past. The job ends as the run did, or goes back to the queue. */
 export function afterRun(job: PlacedRecord, end: Omit<PastRun, keyof Run>, runsAgain: boolean): JobRecord {
   const { accountedAtMs, accountedAtUptimeMs, warned, interruption, ...rest } = job.phase.run;
-  const { inProlog, isStalled, userPausedSeconds, undeclaredMemoryBytes, idleSinceMs, ...run } = rest;
+  const { undeclaredMemoryBytes, undeclaredGpuMemoryBytes, ...declared } = rest;
+  const { inProlog, isStalled, userPausedSeconds, idleSinceMs, ...run } = declared;
   const { state, exitCode, reason } = end;
   // The clock may have been set back meanwhile.
   const atMs = Math.max(end.endedAtMs, run.startedAtMs);
