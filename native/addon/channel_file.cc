@@ -11,10 +11,10 @@
 namespace fairwarp {
 namespace {
 
-bool IsSound(const Span& span, int64_t now_ns) {
-  return span.gpu >= 0 && span.gpu < kMaxGpus && span.claim <= Claim::kCollective && span.start_ns > 0 &&
-         span.start_ns < span.end_ns && span.end_ns < now_ns + 10 * kSecond && span.own_ns >= 0 &&
-         span.own_ns <= span.end_ns - span.start_ns;
+bool IsValid(const Span& span, int64_t now_ns) {
+  return span.gpu >= 0 && span.gpu < kMaxGpus && span.kind <= SpanKind::kCollective && span.start_ns > 0 &&
+         span.start_ns < span.end_ns && span.end_ns < now_ns + 10 * kSecond && span.certain_ns >= 0 &&
+         span.certain_ns <= span.end_ns - span.start_ns;
 }
 
 }  // namespace
@@ -79,7 +79,7 @@ void ChannelFile::ReadSpans(int slot, uint64_t written, int64_t now_ns, const st
     const size_t first = (written - unread) % kSpanRingSize;
     const size_t count = std::min<uint64_t>(unread, kSpanRingSize - first);
     for (const Span& span : Read<Span>(RingOffset(slot) + first * sizeof(Span), count)) {
-      if (IsSound(span, now_ns)) visit(span);
+      if (IsValid(span, now_ns)) visit(span);
     }
     unread -= count;
   }

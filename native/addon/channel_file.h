@@ -31,7 +31,7 @@ class ChannelFile {
   Collectives ReadCollectives() const;
   bool IsAlive(int slot) const;
 
-  // Visits the sound spans that `slot` has added since the last call.
+  // Visits the valid spans that `slot` has added since the last call.
   void ReadSpans(int slot, uint64_t written, int64_t now_ns, const std::function<void(const Span&)>& visit);
   void SkipSpans(int slot, uint64_t written);
 

@@ -11,9 +11,9 @@ namespace {
 // A quarter of the work that a job may queue, so that it is held before its queue has turned over.
 constexpr int64_t kContendedStepNs = 5 * kMillisecond;
 // Every job is looked at within kSettleDelayNs, or its spans would come too late.
-constexpr int64_t kCalmStepNs = 25 * kMillisecond;
+constexpr int64_t kUncontendedStepNs = 25 * kMillisecond;
 
-// Long since lapsed. A deadline of 0 would mean that the daemon has yet to notice the job.
+// Controls whose deadline has long passed. A deadline of 0 would mean that the daemon has yet to notice the job.
 constexpr Control kLifted = {0, 0, 1, 0, 0};
 
 }  // namespace
@@ -143,9 +143,9 @@ void ChannelSet::Run() {
       continue;
     }
     const bool all_jobs = NowNs() >= all_jobs_at_ns;
-    if (all_jobs) all_jobs_at_ns = NowNs() + kCalmStepNs - kMillisecond;
+    if (all_jobs) all_jobs_at_ns = NowNs() + kUncontendedStepNs - kMillisecond;
     Step(all_jobs);
-    wake_.wait_for(lock, std::chrono::nanoseconds(arbiter_.HasContention() ? kContendedStepNs : kCalmStepNs));
+    wake_.wait_for(lock, std::chrono::nanoseconds(arbiter_.HasContention() ? kContendedStepNs : kUncontendedStepNs));
   }
 }
 

@@ -7,9 +7,9 @@
 #include <stdexcept>
 #include <thread>
 
+#include "addon/arbiter/load_correction.h"
+#include "addon/arbiter/machine_arbiter.h"
 #include "addon/channel_file.h"
-#include "addon/channel_load.h"
-#include "addon/channel_machine.h"
 
 namespace fairwarp {
 

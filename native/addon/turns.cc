@@ -6,21 +6,29 @@
 namespace fairwarp {
 namespace {
 
+// A step is long enough to measure with the kernel's ticks, and never longer than a period of the control loop.
 constexpr double kShortestStepSeconds = 0.02;
 constexpr double kLongestStepSeconds = 0.25;
+// Each job takes time to measure, so steps lengthen with their number and the scheduler's own CPU use stays level.
 constexpr double kStepSecondsPerActiveJob = 0.008;
 constexpr double kStepSecondsPerIdleJob = 0.003;
+// Use is averaged over two of the shortest steps, since a single step is noisy.
 constexpr double kSmoothingSeconds = 0.04;
 // A job can save up this much of its appetite, which bounds how long the past affects the present.
 constexpr double kSavingSeconds = 0.1;
+// When steps are long it can save for several of them, or it would lose credit while it waited for its turn.
 constexpr double kSavingSteps = 3;
 // A job must be this far into debt to be held back, so that equal jobs are left alone.
 constexpr double kSlackSeconds = 0.01;
+// Any job spends a little time in the run queue. One that spends more than this is being kept waiting.
 constexpr double kWaitingCores = 0.1;
+// A job that wants less than this is asleep, and gives no reason to take short steps.
 constexpr double kIdleCores = 0.001;
 // Less of a core than this is left idle, sooner than crowd the jobs that are behind.
 constexpr double kSpareCores = 0.25;
+// A busy job that has its cores still waits this much for the kernel's own work, which is not blamed on outside load.
 constexpr double kToleratedCores = 0.04;
+// A job that is ahead gives up at most this much of a core for outside load, so that it is never starved by that.
 constexpr double kMostLostCores = 0.4;
 
 // Hands out the CPU time of the last step by weight. What a job cannot save goes to the others (water filling).

@@ -18,6 +18,8 @@ constexpr char kChannelFile[] = "channel";
 constexpr char kProgressFile[] = "progress";
 
 // A GPU is named by its position in Header::gpus, which lists every GPU of the machine.
+// These sizes fix the layout. The masks of GPUs have 32 bits, and a ring holds far more spans than a process reports
+// between two of the daemon's reads.
 constexpr int kMaxGpus = 16;
 constexpr int kNoGpu = -1;
 constexpr int kMaxProcesses = 128;
@@ -28,17 +30,21 @@ constexpr int kKernelTableSize = 128;
 constexpr int64_t kMicrosecond = 1000;
 constexpr int64_t kMillisecond = 1000 * kMicrosecond;
 constexpr int64_t kSecond = 1000 * kMillisecond;
-// How long one heartbeat keeps the controls in force. A held job notices the end within 0.1 s more.
+// How long one heartbeat keeps the controls in force. A held job notices the end within 0.1 s more, which keeps the
+// promise that every job runs free within two seconds of the daemon's death.
 constexpr int64_t kControlLifeNs = 1800 * kMillisecond;
-// The daemon waits at least this long for spans before it settles who used a GPU.
+// The daemon waits at least this long for spans before it settles who used a GPU, and charges become final. A hook
+// reports every 20 ms or sooner, so this leaves room for one late report.
 constexpr int64_t kSettleDelayNs = 50 * kMillisecond;
-// A context's turn on a shared GPU is thought to last this long. NVIDIA does not say, so the daemon measures it.
+// The driver is thought to run each context on a shared GPU for this long. NVIDIA does not say, so the daemon starts
+// from this figure and measures the real one.
 constexpr int64_t kTimeSliceNs = 2 * kMillisecond;
-// A collective's span may be nearly all spinning, so until its peers' spans are known no more than this is expected of
-// one.
+// A collective's span may be nearly all spinning. Until its peers' spans show how much was, at most this much of it is
+// counted as work.
 constexpr int64_t kLongestCollectiveNs = 10 * kMillisecond;
 
-// Worst first. Only the best kind that a job has shown is paced.
+// The units in which a job's rate can be counted, from the least telling to the most. Only the most telling kind that
+// the job has reported is paced.
 enum UnitKind : uint32_t { kLaunches, kProgress, kFrames, kUnitKinds };
 
 struct GpuUuid {
@@ -99,7 +105,7 @@ struct alignas(64) Totals {
   uint32_t processes_without_slot;
   uint32_t cap_not_honoured;  // The driver ignores the hook's refusals.
   uint32_t asked_gpus;        // A bit for each GPU that the job has tried to use while barred from it.
-  int64_t busy_ns[kMaxGpus];  // Unshared spans: the best figure for a time when no daemon was watching.
+  int64_t busy_ns[kMaxGpus];  // The sum of its spans, which is charged for any time when no daemon was running.
   int64_t untraced_count;     // The part of `kernel_count` whose time is an estimate.
   uint32_t has_collectives;
 };
@@ -119,11 +125,11 @@ struct alignas(64) SavedUsage {
 
 enum class Meter : uint32_t {
   kMetered,
-  // Degraded: paced on estimates.
+  // With these the job is shown as degraded, and is paced on estimates.
   kRecordsLost,
   kRecordsUntimed,
   kUnknownLaunchCall,
-  // Unmetered: not paced.
+  // With these it is shown as unmetered, and is not paced.
   kNoRecords,
   kUnknownGpu,
   kNoCupti,
@@ -156,23 +162,24 @@ struct alignas(64) ProcessSlot {
   int32_t swap_error;  // The driver's code for the last checkpoint call that failed, or 0.
 };
 
-// What a span claims of the time in it that is not `own_ns`. Contexts take turns on a GPU, so a kernel's span may
-// include others' turns, and only the daemon sees them all.
-enum class Claim : uint32_t {
-  kNone,        // Idle gaps between short kernels.
-  kWaiting,     // Work was ready but had not begun.
-  kQueued,      // Only version 1 reports this. It is taken as kWaiting.
-  kLeftover,    // Only version 1 reports this. It is taken as kShared.
-  kShared,      // A kernel long enough to have been interrupted: its own turns.
-  kCollective,  // A kernel that first spins until the job's other ranks have started theirs.
-  kSpinning,    // That first part, which only the daemon can tell. It has its turns, and nobody is charged.
+// A span is a stretch of time in which a process had work on a GPU. The driver gives contexts time slices, so a span
+// may include other processes' slices, and only the daemon sees them all. Its kind says what went on in the part of it
+// that is not `certain_ns`.
+enum class SpanKind : uint32_t {
+  kShortKernels,  // The rest is idle gaps between them.
+  kWaiting,       // Work was ready but had not begun.
+  kQueued,        // Only version 1 reports this. It is taken as kWaiting.
+  kLeftover,      // Only version 1 reports this. It is taken as kLongKernel.
+  kLongKernel,    // It may have been interrupted, so it had only some of the time slices.
+  kCollective,    // A kernel that first spins until the job's other ranks have started theirs.
+  kSpinning,      // That spinning, once the daemon has found it. It takes time slices, but is not charged.
 };
 
 struct Span {
   int64_t start_ns;
   int64_t end_ns;
-  int64_t own_ns;  // Time for which this process certainly had the GPU.
-  Claim claim;
+  int64_t certain_ns;  // Time for which this process certainly had the GPU.
+  SpanKind kind;
   int32_t gpu;
 };
 
@@ -185,8 +192,8 @@ struct KernelRow {
 
 using CollectiveCounts = std::array<int64_t, kMaxGpus>;
 
-// By GPU. A rank that is held while a peer has launched more collectives than it has would leave that peer spinning, so
-// a hold takes effect only once `launched` has reached `allowed`.
+// How many collectives the job has launched on each GPU. Holding a rank that is behind its peers would leave them
+// spinning, so a hold takes effect only once `launched` has reached `allowed`.
 struct alignas(64) Collectives {
   CollectiveCounts launched;
   CollectiveCounts allowed;  // Written by the daemon.

@@ -17,8 +17,10 @@
 namespace fairwarp {
 namespace {
 
+// A waiting thread looks this often at whether the daemon has gone quiet, and shows that its own process is alive.
 constexpr int64_t kRecheckNs = 50 * kMillisecond;
-// A card in exclusive mode is barred to all until the daemon has picked one of the jobs that ask, which takes less.
+// A shorter wait for a card is not mentioned in the job's output. In exclusive compute mode every job waits briefly,
+// until the daemon has picked one.
 constexpr int64_t kUnremarkedWaitNs = kSecond;
 // The kernel overshoots every sleep by about 50 µs, so shorter pauses are saved up.
 constexpr int64_t kShortestSleepNs = 500 * kMicrosecond;
@@ -216,7 +218,7 @@ bool Link::IsContended(int gpu, int64_t now_ns) const {
   return (Load(control_.contended_gpus) >> gpu & 1) && IsInForce(Load(control_.valid_until_ns), now_ns);
 }
 
-bool Link::IsAbandoned(int64_t now_ns) const {
+bool Link::IsDaemonSilent(int64_t now_ns) const {
   const int64_t valid_until_ns = Load(control_.valid_until_ns);
   return valid_until_ns != 0 && !IsInForce(valid_until_ns, now_ns);
 }
@@ -228,14 +230,14 @@ void Link::ChargeGpu(int gpu, int64_t duration_ns) {
   const int64_t earliest_ns = now_ns - std::min(duration_ns, kSettleDelayNs / 2);
   const int64_t start_ns = std::clamp(charged_until_ns_, earliest_ns, now_ns + kSettleDelayNs);
   charged_until_ns_ = start_ns + duration_ns;
-  ReportSpan({start_ns, charged_until_ns_, 0, Claim::kShared, gpu});
+  ReportSpan({start_ns, charged_until_ns_, 0, SpanKind::kLongKernel, gpu});
 }
 
 void Link::ReportSpan(const Span& span) {
   const uint64_t written = Load(slot().spans_written);
   channel_.spans[slot_][written % kSpanRingSize] = span;
   Store(slot().spans_written, written + 1);
-  Add(totals().busy_ns[span.gpu], span.claim >= Claim::kLeftover ? span.end_ns - span.start_ns : span.own_ns);
+  Add(totals().busy_ns[span.gpu], span.kind >= SpanKind::kLeftover ? span.end_ns - span.start_ns : span.certain_ns);
 }
 
 int Link::FindGpu(const uint8_t (&uuid)[16]) const {

@@ -48,7 +48,7 @@ class Link {
   bool IsContended(int gpu, int64_t now_ns) const;
 
   // Whether the daemon has controlled the job and then gone quiet.
-  bool IsAbandoned(int64_t now_ns) const;
+  bool IsDaemonSilent(int64_t now_ns) const;
 
   int FindGpu(const uint8_t (&uuid)[16]) const;
   int first_gpu() const { return first_gpu_; }

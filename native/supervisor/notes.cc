@@ -8,6 +8,7 @@
 #include <future>
 #include <system_error>
 #include <thread>
+#include <utility>
 
 #include "common/descriptors.h"
 #include "common/files.h"
@@ -71,11 +72,13 @@ void Notes::TakeStandardError() {
   int stream;
   memcpy(&stream, CMSG_DATA(rights), sizeof stream);
   stream_.Reset(stream);
+  for (const std::string& sentence : std::exchange(early_sentences_, {})) Add(sentence);
 }
 
 // A thread does the writing, because a full pipe or a lost file server must not keep the supervisor from its work.
 // It writes with the owner's rights, so that the owner's quota and permissions apply.
 void Notes::Add(const std::string& sentence) const {
+  if (taken_) early_sentences_.push_back(sentence);
   if (!stream_) return;
   std::packaged_task<void()> write([stream = Fd(fcntl(stream_.get(), F_DUPFD_CLOEXEC, 0)), owner = owner_, sentence] {
     if (!owner || ActAs(*owner)) WriteAll(stream.get(), "fairwarp: " + sentence + "\n");

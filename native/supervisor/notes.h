@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "common/fd.h"
 #include "supervisor/launch.h"
@@ -27,6 +28,8 @@ class Notes {
   Fd offered_;
   Fd taken_;
   Fd stream_;
+  // The daemon may send a note before the program has been executed, when there is nowhere to write it yet.
+  mutable std::vector<std::string> early_sentences_;
 };
 
 }  // namespace fairwarp

@@ -1,7 +1,7 @@
 set(addon ${CMAKE_SOURCE_DIR}/native/addon)
 add_executable(native-tests main.cc shares_test.cc gang_test.cc sampling_test.cc channel_test.cc
-  ${addon}/channel_arbiter.cc ${addon}/channel_file.cc ${addon}/channel_gang.cc ${addon}/channel_machine.cc
-  ${addon}/channel_set.cc ${addon}/channel_sweep.cc)
+  ${addon}/arbiter/gpu_arbiter.cc ${addon}/channel_file.cc ${addon}/arbiter/gang.cc ${addon}/arbiter/machine_arbiter.cc
+  ${addon}/channel_set.cc ${addon}/arbiter/sweep.cc)
 target_link_libraries(native-tests PRIVATE fairwarp-timeline)
 # One unit, with little optimisation, compiles in a third of the time.
 set_target_properties(native-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

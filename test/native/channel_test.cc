@@ -36,7 +36,7 @@ TEST(AHeldJobIsFreedWhenItsControlsLapse) {
   Control& control = link.channel().summary.control;
   control = {1, 1, NowNs() + 200 * kMillisecond, 0, 0};
   link.WaitForTurn(0);
-  CHECK(NowNs() >= control.valid_until_ns && link.IsAbandoned(NowNs()));
+  CHECK(NowNs() >= control.valid_until_ns && link.IsDaemonSilent(NowNs()));
   control.valid_until_ns = INT64_MAX;
   CHECK(SecondsOf([&] { link.WaitForTurn(0); }) < 1);
 }

@@ -40,8 +40,8 @@ TEST(AnUnthrottledLaunchMakesNoSystemCall) {
       for (const auto site : {CUPTI_API_ENTER, CUPTI_API_EXIT}) {
         on_launch(hook, {site, "cuLaunchKernel", &kernel, &result, "", context, 1, &note, uint32_t(number)});
       }
-      hook.records().Lend(&buffer, &size, &records);
-      hook.records().TakeBack(buffer);
+      hook.records().ProvideBuffer(&buffer, &size, &records);
+      hook.records().RecycleBuffer(buffer);
     };
     launch(0);
     SleepNs(50 * kMillisecond);

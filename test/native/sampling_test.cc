@@ -1,4 +1,4 @@
-#include "addon/channel_load.h"
+#include "addon/arbiter/load_correction.h"
 #include "check.h"
 #include "virtual_gpu.h"
 

@@ -7,7 +7,7 @@
 
 #include "../gpu-double/lengths.h"
 #include "../gpu-double/scheduler.h"
-#include "addon/channel_machine.h"
+#include "addon/arbiter/machine_arbiter.h"
 #include "hooks/cuda/bookkeeper.h"
 
 namespace fairwarp::test {

@@ -5,11 +5,11 @@
 namespace fairwarp {
 namespace {
 
-// Records correct what is believed of the queue, so they must come a little faster than it empties.
+// Records correct the predicted length of the GPU's queue, so they must come a little sooner than that queue empties.
 constexpr int64_t kTracingFlushNs = kContendedRunAheadNs * 4 / 5;
-// Between samples, only the last sample's records are awaited.
+// Between samples, only the last sample's records are still to come, and nothing is waiting on them yet.
 constexpr int64_t kGapFlushNs = 100 * kMillisecond;
-// The driver and the device launch kernels of their own, whose records nothing awaits.
+// With no launch outstanding, the only records are of kernels that the driver or the device launched by itself.
 constexpr int64_t kIdleFlushNs = kSecond;
 
 void SetBit(uint32_t& bits, int gpu, bool value) {

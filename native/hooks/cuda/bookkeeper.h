@@ -33,7 +33,7 @@ class Bookkeeper {
 
   void Add(const Call& call);
   void Add(const Execution& execution, int64_t now_ns);
-  // Whether it is time to ask CUPTI for records. It takes a yes to mean that this is done.
+  // Whether it is time to ask CUPTI for records. If it returns true, the caller must flush.
   bool TakeFlush(bool tracing, int64_t now_ns);
   // Reports spans, and writes the process's state to its slot.
   void Advance(int64_t now_ns, bool program_waits, bool ending = false);

@@ -10,8 +10,8 @@
 
 namespace fairwarp {
 
-// The mean span of a kernel's latest runs, with other contexts' turns included. One function and grid can have any
-// number of lengths, so this is only for predicting. A kernel is charged by its own record wherever it has one.
+// The mean span of a kernel's latest runs, with other contexts' time slices included. One function and grid can have
+// any number of lengths, so this is only for predicting. A kernel is charged by its own record wherever it has one.
 class Cost {
  public:
   void Measure(int64_t span_ns, int64_t now_ns) {
@@ -33,11 +33,11 @@ class Cost {
   const std::string* name = nullptr;
 
  private:
-  // A short kernel is averaged over several turns, or its mean would jump at each interruption. A long one follows
-  // within a few runs when a rival comes or goes.
+  // A short kernel is averaged over several time slices, or its mean would jump at each interruption. A long one
+  // follows within a few runs when a rival comes or goes.
   static constexpr int64_t kMemoryNs = 16 * kTimeSliceNs;
   static constexpr int64_t kLeastMemoryRuns = 3, kMostMemoryRuns = 64;
-  // Twice the usual time between samples.
+  // A measurement is trusted for twice the usual time between samples.
   static constexpr int64_t kFreshNs = 2 * kSecond;
 
   int64_t mean_ns_ = 0;
@@ -49,7 +49,7 @@ class Cost {
 class Predictions {
  public:
   // A kernel that has yet to finish once is guessed to cost double at each launch, so that a short one is not slowed
-  // and a long one cannot be queued a thousand times before its first bill.
+  // and a long one cannot be queued a thousand times before it is first charged.
   int64_t Predict(uint64_t key) {
     Entry& entry = entries_[key % entries_.size()];
     int64_t stored_ns = entry.key.load(std::memory_order_relaxed) == key ? entry.ns.load(std::memory_order_relaxed) : 0;
@@ -76,6 +76,7 @@ class Predictions {
   }
 
  private:
+  // From a typical short kernel, the guess reaches all that a lone job may queue after a dozen launches.
   static constexpr int64_t kFirstGuessNs = 50 * kMicrosecond;
   static constexpr int64_t kLargestGuessNs = 250 * kMillisecond;
 
@@ -84,7 +85,7 @@ class Predictions {
     std::atomic<int64_t> ns{0};  // Negative for a guess.
   };
 
-  std::array<Entry, 4093> entries_;
+  std::array<Entry, 4093> entries_;  // A prime, which spreads the keys, and far more than a model has kernels.
   std::atomic<int64_t> typical_ns_{kFirstGuessNs};
 };
 

@@ -63,10 +63,11 @@ void Estimates::Advance(int64_t now_ns, bool program_waits) {
 void Estimates::ReportUpTo(Stream& stream, int64_t until_ns) {
   if (until_ns <= stream.from_ns) return;
   const int64_t busy_ns = until_ns - stream.from_ns - std::exchange(stream.idle_ns, 0);
-  // A newcomer may have had turns in a stretch without gaps, so that is claimed as a long kernel would be.
+  // A newcomer may have had time slices inside a stretch with no gaps, so that is reported as a long kernel.
   const bool gapless = busy_ns == until_ns - stream.from_ns;
   if (busy_ns > 0)
-    report_({stream.from_ns, until_ns, gapless ? 0 : busy_ns, gapless ? Claim::kShared : Claim::kNone, stream.gpu});
+    report_({stream.from_ns, until_ns, gapless ? 0 : busy_ns, gapless ? SpanKind::kLongKernel : SpanKind::kShortKernels,
+             stream.gpu});
   stream.from_ns = until_ns;
 }
 

@@ -14,8 +14,9 @@ constexpr int64_t kContendedPeriodNs = 4 * kMillisecond;
 constexpr int64_t kLonePeriodNs = 20 * kMillisecond;
 // The daemon reads the job's totals this often.
 constexpr int64_t kHousekeepingPeriodNs = 250 * kMillisecond;
-// The longest that the program waits for the collector, as it starts or exits.
-constexpr int64_t kPatienceNs = kSecond;
+// The collector normally answers within milliseconds. After this long it may be stuck in CUPTI, and the program goes
+// on.
+constexpr int64_t kLongestCollectorWaitNs = kSecond;
 
 thread_local bool is_collector = false;
 
@@ -23,6 +24,9 @@ bool IsTracingForced() {
   const char* value = std::getenv("FAIRWARP_TRACING");
   return value && std::string_view(value) == "always";
 }
+
+// `show` passes this on as a warning.
+std::string_view MeteredDetail(const Cupti& cupti) { return cupti.MayFailAtSampleEnd() ? "13.0 Update 1" : ""; }
 
 }  // namespace
 
@@ -33,20 +37,23 @@ Hook::Hook(Link& link, const Cupti& cupti, const Driver& driver, std::function<v
       memory_(link, driver),
       spin_clock_(link.totals().spin_ns),
       swap_(link, std::move(watch_every_call)),
-      books_(link.slot(), [&link](const Span& span) { link.ReportSpan(span); }),
+      bookkeeper_(link.slot(), [&link](const Span& span) { link.ReportSpan(span); }),
       always_traces_(IsTracingForced()) {
   gpus_.fill(kNoGpu);
+  if (cupti.MayFailAtSampleEnd()) bookkeeper_.sampler().SampleRarely();
+  link.SetMeter(Meter::kMetered, MeteredDetail(cupti));
 }
 
 // A launch counts as traced only while the flag is set, so that is set last and cleared first.
 CUptiResult Hook::SetTracing(bool on) {
   tracing_ = false;
   const auto switch_kind = on ? cupti_.enable_activity : cupti_.disable_activity;
-  // One record for a whole graph, and not one for each node, which leaks memory in CUPTI 13.0. So kernels are never
-  // traced without graphs. Nor is the plain kernel kind used, which would run kernels one at a time.
-  if (on) switch_kind(CUPTI_ACTIVITY_KIND_GRAPH_TRACE);
+  // One record for a whole graph, and not one for each node, which leaks memory in CUPTI 13.0. The plain kernel
+  // kind is never used, since it would run kernels one at a time.
+  const bool traces_graphs = !cupti_.MayCrashOnGraphs();
+  if (on && traces_graphs) switch_kind(CUPTI_ACTIVITY_KIND_GRAPH_TRACE);
   const CUptiResult result = switch_kind(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
-  if (!on && result == CUPTI_SUCCESS) switch_kind(CUPTI_ACTIVITY_KIND_GRAPH_TRACE);
+  if (!on && traces_graphs && result == CUPTI_SUCCESS) switch_kind(CUPTI_ACTIVITY_KIND_GRAPH_TRACE);
   tracing_ = on == (result == CUPTI_SUCCESS);
   return result;
 }
@@ -56,13 +63,13 @@ void Hook::StartCollector() {
     try {
       RunCollector();
     } catch (const std::exception& error) {
-      StandDown(Meter::kHookFault, error.what());
+      Disable(Meter::kHookFault, error.what());
     }
   });
 }
 
-void Hook::StandDown(Meter reason, std::string_view detail) {
-  if (!stood_down_.exchange(true)) link_.SetMeter(reason, detail);
+void Hook::Disable(Meter reason, std::string_view detail) {
+  if (!disabled_.exchange(true)) link_.SetMeter(reason, detail);
 }
 
 void Hook::WaitUntilResident() {
@@ -74,7 +81,7 @@ int Hook::GpuOfDevice(int device) {
   if (!Load(devices_found_) && !gave_up_on_devices_ && !is_collector) {
     Store(devices_wanted_, 1);
     FutexWakeAll(&devices_wanted_);
-    for (const int64_t until_ns = NowNs() + kPatienceNs; !Load(devices_found_) && NowNs() < until_ns;) {
+    for (const int64_t until_ns = NowNs() + kLongestCollectorWaitNs; !Load(devices_found_) && NowNs() < until_ns;) {
       FutexWait(devices_found_, 0, kLonePeriodNs);
     }
     gave_up_on_devices_ = true;
@@ -99,8 +106,8 @@ int Hook::GpuOfContext(const CUpti_CallbackData& call) {
 }
 
 void Hook::Admit(int gpu) {
-  if (books_.sampler().MustWait()) WaitForSampler();
-  if (!books_.IsMetered()) return;
+  if (bookkeeper_.sampler().MustWait()) WaitForSampler();
+  if (!bookkeeper_.IsMetered()) return;
   if (IsTracing()) WaitForRoom(gpu);
   link_.WaitForTurn(gpu);
 }
@@ -109,8 +116,8 @@ void Hook::WaitForSampler() {
   Add(threads_waiting_for_sampler_, 1);
   FutexWakeAll(&threads_waiting_for_sampler_);
   // A collector that has stopped collecting, perhaps inside CUPTI, must not stop the program.
-  for (uint32_t seen; seen = Load(collections_), books_.sampler().MustWait() && !IsStoodDown();) {
-    if (NowNs() > Load(collected_at_ns_) + kPatienceNs) break;
+  for (uint32_t seen; seen = Load(collections_), bookkeeper_.sampler().MustWait() && !IsDisabled();) {
+    if (NowNs() > Load(collected_at_ns_) + kLongestCollectorWaitNs) break;
     FutexWait(collections_, seen, kLonePeriodNs);
   }
   Add(threads_waiting_for_sampler_, -1);
@@ -119,10 +126,10 @@ void Hook::WaitForSampler() {
 void Hook::WaitForRoom(int gpu) {
   int64_t now_ns = NowNs();
   const auto limit_ns = [&] { return link_.IsContended(gpu, now_ns) ? kContendedRunAheadNs : kLoneRunAheadNs; };
-  const auto applies = [&] { return books_.IsMetered() && !IsStoodDown() && !link_.IsAbandoned(now_ns); };
-  if (books_.ExcessNs(gpu, limit_ns(), now_ns) <= 0 || !applies()) return;
+  const auto applies = [&] { return bookkeeper_.IsMetered() && !IsDisabled() && !link_.IsDaemonSilent(now_ns); };
+  if (bookkeeper_.ExcessNs(gpu, limit_ns(), now_ns) <= 0 || !applies()) return;
   ++threads_waiting_for_room_;
-  for (int64_t wait_ns; (wait_ns = books_.ExcessNs(gpu, RefillLevelNs(limit_ns()), now_ns)) > 0 && applies();
+  for (int64_t wait_ns; (wait_ns = bookkeeper_.ExcessNs(gpu, RefillLevelNs(limit_ns()), now_ns)) > 0 && applies();
        now_ns = NowNs()) {
     FutexWait(collections_, Load(collections_), std::min(wait_ns, kLonePeriodNs));
   }
@@ -130,7 +137,7 @@ void Hook::WaitForRoom(int gpu) {
 }
 
 void Hook::Submit(Call call) {
-  books_.Submit(call);
+  bookkeeper_.Submit(call);
   // When the queue is full a traced launch is still charged, by its record.
   calls_.Push(call);
 }
@@ -148,7 +155,7 @@ void Hook::RunCollector() {
   // A thread that begins to wait for the sampler cuts the sleep short.
   for (int64_t period_ns = 0;; FutexWait(threads_waiting_for_sampler_, waiting_threads, period_ns)) {
     std::unique_lock<std::timed_mutex> lock(collecting_);
-    if (finished_ || IsStoodDown()) return;
+    if (finished_ || IsDisabled()) return;
     if (!Load(devices_found_)) FindDevices();
     // Freeing memory during a capture would invalidate it.
     if (!IsCapturing()) memory_.FreeRefused();
@@ -186,18 +193,19 @@ void Hook::FindDevices() {
 
 // Returns how long to wait before the next collection.
 int64_t Hook::Collect(bool ending) {
-  const auto take_calls = [&] { calls_.Drain([&](const Call& call) { books_.Add(call); }); };
+  const auto take_calls = [&] { calls_.Drain([&](const Call& call) { bookkeeper_.Add(call); }); };
   take_calls();
-  if (ending || books_.TakeFlush(IsTracing(), NowNs())) cupti_.flush(ending ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
+  if (ending || bookkeeper_.TakeFlush(IsTracing(), NowNs()))
+    cupti_.flush(ending ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
   Records::Batch batch = records_.TakeBatch();
   take_calls();
 
   const int64_t now_ns = NowNs();
   for (Execution& execution : batch.executions) {
     execution.gpu = execution.gpu >= 0 && execution.gpu < kMostDevices ? gpus_[execution.gpu] : kNoGpu;
-    if (execution.gpu != kNoGpu) books_.Add(execution, now_ns);
+    if (execution.gpu != kNoGpu) bookkeeper_.Add(execution, now_ns);
   }
-  books_.Advance(now_ns, spin_clock_.CountSoFar(), ending);
+  bookkeeper_.Advance(now_ns, spin_clock_.CountSoFar(), ending);
   PublishMeter();
   Add(link_.totals().kernel_count, batch.executions.size());
   Add(link_.totals().kernel_ns, batch.kernel_ns);
@@ -213,21 +221,21 @@ int64_t Hook::Collect(bool ending) {
   if (threads_waiting_for_room_ > 0 || Load(threads_waiting_for_sampler_) > 0) FutexWakeAll(&collections_);
 
   const int64_t period_ns = needed ? kContendedPeriodNs : kLonePeriodNs;
-  records_.SizeBuffers(period_ns / 2, books_.timeline().typical_span_ns());
+  records_.SizeBuffers(period_ns / 2, bookkeeper_.timeline().typical_span_ns());
   return period_ns;
 }
 
 void Hook::FollowSampler(bool trace_all, int64_t now_ns) {
-  const bool wanted = books_.ChooseTracing(trace_all, Load(threads_waiting_for_sampler_) > 0, now_ns);
+  const bool wanted = bookkeeper_.ChooseTracing(trace_all, Load(threads_waiting_for_sampler_) > 0, now_ns);
   const CUptiResult result = wanted == IsTracing() ? CUPTI_SUCCESS : SetTracing(wanted);
-  if (result != CUPTI_SUCCESS && wanted) StandDown(Meter::kCuptiRefused, cupti_.Describe(result));
+  if (result != CUPTI_SUCCESS && wanted) Disable(Meter::kCuptiRefused, cupti_.Describe(result));
   always_traces_ |= result != CUPTI_SUCCESS;
-  books_.sampler().Release();
+  bookkeeper_.sampler().Release();
 }
 
 void Hook::PublishKernels() {
   for (const KernelTotal& kernel : records_.TakeKernels()) AddToKernelTable(link_.channel().kernels, kernel);
-  for (const KernelTotal& kernel : books_.TakeUntraced()) {
+  for (const KernelTotal& kernel : bookkeeper_.TakeUntraced()) {
     Add(link_.totals().kernel_count, kernel.count);
     Add(link_.totals().untraced_count, kernel.count);
     Add(link_.totals().kernel_ns, kernel.total_ns);
@@ -237,21 +245,22 @@ void Hook::PublishKernels() {
 
 void Hook::PublishMeter() {
   const char* unknown_launch = unknown_launch_;
-  Meter meter = books_.timeline().meter();
+  Meter meter = bookkeeper_.timeline().meter();
   if (unknown_launch) meter = std::max(meter, Meter::kUnknownLaunchCall);
   if (used_unknown_gpu_) meter = Meter::kUnknownGpu;
-  if (meter == published_meter_ || IsStoodDown()) return;
-  link_.SetMeter(meter, meter == Meter::kUnknownLaunchCall ? unknown_launch : "");
+  if (meter == published_meter_ || IsDisabled()) return;
+  const std::string_view detail = meter == Meter::kMetered ? MeteredDetail(cupti_) : "";
+  link_.SetMeter(meter, meter == Meter::kUnknownLaunchCall ? unknown_launch : detail);
   published_meter_ = meter;
 }
 
 void Hook::Finish() {
   const std::unique_lock<std::timed_mutex> lock(
-      collecting_, std::chrono::system_clock::now() + std::chrono::nanoseconds(kPatienceNs));
+      collecting_, std::chrono::system_clock::now() + std::chrono::nanoseconds(kLongestCollectorWaitNs));
   if (!lock) return;
   finished_ = true;
-  if (Load(devices_found_) && !IsStoodDown() && !swap_.IsUnderWay()) Collect(true);
-  stood_down_ = true;
+  if (Load(devices_found_) && !IsDisabled() && !swap_.IsUnderWay()) Collect(true);
+  disabled_ = true;
 }
 
 }  // namespace fairwarp

@@ -38,8 +38,8 @@ class Hook {
   // At exit: reports the last records and leaves CUPTI alone from then on.
   void Finish();
   // Stops pacing for good, and says why.
-  void StandDown(Meter reason, std::string_view detail);
-  bool IsStoodDown() const { return stood_down_.load(std::memory_order_relaxed); }
+  void Disable(Meter reason, std::string_view detail);
+  bool IsDisabled() const { return disabled_.load(std::memory_order_relaxed); }
 
   // Waits while the process's GPU memory is on the host.
   void WaitUntilResident();
@@ -57,7 +57,8 @@ class Hook {
   void CountCaptures(int change);
   bool IsCapturing() const { return open_captures_.load(std::memory_order_relaxed) > 0; }
 
-  // Which graph a capture became is not followed, so from then on every graph is taken to hold collectives.
+  // The hook does not track which graph a capture becomes. So once a collective has been captured, it treats every
+  // graph as holding collectives.
   void NoteCapturedCollective() { has_captured_collective_.store(true, std::memory_order_relaxed); }
   bool HasCapturedCollective() const { return has_captured_collective_.load(std::memory_order_relaxed); }
 
@@ -70,6 +71,7 @@ class Hook {
   TimedSections& timed_sections() { return timed_sections_; }
 
  private:
+  // CUDA can number more devices than the machine has GPUs, as under MIG.
   static constexpr int kMostDevices = 64;
 
   void WaitForSampler();
@@ -90,17 +92,17 @@ class Hook {
   SpinClock spin_clock_;
   Swap swap_;
   TimedSections timed_sections_;
-  Bookkeeper books_;
-  EventQueue<Call, 8192> calls_;
+  Bookkeeper bookkeeper_;
+  EventQueue<Call, 8192> calls_;        // Room for 400,000 launches a second between collections.
   std::array<int, kMostDevices> gpus_;  // By CUDA's device number; set before `devices_found_`.
-  uint32_t devices_wanted_ = 0;         // These four are futexes.
+  uint32_t devices_wanted_ = 0;         // Threads wait on these four as futexes.
   uint32_t devices_found_ = 0;
   uint32_t collections_ = 0;
   uint32_t threads_waiting_for_sampler_ = 0;
   std::atomic<int> threads_waiting_for_room_{0};
   int64_t collected_at_ns_ = 0;
   std::atomic<int> open_captures_{0};
-  std::atomic<bool> stood_down_{false};
+  std::atomic<bool> disabled_{false};
   std::atomic<bool> tracing_{false};
   std::atomic<bool> has_captured_collective_{false};
   std::atomic<bool> gave_up_on_devices_{false};

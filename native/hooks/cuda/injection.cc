@@ -9,7 +9,7 @@
 namespace fairwarp {
 namespace {
 
-// Calls are found by name, so that those added by a newer CUDA than our headers are seen too.
+// Calls are found by name, so that those added by a newer CUDA than our headers are seen too. CUDA 13 has under 900.
 constexpr CUpti_CallbackId kMostCallbackIds = 2048;
 // CUPTI_CB_DOMAIN_STATE and its fatal error, which early CUDA 12 lacks.
 constexpr auto kStateDomain = static_cast<CUpti_CallbackDomain>(6);
@@ -28,7 +28,7 @@ void Guarded(Action action) noexcept {
   try {
     action(*hook);
   } catch (const std::exception& error) {
-    hook->StandDown(Meter::kHookFault, error.what());
+    hook->Disable(Meter::kHookFault, error.what());
   }
 }
 
@@ -50,13 +50,13 @@ void FinishBeforeExitHandlers() {
 void CUPTIAPI OnCallback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
   Guarded([&](Hook& hook) {
     if (domain == kStateDomain) {
-      hook.StandDown(Meter::kCuptiDetached, hook.cupti().Describe(*static_cast<const CUptiResult*>(data)));
+      hook.Disable(Meter::kCuptiDetached, hook.cupti().Describe(*static_cast<const CUptiResult*>(data)));
     } else if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
       hook.memory().ReleaseContext(static_cast<const CUpti_ResourceData*>(data)->context);
     } else if (domain == CUPTI_CB_DOMAIN_DRIVER_API) {
       const auto& call = *static_cast<const CUpti_CallbackData*>(data);
       if (IsEntry(call)) hook.WaitUntilResident();
-      if (id >= kMostCallbackIds || !handlers[id] || hook.IsStoodDown()) return;
+      if (id >= kMostCallbackIds || !handlers[id] || hook.IsDisabled()) return;
       FinishBeforeExitHandlers();
       WaitIfBarred(hook, call);
       handlers[id](hook, call);
@@ -67,13 +67,13 @@ void CUPTIAPI OnCallback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id
 void CUPTIAPI OnBufferWanted(uint8_t** buffer, size_t* size, size_t* most_records) {
   *buffer = nullptr;
   *size = *most_records = 0;
-  Guarded([&](Hook& hook) { hook.records().Lend(buffer, size, most_records); });
+  Guarded([&](Hook& hook) { hook.records().ProvideBuffer(buffer, size, most_records); });
 }
 
 void CUPTIAPI OnBufferFilled(CUcontext, uint32_t, uint8_t* buffer, size_t, size_t valid_bytes) {
   Guarded([&](Hook& hook) {
-    if (!hook.IsStoodDown()) hook.records().Read(hook.cupti(), buffer, valid_bytes);
-    hook.records().TakeBack(buffer);
+    if (!hook.IsDisabled()) hook.records().Read(hook.cupti(), buffer, valid_bytes);
+    hook.records().RecycleBuffer(buffer);
   });
 }
 
@@ -111,7 +111,7 @@ CUptiResult EnableRecords(Hook& hook) {
 void Start(Link& link) {
   const std::optional<Driver> driver = Driver::Load();
   if (!driver) return link.SetMeter(Meter::kHookFault, "the driver is older than CUDA 11.4");
-  const std::optional<Cupti> cupti = Cupti::Load();
+  std::optional<Cupti> cupti = Cupti::Load();
   if (!cupti) return link.SetMeter(Meter::kNoCupti);
 
   CUpti_SubscriberHandle subscriber = nullptr;
@@ -119,12 +119,13 @@ void Start(Link& link) {
   CUptiResult result = cupti->Subscribe(&subscriber, OnCallback, holder);
   if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) return link.SetMeter(Meter::kCuptiTaken, holder);
   if (result != CUPTI_SUCCESS) return link.SetMeter(Meter::kCuptiRefused, cupti->Describe(result));
+  cupti->ReadVersion();
 
   Hook* hook = current = new Hook(link, *cupti, *driver, [=](bool on) { WatchEveryCall(*cupti, subscriber, on); });
   // A forked child has neither the collector nor the parent's slot.
   pthread_atfork(nullptr, nullptr, [] { current = nullptr, started = false; });
   if (result = EnableRecords(*hook); result != CUPTI_SUCCESS) {
-    hook->StandDown(Meter::kCuptiRefused, cupti->Describe(result));
+    hook->Disable(Meter::kCuptiRefused, cupti->Describe(result));
     cupti->unsubscribe(subscriber);
     return;
   }
@@ -145,9 +146,9 @@ extern "C" __attribute__((visibility("default"))) int InitializeInjection() {
     if (link) Start(*link);
   } catch (const std::exception& error) {
     link->SetMeter(Meter::kHookFault, error.what());
-    Guarded([&](Hook& hook) { hook.StandDown(Meter::kHookFault, error.what()); });
+    Guarded([&](Hook& hook) { hook.Disable(Meter::kHookFault, error.what()); });
   }
   // With no callbacks, this is the last chance to keep the job off a card that another has to itself.
-  if (const Hook* hook = current; link && (!hook || hook->IsStoodDown())) link->WaitToEnter(link->first_gpu());
+  if (const Hook* hook = current; link && (!hook || hook->IsDisabled())) link->WaitToEnter(link->first_gpu());
   return 1;
 }

@@ -17,11 +17,13 @@ using GraphRecord = CUpti_ActivityGraphTrace;
 static_assert(offsetof(GraphRecord, correlationId) == 4 && offsetof(GraphRecord, start) == 8);
 static_assert(offsetof(GraphRecord, end) == 16 && offsetof(GraphRecord, deviceId) == 24);
 
+// CUPTI keeps a buffer until all its kernels have ended, so large buffers would delay records.
 constexpr int64_t kMostRecordsPerBuffer = 256;
 // Bounds the memory of a program that compiles new kernels without end.
 constexpr size_t kMostNames = 16384;
 constexpr char kGraphName[] = "(CUDA graphs)";
 
+// A record is at most 224 bytes so far. The rest is room for them to grow.
 constexpr size_t BytesFor(size_t records) { return records * 256 + 4096; }
 
 template <typename Record>
@@ -37,7 +39,7 @@ void Records::SizeBuffers(int64_t period_ns, int64_t typical_span_ns) {
     records_per_buffer_ = std::clamp<int64_t>(period_ns / typical_span_ns, 1, kMostRecordsPerBuffer);
 }
 
-void Records::Lend(uint8_t** buffer, size_t* size, size_t* most_records) {
+void Records::ProvideBuffer(uint8_t** buffer, size_t* size, size_t* most_records) {
   *most_records = records_per_buffer_.load(std::memory_order_relaxed);
   *buffer = nullptr;
   for (auto spare = spare_buffers_.begin(); !*buffer && spare != spare_buffers_.end(); ++spare) {
@@ -47,7 +49,7 @@ void Records::Lend(uint8_t** buffer, size_t* size, size_t* most_records) {
   *size = *buffer ? BytesFor(*most_records) : 0;  // CUPTI then drops records, which the timeline estimates.
 }
 
-void Records::TakeBack(uint8_t* buffer) {
+void Records::RecycleBuffer(uint8_t* buffer) {
   for (auto& spare : spare_buffers_) {
     if (uint8_t* none = nullptr; spare.compare_exchange_strong(none, buffer)) return;
   }

@@ -12,11 +12,13 @@
 
 namespace fairwarp {
 
-// Even the smaller keeps the GPU fed.
+// Beside a rival, the queue is just long enough to keep the GPU busy while a thread waits a few milliseconds for a
+// core.
 constexpr int64_t kContendedRunAheadNs = 20 * kMillisecond;
+// Alone, the only cost of a long queue is that a newcomer waits for it, so it may last one period of the control loop.
 constexpr int64_t kLoneRunAheadNs = 250 * kMillisecond;
 
-// A thread that has had to wait goes on at this level, so that short kernels do not cost a sleep each.
+// A thread that found the queue full sleeps until it is down to this, so that short kernels do not cost a sleep each.
 constexpr int64_t RefillLevelNs(int64_t limit_ns) { return limit_ns * 3 / 4; }
 
 // Threads may overwrite each other's sums, and the collector soon replaces them with a better one.

@@ -24,6 +24,9 @@ class Sampler {
       limit_ns_.store(work_ns_.load(kRelaxed) + window_ns, kRelaxed);
   }
 
+  // For a CUPTI in which the end of each sample is a small risk to the program. NVML keeps the estimates true.
+  void SampleRarely() { gap_in_samples_ = kRareGapInSamples; }
+
   struct View {
     bool trace_all;
     bool awaits_records;
@@ -41,10 +44,10 @@ class Sampler {
     } else if (phase_ == Phase::kAll) {
       BeginGap(view, 0, now_ns);
     } else if (phase_ == Phase::kGap) {
-      // The last sample had at most a window ahead of it. Where records get lost, the wait for them has to end while
-      // the window behind it still keeps the GPU fed.
-      const int64_t patience_ns = window_ns_.load(kRelaxed) * (view.loses_records ? 0.75 : 1.5);
-      const bool last_has_run = !view.awaits_records || now_ns > began_ns_ + patience_ns;
+      // At most a window of work was queued ahead of the last sample, so its records are due within that time. If
+      // records are being lost, give up on them sooner, before the GPU runs out of work.
+      const int64_t timeout_ns = window_ns_.load(kRelaxed) * (view.loses_records ? 0.75 : 1.5);
+      const bool last_has_run = !view.awaits_records || now_ns > began_ns_ + timeout_ns;
       if (last_has_run && (waits || now_ns > gap_ends_ns_)) Begin(Phase::kSample, now_ns);
     } else {
       if (work_ns == began_work_ns_) began_ns_ = now_ns;
@@ -65,11 +68,16 @@ class Sampler {
   static constexpr auto kRelaxed = std::memory_order_relaxed;
   // The first sample is longer. It learns most of the program's kernels, and leaves a short job's figures exact.
   static constexpr int64_t kFirstSampleNs = 100 * kMillisecond;
+  // A sample is this much work, which is a step of a small model or a few layers of a large one.
   static constexpr int64_t kSampleNs = 20 * kMillisecond;
+  // A program that launches little ends its sample by the clock instead.
   static constexpr int64_t kLongestSampleNs = 2 * kSampleNs;
   // Where tracing costs a tenth, tracing one part in 50 costs 0.2%.
   static constexpr int64_t kGapInSamples = 50;
-  // A program that never waits for the GPU is sampled more often, since it may have two such windows queued.
+  // One sample in five minutes, which is about as often as a profiler would start and stop.
+  static constexpr int64_t kRareGapInSamples = 300 * kGapInSamples;
+  // A window is the work that may be launched untraced without waiting for the GPU. A program that never waits can have
+  // two windows queued, which a newcomer would have to sit through, so a window is shorter than a gap.
   static constexpr int64_t kWindowInSamples = 30;
   static constexpr int64_t kLongestWindowNs = 2 * kSecond;
 
@@ -85,7 +93,7 @@ class Sampler {
     Begin(Phase::kGap, now_ns);
     const int64_t sample_ns = std::max({kSampleNs, sampled_ns, view.typical_span_ns});
     const int64_t window_ns = std::min(kWindowInSamples * sample_ns, kLongestWindowNs);
-    gap_ends_ns_ = now_ns + kGapInSamples * sample_ns;
+    gap_ends_ns_ = now_ns + gap_in_samples_ * sample_ns;
     window_ns_.store(window_ns, kRelaxed);
     next_limit_ns_ = began_work_ns_ + window_ns;
   }
@@ -95,6 +103,7 @@ class Sampler {
   std::atomic<int64_t> window_ns_{0};  // How much may be launched between waits for the GPU; 0 while tracing.
 
   Phase phase_ = Phase::kFirstSample;
+  int64_t gap_in_samples_ = kGapInSamples;
   int64_t began_ns_ = 0;
   int64_t began_work_ns_ = 0;
   int64_t gap_ends_ns_ = 0;

@@ -7,12 +7,13 @@ namespace {
 
 // How long a record may take after its kernel is known to have ended. It stays under the daemon's longest wait.
 constexpr int64_t kRecordGraceNs = 400 * kMillisecond;
-// With no sign either way, a launch that is this far past its expected end is taken to have lost its record.
+// A launch that is this far past its expected end, with nothing to show whether it has ended, has lost its record.
 constexpr int64_t kOverdueNs = 3 * kSecond;
+// A kernel that has never been timed has no expected end, and may really be very long.
 constexpr int64_t kFirstRunOverdueNs = 60 * kSecond;
-// The GPU's clock is converted to ours, and not exactly.
+// CUPTI converts the GPU's clock to ours only roughly, so a record may seem this much too early or too late.
 constexpr int64_t kClockErrorNs = 100 * kMillisecond;
-// A shorter gap is launch latency, and no wait for a turn.
+// A shorter gap is launch latency, and not a wait for another context's time slice.
 constexpr int64_t kShortestWaitNs = 100 * kMicrosecond;
 // A shorter span has no room in it for a time slice of another context that has work.
 constexpr int64_t kLongestCertainNs = kTimeSliceNs / 5;
@@ -24,7 +25,8 @@ constexpr double kDegradedFraction = 0.02;
 
 Span SpanOf(int gpu, int64_t start_ns, int64_t end_ns, bool measured) {
   const bool certain = measured && end_ns - start_ns <= kLongestCertainNs;
-  return {start_ns, end_ns, certain ? end_ns - start_ns : 0, certain ? Claim::kNone : Claim::kShared, gpu};
+  return {start_ns, end_ns, certain ? end_ns - start_ns : 0, certain ? SpanKind::kShortKernels : SpanKind::kLongKernel,
+          gpu};
 }
 
 bool IsPossible(const Execution& execution, int64_t earliest_ns, int64_t now_ns) {
@@ -57,7 +59,7 @@ void Timeline::NoteSync(Stream& stream, const Call& sync) {
 Timeline::Launch* Timeline::FindLaunch(const Execution& execution) {
   const auto fits = [&](const Launch& launch) {
     return launch.call.gpu == execution.gpu && (launch.call.is_graph || !execution.is_graph) &&
-           (launch.fate == Fate::kUnknown || launch.fate == Fate::kEstimated);
+           (launch.record == RecordState::kUnknown || launch.record == RecordState::kEstimated);
   };
   const auto found = launches_.find(execution.correlation);
   if (found != launches_.end() && fits(found->second)) return &found->second;
@@ -95,8 +97,8 @@ void Timeline::Add(const Execution& execution, int64_t now_ns) {
     cost.name = execution.name;
     predictions_.Set(launch->call.cost_key, cost.mean_ns());
   }
-  if (launch->fate == Fate::kEstimated) return;
-  launch->fate = timed ? Fate::kTimed : Fate::kUntimed;
+  if (launch->record == RecordState::kEstimated) return;
+  launch->record = timed ? RecordState::kTimed : RecordState::kUntimed;
   launch->start_ns = execution.start_ns;
   if (timed || launch->finished_by_ns == 0) launch->finished_by_ns = timed ? execution.end_ns : now_ns;
 }
@@ -115,7 +117,7 @@ Timeline::Backlogs Timeline::Advance(int64_t now_ns, bool ending) {
   Flush();
   for (; estimated_.size() > kMostRemembered; estimated_.pop_front()) launches_.erase(estimated_.front());
   if (typical_span_ns_ > 0) predictions_.SetTypical(typical_span_ns_);
-  if (!ending) Judge(now_ns);
+  if (!ending) UpdateMeter(now_ns);
   return backlogs;
 }
 
@@ -124,8 +126,8 @@ void Timeline::InferFinishes(Stream& stream) {
   const Launch* later = nullptr;
   for (auto entry = stream.queue.rbegin(); entry != stream.queue.rend(); ++entry) {
     Launch& launch = **entry;
-    if (later && launch.fate != Fate::kTimed && launch.call.returned_ns <= later->call.entered_ns) {
-      const int64_t bound_ns = later->fate == Fate::kTimed ? later->start_ns : later->finished_by_ns;
+    if (later && launch.record != RecordState::kTimed && launch.call.returned_ns <= later->call.entered_ns) {
+      const int64_t bound_ns = later->record == RecordState::kTimed ? later->start_ns : later->finished_by_ns;
       launch.finished_by_ns = launch.finished_by_ns > 0 ? std::min(launch.finished_by_ns, bound_ns) : bound_ns;
     }
     if (launch.finished_by_ns > 0) later = &launch;
@@ -136,9 +138,9 @@ void Timeline::GiveUpOnOverdue(Stream& stream, int64_t now_ns, bool ending) {
   if (stream.queue.empty()) return;
   const Launch& oldest = *stream.queue.front();
   const int64_t mean_ns = CostOf(oldest.call.cost_key).mean_ns();
-  const int64_t patience_ns = mean_ns > 0 ? 4 * mean_ns + kOverdueNs : kFirstRunOverdueNs;
+  const int64_t timeout_ns = mean_ns > 0 ? 4 * mean_ns + kOverdueNs : kFirstRunOverdueNs;
   const int64_t ready_ns = std::max(oldest.call.entered_ns, stream.reported_until_ns);
-  if (!ending && (oldest.finished_by_ns > 0 || now_ns < ready_ns + patience_ns)) return;
+  if (!ending && (oldest.finished_by_ns > 0 || now_ns < ready_ns + timeout_ns)) return;
   for (Launch* launch : stream.queue) {
     if (launch->finished_by_ns == 0 && (ending || launch->call.entered_ns < now_ns - kOverdueNs)) {
       launch->finished_by_ns = now_ns;
@@ -149,9 +151,9 @@ void Timeline::GiveUpOnOverdue(Stream& stream, int64_t now_ns, bool ending) {
 void Timeline::Retire(Stream& stream, int64_t now_ns, bool ending) {
   for (; !stream.queue.empty(); stream.queue.pop_front()) {
     Launch& launch = *stream.queue.front();
-    const bool missing = launch.fate == Fate::kUnknown;
+    const bool missing = launch.record == RecordState::kUnknown;
     if (launch.finished_by_ns == 0 || (missing && !ending && now_ns < launch.finished_by_ns + kRecordGraceNs)) return;
-    if (launch.fate == Fate::kTimed) {
+    if (launch.record == RecordState::kTimed) {
       ReportRun(stream, launch, launch.start_ns, launch.finished_by_ns, true);
     } else if (meter_ != Meter::kNoRecords) {
       const int64_t start_ns = std::max(launch.call.entered_ns, stream.reported_until_ns);
@@ -159,7 +161,7 @@ void Timeline::Retire(Stream& stream, int64_t now_ns, bool ending) {
                 CostOf(launch.call.cost_key).IsFresh(now_ns));
     }
     if (missing) {
-      launch.fate = Fate::kEstimated;
+      launch.record = RecordState::kEstimated;
       estimated_.push_back(launch.call.correlation);
       lost_ += 1;
       lost_in_silence_ += launches_in_silence_ > 0;
@@ -169,8 +171,8 @@ void Timeline::Retire(Stream& stream, int64_t now_ns, bool ending) {
   }
 }
 
-// The first launch of the stream has no times of its own. Lacking recent ones too, it gets an equal part of the time
-// in which it and the launches that ended with it must have run.
+// Estimates the end of the stream's oldest launch, whose record has no times. It takes the kernel's recent mean.
+// Failing that, it divides the time evenly among the launches that are known to have ended by the same moment.
 int64_t Timeline::EstimateEnd(const Stream& stream, int64_t start_ns, int64_t now_ns) {
   const Launch& launch = *stream.queue.front();
   const int64_t window_ns = std::max<int64_t>(0, launch.finished_by_ns - start_ns);
@@ -189,11 +191,11 @@ int64_t Timeline::EstimateEnd(const Stream& stream, int64_t start_ns, int64_t no
 void Timeline::ReportRun(Stream& stream, const Launch& launch, int64_t start_ns, int64_t end_ns, bool measured) {
   const int gpu = launch.call.gpu;
   const int64_t ready_ns = std::max(launch.call.entered_ns, stream.reported_until_ns);
-  if (start_ns - ready_ns > kShortestWaitNs) Emit({ready_ns, start_ns, 0, Claim::kWaiting, gpu});
+  if (start_ns - ready_ns > kShortestWaitNs) Emit({ready_ns, start_ns, 0, SpanKind::kWaiting, gpu});
   stream.reported_until_ns = std::max(stream.reported_until_ns, end_ns);
   if (end_ns <= start_ns) return;
   const bool collective = launch.call.peers == Call::kCollective;
-  Emit(collective ? Span{start_ns, end_ns, 0, Claim::kCollective, gpu} : SpanOf(gpu, start_ns, end_ns, measured));
+  Emit(collective ? Span{start_ns, end_ns, 0, SpanKind::kCollective, gpu} : SpanOf(gpu, start_ns, end_ns, measured));
 }
 
 // Streams may run side by side, so the GPU is expected to drain when the longest of them does.
@@ -203,7 +205,7 @@ void Timeline::Project(const Stream& stream, Backlog& backlog) {
   const int64_t since_ns = std::max(at_ns, stream.queue.front()->call.entered_ns);
   for (const Launch* launch : stream.queue) {
     const int64_t start_ns = std::max(at_ns, launch->call.entered_ns);
-    at_ns = launch->fate == Fate::kTimed ? launch->finished_by_ns : start_ns + ExpectedNs(*launch);
+    at_ns = launch->record == RecordState::kTimed ? launch->finished_by_ns : start_ns + ExpectedNs(*launch);
     if (launch->finished_by_ns > 0) at_ns = std::min(at_ns, launch->finished_by_ns);
     pending_ns += std::max<int64_t>(0, at_ns - start_ns);
     backlog.unfinished |= launch->finished_by_ns == 0;
@@ -216,12 +218,12 @@ void Timeline::Project(const Stream& stream, Backlog& backlog) {
 
 // Joins neighbours, so that a hundred thousand kernels a second do not make as many spans.
 void Timeline::Emit(const Span& span) {
-  const bool alike = span.gpu == merging_.gpu && span.claim == merging_.claim &&
-                     (span.claim == Claim::kNone || span.claim == Claim::kShared);
+  const bool alike = span.gpu == merging_.gpu && span.kind == merging_.kind &&
+                     (span.kind == SpanKind::kShortKernels || span.kind == SpanKind::kLongKernel);
   if (alike && merging_.end_ns > 0 && span.start_ns >= merging_.start_ns &&
       span.start_ns <= merging_.end_ns + kShortestWaitNs) {
     const int64_t overlap_ns = std::max<int64_t>(0, merging_.end_ns - span.start_ns);
-    merging_.own_ns += std::max<int64_t>(0, span.own_ns - overlap_ns);
+    merging_.certain_ns += std::max<int64_t>(0, span.certain_ns - overlap_ns);
     merging_.end_ns = std::max(merging_.end_ns, span.end_ns);
     return;
   }
@@ -234,9 +236,10 @@ void Timeline::Flush() {
   merging_ = {};
 }
 
-void Timeline::Judge(int64_t now_ns) {
+void Timeline::UpdateMeter(int64_t now_ns) {
   const int64_t silence_ns = launches_in_silence_ > 0 ? now_ns - silent_since_ns_ : 0;
-  // Silence alone may be one very long kernel, so it takes work known to have ended, or a great deal of it.
+  // One very long kernel also sends no records. So the meter counts as lost only if several launches are known to have
+  // ended without one, or a great many have been made.
   const bool silent =
       (silence_ns > kSecond && lost_in_silence_ >= 8) || (silence_ns > 5 * kSecond && launches_in_silence_ > 256);
   const double tolerated = std::max(2.0, kDegradedFraction * timed_);
@@ -247,9 +250,9 @@ void Timeline::Judge(int64_t now_ns) {
   } else if (timed_ > untimed_ + lost_) {
     meter_ = Meter::kMetered;
   }
-  const double kept = std::exp(static_cast<double>(judged_at_ns_ - now_ns) / (2 * kSecond));
+  const double kept = std::exp(static_cast<double>(meter_updated_at_ns_ - now_ns) / (2 * kSecond));
   for (double* count : {&timed_, &untimed_, &lost_}) *count *= kept;
-  judged_at_ns_ = now_ns;
+  meter_updated_at_ns_ = now_ns;
 }
 
 Cost& Timeline::CostOf(uint64_t key) {

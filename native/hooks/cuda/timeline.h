@@ -40,7 +40,7 @@ class Timeline {
   void Add(const Call& call);
   void Add(const Execution& execution, int64_t now_ns);
 
-  // Reports the spans of all launches whose fate is known. When `ending`, it waits for no more records.
+  // Reports the spans of all launches that are known to have ended. When `ending`, it waits for no more records.
   Backlogs Advance(int64_t now_ns, bool ending = false);
 
   Meter meter() const { return meter_; }
@@ -51,11 +51,11 @@ class Timeline {
   int64_t typical_span_ns() const { return typical_span_ns_; }
 
  private:
-  enum class Fate : uint8_t { kUnknown, kTimed, kUntimed, kEstimated };
+  enum class RecordState : uint8_t { kUnknown, kTimed, kUntimed, kEstimated };
 
   struct Launch {
     Call call;
-    Fate fate = Fate::kUnknown;
+    RecordState record = RecordState::kUnknown;
     int64_t start_ns = 0;
     int64_t finished_by_ns = 0;  // Its end if timed, or else a time by which it is known to have ended; or 0.
   };
@@ -75,7 +75,7 @@ class Timeline {
   void Project(const Stream& stream, Backlog& backlog);
   void Emit(const Span& span);
   void Flush();
-  void Judge(int64_t now_ns);
+  void UpdateMeter(int64_t now_ns);
   Cost& CostOf(uint64_t key);
   int64_t ExpectedNs(const Launch& launch);
 
@@ -89,9 +89,9 @@ class Timeline {
   Span merging_{};
   int64_t typical_span_ns_ = 0;
 
-  // Counts that fade within seconds, by which the meter is judged.
+  // Recent records by outcome, which decide whether the meter is degraded. They decay within seconds.
   double timed_ = 0, untimed_ = 0, lost_ = 0;
-  int64_t judged_at_ns_ = 0;
+  int64_t meter_updated_at_ns_ = 0;
   int64_t silent_since_ns_ = 0;  // The first launch since the last record, or 0.
   int64_t launches_in_silence_ = 0;
   int64_t lost_in_silence_ = 0;

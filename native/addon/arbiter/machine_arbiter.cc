@@ -1,4 +1,4 @@
-#include "addon/channel_machine.h"
+#include "addon/arbiter/machine_arbiter.h"
 
 #include <algorithm>
 #include <functional>
@@ -27,17 +27,18 @@ void MachineArbiter::Observe(int job, int process, const ProcessSlot& slot, int6
 
 void MachineArbiter::AddSpan(int job, int process, Span span) {
   if (span.gpu >= gpu_count()) return;
-  if (span.claim == Claim::kCollective) return gangs_.try_emplace(job, job).first->second.AddCollective(process, span);
+  if (span.kind == SpanKind::kCollective)
+    return gangs_.try_emplace(job, job).first->second.AddCollective(process, span);
   arbiters_[span.gpu].AddSpan(job, process, span);
 }
 
 void MachineArbiter::Advance(int64_t now_ns) {
   for (auto& [job, gang] : gangs_) gang.ReportCollectives(arbiters_, now_ns);
-  for (Arbiter& arbiter : arbiters_) arbiter.Charge(now_ns);
+  for (GpuArbiter& arbiter : arbiters_) arbiter.Charge(now_ns);
 
   std::vector<Gang*> in_order;
   for (auto& [job, gang] : gangs_) {
-    gang.Survey(arbiters_, now_ns);
+    gang.ReadStatus(arbiters_, now_ns);
     if (HasPeers(gang)) in_order.push_back(&gang);
   }
   std::sort(in_order.begin(), in_order.end(), [](const Gang* a, const Gang* b) {
@@ -45,7 +46,7 @@ void MachineArbiter::Advance(int64_t now_ns) {
   });
   uint32_t taken_gpus = 0;
   for (Gang* gang : in_order) gang->Decide(arbiters_, taken_gpus, now_ns);
-  for (Arbiter& arbiter : arbiters_) arbiter.ChooseHeld();
+  for (GpuArbiter& arbiter : arbiters_) arbiter.ChooseHeld();
 }
 
 JobOrders MachineArbiter::OrdersFor(int job) const {
@@ -57,7 +58,8 @@ JobOrders MachineArbiter::OrdersFor(int job) const {
   }
   const auto found = gangs_.find(job);
   if (found == gangs_.end() || !HasPeers(found->second)) return orders;
-  // A rank that ran far ahead on a GPU of its own would take the others with it through their holds.
+  // A held gang's ranks may catch up with the one furthest ahead, so even a rank with no rival must not queue far
+  // ahead.
   const Gang& gang = found->second;
   if (orders.contended_gpus & gang.gpus()) orders.contended_gpus |= gang.gpus();
   orders.allowed_collectives = &gang.allowed();
@@ -73,11 +75,11 @@ bool MachineArbiter::TakesLongTurns(int job) const {
 }
 
 bool MachineArbiter::HasContention() const {
-  return std::any_of(arbiters_.begin(), arbiters_.end(), std::mem_fn(&Arbiter::HasContention));
+  return std::any_of(arbiters_.begin(), arbiters_.end(), std::mem_fn(&GpuArbiter::HasContention));
 }
 
 void MachineArbiter::Remove(int job) {
-  for (Arbiter& arbiter : arbiters_) arbiter.Remove(job);
+  for (GpuArbiter& arbiter : arbiters_) arbiter.Remove(job);
   gangs_.erase(job);
 }
 

@@ -46,6 +46,7 @@ class LoadCorrection {
   }
 
   Total applied_, noted_;
+  // NVML is read once a second, so a median of five ignores two odd seconds and follows a change within three.
   std::array<double, 5> ratios_ = {1, 1, 1, 1, 1};
   size_t notes_ = 0;
   double correction_ns_ = 0;

@@ -1,7 +1,7 @@
-// All the GPUs of a machine: an arbiter for each, and the gangs that span them. It is pure, as they are.
+// All the GPUs of a machine: an arbiter for each, and the gangs that span them. Like them, it has no clock or I/O.
 #pragma once
 
-#include "addon/channel_gang.h"
+#include "addon/arbiter/gang.h"
 
 namespace fairwarp {
 
@@ -37,7 +37,7 @@ class MachineArbiter {
   int gpu_count() const { return arbiters_.size(); }
 
  private:
-  std::vector<Arbiter> arbiters_;
+  std::vector<GpuArbiter> arbiters_;
   std::map<int, Gang> gangs_;  // Every job that has launched a collective.
 };
 

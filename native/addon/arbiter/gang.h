@@ -1,4 +1,4 @@
-// A job whose ranks wait for each other in collectives, which is paced as one.
+// Gang scheduling, for a job whose ranks wait for each other in collectives. A rank is the job's work on one GPU.
 //
 // A collective spins until every rank has started it, and moves only while all have their GPUs at once. So the gang has
 // all its GPUs together, in turns with its rivals, and is stopped only where no rank is left waiting for another.
@@ -6,7 +6,7 @@
 
 #include <deque>
 
-#include "addon/channel_arbiter.h"
+#include "addon/arbiter/gpu_arbiter.h"
 
 namespace fairwarp {
 
@@ -19,26 +19,26 @@ class Gang {
   void Observe(int gpu, int process, const ProcessState& state);
   void Count(const CollectiveCounts& launched, int64_t now_ns);
 
-  // Before the arbiters charge: tells them which part of each collective was spinning.
-  void ReportCollectives(std::vector<Arbiter>& arbiters, int64_t now_ns);
-  // After they have: takes their view of the gang.
-  void Survey(const std::vector<Arbiter>& arbiters, int64_t now_ns);
-  // Then gives them its order. It begins no turn on `taken_gpus`, and adds its own to those while it claims them.
-  void Decide(std::vector<Arbiter>& arbiters, uint32_t& taken_gpus, int64_t now_ns);
+  // Call this before the arbiters charge. It tells them which part of each collective was spinning.
+  void ReportCollectives(std::vector<GpuArbiter>& arbiters, int64_t now_ns);
+  // Call this after they have charged.
+  void ReadStatus(const std::vector<GpuArbiter>& arbiters, int64_t now_ns);
+  // Gives the arbiters its order. It begins no turn on `taken_gpus`, and adds its own GPUs while it needs them.
+  void Decide(std::vector<GpuArbiter>& arbiters, uint32_t& taken_gpus, int64_t now_ns);
 
   // A bit for each GPU on which it has a rank. 0 once it has launched no collective for a while.
   uint32_t gpus() const { return gpus_; }
-  bool IsInTurn() const { return takes_turns_ && (phase_ == Phase::kClearing || phase_ == Phase::kRunning); }
+  bool IsInTurn() const { return takes_turns_ && (phase_ == Phase::kDrainingRivals || phase_ == Phase::kRunning); }
   bool takes_turns() const { return takes_turns_; }
-  double lag_ns() const { return all_.lag_ns; }
+  double lag_ns() const { return worst_.lag_ns; }
   const CollectiveCounts& allowed() const { return allowed_; }
 
  private:
   enum class Phase {
-    kWaiting,    // It is held, and its rivals run.
-    kClearing,   // Both are held, until the rivals' queues are nearly empty.
-    kRunning,    // Its rivals are held.
-    kFinishing,  // Both are held, until its own queues are nearly empty.
+    kWaiting,         // It is held, and its rivals run.
+    kDrainingRivals,  // Both are held, until the rivals' queues are nearly empty.
+    kRunning,         // Its rivals are held.
+    kDraining,        // Both are held, until its own queues are nearly empty.
   };
 
   struct Collective {
@@ -49,12 +49,12 @@ class Gang {
   struct Rank {
     int64_t launched = 0;
     int64_t launched_at_ns = 0;
-    int64_t launched_when_level = 0;  // When no rank was last waiting for another.
+    int64_t launched_when_even = 0;  // Its count at the last moment when no rank was waiting for another.
     std::deque<Collective> collectives;
-    size_t reported = 0;  // So many of those have gone to the arbiter, and are kept for their peers' sake.
+    size_t reported = 0;  // This many have been reported, and are kept only to match the other ranks' against.
     int64_t pending_since_ns = 0;
     int process = 0;
-    Standing standing;
+    RankStatus status;
   };
 
   template <typename Visit>
@@ -66,7 +66,7 @@ class Gang {
   const int job_;
   std::array<Rank, kMaxGpus> ranks_;
   uint32_t gpus_ = 0;
-  Standing all_;  // The worst of its ranks' standings.
+  RankStatus worst_;  // All its ranks' statuses combined, taking the worst of each field.
   CollectiveCounts allowed_{};
   Phase phase_ = Phase::kRunning;
   int64_t phase_since_ns_ = 0;

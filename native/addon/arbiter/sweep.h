@@ -1,5 +1,5 @@
-// Decides who used a GPU, from spans that overlap because each includes the time slices of other contexts. It follows
-// the driver's time slices as they go round, and knows nothing of how long any kernel usually takes.
+// Works out who used a GPU. Jobs' spans overlap, because each includes other contexts' time slices. A sweep line passes
+// over them in order of time, and models the driver's round robin to say whose each slice was.
 #pragma once
 
 #include <map>
@@ -12,7 +12,7 @@ namespace fairwarp {
 struct JobSpan {
   enum Source {
     kKernels,
-    kFrames,  // Its length is measured, but its place in time is not.
+    kFrames,  // A frame's GPU time, whose length is measured but whose start is a guess.
     kHold,    // The job was kept from submitting.
   };
 
@@ -49,7 +49,7 @@ class Sweep {
     int64_t end_ns = 0;
     int64_t slice_at_ns = 0;  // When its latest time slice is thought to have begun.
     int64_t waited_ns = 0;    // For how long the next burst has been waiting to begin.
-    double owed_ns = 0;       // How far its charges are short of an equal part.
+    double owed_ns = 0;       // How much less it has been charged than an equal part of the time.
 
     bool HasEnded(int64_t at_ns) const;
   };
@@ -57,7 +57,7 @@ class Sweep {
   struct Context;
   struct Job;
 
-  void ShareOut(std::vector<Context>& contexts, std::vector<Job>& jobs, int64_t until_ns);
+  void DivideUpTo(std::vector<Context>& contexts, std::vector<Job>& jobs, int64_t until_ns);
   void MeasureSlice(const Context& returning, const std::vector<Context>& contexts);
   const Context* FollowSlices(std::vector<Context>& contexts, int64_t& until_ns);
   void Charge(std::vector<Context>& contexts, std::vector<Job>& jobs, const Context* running, int64_t until_ns);

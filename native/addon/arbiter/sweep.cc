@@ -1,4 +1,4 @@
-#include "addon/channel_sweep.h"
+#include "addon/arbiter/sweep.h"
 
 #include <algorithm>
 #include <array>
@@ -6,10 +6,10 @@
 namespace fairwarp {
 namespace {
 
-constexpr int kClaims = static_cast<int>(Claim::kSpinning) + 1;
+constexpr int kSpanKinds = static_cast<int>(SpanKind::kSpinning) + 1;
 // A shorter gap between kernels is launch latency.
 constexpr int64_t kBurstGapNs = 100 * kMicrosecond;
-// No driver is thought to give time slices outside these, and the longer bounds how long an ended burst is remembered.
+// A measured time slice outside this range is taken to be an error.
 constexpr int64_t kShortestSliceNs = kTimeSliceNs / 8, kLongestSliceNs = 8 * kTimeSliceNs;
 // One measurement moves the length of a time slice by at most this part of it, so that the odd wrong one does little
 // harm.
@@ -31,7 +31,7 @@ struct Sweep::Job {
   int held_spans = 0;
   double wanted = 0;
   double used = 0;
-  double occupied = 0;  // With spinning.
+  double occupied = 0;  // As `used`, but with spinning included.
 };
 
 // The spans of one process that are open at the sweep's position. Its streams overlap, and count once.
@@ -39,14 +39,14 @@ struct Sweep::Context {
   size_t job;
   Burst* burst;
   bool draws_frames = false;
-  double own_sum = 0;
-  std::array<int, kClaims> open{};
+  double certain_sum = 0;
+  std::array<int, kSpanKinds> open{};
 
-  double own() const { return std::clamp(own_sum, 0.0, 1.0); }
-  bool Claims(Claim claim) const { return open[static_cast<int>(claim)] > 0; }
-  bool IsLong() const { return Claims(Claim::kShared) || Claims(Claim::kSpinning); }
-  bool IsRunning() const { return IsLong() || Claims(Claim::kNone); }
-  bool Contends() const { return IsRunning() || Claims(Claim::kWaiting); }
+  double certain() const { return std::clamp(certain_sum, 0.0, 1.0); }
+  bool HasOpen(SpanKind kind) const { return open[static_cast<int>(kind)] > 0; }
+  bool IsLong() const { return HasOpen(SpanKind::kLongKernel) || HasOpen(SpanKind::kSpinning); }
+  bool IsRunning() const { return IsLong() || HasOpen(SpanKind::kShortKernels); }
+  bool Contends() const { return IsRunning() || HasOpen(SpanKind::kWaiting); }
 };
 
 void Sweep::Advance(const std::vector<JobSpan>& spans, int64_t to_ns) {
@@ -80,17 +80,17 @@ void Sweep::Advance(const std::vector<JobSpan>& spans, int64_t to_ns) {
   std::sort(edges.begin(), edges.end(), [](const Edge& a, const Edge& b) { return a.at_ns < b.at_ns; });
 
   for (const Edge& edge : edges) {
-    ShareOut(contexts, jobs, edge.at_ns);
+    DivideUpTo(contexts, jobs, edge.at_ns);
     const Span& span = edge.source->span;
     Context& context = contexts[edge.context];
-    context.own_sum += edge.step * static_cast<double>(span.own_ns) / (span.end_ns - span.start_ns);
-    context.open[static_cast<int>(span.claim)] += edge.step;
+    context.certain_sum += edge.step * static_cast<double>(span.certain_ns) / (span.end_ns - span.start_ns);
+    context.open[static_cast<int>(span.kind)] += edge.step;
     if (edge.source->source == JobSpan::kHold) jobs[context.job].held_spans += edge.step;
   }
-  ShareOut(contexts, jobs, to_ns);
+  DivideUpTo(contexts, jobs, to_ns);
 }
 
-void Sweep::ShareOut(std::vector<Context>& contexts, std::vector<Job>& jobs, int64_t until_ns) {
+void Sweep::DivideUpTo(std::vector<Context>& contexts, std::vector<Job>& jobs, int64_t until_ns) {
   if (until_ns <= position_ns_) return;
   for (Context& context : contexts) {
     if (!context.IsRunning() || !context.burst->HasEnded(position_ns_)) continue;
@@ -106,8 +106,8 @@ void Sweep::ShareOut(std::vector<Context>& contexts, std::vector<Job>& jobs, int
   }
 }
 
-// A context that soon has work again gets the GPU back after one time slice of each of the others. Those time slices
-// were whole ones if none of the others ran out of work meanwhile.
+// Measures the driver's time slice. A context that runs out of work and soon has more waits for one slice of each other
+// context. If none of those ran out of work meanwhile, the wait divided by their number is the length of a slice.
 void Sweep::MeasureSlice(const Context& returning, const std::vector<Context>& contexts) {
   const int64_t left_ns = returning.burst->end_ns, away_ns = position_ns_ - left_ns;
   int others = 0;
@@ -133,7 +133,7 @@ const Sweep::Context* Sweep::FollowSlices(std::vector<Context>& contexts, int64_
     const int64_t slice_at_ns = context.burst->slice_at_ns;
     if (!latest || slice_at_ns > latest->burst->slice_at_ns) latest = &context;
     if (context.IsLong() && (!next || slice_at_ns < next->burst->slice_at_ns)) next = &context;
-    if (context.own() > 0.5) certain = &context;
+    if (context.certain() > 0.5) certain = &context;
   }
   if (!next && !certain) return nullptr;
   const int64_t slice_at_ns = latest->burst->slice_at_ns;
@@ -148,22 +148,23 @@ const Sweep::Context* Sweep::FollowSlices(std::vector<Context>& contexts, int64_
 
 void Sweep::Charge(std::vector<Context>& contexts, std::vector<Job>& jobs, const Context* running, int64_t until_ns) {
   const double length_ns = until_ns - position_ns_;
-  double owned = 0;
+  double all_certain = 0;
   int contenders = 0, long_ones = 0;
   for (const Context& context : contexts) {
-    owned += context.own();
+    all_certain += context.certain();
     contenders += context.Contends();
     long_ones += context.IsLong();
   }
-  const double rest = std::max(0.0, 1 - owned);
+  const double rest = std::max(0.0, 1 - all_certain);
   double all_used = 0;
   for (Job& job : jobs) job.used = job.occupied = job.wanted = 0;
   for (Context& context : contexts) {
-    double part = context.own() / std::max(1.0, owned);
+    double part = context.certain() / std::max(1.0, all_certain);
     if (context.IsLong()) part += running ? rest * (&context == running) : rest / long_ones;
-    const bool only_spins = context.Claims(Claim::kSpinning) && !context.Claims(Claim::kShared);
-    jobs[context.job].used += only_spins ? context.own() : part;
-    jobs[context.job].wanted += context.Claims(Claim::kShared) || context.Claims(Claim::kWaiting) ? 1 : context.own();
+    const bool only_spins = context.HasOpen(SpanKind::kSpinning) && !context.HasOpen(SpanKind::kLongKernel);
+    jobs[context.job].used += only_spins ? context.certain() : part;
+    jobs[context.job].wanted +=
+        context.HasOpen(SpanKind::kLongKernel) || context.HasOpen(SpanKind::kWaiting) ? 1 : context.certain();
     jobs[context.job].occupied += part;
     all_used += part;
 
@@ -171,7 +172,7 @@ void Sweep::Charge(std::vector<Context>& contexts, std::vector<Job>& jobs, const
     if (!context.IsRunning() && context.Contends() && jobs[context.job].held_spans == 0) burst.waited_ns += length_ns;
     if (!context.IsRunning() || context.draws_frames) continue;
     burst.end_ns = until_ns;
-    burst.owed_ns += ((context.IsLong() ? 1 : context.own()) / contenders - part) * length_ns;
+    burst.owed_ns += ((context.IsLong() ? 1 : context.certain()) / contenders - part) * length_ns;
   }
   if (all_used == 0 && length_ns > kBurstGapNs) unclear_at_ns_ = until_ns;
   for (const Job& job : jobs) {
@@ -183,8 +184,8 @@ void Sweep::Charge(std::vector<Context>& contexts, std::vector<Job>& jobs, const
   }
 }
 
-// A context with work has as many time slices as any other. If it has been charged for less, time slices are not as
-// long as was thought, and the others give back the difference.
+// Round robin gives every context with work an equal part. If one has been charged less than that, the model's time
+// slice is wrong, and the difference is moved to it from the others' charges.
 void Sweep::MakeUpShortfall(Context& context, std::vector<Context>& contexts, std::vector<Job>& jobs) {
   const double owed_ns = context.burst->owed_ns;
   const bool has_ended = context.burst->HasEnded(position_ns_);
@@ -193,7 +194,7 @@ void Sweep::MakeUpShortfall(Context& context, std::vector<Context>& contexts, st
   const int payers = std::count_if(contexts.begin(), contexts.end(), pays);
   const auto charge = [&](const Context& each, double ns) {
     each.burst->owed_ns -= ns;
-    if (each.Claims(Claim::kSpinning)) return;
+    if (each.HasOpen(SpanKind::kSpinning)) return;
     jobs[each.job].usage->used_ns += ns;
     jobs[each.job].usage->waited_ns -= ns;
   };

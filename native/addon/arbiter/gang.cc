@@ -1,4 +1,4 @@
-#include "addon/channel_gang.h"
+#include "addon/arbiter/gang.h"
 
 #include <algorithm>
 #include <utility>
@@ -8,18 +8,22 @@ namespace {
 
 // A GPU stops being a rank's after this long without a collective, which is far longer than a step of training.
 constexpr int64_t kRankMemoryNs = 30 * kSecond;
-// A collective waits this long for its peers' records. The arbiter cannot settle the time meanwhile.
+// A collective's charge waits this long for its peers' records. That is many flushes, and well short of the second
+// after which the arbiter settles the time regardless.
 constexpr int64_t kLongestPeerWaitNs = 250 * kMillisecond;
-// The next side is let go this long before the last one's queue empties: one step, in which the news would be late.
+// At a handover, the waiting side is released this long before the other's queue empties. It is one step of the
+// arbiter, since waiting for the next step would leave the GPU idle.
 constexpr int64_t kHandoverLeadNs = 5 * kMillisecond;
 // Neither side waits longer than this for the other's queue, since the GPUs that have emptied stand idle.
 constexpr int64_t kLongestHandoverNs = 60 * kMillisecond;
 // A turn ends after this long even if balances do not call for it, which keeps every hold under a second.
 constexpr int64_t kLongestTurnNs = 700 * kMillisecond;
-// With no new collective for this long, every rank of a held gang has gone as far as it can.
-constexpr int64_t kStillNs = 30 * kMillisecond;
+// A held gang that has launched no collective for this long has stopped. It is longer than the work that may be queued.
+constexpr int64_t kStoppedAfterNs = 30 * kMillisecond;
 // Before this many collectives, a rank that has launched twice as many as another may simply be ahead.
 constexpr int64_t kCountsForStride = 32;
+// A rank's stride is how many collectives it launches for each one of the rank that launches fewest. Pipelines have
+// strides of 1 or 2, so a far greater ratio is not taken for one.
 constexpr int64_t kLongestStride = 8;
 // These bound the daemon's memory and time, whatever a job writes to its channel.
 constexpr size_t kMostCollectives = 8192;
@@ -59,8 +63,8 @@ void Gang::Count(const CollectiveCounts& launched, int64_t now_ns) {
   }
 }
 
-// A collective ends at about the same time on all its ranks. On each other GPU, the overlapping one that ends nearest
-// is therefore taken for the same.
+// Returns when the last rank joined the collective, before which the others were spinning. A collective ends at about
+// the same time on all its ranks, so on each GPU the overlapping one that ends nearest is taken to be the same one.
 int64_t Gang::LastArrivalNs(const Span& collective) const {
   int64_t arrival_ns = collective.start_ns;
   for (const Rank& peer : ranks_) {
@@ -77,7 +81,7 @@ int64_t Gang::LastArrivalNs(const Span& collective) const {
   return arrival_ns;
 }
 
-void Gang::ReportCollectives(std::vector<Arbiter>& arbiters, int64_t now_ns) {
+void Gang::ReportCollectives(std::vector<GpuArbiter>& arbiters, int64_t now_ns) {
   int64_t known_until_ns = now_ns;
   for (Rank& rank : ranks_) {
     if (rank.pending_since_ns > 0) known_until_ns = std::min(known_until_ns, std::exchange(rank.pending_since_ns, 0));
@@ -92,8 +96,8 @@ void Gang::ReportCollectives(std::vector<Arbiter>& arbiters, int64_t now_ns) {
       // Until its peers have reported, a long collective is more likely to have been spinning.
       const int64_t arrival_ns =
           is_known ? LastArrivalNs(span) : std::max(LastArrivalNs(span), span.end_ns - kLongestCollectiveNs);
-      for (const Span& part : {Span{span.start_ns, arrival_ns, 0, Claim::kSpinning, span.gpu},
-                               Span{arrival_ns, span.end_ns, 0, Claim::kShared, span.gpu}}) {
+      for (const Span& part : {Span{span.start_ns, arrival_ns, 0, SpanKind::kSpinning, span.gpu},
+                               Span{arrival_ns, span.end_ns, 0, SpanKind::kLongKernel, span.gpu}}) {
         if (part.start_ns == part.end_ns) continue;
         is_known ? arbiters[gpu].AddSpan(job_, process, part) : arbiters[gpu].AddGuess(job_, process, part);
       }
@@ -107,29 +111,29 @@ void Gang::ReportCollectives(std::vector<Arbiter>& arbiters, int64_t now_ns) {
   }
 }
 
-void Gang::Survey(const std::vector<Arbiter>& arbiters, int64_t now_ns) {
+void Gang::ReadStatus(const std::vector<GpuArbiter>& arbiters, int64_t now_ns) {
   gpus_ = 0;
-  all_ = {};
+  worst_ = {};
   is_exchanging_ = true;
   for (size_t gpu = 0; gpu < arbiters.size(); ++gpu) {
     Rank& rank = ranks_[gpu];
     if (rank.launched_at_ns == 0) continue;
-    const Standing& standing = rank.standing = arbiters[gpu].StandingOf(job_);
-    if (rank.launched_at_ns < now_ns - kRankMemoryNs && !standing.in_collective) continue;
+    const RankStatus& status = rank.status = arbiters[gpu].RankStatusOf(job_);
+    if (rank.launched_at_ns < now_ns - kRankMemoryNs && !status.in_collective) continue;
     gpus_ |= 1u << gpu;
-    all_.wants_more |= standing.wants_more;
-    all_.over_ceiling |= standing.over_ceiling;
-    all_.has_work |= standing.has_work;
-    all_.is_spinning |= standing.is_spinning;
-    is_exchanging_ &= standing.is_spinning;
-    all_.in_collective |= standing.in_collective;
-    all_.lag_ns = std::min(all_.lag_ns, standing.lag_ns);
-    all_.plain_lag_ns = std::min(all_.plain_lag_ns, standing.plain_lag_ns);
-    all_.drains_at_ns = std::max(all_.drains_at_ns, standing.drains_at_ns);
-    all_.rivals_drain_at_ns = std::max(all_.rivals_drain_at_ns, standing.rivals_drain_at_ns);
+    worst_.wants_more |= status.wants_more;
+    worst_.over_ceiling |= status.over_ceiling;
+    worst_.has_work |= status.has_work;
+    worst_.is_spinning |= status.is_spinning;
+    is_exchanging_ &= status.is_spinning;
+    worst_.in_collective |= status.in_collective;
+    worst_.lag_ns = std::min(worst_.lag_ns, status.lag_ns);
+    worst_.non_gang_lag_ns = std::min(worst_.non_gang_lag_ns, status.non_gang_lag_ns);
+    worst_.drains_at_ns = std::max(worst_.drains_at_ns, status.drains_at_ns);
+    worst_.rivals_drain_at_ns = std::max(worst_.rivals_drain_at_ns, status.rivals_drain_at_ns);
   }
   // A gang that wants less than its share is never held, and its rivals give way to it as to any light job.
-  if (all_.wants_more) wanted_more_at_ns_ = now_ns;
+  if (worst_.wants_more) wanted_more_at_ns_ = now_ns;
   takes_turns_ = wanted_more_at_ns_ > now_ns - 2 * kGangCycleNs;
 }
 
@@ -142,65 +146,67 @@ Gang::Phase Gang::NextPhase(bool may_begin, int64_t now_ns) const {
   if (!takes_turns_) return Phase::kRunning;
   switch (phase_) {
     case Phase::kWaiting:
-      // Other gangs may be waiting too, so it need only not be far ahead of those.
-      return may_begin && all_.lag_ns >= -half_cycle_ns && (overlong || all_.plain_lag_ns >= half_cycle_ns)
-                 ? Phase::kClearing
+      // It begins when ordinary jobs owe it half a cycle. Other gangs may be waiting too, so against them it is enough
+      // not to be far ahead.
+      return may_begin && worst_.lag_ns >= -half_cycle_ns && (overlong || worst_.non_gang_lag_ns >= half_cycle_ns)
+                 ? Phase::kDrainingRivals
                  : phase_;
-    case Phase::kClearing:
-      return has_drained(all_.rivals_drain_at_ns) ? Phase::kRunning : phase_;
+    case Phase::kDrainingRivals:
+      return has_drained(worst_.rivals_drain_at_ns) ? Phase::kRunning : phase_;
     case Phase::kRunning:
-      return all_.lag_ns < (overlong ? half_cycle_ns : -half_cycle_ns) ? Phase::kFinishing : phase_;
-    case Phase::kFinishing:
-      return has_drained(all_.drains_at_ns) ? Phase::kWaiting : phase_;
+      return worst_.lag_ns < (overlong ? half_cycle_ns : -half_cycle_ns) ? Phase::kDraining : phase_;
+    case Phase::kDraining:
+      return has_drained(worst_.drains_at_ns) ? Phase::kWaiting : phase_;
   }
   return phase_;
 }
 
-void Gang::Decide(std::vector<Arbiter>& arbiters, uint32_t& taken_gpus, int64_t now_ns) {
+void Gang::Decide(std::vector<GpuArbiter>& arbiters, uint32_t& taken_gpus, int64_t now_ns) {
   const bool is_free = (taken_gpus & gpus_) == 0;
   Phase next = NextPhase(is_free, now_ns);
   // Two gangs can both be running only if they have just begun to compete.
   if (next == Phase::kRunning && takes_turns_ && !is_free) next = Phase::kWaiting;
   if (std::exchange(phase_, next) != next) phase_since_ns_ = now_ns;
   // A gang that is due keeps others from beginning on its GPUs, or it might never find them all free.
-  if (IsInTurn() || (takes_turns_ && NextPhase(true, now_ns) == Phase::kClearing)) taken_gpus |= gpus_;
+  if (IsInTurn() || (takes_turns_ && NextPhase(true, now_ns) == Phase::kDrainingRivals)) taken_gpus |= gpus_;
 
-  const GangOrder order = {all_.over_ceiling || phase_ != Phase::kRunning, takes_turns_,
-                           takes_turns_ && phase_ != Phase::kWaiting && !all_.over_ceiling, is_exchanging_};
+  const GangOrder order = {worst_.over_ceiling || phase_ != Phase::kRunning, takes_turns_,
+                           takes_turns_ && phase_ != Phase::kWaiting && !worst_.over_ceiling, is_exchanging_};
   if (order.held) AllowCollectives(now_ns);
   const int64_t step_from_ns = std::max(std::exchange(stepped_at_ns_, now_ns), now_ns - kSettleDelayNs);
   ForEachRank([&](const Rank& rank, int gpu) {
-    arbiters[gpu].Obey(job_, order);
+    arbiters[gpu].SetGangOrder(job_, order);
     // Spinning for a peer that is itself kept waiting is waiting too. Spinning for an idle peer is not.
-    if (rank.standing.is_spinning && all_.has_work) arbiters[gpu].AddWait(job_, rank.process, step_from_ns, now_ns);
+    if (rank.status.is_spinning && worst_.has_work) arbiters[gpu].AddWait(job_, rank.process, step_from_ns, now_ns);
   });
 }
 
-// Each rank may go on until it has come as far as the foremost, counting from when they were last level.
+// Lets each rank of a held gang catch up with the one that is furthest ahead, counting from when they were last even.
 void Gang::AllowCollectives(int64_t now_ns) {
-  const bool is_still = now_ns > moved_at_ns_ + kStillNs;
-  if (is_still && !all_.in_collective) ForEachRank([](Rank& rank, int) { rank.launched_when_level = rank.launched; });
+  const bool has_stopped = now_ns > moved_at_ns_ + kStoppedAfterNs;
+  if (has_stopped && !worst_.in_collective)
+    ForEachRank([](Rank& rank, int) { rank.launched_when_even = rank.launched; });
 
   // The middle stages of a pipeline launch two collectives for each one of the first stage's.
-  int64_t fewest = kLargestCount, foremost = 0;
+  int64_t fewest = kLargestCount, most_steps = 0;
   ForEachRank([&](const Rank& rank, int) { fewest = std::clamp<int64_t>(rank.launched, 1, fewest); });
   const auto stride = [&](const Rank& rank) {
     return std::clamp<int64_t>((rank.launched + fewest / 2) / fewest, 1,
                                fewest < kCountsForStride ? 1 : kLongestStride);
   };
   ForEachRank([&](const Rank& rank, int) {
-    foremost = std::max(foremost, (rank.launched - rank.launched_when_level + stride(rank) - 1) / stride(rank));
+    most_steps = std::max(most_steps, (rank.launched - rank.launched_when_even + stride(rank) - 1) / stride(rank));
   });
 
-  // Where counts do not keep step even so, a rank is left spinning for one that they have stopped. The spinning ranks
-  // then stop, and the stopped ones launch one more.
-  const bool is_stuck = is_still && all_.is_spinning && !is_exchanging_;
+  // If the strides are wrong, one rank ends up spinning for another that is held. The counts are then shifted, so that
+  // the spinning ranks launch no more and the held ones launch one more.
+  const bool is_stuck = has_stopped && worst_.is_spinning && !is_exchanging_;
   if (is_stuck) moved_at_ns_ = now_ns;
   ForEachRank([&](Rank& rank, int gpu) {
-    const int64_t stretch = foremost * stride(rank);
-    if (is_stuck && (rank.standing.is_spinning || rank.launched >= rank.launched_when_level + stretch))
-      rank.launched_when_level = rank.launched + !rank.standing.is_spinning - stretch;
-    allowed_[gpu] = rank.launched_when_level + stretch;
+    const int64_t stretch = most_steps * stride(rank);
+    if (is_stuck && (rank.status.is_spinning || rank.launched >= rank.launched_when_even + stretch))
+      rank.launched_when_even = rank.launched + !rank.status.is_spinning - stretch;
+    allowed_[gpu] = rank.launched_when_even + stretch;
   });
 }
 
