@@ -18,34 +18,31 @@ import { join } from "node:path";
 import { packagePath, REBUILD } from "../host/install.js";
 import { RefusedError } from "../model/errors.js";
 
-export interface CheckProgram {
+export interface Program {
   name: string;
   command: string[];
 }
 
-export const DRIVER_JOB: CheckProgram = {
-  name: "driver API",
-  command: [packagePath("build-hooks/bin/fairwarp-gpu-probe")],
-};
+export const DRIVER_JOB: Program = { name: "driver API", command: [packagePath("build-hooks/bin/fairwarp-gpu-probe")] };
 
-export const RENDERERS: CheckProgram[] = [
+export const RENDERERS: Program[] = [
   { name: "EGL", command: [packagePath("build-hooks/bin/fairwarp-egl-job")] },
   { name: "Vulkan", command: [packagePath("build-hooks/bin/fairwarp-vulkan-job")] },
 ];
 
-export function pythonJob(python: string, script: string, name: string): CheckProgram {
+export function pythonJob(python: string, script: string, name: string): Program {
   return { name, command: [python, "-B", packagePath(`native/tools/${script}_job.py`)] };
 }
 
 /** Those that this machine can run. */
 export interface Programs {
-  runtime?: CheckProgram;
-  torch?: CheckProgram;
-  jax?: CheckProgram;
+  runtime?: Program;
+  torch?: Program;
+  jax?: Program;
 }
 
 /** How to get one of the optional programs, in commands that are run as jobs. */
-export interface OptionalProgram extends CheckProgram {
+export interface Candidate extends Program {
   key: keyof Programs;
   build?: string[];
 }
@@ -67,7 +64,7 @@ export function compileRuntimeJob(output: string, architectures: "native" | "all
   return [nvcc, "-O2", `-arch=${architectures}`, packagePath("native/tools/runtime_job.cu"), "-o", output];
 }
 
-export function candidates(python: string, scratchFolder: string): OptionalProgram[] {
+export function candidates(python: string, scratchFolder: string): Candidate[] {
   const packed = packagePath(PACKED_RUNTIME_JOB);
   const built = join(scratchFolder, "runtime-job");
   const runtime = existsSync(packed)

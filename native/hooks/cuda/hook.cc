@@ -14,8 +14,7 @@ constexpr int64_t kContendedPeriodNs = 4 * kMillisecond;
 constexpr int64_t kLonePeriodNs = 20 * kMillisecond;
 // The daemon reads the job's totals this often.
 constexpr int64_t kHousekeepingPeriodNs = 250 * kMillisecond;
-// The collector normally answers within milliseconds. After this long it may be stuck in CUPTI, and the program goes
-// on.
+// The collector normally answers within milliseconds. After this long it may be stuck in CUPTI, and the program goes on.
 constexpr int64_t kLongestCollectorWaitNs = kSecond;
 
 thread_local bool is_collector = false;
@@ -24,9 +23,6 @@ bool IsTracingForced() {
   const char* value = std::getenv("FAIRWARP_TRACING");
   return value && std::string_view(value) == "always";
 }
-
-// `show` passes this on as a warning.
-std::string_view MeteredDetail(const Cupti& cupti) { return cupti.MayFailAtSampleEnd() ? "13.0 Update 1" : ""; }
 
 }  // namespace
 
@@ -40,20 +36,17 @@ Hook::Hook(Link& link, const Cupti& cupti, const Driver& driver, std::function<v
       bookkeeper_(link.slot(), [&link](const Span& span) { link.ReportSpan(span); }),
       always_traces_(IsTracingForced()) {
   gpus_.fill(kNoGpu);
-  if (cupti.MayFailAtSampleEnd()) bookkeeper_.sampler().SampleRarely();
-  link.SetMeter(Meter::kMetered, MeteredDetail(cupti));
 }
 
 // A launch counts as traced only while the flag is set, so that is set last and cleared first.
 CUptiResult Hook::SetTracing(bool on) {
   tracing_ = false;
   const auto switch_kind = on ? cupti_.enable_activity : cupti_.disable_activity;
-  // One record for a whole graph, and not one for each node, which leaks memory in CUPTI 13.0. The plain kernel
-  // kind is never used, since it would run kernels one at a time.
-  const bool traces_graphs = !cupti_.MayCrashOnGraphs();
-  if (on && traces_graphs) switch_kind(CUPTI_ACTIVITY_KIND_GRAPH_TRACE);
+  // One record for a whole graph, and not one for each node, which leaks memory in CUPTI 13.0. So kernels are never
+  // traced without graphs. Nor is the plain kernel kind used, which would run kernels one at a time.
+  if (on) switch_kind(CUPTI_ACTIVITY_KIND_GRAPH_TRACE);
   const CUptiResult result = switch_kind(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
-  if (!on && traces_graphs && result == CUPTI_SUCCESS) switch_kind(CUPTI_ACTIVITY_KIND_GRAPH_TRACE);
+  if (!on && result == CUPTI_SUCCESS) switch_kind(CUPTI_ACTIVITY_KIND_GRAPH_TRACE);
   tracing_ = on == (result == CUPTI_SUCCESS);
   return result;
 }
@@ -195,8 +188,7 @@ void Hook::FindDevices() {
 int64_t Hook::Collect(bool ending) {
   const auto take_calls = [&] { calls_.Drain([&](const Call& call) { bookkeeper_.Add(call); }); };
   take_calls();
-  if (ending || bookkeeper_.TakeFlush(IsTracing(), NowNs()))
-    cupti_.flush(ending ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
+  if (ending || bookkeeper_.TakeFlush(IsTracing(), NowNs())) cupti_.flush(ending ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
   Records::Batch batch = records_.TakeBatch();
   take_calls();
 
@@ -249,8 +241,7 @@ void Hook::PublishMeter() {
   if (unknown_launch) meter = std::max(meter, Meter::kUnknownLaunchCall);
   if (used_unknown_gpu_) meter = Meter::kUnknownGpu;
   if (meter == published_meter_ || IsDisabled()) return;
-  const std::string_view detail = meter == Meter::kMetered ? MeteredDetail(cupti_) : "";
-  link_.SetMeter(meter, meter == Meter::kUnknownLaunchCall ? unknown_launch : detail);
+  link_.SetMeter(meter, meter == Meter::kUnknownLaunchCall ? unknown_launch : "");
   published_meter_ = meter;
 }
 
