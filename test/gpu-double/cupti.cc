@@ -49,6 +49,7 @@ class Cupti final : public Tool {
     if (++works_ == fatal_after_) Detach();
     const CUpti_ActivityKind kind = KindOf(*work);
     if (detached_ || !enabled_kinds[kind] || !lend) return 1;
+    if (kind == CUPTI_ACTIVITY_KIND_GRAPH_TRACE && version <= 22) Misuse("this CUPTI crashes as it traces a graph");
     if (stolen_after_ == 0 || works_ < stolen_after_) Keep({std::move(work), kind});
     return 1 + tracing_cost_;
   }
@@ -81,6 +82,7 @@ class Cupti final : public Tool {
     return kind == CUPTI_ACTIVITY_KIND_GRAPH_TRACE ? sizeof(CUpti_ActivityGraphTrace) : kernel_record_bytes_;
   }
 
+  const uint32_t version = Fault("cuptiVersion") ? Fault("cuptiVersion") : Fault("cuda12") ? 28 : 130001;
   CUpti_CallbackFunc callback = nullptr;
   void* user_data = nullptr;
   std::atomic<bool> enabled_calls[CUPTI_DRIVER_TRACE_CBID_SIZE] = {};
@@ -148,7 +150,7 @@ class Cupti final : public Tool {
       const Work* work = each.work.get();
       const CUpti_ActivityKind kind = each.kind;
       // Tracing the nodes of graphs is what loses timestamps in CUPTI 13.0.
-      const bool is_node = work->kind == Work::kGraph && kind != CUPTI_ACTIVITY_KIND_GRAPH_TRACE;
+      const bool is_node = work->kind == Work::kGraph && kind != CUPTI_ACTIVITY_KIND_GRAPH_TRACE && version > 28;
       const bool timed = work->end_ns != 0 && !is_node && !Happens(untimed_fraction_);
       const auto write = [&](auto* record) {
         record->kind = kind;
@@ -231,6 +233,8 @@ CUptiResult cuptiSubscribe_v2(CUpti_SubscriberHandle* subscriber, CUpti_Callback
   return cuptiSubscribe(subscriber, callback, user_data);
 }
 #endif
+
+CUptiResult cuptiGetVersion(uint32_t* version) { return *version = cupti.version, CUPTI_SUCCESS; }
 
 CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle) {
   for (auto& enabled : cupti.enabled_calls) enabled = false;

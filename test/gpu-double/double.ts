@@ -43,6 +43,8 @@ export interface Faults {
   /** Another tool has subscribed first. */
   profiler?: boolean;
   cuptiTooNew?: boolean;
+  /** As cupti_version.h numbers them. Up to 22, which is CUDA 12.4, tracing a graph as a whole crashes. */
+  cuptiVersion?: number;
   /** CUPTI shuts itself down. */
   fatalAtLaunch?: number;
   /** A profiler in the job replaces the buffer callbacks. */

@@ -24,6 +24,9 @@ bool IsTracingForced() {
   return value && std::string_view(value) == "always";
 }
 
+// `show` passes this on as a warning.
+std::string_view MeteredDetail(const Cupti& cupti) { return cupti.MayFailAtSampleEnd() ? "13.0 Update 1" : ""; }
+
 }  // namespace
 
 Hook::Hook(Link& link, const Cupti& cupti, const Driver& driver, std::function<void(bool)> watch_every_call)
@@ -36,17 +39,20 @@ Hook::Hook(Link& link, const Cupti& cupti, const Driver& driver, std::function<v
       bookkeeper_(link.slot(), [&link](const Span& span) { link.ReportSpan(span); }),
       always_traces_(IsTracingForced()) {
   gpus_.fill(kNoGpu);
+  if (cupti.MayFailAtSampleEnd()) bookkeeper_.sampler().SampleRarely();
+  link.SetMeter(Meter::kMetered, MeteredDetail(cupti));
 }
 
 // A launch counts as traced only while the flag is set, so that is set last and cleared first.
 CUptiResult Hook::SetTracing(bool on) {
   tracing_ = false;
   const auto switch_kind = on ? cupti_.enable_activity : cupti_.disable_activity;
-  // One record for a whole graph, and not one for each node, which leaks memory in CUPTI 13.0. So kernels are never
-  // traced without graphs. Nor is the plain kernel kind used, which would run kernels one at a time.
-  if (on) switch_kind(CUPTI_ACTIVITY_KIND_GRAPH_TRACE);
+  // One record for a whole graph, and not one for each node, which leaks memory in CUPTI 13.0. The plain kernel
+  // kind is never used, since it would run kernels one at a time.
+  const bool traces_graphs = !cupti_.MayCrashOnGraphs();
+  if (on && traces_graphs) switch_kind(CUPTI_ACTIVITY_KIND_GRAPH_TRACE);
   const CUptiResult result = switch_kind(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
-  if (!on && result == CUPTI_SUCCESS) switch_kind(CUPTI_ACTIVITY_KIND_GRAPH_TRACE);
+  if (!on && traces_graphs && result == CUPTI_SUCCESS) switch_kind(CUPTI_ACTIVITY_KIND_GRAPH_TRACE);
   tracing_ = on == (result == CUPTI_SUCCESS);
   return result;
 }
@@ -241,7 +247,8 @@ void Hook::PublishMeter() {
   if (unknown_launch) meter = std::max(meter, Meter::kUnknownLaunchCall);
   if (used_unknown_gpu_) meter = Meter::kUnknownGpu;
   if (meter == published_meter_ || IsDisabled()) return;
-  link_.SetMeter(meter, meter == Meter::kUnknownLaunchCall ? unknown_launch : "");
+  const std::string_view detail = meter == Meter::kMetered ? MeteredDetail(cupti_) : "";
+  link_.SetMeter(meter, meter == Meter::kUnknownLaunchCall ? unknown_launch : detail);
   published_meter_ = meter;
 }
 

@@ -111,7 +111,7 @@ CUptiResult EnableRecords(Hook& hook) {
 void Start(Link& link) {
   const std::optional<Driver> driver = Driver::Load();
   if (!driver) return link.SetMeter(Meter::kHookFault, "the driver is older than CUDA 11.4");
-  const std::optional<Cupti> cupti = Cupti::Load();
+  std::optional<Cupti> cupti = Cupti::Load();
   if (!cupti) return link.SetMeter(Meter::kNoCupti);
 
   CUpti_SubscriberHandle subscriber = nullptr;
@@ -119,6 +119,7 @@ void Start(Link& link) {
   CUptiResult result = cupti->Subscribe(&subscriber, OnCallback, holder);
   if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) return link.SetMeter(Meter::kCuptiTaken, holder);
   if (result != CUPTI_SUCCESS) return link.SetMeter(Meter::kCuptiRefused, cupti->Describe(result));
+  cupti->ReadVersion();
 
   Hook* hook = current = new Hook(link, *cupti, *driver, [=](bool on) { WatchEveryCall(*cupti, subscriber, on); });
   // A forked child has neither the collector nor the parent's slot.

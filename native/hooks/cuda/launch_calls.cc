@@ -123,13 +123,21 @@ void OnLaunch(Hook& hook, const CUpti_CallbackData& call) {
                returned_ns, static_cast<Call::Peers>(note.peers), kIsGraph});
 }
 
-// A launch through a call that the hook does not know. It is held like any other, and charged by its records alone.
-void OnOpaqueLaunch(Hook& hook, const CUpti_CallbackData& call) {
+// A launch whose length the hook cannot predict is held like any other, and charged by its records alone.
+void HoldOpaqueLaunch(Hook& hook, const CUpti_CallbackData& call, const char* description) {
   if (!IsEntry(call)) return;
-  hook.NoteUnknownLaunch(call.functionName);
+  hook.NoteUnknownLaunch(description);
   uncounted_launches += !hook.IsCapturing();
   WaitToLaunch(hook, hook.GpuOfContext(call));
 }
+
+// Where graphs cannot be traced as a whole, each of their kernels has a record, and none gives the graph's length.
+void OnGraphLaunch(Hook& hook, const CUpti_CallbackData& call) {
+  if (!hook.cupti().MayCrashOnGraphs()) return OnLaunch<Graph>(hook, call);
+  HoldOpaqueLaunch(hook, call, "graphs under a CUPTI older than 12.5");
+}
+
+void OnUnknownLaunch(Hook& hook, const CUpti_CallbackData& call) { HoldOpaqueLaunch(hook, call, call.functionName); }
 
 void OnCreateEvent(Hook& hook, const CUpti_CallbackData& call) {
   const auto& given = GivenTo<cuEventCreate_params>(call);
@@ -194,7 +202,7 @@ constexpr std::pair<std::string_view, Handler> kHandlers[] = {
     {"cuLaunchKernel", OnLaunch<Kernel>},
     {"cuLaunchCooperativeKernel", OnLaunch<Kernel>},
     {"cuLaunchKernelEx", OnLaunch<ConfiguredKernel>},
-    {"cuGraphLaunch", OnLaunch<Graph>},
+    {"cuGraphLaunch", OnGraphLaunch},
     {"cuLaunch", OnLaunch<LegacyKernel>},
     {"cuLaunchGrid", OnLaunch<LegacyKernel>},
     {"cuLaunchGridAsync", OnLaunch<LegacyKernelInStream>},
@@ -217,7 +225,7 @@ Handler FindLaunchHandler(std::string_view name) {
   if (has("cuStreamBeginCapture")) return OnBeginCapture;
   if (has("cuStreamEndCapture")) return OnEndCapture;
   // Each release of CUDA adds ways to launch, and none of them may get round the pacer.
-  return has("Launch") && !has("HostFunc") ? OnOpaqueLaunch : nullptr;
+  return has("Launch") && !has("HostFunc") ? OnUnknownLaunch : nullptr;
 }
 
 }  // namespace fairwarp

@@ -55,6 +55,11 @@ CUptiResult Cupti::Subscribe(CUpti_SubscriberHandle* subscriber, CUpti_CallbackF
   return subscribe(subscriber, callback, nullptr);
 }
 
+void Cupti::ReadVersion() {
+  decltype(&cuptiGetVersion) get_version;
+  if (!Find(library, "cuptiGetVersion", get_version) || get_version(&version) != CUPTI_SUCCESS) version = 0;
+}
+
 std::string Cupti::Describe(CUptiResult result) const {
   decltype(&cuptiGetResultString) describe;
   const char* text = nullptr;

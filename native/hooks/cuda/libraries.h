@@ -15,7 +15,15 @@ struct Cupti {
   CUptiResult Subscribe(CUpti_SubscriberHandle* subscriber, CUpti_CallbackFunc callback, std::string& holder) const;
   std::string Describe(CUptiResult result) const;
 
+  // Call it only once Subscribe has succeeded. With no driver, one build of CUPTI 13.2 overflows its stack here.
+  void ReadVersion();
+  // Tracing a graph as a whole can crash on its memcpy and memset nodes before 12.4 Update 1, which has 12.4's number.
+  bool MayCrashOnGraphs() const { return version > 0 && version <= 22; }
+  // Flushing can crash, and switching tracing off can deadlock, before 13.0 Update 1.
+  bool MayFailAtSampleEnd() const { return version > 0 && version < 130001; }
+
   void* library;
+  uint32_t version;  // As cupti_version.h numbers them, or 0 if unknown.
   decltype(&cuptiUnsubscribe) unsubscribe;
   decltype(&cuptiEnableCallback) enable_callback;
   decltype(&cuptiGetCallbackName) get_callback_name;

@@ -24,6 +24,9 @@ class Sampler {
       limit_ns_.store(work_ns_.load(kRelaxed) + window_ns, kRelaxed);
   }
 
+  // For a CUPTI in which the end of each sample is a small risk to the program. NVML keeps the estimates true.
+  void SampleRarely() { gap_in_samples_ = kRareGapInSamples; }
+
   struct View {
     bool trace_all;
     bool awaits_records;
@@ -71,6 +74,8 @@ class Sampler {
   static constexpr int64_t kLongestSampleNs = 2 * kSampleNs;
   // Where tracing costs a tenth, tracing one part in 50 costs 0.2%.
   static constexpr int64_t kGapInSamples = 50;
+  // One sample in five minutes, which is about as often as a profiler would start and stop.
+  static constexpr int64_t kRareGapInSamples = 300 * kGapInSamples;
   // A window is the work that may be launched untraced without waiting for the GPU. A program that never waits can have
   // two windows queued, which a newcomer would have to sit through, so a window is shorter than a gap.
   static constexpr int64_t kWindowInSamples = 30;
@@ -88,7 +93,7 @@ class Sampler {
     Begin(Phase::kGap, now_ns);
     const int64_t sample_ns = std::max({kSampleNs, sampled_ns, view.typical_span_ns});
     const int64_t window_ns = std::min(kWindowInSamples * sample_ns, kLongestWindowNs);
-    gap_ends_ns_ = now_ns + kGapInSamples * sample_ns;
+    gap_ends_ns_ = now_ns + gap_in_samples_ * sample_ns;
     window_ns_.store(window_ns, kRelaxed);
     next_limit_ns_ = began_work_ns_ + window_ns;
   }
@@ -98,6 +103,7 @@ class Sampler {
   std::atomic<int64_t> window_ns_{0};  // How much may be launched between waits for the GPU; 0 while tracing.
 
   Phase phase_ = Phase::kFirstSample;
+  int64_t gap_in_samples_ = kGapInSamples;
   int64_t began_ns_ = 0;
   int64_t began_work_ns_ = 0;
   int64_t gap_ends_ns_ = 0;

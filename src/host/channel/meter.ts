@@ -16,7 +16,10 @@ function degraded(meterReason: string): MeterState {
 
 /** In the order of `Meter` in native/channel/layout.h, where later is worse. */
 const STATES: readonly ((detail: string) => MeterState)[] = [
-  () => ({ meter: "metered", meterReason: null }),
+  (fixedIn) => ({
+    meter: "metered",
+    meterReason: fixedIn ? `Its CUPTI is older than ${fixedIn}, which fixed a rare crash and a deadlock in tracing.` : null,
+  }),
   () => degraded("CUPTI is losing kernel records, so their time is estimated."),
   () => degraded("CUPTI is returning kernel records with no valid times, so their time is estimated."),
   (call) => degraded(`The job launches work through ${call}, which this version of Fairwarp can hold but not predict.`),
@@ -26,7 +29,7 @@ const STATES: readonly ((detail: string) => MeterState)[] = [
   (holder) => unmetered(`CUPTI is held by ${holder || "a profiler or debugger"}, and has room for only one tool.`),
   (error) => unmetered(`CUPTI would not start (${error}). It may be newer than the driver.`),
   (error) => unmetered(`CUPTI shut itself down after an error (${error}).`),
-  (error) => unmetered(`The CUDA hook stood down after an internal error (${error}).`),
+  (error) => unmetered(`The CUDA hook stopped after an internal error (${error}).`),
 ];
 
 /** The state of the job's worst live process or, when all have ended, of those that ended last. */

@@ -69,6 +69,27 @@ test.for<[string, JobOptions, Faults]>([
   expect(rig.hooks.detail(job.id).meter).toBe("metered");
 });
 
+test("charges a graph by its kernels under a CUPTI that would crash on tracing it whole", async (context) => {
+  const rig = await Rig.start(context, { faults: { cuda12: true, cuptiVersion: 21 } });
+  const job = rig.run({ ...WORK, graph: true });
+  await job.output();
+  expect(rig.hooks.detail(job.id)).toMatchObject({ meter: "degraded", meterReason: expect.stringMatching(/12\.5/) });
+  expect(rig.hooks.release(job.id).gpuSeconds[GPU]).toBeCloseTo(0.15, 1);
+});
+
+test("leaves a CUPTI with known faults alone after the first sample, and says so", async (context) => {
+  const rig = await Rig.start(context, { gpus: 2, faults: { cuptiVersion: 130000 } });
+  const old = rig.run({ kernels: 10 });
+  const fixed = rig.run({ kernels: 10 }, { gpuUuids: [rig.hooks.gpus[1]!.uuid], faults: {} });
+  const flushes = async ({ id }) => ledgerTotal(await rig.double.ledger(), "flushes", id);
+  await until(() => rig.hooks.detail(old.id).estimated);
+  await sleep(300);
+  const [oldBefore, fixedBefore] = [await flushes(old), await flushes(fixed)];
+  await until(async () => (await flushes(fixed)) > fixedBefore);
+  expect(await flushes(old)).toBe(oldBefore);
+  expect([old, fixed].map(({ id }) => rig.hooks.detail(id).meterReason)).toEqual([expect.stringMatching(/13\.0/), null]);
+});
+
 test("reads on past an invalid record", async (context) => {
   const rig = await Rig.start(context, { faults: { invalidFraction: 0.01 } });
   const job = rig.run({ kernelSeconds: 20e-6, kernels: 500, units: 20 }, ALWAYS_TRACED);
