@@ -7,9 +7,9 @@
 #include <stdexcept>
 #include <thread>
 
-#include "addon/channel_file.h"
 #include "addon/arbiter/load_correction.h"
 #include "addon/arbiter/machine_arbiter.h"
+#include "addon/channel_file.h"
 
 namespace fairwarp {
 

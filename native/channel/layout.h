@@ -167,12 +167,12 @@ struct alignas(64) ProcessSlot {
 // that is not `certain_ns`.
 enum class SpanKind : uint32_t {
   kShortKernels,  // The rest is idle gaps between them.
-  kWaiting,     // Work was ready but had not begun.
-  kQueued,      // Only version 1 reports this. It is taken as kWaiting.
-  kLeftover,    // Only version 1 reports this. It is taken as kLongKernel.
-  kLongKernel,  // It may have been interrupted, so it had only some of the time slices.
-  kCollective,  // A kernel that first spins until the job's other ranks have started theirs.
-  kSpinning,    // That spinning, once the daemon has found it. It takes time slices, but is not charged.
+  kWaiting,       // Work was ready but had not begun.
+  kQueued,        // Only version 1 reports this. It is taken as kWaiting.
+  kLeftover,      // Only version 1 reports this. It is taken as kLongKernel.
+  kLongKernel,    // It may have been interrupted, so it had only some of the time slices.
+  kCollective,    // A kernel that first spins until the job's other ranks have started theirs.
+  kSpinning,      // That spinning, once the daemon has found it. It takes time slices, but is not charged.
 };
 
 struct Span {

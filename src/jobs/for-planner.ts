@@ -30,7 +30,8 @@ export function queueJobOf(job: JobRecord): QueueJob {
       cores: 0,
       memoryBytes: settings.memoryBytes ?? (isPlaced(job) ? (job.phase.run.undeclaredMemoryBytes ?? 0) : 0),
       gpus: settings.gpus ?? 0,
-      gpuMemoryBytes: settings.gpuMemoryBytes === null ? undeclaredGpuBytesOf(job) : settings.gpuMemoryBytes + CONTEXT_HEADROOM_BYTES,
+      gpuMemoryBytes:
+        settings.gpuMemoryBytes === null ? undeclaredGpuBytesOf(job) : settings.gpuMemoryBytes + CONTEXT_HEADROOM_BYTES,
       exclusive: settings.exclusive,
       gpuOptional: settings.gpus === null && !(isPlaced(job) && usesItsGpu(job)),
       machine: settings.requestedNode,

@@ -70,7 +70,8 @@ export type Obstacle =
 export type Wait = Hold | WaitReason | { kind: "draining"; downMachine: string };
 
 /** Why a running job has no GPU to work on. */
-export type GpuLack = { kind: "no-gpu" } | ({ kind: "gpu-taken" } & GpuWait) | { kind: "gpu-swapped"; swap: GpuSwap; wait: Wait | null };
+export type GpuLack =
+  { kind: "no-gpu" } | ({ kind: "gpu-taken" } & GpuWait) | { kind: "gpu-swapped"; swap: GpuSwap; wait: Wait | null };
 
 const START_FAILED = "It could not be started";
 

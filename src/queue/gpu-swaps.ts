@@ -15,7 +15,7 @@ export interface GpuSwapParts {
   jobs: JobTable;
 }
 
-interface Order {
+interface SwapOrder {
   away: boolean;
   atMs: number;
   /** The executor's reports do not show it yet. */
@@ -24,7 +24,7 @@ interface Order {
 
 /** Tells the planner whose GPU memory can be moved to the host, and carries out its orders. */
 export class GpuSwaps {
-  private readonly orders: Map<string, Order> = new Map();
+  private readonly orders: Map<string, SwapOrder> = new Map();
   private states: string = "";
 
   /** `onChange` is called when some job's memory has moved or is wanted back. */
@@ -60,7 +60,8 @@ export class GpuSwaps {
   forPlanner(placed: readonly PlacedJob[], hostMemoryBytes: number): PlacedJob[] {
     const marked = placed.map((job) => this.marked(job));
     const isOnCard = ({ gpuSwap }: PlacedJob): boolean => gpuSwap?.state === "busy" || gpuSwap?.state === "idle";
-    const takenBytes = (job: PlacedJob): number => job.needs.memoryBytes + (isOnCard(job) ? 0 : (job.gpuSwap?.hostBytes ?? 0));
+    const takenBytes = (job: PlacedJob): number =>
+      job.needs.memoryBytes + (isOnCard(job) ? 0 : (job.gpuSwap?.hostBytes ?? 0));
     let freeBytes = hostMemoryBytes - sumOf(marked, takenBytes);
     const isWorking = (job: PlacedJob): number => Number(job.state === "running" && job.gpuSwap!.state === "busy");
     for (const job of marked.filter(isOnCard).sort((a, b) => isWorking(a) - isWorking(b))) {
@@ -110,6 +111,10 @@ export class GpuSwaps {
     const hasJustReturned = Date.now() < (this.orders.get(job.id)?.atMs ?? 0) + 1000 * config.queue.thrashGuardSeconds;
     const isIdle = config.idleAction === "swap" && phase.run.idleSinceMs !== undefined && !hasJustReturned;
     const hostBytes = settings.memoryBytes === null ? bytes : 0;
-    return { ...job, needs, gpuSwap: { state: state !== "resident" ? state : isIdle ? "idle" : "busy", bytes, hostBytes } };
+    return {
+      ...job,
+      needs,
+      gpuSwap: { state: state !== "resident" ? state : isIdle ? "idle" : "busy", bytes, hostBytes },
+    };
   }
 }

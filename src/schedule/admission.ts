@@ -2,7 +2,17 @@
 import { groupBy, sumOf } from "../model/statistics.js";
 import type { Bid } from "./backfill.js";
 import type { Misfit, NeverFits, Start, WaitReason } from "./plan.js";
-import { type Ask, askOf, askOfPlaced, capacityOf, fits, hasBasics, type Room, shortagesOf, withoutMemory } from "./room.js";
+import {
+  type Ask,
+  askOf,
+  askOfPlaced,
+  capacityOf,
+  fits,
+  hasBasics,
+  type Room,
+  shortagesOf,
+  withoutMemory,
+} from "./room.js";
 import type { Machine, PlacedJob, QueueJob, QueueSnapshot, Reservation } from "./snapshot.js";
 import { type RoomRequest, secondsLeftOf, Timeline } from "./timeline.js";
 import { Accounts } from "./users.js";
@@ -10,7 +20,13 @@ import { Accounts } from "./users.js";
 /** A running job whose GPU memory is on the host has all else that it needs. */
 function returnOf(job: PlacedJob, ask: Ask): RoomRequest {
   const gpusAlone = { ...ask, slots: 0, cores: 0, memoryBytes: 0 };
-  return { job, ask: gpusAlone, runSeconds: secondsLeftOf(job, job.ranSeconds), ignoresHolds: false, inside: undefined };
+  return {
+    job,
+    ask: gpusAlone,
+    runSeconds: secondsLeftOf(job, job.ranSeconds),
+    ignoresHolds: false,
+    inside: undefined,
+  };
 }
 
 function requestOn(timeline: Timeline, job: QueueJob | PlacedJob, reservation: Reservation | undefined): RoomRequest {

@@ -184,7 +184,8 @@ void Gang::Decide(std::vector<GpuArbiter>& arbiters, uint32_t& taken_gpus, int64
 // Lets each rank of a held gang catch up with the one that is furthest ahead, counting from when they were last even.
 void Gang::AllowCollectives(int64_t now_ns) {
   const bool has_stopped = now_ns > moved_at_ns_ + kStoppedAfterNs;
-  if (has_stopped && !worst_.in_collective) ForEachRank([](Rank& rank, int) { rank.launched_when_even = rank.launched; });
+  if (has_stopped && !worst_.in_collective)
+    ForEachRank([](Rank& rank, int) { rank.launched_when_even = rank.launched; });
 
   // The middle stages of a pipeline launch two collectives for each one of the first stage's.
   int64_t fewest = kLargestCount, most_steps = 0;

@@ -35,10 +35,10 @@ class Gang {
 
  private:
   enum class Phase {
-    kWaiting,    // It is held, and its rivals run.
-    kDrainingRivals,   // Both are held, until the rivals' queues are nearly empty.
-    kRunning,    // Its rivals are held.
-    kDraining,  // Both are held, until its own queues are nearly empty.
+    kWaiting,         // It is held, and its rivals run.
+    kDrainingRivals,  // Both are held, until the rivals' queues are nearly empty.
+    kRunning,         // Its rivals are held.
+    kDraining,        // Both are held, until its own queues are nearly empty.
   };
 
   struct Collective {

@@ -192,7 +192,8 @@ void GpuArbiter::SetRates() {
 
 // A job that pauses between kernels cannot use all that it earns: each time that it comes back, it waits behind queued
 // work that cannot be recalled. Its savings are capped, so it would lose the excess while the others kept theirs.
-// Instead, every unsatisfied job loses its earnings for the same length of time, which keeps their shares in proportion.
+// Instead, every unsatisfied job loses its earnings for the same length of time, which keeps their shares in
+// proportion.
 void GpuArbiter::UpdateBalances(double elapsed_ns) {
   const double credit_ns = has_gang_in_turns_ ? kCreditBesideGangNs : kCreditNs;
   double lost_ns = 0, deepest_debt_ns = 0;

@@ -105,10 +105,10 @@ class GpuArbiter {
     int64_t active_at_ns = std::numeric_limits<int64_t>::min();
     double recent_used_ns = 0;
     double recent_idle_ns = 0;
-    double rate = 0;      // The GPU time that it earns in each unit of wall time.
-    bool unsatisfied = false;  // It wants more than it earns.
-    double balance_ns = 0;  // What it has earned less what it has used. A negative balance is a debt.
-    double shortfall_ns = 0;  // For a job that wants less than its share: how much of that it has not had.
+    double rate = 0;                // The GPU time that it earns in each unit of wall time.
+    bool unsatisfied = false;       // It wants more than it earns.
+    double balance_ns = 0;          // What it has earned less what it has used. A negative balance is a debt.
+    double shortfall_ns = 0;        // For a job that wants less than its share: how much of that it has not had.
     double ceiling_balance_ns = 0;  // What its ceiling still allows.
     bool held = false;
     bool queues_work = false;  // It launches kernels. A job that only presents frames does not.

@@ -27,7 +27,8 @@ void MachineArbiter::Observe(int job, int process, const ProcessSlot& slot, int6
 
 void MachineArbiter::AddSpan(int job, int process, Span span) {
   if (span.gpu >= gpu_count()) return;
-  if (span.kind == SpanKind::kCollective) return gangs_.try_emplace(job, job).first->second.AddCollective(process, span);
+  if (span.kind == SpanKind::kCollective)
+    return gangs_.try_emplace(job, job).first->second.AddCollective(process, span);
   arbiters_[span.gpu].AddSpan(job, process, span);
 }
 
@@ -57,7 +58,8 @@ JobOrders MachineArbiter::OrdersFor(int job) const {
   }
   const auto found = gangs_.find(job);
   if (found == gangs_.end() || !HasPeers(found->second)) return orders;
-  // A held gang's ranks may catch up with the one furthest ahead, so even a rank with no rival must not queue far ahead.
+  // A held gang's ranks may catch up with the one furthest ahead, so even a rank with no rival must not queue far
+  // ahead.
   const Gang& gang = found->second;
   if (orders.contended_gpus & gang.gpus()) orders.contended_gpus |= gang.gpus();
   orders.allowed_collectives = &gang.allowed();

@@ -163,7 +163,8 @@ void Sweep::Charge(std::vector<Context>& contexts, std::vector<Job>& jobs, const
     if (context.IsLong()) part += running ? rest * (&context == running) : rest / long_ones;
     const bool only_spins = context.HasOpen(SpanKind::kSpinning) && !context.HasOpen(SpanKind::kLongKernel);
     jobs[context.job].used += only_spins ? context.certain() : part;
-    jobs[context.job].wanted += context.HasOpen(SpanKind::kLongKernel) || context.HasOpen(SpanKind::kWaiting) ? 1 : context.certain();
+    jobs[context.job].wanted +=
+        context.HasOpen(SpanKind::kLongKernel) || context.HasOpen(SpanKind::kWaiting) ? 1 : context.certain();
     jobs[context.job].occupied += part;
     all_used += part;
 

@@ -10,8 +10,8 @@
 
 namespace fairwarp {
 
-// The mean span of a kernel's latest runs, with other contexts' time slices included. One function and grid can have any
-// number of lengths, so this is only for predicting. A kernel is charged by its own record wherever it has one.
+// The mean span of a kernel's latest runs, with other contexts' time slices included. One function and grid can have
+// any number of lengths, so this is only for predicting. A kernel is charged by its own record wherever it has one.
 class Cost {
  public:
   void Measure(int64_t span_ns, int64_t now_ns) {
@@ -33,8 +33,8 @@ class Cost {
   const std::string* name = nullptr;
 
  private:
-  // A short kernel is averaged over several time slices, or its mean would jump at each interruption. A long one follows
-  // within a few runs when a rival comes or goes.
+  // A short kernel is averaged over several time slices, or its mean would jump at each interruption. A long one
+  // follows within a few runs when a rival comes or goes.
   static constexpr int64_t kMemoryNs = 16 * kTimeSliceNs;
   static constexpr int64_t kLeastMemoryRuns = 3, kMostMemoryRuns = 64;
   // A measurement is trusted for twice the usual time between samples.

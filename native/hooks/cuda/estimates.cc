@@ -66,7 +66,8 @@ void Estimates::ReportUpTo(Stream& stream, int64_t until_ns) {
   // A newcomer may have had time slices inside a stretch with no gaps, so that is reported as a long kernel.
   const bool gapless = busy_ns == until_ns - stream.from_ns;
   if (busy_ns > 0)
-    report_({stream.from_ns, until_ns, gapless ? 0 : busy_ns, gapless ? SpanKind::kLongKernel : SpanKind::kShortKernels, stream.gpu});
+    report_({stream.from_ns, until_ns, gapless ? 0 : busy_ns, gapless ? SpanKind::kLongKernel : SpanKind::kShortKernels,
+             stream.gpu});
   stream.from_ns = until_ns;
 }
 

@@ -14,7 +14,8 @@ constexpr int64_t kContendedPeriodNs = 4 * kMillisecond;
 constexpr int64_t kLonePeriodNs = 20 * kMillisecond;
 // The daemon reads the job's totals this often.
 constexpr int64_t kHousekeepingPeriodNs = 250 * kMillisecond;
-// The collector normally answers within milliseconds. After this long it may be stuck in CUPTI, and the program goes on.
+// The collector normally answers within milliseconds. After this long it may be stuck in CUPTI, and the program goes
+// on.
 constexpr int64_t kLongestCollectorWaitNs = kSecond;
 
 thread_local bool is_collector = false;
@@ -194,7 +195,8 @@ void Hook::FindDevices() {
 int64_t Hook::Collect(bool ending) {
   const auto take_calls = [&] { calls_.Drain([&](const Call& call) { bookkeeper_.Add(call); }); };
   take_calls();
-  if (ending || bookkeeper_.TakeFlush(IsTracing(), NowNs())) cupti_.flush(ending ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
+  if (ending || bookkeeper_.TakeFlush(IsTracing(), NowNs()))
+    cupti_.flush(ending ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
   Records::Batch batch = records_.TakeBatch();
   take_calls();
 

@@ -93,7 +93,7 @@ class Hook {
   Swap swap_;
   TimedSections timed_sections_;
   Bookkeeper bookkeeper_;
-  EventQueue<Call, 8192> calls_;  // Room for 400,000 launches a second between collections.
+  EventQueue<Call, 8192> calls_;        // Room for 400,000 launches a second between collections.
   std::array<int, kMostDevices> gpus_;  // By CUDA's device number; set before `devices_found_`.
   uint32_t devices_wanted_ = 0;         // Threads wait on these four as futexes.
   uint32_t devices_found_ = 0;

@@ -23,7 +23,8 @@ class Records {
   // CUPTI keeps a buffer until every record in it has finished, so one is sized to fill in about `period_ns`.
   void SizeBuffers(int64_t period_ns, int64_t typical_span_ns);
 
-  // These are for CUPTI's callbacks, on any thread. ProvideBuffer runs inside launches, so it reuses buffers without a lock.
+  // These are for CUPTI's callbacks, on any thread. ProvideBuffer runs inside launches, so it reuses buffers without a
+  // lock.
   void ProvideBuffer(uint8_t** buffer, size_t* size, size_t* most_records);
   void Read(const Cupti& cupti, uint8_t* buffer, size_t valid_bytes);
   void RecycleBuffer(uint8_t* buffer);

@@ -12,7 +12,8 @@
 
 namespace fairwarp {
 
-// Beside a rival, the queue is just long enough to keep the GPU busy while a thread waits a few milliseconds for a core.
+// Beside a rival, the queue is just long enough to keep the GPU busy while a thread waits a few milliseconds for a
+// core.
 constexpr int64_t kContendedRunAheadNs = 20 * kMillisecond;
 // Alone, the only cost of a long queue is that a newcomer waits for it, so it may last one period of the control loop.
 constexpr int64_t kLoneRunAheadNs = 250 * kMillisecond;

@@ -46,7 +46,8 @@ void Swap::RuleOut(SwapState reason) {
 void Swap::WaitUntilResident() {
   if (!IsUnderWay()) return;
   if (!is_wanted_.exchange(true))
-    dprintf(STDERR_FILENO, "fairwarp: The job's GPU memory was moved to the host. Waiting for it to be brought back.\n");
+    dprintf(STDERR_FILENO,
+            "fairwarp: The job's GPU memory was moved to the host. Waiting for it to be brought back.\n");
   while (IsUnderWay()) SleepNs(kPollNs);
 }
 

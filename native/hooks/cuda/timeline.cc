@@ -25,7 +25,8 @@ constexpr double kDegradedFraction = 0.02;
 
 Span SpanOf(int gpu, int64_t start_ns, int64_t end_ns, bool measured) {
   const bool certain = measured && end_ns - start_ns <= kLongestCertainNs;
-  return {start_ns, end_ns, certain ? end_ns - start_ns : 0, certain ? SpanKind::kShortKernels : SpanKind::kLongKernel, gpu};
+  return {start_ns, end_ns, certain ? end_ns - start_ns : 0, certain ? SpanKind::kShortKernels : SpanKind::kLongKernel,
+          gpu};
 }
 
 bool IsPossible(const Execution& execution, int64_t earliest_ns, int64_t now_ns) {
@@ -170,8 +171,8 @@ void Timeline::Retire(Stream& stream, int64_t now_ns, bool ending) {
   }
 }
 
-// Estimates the end of the stream's oldest launch, whose record has no times. It takes the kernel's recent mean. Failing
-// that, it divides the time evenly among the launches that are known to have ended by the same moment.
+// Estimates the end of the stream's oldest launch, whose record has no times. It takes the kernel's recent mean.
+// Failing that, it divides the time evenly among the launches that are known to have ended by the same moment.
 int64_t Timeline::EstimateEnd(const Stream& stream, int64_t start_ns, int64_t now_ns) {
   const Launch& launch = *stream.queue.front();
   const int64_t window_ns = std::max<int64_t>(0, launch.finished_by_ns - start_ns);

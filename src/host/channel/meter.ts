@@ -18,7 +18,9 @@ function degraded(meterReason: string): MeterState {
 const STATES: readonly ((detail: string) => MeterState)[] = [
   (fixedIn) => ({
     meter: "metered",
-    meterReason: fixedIn ? `Its CUPTI is older than ${fixedIn}, which fixed a rare crash and a deadlock in tracing.` : null,
+    meterReason: fixedIn
+      ? `Its CUPTI is older than ${fixedIn}, which fixed a rare crash and a deadlock in tracing.`
+      : null,
   }),
   () => degraded("CUPTI is losing kernel records, so their time is estimated."),
   () => degraded("CUPTI is returning kernel records with no valid times, so their time is estimated."),

@@ -221,7 +221,9 @@ class NvidiaBackend implements GpuBackend {
 }
 
 function promisedBytesOf({ request: { gpuMemoryBytes }, givenGpus, swap }: WatchedJob, gpu: number): number | null {
-  return gpuMemoryBytes !== null && givenGpus.includes(gpu) && !swap.isAway ? gpuMemoryBytes + CONTEXT_HEADROOM_BYTES : null;
+  return gpuMemoryBytes !== null && givenGpus.includes(gpu) && !swap.isAway
+    ? gpuMemoryBytes + CONTEXT_HEADROOM_BYTES
+    : null;
 }
 
 function cudaProcessesOf(channel: JobChannel): number {

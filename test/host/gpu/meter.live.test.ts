@@ -87,7 +87,10 @@ test("leaves a CUPTI with known faults alone after the first sample, and says so
   const [oldBefore, fixedBefore] = [await flushes(old), await flushes(fixed)];
   await until(async () => (await flushes(fixed)) > fixedBefore);
   expect(await flushes(old)).toBe(oldBefore);
-  expect([old, fixed].map(({ id }) => rig.hooks.detail(id).meterReason)).toEqual([expect.stringMatching(/13\.0/), null]);
+  expect([old, fixed].map(({ id }) => rig.hooks.detail(id).meterReason)).toEqual([
+    expect.stringMatching(/13\.0/),
+    null,
+  ]);
 });
 
 test("reads on past an invalid record", async (context) => {
