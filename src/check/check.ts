@@ -7,14 +7,14 @@ import { messageOf, RefusedError } from "../model/errors.js";
 import { sumOf } from "../model/statistics.js";
 import { plural } from "../model/text.js";
 import { archiveResults } from "./archive.js";
-import { type Candidate, candidates, DRIVER_JOB, type Program, requireDriverJob } from "./programs.js";
+import { type CheckProgram, candidates, DRIVER_JOB, type OptionalProgram, requireDriverJob } from "./programs.js";
 import type { CheckReport, Result } from "./report.js";
 import { Rig } from "./rig.js";
 import { nowSeconds } from "./run.js";
 import { refusal } from "./steps/memory.js";
 import { injection } from "./steps/records.js";
 import { STEP_NAMES, STEPS, type StepName } from "./steps.js";
-import { Absent, type Outcome, type Plan, type Trial } from "./trial.js";
+import { Absent, type CheckPlan, type CheckTrial, type TrialOutcome } from "./trial.js";
 
 /** Finding the programs takes this part of the time limit at most: a first import from a cold disk is slow. */
 const SEARCH_FRACTION = 0.2;
@@ -51,7 +51,12 @@ async function withRig<T>(gpu: number | undefined, use: (rig: Rig) => Promise<T>
 }
 
 /** However a trial goes wrong, the next one starts on an empty rig. */
-async function attempt(rig: Rig, trial: Trial, seconds: number, interruption?: AbortSignal): Promise<Outcome> {
+async function attempt(
+  rig: Rig,
+  trial: CheckTrial,
+  seconds: number,
+  interruption?: AbortSignal,
+): Promise<TrialOutcome> {
   if (interruption?.aborted) return { verdict: "skipped", detail: "The check was interrupted." };
   if (seconds < 1) return { verdict: "failed", detail: "There was no time left to try it. Raise --time-limit." };
   const timeout = AbortSignal.timeout(Math.ceil(seconds * 1000));
@@ -71,10 +76,10 @@ async function attempt(rig: Rig, trial: Trial, seconds: number, interruption?: A
 }
 
 /** With no hook, so that a fault of ours cannot pass for a program that is missing. */
-function greeting({ name, command, build }: Program & Pick<Candidate, "build">): Trial {
+function greeting({ name, command, build }: CheckProgram & Pick<OptionalProgram, "build">): CheckTrial {
   return {
     name,
-    async run(rig): Promise<Outcome> {
+    async run(rig): Promise<TrialOutcome> {
       if (build) await rig.finished(rig.start(build, { bare: true }));
       const run = rig.start([...command, "hello"], { bare: true });
       await rig.finished(run);
@@ -83,7 +88,7 @@ function greeting({ name, command, build }: Program & Pick<Candidate, "build">):
   };
 }
 
-function idleness(rig: Rig): Outcome {
+function idleness(rig: Rig): TrialOutcome {
   const { outsidePids, utilization } = rig.gpuStatus();
   const others = outsidePids.length > 0 || (utilization ?? 0) > 0.05;
   const detail = others ? "Other programs use this GPU, and may spoil the figures." : "Nothing else uses this GPU.";
@@ -99,7 +104,7 @@ export function checkGpuHost(options: CheckOptions): Promise<CheckReport> {
     const results: Result[] = [];
     const perform = async (
       step: Result["step"],
-      trial: Trial,
+      trial: CheckTrial,
       bySeconds: number,
       optional = false,
     ): Promise<boolean> => {
@@ -113,7 +118,7 @@ export function checkGpuHost(options: CheckOptions): Promise<CheckReport> {
       return verdict === "passed";
     };
 
-    const plan: Plan = { python: options.python, windowSeconds: options.windowSeconds };
+    const plan: CheckPlan = { python: options.python, windowSeconds: options.windowSeconds };
     const searchEndSeconds = startSeconds + options.limitSeconds * SEARCH_FRACTION;
     await perform("programs", { name: gpu, run: async () => idleness(rig) }, searchEndSeconds);
     await perform("programs", greeting(DRIVER_JOB), searchEndSeconds);
@@ -147,7 +152,7 @@ export function checkGpuHost(options: CheckOptions): Promise<CheckReport> {
 }
 
 /** The short form: whether a job is metered, and whether it is refused memory over its cap. */
-export function checkGpuQuickly(): Promise<{ meter: Outcome; memory: Outcome }> {
+export function checkGpuQuickly(): Promise<{ meter: TrialOutcome; memory: TrialOutcome }> {
   requireDriverJob();
   return withRig(undefined, async (rig) => ({
     meter: await attempt(rig, injection(DRIVER_JOB), QUICK_TRIAL_SECONDS),

@@ -18,31 +18,34 @@ import { join } from "node:path";
 import { packagePath, REBUILD } from "../host/install.js";
 import { RefusedError } from "../model/errors.js";
 
-export interface Program {
+export interface CheckProgram {
   name: string;
   command: string[];
 }
 
-export const DRIVER_JOB: Program = { name: "driver API", command: [packagePath("build-hooks/bin/fairwarp-gpu-probe")] };
+export const DRIVER_JOB: CheckProgram = {
+  name: "driver API",
+  command: [packagePath("build-hooks/bin/fairwarp-gpu-probe")],
+};
 
-export const RENDERERS: Program[] = [
+export const RENDERERS: CheckProgram[] = [
   { name: "EGL", command: [packagePath("build-hooks/bin/fairwarp-egl-job")] },
   { name: "Vulkan", command: [packagePath("build-hooks/bin/fairwarp-vulkan-job")] },
 ];
 
-export function pythonJob(python: string, script: string, name: string): Program {
+export function pythonJob(python: string, script: string, name: string): CheckProgram {
   return { name, command: [python, "-B", packagePath(`native/tools/${script}_job.py`)] };
 }
 
 /** Those that this machine can run. */
 export interface Programs {
-  runtime?: Program;
-  torch?: Program;
-  jax?: Program;
+  runtime?: CheckProgram;
+  torch?: CheckProgram;
+  jax?: CheckProgram;
 }
 
 /** How to get one of the optional programs, in commands that are run as jobs. */
-export interface Candidate extends Program {
+export interface OptionalProgram extends CheckProgram {
   key: keyof Programs;
   build?: string[];
 }
@@ -64,7 +67,7 @@ export function compileRuntimeJob(output: string, architectures: "native" | "all
   return [nvcc, "-O2", `-arch=${architectures}`, packagePath("native/tools/runtime_job.cu"), "-o", output];
 }
 
-export function candidates(python: string, scratchFolder: string): Candidate[] {
+export function candidates(python: string, scratchFolder: string): OptionalProgram[] {
   const packed = packagePath(PACKED_RUNTIME_JOB);
   const built = join(scratchFolder, "runtime-job");
   const runtime = existsSync(packed)

@@ -1,7 +1,7 @@
 import type { StepName } from "./steps.js";
-import type { Outcome } from "./trial.js";
+import type { TrialOutcome } from "./trial.js";
 
-export interface Result extends Outcome {
+export interface Result extends TrialOutcome {
   step: StepName | "programs";
   name: string;
   seconds: number;

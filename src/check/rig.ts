@@ -13,7 +13,7 @@ import type { GpuDevice, GpuStatus } from "../model/gpu.js";
 import type { JobUsage } from "../model/job.js";
 import { CPU, type ResourceId } from "../model/resources.js";
 import { MIB } from "../model/units.js";
-import { Run } from "./run.js";
+import { CheckRun } from "./run.js";
 
 const POLL_SECONDS = 0.02;
 /** A process that is stuck in the driver cannot be killed, and must not cost the rest of the results. */
@@ -50,7 +50,7 @@ export class Rig {
   readonly scratch: ScratchHost;
   /** Units a second with no hook and no rival, by command. Starting Python again for each trial would take too long. */
   readonly ratesAlone: Map<string, number> = new Map();
-  private readonly running: Map<string, { run: Run; options: RunOptions }> = new Map();
+  private readonly running: Map<string, { run: CheckRun; options: RunOptions }> = new Map();
   private readonly loop: ControlLoop;
   private readonly timer: NodeJS.Timeout;
   private sample: HostSample | null = null;
@@ -101,16 +101,16 @@ export class Rig {
   }
 
   /** As of the last control period. */
-  countersOf(run: Run): JobCounters | undefined {
+  countersOf(run: CheckRun): JobCounters | undefined {
     return this.sample?.jobs.get(run.id);
   }
 
-  chargedGpus(run: Run): ResourceId[] {
+  chargedGpus(run: CheckRun): ResourceId[] {
     return Object.keys(this.countersOf(run)?.usedSeconds ?? {}).filter((resource) => resource !== CPU);
   }
 
   /** For a job that is still running. */
-  usageNow(run: Run): JobUsage {
+  usageNow(run: CheckRun): JobUsage {
     this.step();
     return this.host.usageOf(run.id)!;
   }
@@ -123,9 +123,9 @@ export class Rig {
     this.loop.setPolicy(createPolicy(name));
   }
 
-  start(command: readonly (string | number)[], options: RunOptions = {}): Run {
+  start(command: readonly (string | number)[], options: RunOptions = {}): CheckRun {
     const id = String(++this.started);
-    const run = new Run(id, join(this.traceFolder, `job-${id}`));
+    const run = new CheckRun(id, join(this.traceFolder, `job-${id}`));
     this.scratch.start(
       id,
       {
@@ -164,7 +164,7 @@ export class Rig {
   }
 
   /** Waits for `probe` to give something while `run` lasts. Returns undefined if the run ends well before then. */
-  async until<T>(run: Run, probe: () => T, pollSeconds: number = POLL_SECONDS): Promise<T | undefined> {
+  async until<T>(run: CheckRun, probe: () => T, pollSeconds: number = POLL_SECONDS): Promise<T | undefined> {
     for (; ; await this.wait(pollSeconds)) {
       run.throwIfFailed();
       const found = probe();
@@ -173,18 +173,18 @@ export class Rig {
   }
 
   /** Returns the time of the run's first unit of work. */
-  async working(run: Run): Promise<number> {
+  async working(run: CheckRun): Promise<number> {
     const first = await this.until(run, () => run.ticks()[0]);
     if (!first) throw new RefusedError("The job ended without doing any work.");
     return first.atSeconds;
   }
 
   /** Waits for a run that must end well. */
-  async finished(run: Run): Promise<NonNullable<Run["outcome"]>> {
+  async finished(run: CheckRun): Promise<NonNullable<CheckRun["outcome"]>> {
     return (await this.until(run, () => run.outcome))!;
   }
 
-  kill(run: Run): void {
+  kill(run: CheckRun): void {
     this.host.processes.terminate(run.id, "SIGKILL", 0);
   }
 

@@ -18,7 +18,7 @@ export interface Message {
   milliseconds?: Record<string, number>;
 }
 
-type Tick = Required<Pick<Message, "units" | "atSeconds">>;
+type UnitCount = Required<Pick<Message, "units" | "atSeconds">>;
 
 /** The clock that the jobs read too: CLOCK_MONOTONIC. */
 export function nowSeconds(): number {
@@ -34,7 +34,7 @@ function linesOf(path: string): string[] {
 }
 
 /** One job of the check. Its output goes to files that are kept with the results. */
-export class Run {
+export class CheckRun {
   pid: number | null = null;
   outcome: RunOutcome | null = null;
   /** What the watchdog saw it hold when it went over its cap. */
@@ -59,8 +59,8 @@ export class Run {
     return this.messages().findLast((message) => field in message)?.[field];
   }
 
-  ticks(): Tick[] {
-    return this.messages().filter((message): message is Tick => message.atSeconds !== undefined);
+  ticks(): UnitCount[] {
+    return this.messages().filter((message): message is UnitCount => message.atSeconds !== undefined);
   }
 
   /** Units a second by the job's own count and clock, which owe nothing to Fairwarp's meter. */

@@ -10,7 +10,7 @@ import { profiler } from "./steps/profiler.js";
 import { injection, recordDelay } from "./steps/records.js";
 import { rankShares, shares, timeSlicing } from "./steps/sharing.js";
 import { swapping } from "./steps/swap.js";
-import { kernelsOf, type Load, type Plan, present, type Trial } from "./trial.js";
+import { type CheckPlan, type CheckTrial, kernelsOf, present, type TrialLoad } from "./trial.js";
 
 const MOST_TORCH_OVERHEAD = 0.02;
 const TORCH_ALLOCATORS = ["expandable_segments:True", "backend:cudaMallocAsync"];
@@ -31,14 +31,14 @@ export const STEP_NAMES = [
 ] as const;
 export type StepName = (typeof STEP_NAMES)[number];
 
-export interface Step {
+export interface CheckStep {
   /** Its part of the time limit, against the others'. What it leaves goes to the later steps. */
   part: number;
   /** The most telling first, in case time runs out. */
-  trials(plan: Plan): Trial[];
+  trials(plan: CheckPlan): CheckTrial[];
 }
 
-export const STEPS: Record<StepName, Step> = {
+export const STEPS: Record<StepName, CheckStep> = {
   records: { part: 3, trials: ({ runtime, torch, jax }) => present(DRIVER_JOB, runtime, torch, jax).map(injection) },
   memory: {
     part: 5,
@@ -71,7 +71,7 @@ export const STEPS: Record<StepName, Step> = {
     part: 10,
     trials: ({ torch, windowSeconds }) => {
       const [long, short] = [kernelsOf(20), kernelsOf(0.1)];
-      const graphs: Load = { ...kernelsOf(1), name: "graphs", mode: "graph", shape: [0.001, 20] };
+      const graphs: TrialLoad = { ...kernelsOf(1), name: "graphs", mode: "graph", shape: [0.001, 20] };
       return [
         timeSlicing(windowSeconds),
         shares(long, long, windowSeconds),

@@ -1,10 +1,10 @@
 import { messageOf } from "../model/errors.js";
 import type { GpuDevice, JobGpuDetail } from "../model/gpu.js";
-import { DRIVER_JOB, type Program, type Programs } from "./programs.js";
+import { type CheckProgram, DRIVER_JOB, type Programs } from "./programs.js";
 import type { Rig, RunOptions } from "./rig.js";
-import type { Run } from "./run.js";
+import type { CheckRun } from "./run.js";
 
-export interface Outcome {
+export interface TrialOutcome {
   /** "measured" is a figure that has no target. */
   verdict: "passed" | "failed" | "measured" | "skipped";
   detail: string;
@@ -12,19 +12,19 @@ export interface Outcome {
 }
 
 /** One experiment. It has the rig to itself, and whatever it leaves running is killed. */
-export interface Trial {
+export interface CheckTrial {
   name: string;
-  run(rig: Rig): Promise<Outcome>;
+  run(rig: Rig): Promise<TrialOutcome>;
 }
 
-export interface Plan extends Programs {
+export interface CheckPlan extends Programs {
   python: string;
   /** How long each rate is measured for. */
   windowSeconds: number;
 }
 
 /** A program with the numbers that follow a mode's seconds. */
-export interface Load extends Program {
+export interface TrialLoad extends CheckProgram {
   mode?: "graph" | "soak";
   shape?: number[];
 }
@@ -39,7 +39,11 @@ export const ALWAYS_TRACED: Record<string, string> = { FAIRWARP_TRACING: "always
 export class Absent extends Error {}
 
 /** Runs a command to its end with no hook, so that a fault of ours cannot pass for a program that is missing. */
-export async function unlessAbsent(rig: Rig, command: (string | number)[], options: RunOptions = {}): Promise<Run> {
+export async function unlessAbsent(
+  rig: Rig,
+  command: (string | number)[],
+  options: RunOptions = {},
+): Promise<CheckRun> {
   const run = rig.start(command, { ...options, bare: true });
   await rig.finished(run).catch((error: unknown) => {
     throw new Absent(`It cannot run here, even with no hook. ${messageOf(error)}`);
@@ -47,21 +51,21 @@ export async function unlessAbsent(rig: Rig, command: (string | number)[], optio
   return run;
 }
 
-export function verdictOf(passed: boolean): Outcome["verdict"] {
+export function verdictOf(passed: boolean): TrialOutcome["verdict"] {
   return passed ? "passed" : "failed";
 }
 
-export function present(...programs: (Program | undefined)[]): Program[] {
+export function present(...programs: (CheckProgram | undefined)[]): CheckProgram[] {
   return programs.filter((program) => program !== undefined);
 }
 
 /** The driver job, saturating the GPU with kernels of about this length. */
-export function kernelsOf(milliseconds: number): Load {
+export function kernelsOf(milliseconds: number): TrialLoad {
   const shape = [milliseconds / 1000, Math.ceil(40 / milliseconds)];
   return { ...DRIVER_JOB, name: `${milliseconds} ms kernels`, shape };
 }
 
-export function commandOf({ command, mode, shape = [] }: Load, seconds: number): (string | number)[] {
+export function commandOf({ command, mode, shape = [] }: TrialLoad, seconds: number): (string | number)[] {
   return [...command, mode ?? "work", seconds, ...shape];
 }
 
@@ -76,18 +80,23 @@ export interface Solo {
   gpu: JobGpuDetail;
 }
 
-function warmRateOf(run: Run, seconds: number): number {
+function warmRateOf(run: CheckRun, seconds: number): number {
   return run.rateBetween((run.ticks()[0]?.atSeconds ?? 0) + seconds * WARM_UP_FRACTION, Infinity);
 }
 
-export async function runSolo(rig: Rig, load: Load, seconds: number, options: RunOptions = {}): Promise<Solo> {
+export async function runSolo(rig: Rig, load: TrialLoad, seconds: number, options: RunOptions = {}): Promise<Solo> {
   const run = rig.start(commandOf(load, seconds * (1 + WARM_UP_FRACTION)), options);
   const { gpu } = await rig.finished(run);
   return { rate: warmRateOf(run, seconds), gpu };
 }
 
 /** Units a second with no hook and no rival. It is measured once for each load and set of GPUs. */
-export async function rateAlone(rig: Rig, load: Load, seconds: number, gpus: GpuDevice[] = [rig.gpu]): Promise<number> {
+export async function rateAlone(
+  rig: Rig,
+  load: TrialLoad,
+  seconds: number,
+  gpus: GpuDevice[] = [rig.gpu],
+): Promise<number> {
   const key = JSON.stringify([commandOf(load, 0), gpus.map(({ index }) => index)]);
   if (!rig.ratesAlone.has(key)) {
     const run = await unlessAbsent(rig, commandOf(load, seconds * (1 + WARM_UP_FRACTION)), { gpus });

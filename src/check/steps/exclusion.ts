@@ -1,11 +1,11 @@
-import type { Program } from "../programs.js";
-import { commandOf, kernelsOf, ORPHAN_SECONDS, type Outcome, type Trial, verdictOf } from "../trial.js";
+import type { CheckProgram } from "../programs.js";
+import { type CheckTrial, commandOf, kernelsOf, ORPHAN_SECONDS, type TrialOutcome, verdictOf } from "../trial.js";
 
 /** A job must stop before it has a context, which only the driver can confirm. The runtime may make one unseen. */
-export function exclusion(late: Program): Trial {
+export function exclusion(late: CheckProgram): CheckTrial {
   return {
     name: `${late.name} beside an exclusive job`,
-    async run(rig): Promise<Outcome> {
+    async run(rig): Promise<TrialOutcome> {
       const holder = rig.start(commandOf(kernelsOf(1), ORPHAN_SECONDS), { gpuClaim: "exclusive" });
       await rig.working(holder);
       const run = rig.start(commandOf(late, 0.1), { gpuClaim: "optional" });

@@ -2,8 +2,16 @@
 import { existsSync } from "node:fs";
 import { REBUILD } from "../../host/install.js";
 import { formatPercent } from "../../model/units.js";
-import type { Program } from "../programs.js";
-import { kernelsOf, meterProblem, type Outcome, rateAlone, type Trial, unlessAbsent, verdictOf } from "../trial.js";
+import type { CheckProgram } from "../programs.js";
+import {
+  type CheckTrial,
+  kernelsOf,
+  meterProblem,
+  rateAlone,
+  type TrialOutcome,
+  unlessAbsent,
+  verdictOf,
+} from "../trial.js";
 import { runTogether } from "./sharing.js";
 
 /** Of its rate alone. Left to the driver it would get about half. */
@@ -12,10 +20,10 @@ const MOST_RATE_ERROR = 0.1;
 /** Of the time that the frames leave. */
 const LEAST_LEFTOVER_USED = 0.7;
 
-export function framesBesideCompute(renderer: Program, seconds: number): Trial {
+export function framesBesideCompute(renderer: CheckProgram, seconds: number): CheckTrial {
   return {
     name: `${renderer.name} beside compute`,
-    async run(rig): Promise<Outcome> {
+    async run(rig): Promise<TrialOutcome> {
       if (!existsSync(renderer.command[0]!)) {
         return {
           verdict: "skipped",

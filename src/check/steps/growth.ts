@@ -2,15 +2,15 @@
 import { plural } from "../../model/text.js";
 import { formatPercent, formatSize, MIB } from "../../model/units.js";
 import type { Rig } from "../rig.js";
-import { nowSeconds, type Run } from "../run.js";
+import { type CheckRun, nowSeconds } from "../run.js";
 import {
   ALWAYS_TRACED,
+  type CheckTrial,
   commandOf,
-  type Load,
   meterProblem,
   ORPHAN_SECONDS,
-  type Outcome,
-  type Trial,
+  type TrialLoad,
+  type TrialOutcome,
   verdictOf,
 } from "../trial.js";
 
@@ -19,29 +19,29 @@ const MOST_RESIDENT_GROWTH_BYTES = 32 * MIB;
 /** In CPU time for each unit of work, between the first third of the run and the last. */
 const MOST_CPU_GROWTH = 0.5;
 
-interface Reading {
+interface GrowthReading {
   atSeconds: number;
   cpuSeconds: number;
   residentBytes: number;
   gpuBytes: number;
 }
 
-function read(rig: Rig, run: Run): Reading {
+function read(rig: Rig, run: CheckRun): GrowthReading {
   run.throwIfFailed();
   const { cpuSeconds, memoryBytes } = rig.usageNow(run);
   const gpuBytes = rig.gpuStatus().usedMemoryBytes ?? 0;
   return { atSeconds: nowSeconds(), cpuSeconds, residentBytes: memoryBytes, gpuBytes };
 }
 
-function cpuSecondsPerUnit(run: Run, from: Reading, to: Reading): number {
+function cpuSecondsPerUnit(run: CheckRun, from: GrowthReading, to: GrowthReading): number {
   const cores = (to.cpuSeconds - from.cpuSeconds) / (to.atSeconds - from.atSeconds);
   return cores / run.rateBetween(from.atSeconds, to.atSeconds);
 }
 
-export function growth(load: Load, seconds: number): Trial {
+export function growth(load: TrialLoad, seconds: number): CheckTrial {
   return {
     name: load.name,
-    async run(rig): Promise<Outcome> {
+    async run(rig): Promise<TrialOutcome> {
       const run = rig.start(commandOf(load, ORPHAN_SECONDS + seconds), { environment: ALWAYS_TRACED });
       await rig.working(run);
       await rig.waitForFreshSample();
@@ -50,7 +50,7 @@ export function growth(load: Load, seconds: number): Trial {
         await rig.wait(seconds / 3);
         readings.push(read(rig, run));
       }
-      const [start, early, late, end] = readings as [Reading, Reading, Reading, Reading];
+      const [start, early, late, end] = readings as [GrowthReading, GrowthReading, GrowthReading, GrowthReading];
       const gpu = rig.host.hooks.detail(run.id);
       const figures = {
         launches: gpu.kernelCount,

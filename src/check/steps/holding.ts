@@ -1,17 +1,17 @@
 // What holding a job back does to it.
 import { formatPercent } from "../../model/units.js";
-import { DRIVER_JOB, type Program } from "../programs.js";
-import { commandOf, meterProblem, type Outcome, type Trial, verdictOf } from "../trial.js";
+import { type CheckProgram, DRIVER_JOB } from "../programs.js";
+import { type CheckTrial, commandOf, meterProblem, type TrialOutcome, verdictOf } from "../trial.js";
 
 const THREADS_CEILING = 0.2;
 const GRAPH_CEILING = 0.3;
 /** A thread that waited whenever the others were held would be stalled for about 80% of the time. */
 const MOST_STALLED = 0.4;
 
-export function threads(seconds: number): Trial {
+export function threads(seconds: number): CheckTrial {
   return {
     name: "other threads run on",
-    async run(rig): Promise<Outcome> {
+    async run(rig): Promise<TrialOutcome> {
       const run = rig.start([...DRIVER_JOB.command, "threads", seconds, 0.02, 1], { ceiling: THREADS_CEILING });
       const { gpu, usage } = await rig.finished(run);
       const figures = { stalled: run.last("stalledSeconds")! / seconds, share: usage.gpuSeconds / seconds };
@@ -28,10 +28,10 @@ export function threads(seconds: number): Trial {
 }
 
 /** The job fails by itself if a capture is spoilt or, where it can tell, a replay is lost. */
-export function capture(program: Program, seconds: number): Trial {
+export function capture(program: CheckProgram, seconds: number): CheckTrial {
   return {
     name: program.name,
-    async run(rig): Promise<Outcome> {
+    async run(rig): Promise<TrialOutcome> {
       const run = rig.start(commandOf({ ...program, mode: "graph" }, seconds), { ceiling: GRAPH_CEILING });
       const { gpu, usage } = await rig.finished(run);
       const graphSeconds = gpu.costliestKernels.find(({ name }) => name === "(CUDA graphs)")?.seconds ?? 0;

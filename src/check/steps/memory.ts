@@ -1,8 +1,8 @@
 // Whether each layer of --gpu-memory holds.
 import { CONTEXT_HEADROOM_BYTES } from "../../model/gpu.js";
 import { formatSize, GIB, MIB } from "../../model/units.js";
-import { DRIVER_JOB, type Program } from "../programs.js";
-import { type Outcome, type Trial, verdictOf } from "../trial.js";
+import { type CheckProgram, DRIVER_JOB } from "../programs.js";
+import { type CheckTrial, type TrialOutcome, verdictOf } from "../trial.js";
 
 const CAP_BYTES = GIB;
 const UNDER_BYTES = 128 * MIB;
@@ -18,11 +18,11 @@ export interface RefusalOptions {
   fillsCap?: boolean;
 }
 
-export function refusal(program: Program, { allocatorSettings, fillsCap }: RefusalOptions = {}): Trial {
+export function refusal(program: CheckProgram, { allocatorSettings, fillsCap }: RefusalOptions = {}): CheckTrial {
   const underBytes = fillsCap ? MOST_OF_CAP_BYTES : UNDER_BYTES;
   return {
     name: allocatorSettings ? `${program.name}, ${allocatorSettings}` : program.name,
-    async run(rig): Promise<Outcome> {
+    async run(rig): Promise<TrialOutcome> {
       const used = rig.gpuStatus().usedMemoryBytes ?? 0;
       if (rig.gpu.memoryBytes - used < OVER_BYTES + CONTEXT_HEADROOM_BYTES) {
         return { verdict: "skipped", detail: "The GPU is too full to tell our refusal from the driver's." };
@@ -47,9 +47,9 @@ export function refusal(program: Program, { allocatorSettings, fillsCap }: Refus
 }
 
 /** The job has no hook, so only NVML can give it away, and only if NVML's process ids are ours. */
-export const watchdog: Trial = {
+export const watchdog: CheckTrial = {
   name: "NVML watchdog",
-  async run(rig): Promise<Outcome> {
+  async run(rig): Promise<TrialOutcome> {
     const capBytes = UNDER_BYTES;
     const run = rig.start([...DRIVER_JOB.command, "hoard", HOARD_SECONDS, OVER_BYTES], { bare: true, capBytes });
     const seenBytes = await rig.until(run, () => run.bytesOverCap);

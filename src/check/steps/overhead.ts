@@ -2,21 +2,21 @@ import { mean, sumOf } from "../../model/statistics.js";
 import { formatPercent } from "../../model/units.js";
 import {
   ALWAYS_TRACED,
-  type Load,
+  type CheckTrial,
   meterProblem,
-  type Outcome,
   rateAlone,
   runSolo,
-  type Trial,
+  type TrialLoad,
+  type TrialOutcome,
   verdictOf,
 } from "../trial.js";
 import { runTogether } from "./sharing.js";
 
 /** Bare runs come first and last, so that a card which is warming up favours neither. */
-export function overhead(load: Load, seconds: number, mostOverhead?: number): Trial {
+export function overhead(load: TrialLoad, seconds: number, mostOverhead?: number): CheckTrial {
   return {
     name: load.name,
-    async run(rig): Promise<Outcome> {
+    async run(rig): Promise<TrialOutcome> {
       const first = await runSolo(rig, load, seconds, { bare: true });
       const hooked = [await runSolo(rig, load, seconds), await runSolo(rig, load, seconds)];
       const last = await runSolo(rig, load, seconds, { bare: true });
@@ -38,10 +38,10 @@ export function overhead(load: Load, seconds: number, mostOverhead?: number): Tr
 }
 
 /** What a job pays for being traced all the time, as it is while it has a rival, with no rival to blur the figure. */
-export function tracingCost(load: Load, seconds: number): Trial {
+export function tracingCost(load: TrialLoad, seconds: number): CheckTrial {
   return {
     name: `${load.name}, traced throughout`,
-    async run(rig): Promise<Outcome> {
+    async run(rig): Promise<TrialOutcome> {
       const bareRate = await rateAlone(rig, load, seconds);
       const { rate, gpu } = await runSolo(rig, load, seconds, { environment: ALWAYS_TRACED });
       return measuredOverhead(bareRate, rate, meterProblem(gpu));
@@ -50,10 +50,10 @@ export function tracingCost(load: Load, seconds: number): Trial {
 }
 
 /** Two jobs of equal weight, against the same two with no hook, between which the driver takes turns. */
-export function contendedOverhead(load: Load, seconds: number): Trial {
+export function contendedOverhead(load: TrialLoad, seconds: number): CheckTrial {
   return {
     name: `two of ${load.name}`,
-    async run(rig): Promise<Outcome> {
+    async run(rig): Promise<TrialOutcome> {
       const bare = await runTogether(
         rig,
         [
@@ -69,7 +69,7 @@ export function contendedOverhead(load: Load, seconds: number): Trial {
   };
 }
 
-function measuredOverhead(bareRate: number, hookedRate: number, problem: string): Outcome {
+function measuredOverhead(bareRate: number, hookedRate: number, problem: string): TrialOutcome {
   const figures = { overhead: 1 - hookedRate / bareRate, bareRate, hookedRate };
   const detail = `Overhead ${formatPercent(figures.overhead, 1)}.${problem}`;
   return { verdict: problem ? "failed" : "measured", detail, figures };

@@ -2,9 +2,9 @@
 import { readFileSync } from "node:fs";
 import { median } from "../../model/statistics.js";
 import { plural } from "../../model/text.js";
-import { DRIVER_JOB, type Program } from "../programs.js";
+import { type CheckProgram, DRIVER_JOB } from "../programs.js";
 import { nowSeconds } from "../run.js";
-import { ALWAYS_TRACED, commandOf, meterProblem, type Outcome, type Trial, verdictOf } from "../trial.js";
+import { ALWAYS_TRACED, type CheckTrial, commandOf, meterProblem, type TrialOutcome, verdictOf } from "../trial.js";
 
 const DELAY_SAMPLES = 10;
 const DELAY_POLL_SECONDS = 0.001;
@@ -18,10 +18,10 @@ function cuptiLibrariesOf(pid: number): string[] {
   }
 }
 
-export function injection(program: Program): Trial {
+export function injection(program: CheckProgram): CheckTrial {
   return {
     name: program.name,
-    async run(rig): Promise<Outcome> {
+    async run(rig): Promise<TrialOutcome> {
       const run = rig.start(commandOf(program, 1), { environment: ALWAYS_TRACED });
       await rig.working(run);
       const libraries = cuptiLibrariesOf(run.pid!);
@@ -39,9 +39,9 @@ export function injection(program: Program): Trial {
 }
 
 /** From the end of a lone kernel until the daemon could know of it. */
-export const recordDelay: Trial = {
+export const recordDelay: CheckTrial = {
   name: "delay of a record",
-  async run(rig): Promise<Outcome> {
+  async run(rig): Promise<TrialOutcome> {
     const run = rig.start(commandOf({ ...DRIVER_JOB, shape: [0.001, 1, 0.1] }, 2), { environment: ALWAYS_TRACED });
     const seenAt = new Map<number, number>();
     const recordsSeen = (): boolean => {

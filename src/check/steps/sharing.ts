@@ -8,16 +8,16 @@ import type { Rig, RunOptions } from "../rig.js";
 import { nowSeconds } from "../run.js";
 import {
   ALWAYS_TRACED,
+  type CheckTrial,
   commandOf,
   kernelsOf,
-  type Load,
   meterProblem,
   ORPHAN_SECONDS,
-  type Outcome,
   rateAlone,
   runSolo,
   type Solo,
-  type Trial,
+  type TrialLoad,
+  type TrialOutcome,
   verdictOf,
 } from "../trial.js";
 
@@ -38,7 +38,7 @@ export interface Sharer extends Solo {
 /** Measures the jobs' rates once they are all at work, and then ends them. */
 export async function runTogether(
   rig: Rig,
-  jobs: (RunOptions & { load: Load })[],
+  jobs: (RunOptions & { load: TrialLoad })[],
   seconds: number,
   settleSeconds: number = SETTLE_SECONDS,
 ): Promise<Sharer[]> {
@@ -61,15 +61,15 @@ function spanOf({ kernelSeconds, kernelCount }: JobGpuDetail): number {
 }
 
 /** How the driver shares by itself. The meter's rules for overlapping spans assume a stretch near 2 and turns near 2 ms. */
-export function timeSlicing(seconds: number): Trial {
+export function timeSlicing(seconds: number): CheckTrial {
   return {
     name: "with no control",
-    async run(rig): Promise<Outcome> {
+    async run(rig): Promise<TrialOutcome> {
       const long = kernelsOf(20);
       const tiny = { ...DRIVER_JOB, shape: [20e-6, 1] };
       rig.setPolicy("none");
       const environment = ALWAYS_TRACED;
-      const besideLong = async (load: Load): Promise<Solo> =>
+      const besideLong = async (load: TrialLoad): Promise<Solo> =>
         (
           await runTogether(
             rig,
@@ -100,7 +100,7 @@ function judgeParts(
   mostError: number,
   leastThroughput: number,
   sharers: Sharer[],
-): Outcome {
+): TrialOutcome {
   const throughput = heavyPart + lightPart;
   const share = heavyPart / throughput;
   const error = Math.abs(share - WANTED_SHARE);
@@ -114,10 +114,10 @@ function judgeParts(
   };
 }
 
-export function shares(heavy: Load, light: Load, seconds: number): Trial {
+export function shares(heavy: TrialLoad, light: TrialLoad, seconds: number): CheckTrial {
   return {
     name: `${heavy.name} : ${light.name}`,
-    async run(rig): Promise<Outcome> {
+    async run(rig): Promise<TrialOutcome> {
       const [heavyAlone, lightAlone] = [
         await rateAlone(rig, heavy, seconds / 2),
         await rateAlone(rig, light, seconds / 2),
@@ -136,11 +136,11 @@ export function shares(heavy: Load, light: Load, seconds: number): Trial {
 }
 
 /** A job of two ranks that wait for each other, with a heavier rival on each of its GPUs. */
-export function rankShares(ranks: Load, seconds: number): Trial {
+export function rankShares(ranks: TrialLoad, seconds: number): CheckTrial {
   const rival = kernelsOf(1);
   return {
     name: `${rival.name} : ${ranks.name}`,
-    async run(rig): Promise<Outcome> {
+    async run(rig): Promise<TrialOutcome> {
       const other = rig.host.hooks.gpus.find(({ uuid }) => uuid !== rig.gpu.uuid);
       if (!other) return { verdict: "skipped", detail: "It needs two GPUs." };
       const gpus = [rig.gpu, other];

@@ -1,26 +1,26 @@
 // Whether --gpu-swap is safe with this driver. Nobody has reported using its checkpoints with CUPTI attached.
 import type { GpuSwap } from "../../model/gpu.js";
 import { formatDuration, formatSize, GIB } from "../../model/units.js";
-import type { Program } from "../programs.js";
+import type { CheckProgram } from "../programs.js";
 import type { Rig } from "../rig.js";
-import { nowSeconds, type Run } from "../run.js";
-import { meterProblem, ORPHAN_SECONDS, type Outcome, type Trial, verdictOf } from "../trial.js";
+import { type CheckRun, nowSeconds } from "../run.js";
+import { type CheckTrial, meterProblem, ORPHAN_SECONDS, type TrialOutcome, verdictOf } from "../trial.js";
 
 const KEPT_BYTES = GIB;
 /** A woken job makes its first call within milliseconds. */
 const LONGEST_WAKING_SECONDS = 5;
 
-function swapOnce(rig: Rig, run: Run, isAwaited: (swap: GpuSwap) => boolean): Promise<GpuSwap | undefined> {
+function swapOnce(rig: Rig, run: CheckRun, isAwaited: (swap: GpuSwap) => boolean): Promise<GpuSwap | undefined> {
   return rig.until(run, () => {
     const { swap } = rig.host.hooks.detail(run.id);
     return swap && isAwaited(swap) ? swap : undefined;
   });
 }
 
-export function swapping(program: Program): Trial {
+export function swapping(program: CheckProgram): CheckTrial {
   return {
     name: program.name,
-    async run(rig): Promise<Outcome> {
+    async run(rig): Promise<TrialOutcome> {
       const run = rig.start([...program.command, "keep", ORPHAN_SECONDS, KEPT_BYTES]);
       await rig.working(run);
       await rig.waitForFreshSample();

@@ -13,7 +13,7 @@ import type { GpuProcess, HookRequest, VariableReader } from "../hooks.js";
 import { type GpuBackend, type GpuOptions, type HookedJob, NO_DETAIL, noGpus } from "./backend.js";
 import { Census, type CensusJob } from "./census.js";
 import { type CudaHook, cudaEnvironment, findCudaHook, HOOK_NOT_BUILT } from "./environment.js";
-import { type DeviceSample, type Driver, openDriver } from "./nvml.js";
+import { type DeviceSample, type NvmlDriver, openDriver } from "./nvml.js";
 import { JobSwap } from "./swap.js";
 import { Tenancy } from "./tenancy.js";
 import { MemoryWatchdog } from "./watchdog.js";
@@ -42,7 +42,7 @@ class NvidiaBackend implements GpuBackend {
   private closed = false;
 
   constructor(
-    private readonly driver: Driver,
+    private readonly driver: NvmlDriver,
     private readonly options: GpuOptions,
   ) {
     this.gpus = driver.gpus;

@@ -49,7 +49,7 @@ export interface DeviceSample {
   loadByPid: Map<number, number> | null;
 }
 
-export interface Driver {
+export interface NvmlDriver {
   /** Every GPU of the machine, by index. */
   uuids: string[];
   /** Those that Fairwarp shares out. */
@@ -101,14 +101,14 @@ function isVisible(gpu: GpuDevice, visible: string | undefined): boolean {
   return names?.some((name) => name === String(gpu.index) || (name.length > 4 && gpu.uuid.startsWith(name))) ?? true;
 }
 
-function noDriver(error: unknown): Driver {
+function noDriver(error: unknown): NvmlDriver {
   const problem = /cannot open shared object/.test(messageOf(error))
     ? "No NVIDIA driver was found (libnvidia-ml.so.1), so only the CPUs are shared."
     : `The NVIDIA driver would not start (${messageOf(error)}), so only the CPUs are shared. See what nvidia-smi says.`;
   return { uuids: [], gpus: [], problem, cudaMajor: 0, firstSamples: [], sample: async () => [], close: () => {} };
 }
 
-export function openDriver(library: string, visibleDevices: string | undefined): Driver {
+export function openDriver(library: string, visibleDevices: string | undefined): NvmlDriver {
   const { Nvml } = loadAddon<{ Nvml: new (library: string) => NativeNvml }>();
   let nvml: NativeNvml;
   try {

@@ -9,7 +9,7 @@ export interface Card {
 }
 
 /** A running job. GPUs go by index. */
-export interface Tenant {
+export interface GpuTenant {
   id: string;
   claim: GpuClaim;
   frozen: boolean;
@@ -29,7 +29,7 @@ export class Tenancy {
   private readonly occupants = new Map<number, string>();
 
   /** For each job, the GPUs that it may not use now. `tenants` are in the order in which they started. */
-  bars(cards: readonly Card[], tenants: readonly Tenant[]): Map<string, GpuWait[]> {
+  bars(cards: readonly Card[], tenants: readonly GpuTenant[]): Map<string, GpuWait[]> {
     const bars = new Map(tenants.map(({ id }): [string, GpuWait[]] => [id, []]));
     for (const card of cards) {
       const keepers = card.exclusiveMode ? this.occupantOf(card, tenants) : exclusiveHolders(card, tenants);
@@ -42,7 +42,7 @@ export class Tenancy {
   }
 
   /** One job or none. */
-  private occupantOf({ index, hasOutsideContext }: Card, tenants: readonly Tenant[]): Tenant[] {
+  private occupantOf({ index, hasOutsideContext }: Card, tenants: readonly GpuTenant[]): GpuTenant[] {
     const newcomers = hasOutsideContext ? [] : tenants.filter(({ frozen }) => !frozen);
     const occupant =
       tenants.find(({ occupiedGpus }) => occupiedGpus.includes(index)) ??
@@ -56,7 +56,7 @@ export class Tenancy {
 }
 
 /** A frozen job bars nobody: it may have been suspended so that another could have its card. */
-function exclusiveHolders({ index }: Card, tenants: readonly Tenant[]): Tenant[] {
+function exclusiveHolders({ index }: Card, tenants: readonly GpuTenant[]): GpuTenant[] {
   return tenants.filter(
     ({ claim, frozen, givenGpus }) => claim === "exclusive" && !frozen && givenGpus.includes(index),
   );
