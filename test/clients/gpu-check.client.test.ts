@@ -4,7 +4,14 @@ import { join } from "node:path";
 import { expect, type TestContext, test } from "vitest";
 import { RENDERERS } from "../../src/check/programs.js";
 import type { CheckReport } from "../../src/check/report.js";
-import { DOUBLE_BUILT, DOUBLE_NEEDS, type DoubleOptions, GpuDouble, gpuJob } from "../gpu-double/double.js";
+import {
+  DOUBLE_BUILT,
+  DOUBLE_NEEDS,
+  type DoubleOptions,
+  type Faults,
+  GpuDouble,
+  gpuJob,
+} from "../gpu-double/double.js";
 import { Lab } from "../support/lab.js";
 import { need } from "../support/tools.js";
 
@@ -38,6 +45,14 @@ test.concurrent("Mesa's frames are counted and paced with no display", async (co
 test.concurrent("a CUPTI that leaks memory fails the floods", async (context) => {
   const verdicts = await verdictsOf(context, "growth", { faults: { leakedBytesPerRecord: 4096 } });
   expect(verdicts["a flood of kernels"]).toMatch(/^failed: .*resident memory by \d{2,}(\.\d)? MiB/);
+});
+
+test.concurrent.for<[Faults, RegExp]>([
+  [{}, /^passed: .* came back intact/],
+  [{ restoreLosesContents: true }, /^failed: .* came back changed/],
+  [{ lockedBeforeCallbacks: true }, /^failed: The hook did not see the job's next call/],
+])("the swap trial tells what a driver with %o does", async ([faults, verdict], context) => {
+  expect((await verdictsOf(context, "swap", { faults }))["driver API"]).toMatch(verdict);
 });
 
 test.concurrent("an autotuner that picks a slow tile while it is held fails its trial", async (context) => {

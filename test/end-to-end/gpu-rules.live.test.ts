@@ -70,10 +70,10 @@ test.concurrent("--max-gpus 1 keeps a user's two jobs with no flags to one card"
       const own = (await double.ledger()).contexts.filter(({ label, launches }) => ids.includes(label) && launches > 0);
       return own.length === 2 ? own : null;
     });
+    for (const id of ids) await lab.api.call("POST", jobPath(id, "cancel"), { force: true });
+    for (const id of ids) await lab.ended(id);
     return new Set(contexts.map(({ gpu }) => gpu)).size;
   };
   expect(await cardsOf(1)).toBe(1);
-  await lab.ok(["cancel", "--user", "1"]);
-  await until(async () => (await lab.api.get("/jobs")).length === 0);
   expect(await cardsOf(2)).toBe(2);
 });

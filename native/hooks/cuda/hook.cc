@@ -195,7 +195,8 @@ void Hook::FindDevices() {
 int64_t Hook::Collect(bool ending) {
   const auto take_calls = [&] { calls_.Drain([&](const Call& call) { bookkeeper_.Add(call); }); };
   take_calls();
-  if (ending || bookkeeper_.TakeFlush(IsTracing(), NowNs()))
+  // The daemon is not told of an unknown launch, and would settle its time before a late record came.
+  if (ending || unknown_launch_ || bookkeeper_.TakeFlush(IsTracing(), NowNs()))
     cupti_.flush(ending ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
   Records::Batch batch = records_.TakeBatch();
   take_calls();

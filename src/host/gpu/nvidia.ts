@@ -193,7 +193,7 @@ class NvidiaBackend implements GpuBackend {
 
   private async sampleDriver(): Promise<void> {
     // Counted before the sample is taken, so that the driver is sure to have seen these processes.
-    const earlier = new Map([...this.jobs].map(([id, { channel }]) => [id, cudaProcessesOf(channel)]));
+    const earlier = new Map([...this.jobs].map(([id, job]) => [id, cudaProcessesOf(job)]));
     const samples = await this.driver.sample();
     if (this.closed) return;
     const jobs = [...this.jobs].map(([id, job]) => ({
@@ -226,7 +226,8 @@ function promisedBytesOf({ request: { gpuMemoryBytes }, givenGpus, swap }: Watch
     : null;
 }
 
-function cudaProcessesOf(channel: JobChannel): number {
+function cudaProcessesOf({ channel, swap }: WatchedJob): number {
+  if (swap.isOffCard) return 0;
   const hasContext = channel.liveProcesses.some((process) => process.memoryBytes.some((bytes) => bytes > 0));
   return hasContext || channel.reading?.launches ? channel.liveProcesses.length : 0;
 }

@@ -46,9 +46,14 @@ export class JobSwap {
     return this.hasLeft;
   }
 
+  /** Whether some of its memory is on the host or on its way, so that the driver may not list its processes. */
+  get isOffCard(): boolean {
+    return this.hasProcess("leaving", "away", "wanted", "returning");
+  }
+
   /** What a copy on the host may be adding to the job's resident memory. */
   get copiedBytes(): number {
-    return this.hasProcess("leaving", "away", "wanted", "returning") ? this.movedBytes : 0;
+    return this.isOffCard ? this.movedBytes : 0;
   }
 
   order(away: boolean): void {
@@ -62,7 +67,7 @@ export class JobSwap {
   /** The job can write anything to its channel, so its memory has left only once the driver agrees. */
   follow(holdings: readonly Holding[], allocatedBytes: number): void {
     this.holdings = holdings;
-    if (this.isToBeAway === null && this.hasProcess("leaving", "away", "wanted", "returning")) {
+    if (this.isToBeAway === null && this.isOffCard) {
       this.order(!this.hasProcess("returning"));
       this.movedBytes = Math.max(this.movedBytes, allocatedBytes);
     }

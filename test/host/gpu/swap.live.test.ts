@@ -31,7 +31,8 @@ test("a job whose checkpoint fails carries on, and is not tried again", async (c
 
 test("all of a busy job's processes leave, stay away across a change of daemon, and wait for room", async (context) => {
   const rig = await Rig.start(context);
-  const job = rig.run({ processes: 2, memorySteps: [`alloc=${5 * GIB}`] });
+  const job = rig.run({ memorySteps: [`alloc=${5 * GIB}`] });
+  rig.join(job, { memorySteps: [`alloc=${5 * GIB}`] });
   const swap = () => rig.hooks.detail(job.id).swap;
   await until(() => swap()?.obstacle === null && swap()!.bytes > 10 * GIB);
   rig.hooks.setGpuSwapped(job.id, true);
