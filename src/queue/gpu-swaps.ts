@@ -92,6 +92,7 @@ export class GpuSwaps {
 
   private obstacleOf({ id, settings }: PlacedRecord, { bytes }: GpuSwap): string | null {
     if (settings.reservation !== null) return "The job is in a reservation.";
+    if ((settings.nodes ?? 1) > 1) return "The job runs on several machines.";
     const usedBytes = this.parts.executor.latest!.usage.get(id)?.memoryBytes ?? 0;
     return usedBytes + bytes > (settings.memoryBytes ?? Infinity) ? "A copy would take the job past its --mem." : null;
   }

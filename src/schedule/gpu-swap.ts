@@ -5,7 +5,7 @@ import { addTo, FIRST_GPU, isMemory, type Room } from "./room.js";
 import type { PlacedJob } from "./snapshot.js";
 import type { VictimMethod } from "./victims/methods.js";
 import { GPU_WATTS, NO_COST } from "./victims/objectives.js";
-import type { Candidate, Shortfall } from "./victims/shortfall.js";
+import type { PossibleVictim, Shortfall } from "./victims/shortfall.js";
 
 /** In either direction. One user of NVIDIA's cuda-checkpoint measured about 15 s for an H100, which holds 80 GB. */
 const COPY_BYTES_PER_SECOND = 5 * GIB;
@@ -29,13 +29,13 @@ export function swappedPartOf({ gpuSwap, state }: PlacedJob, demand: Room): Room
 }
 
 /** Adds the time of copying a victim's GPU memory out and back to its cost, where suspending it would do that. */
-export function withCopying(candidate: Candidate): Candidate {
+export function withCopying(candidate: PossibleVictim): PossibleVictim {
   const { job, cost } = candidate;
   if (job.gpuSwap?.state !== "busy" || job.preempt !== "suspend") return candidate;
   return { ...candidate, cost: addCopying(cost, job) };
 }
 
-function addCopying(cost: Candidate["cost"], { gpuSwap }: PlacedJob): Candidate["cost"] {
+function addCopying(cost: PossibleVictim["cost"], { gpuSwap }: PlacedJob): PossibleVictim["cost"] {
   const seconds = gpuSwap!.bytes / COPY_BYTES_PER_SECOND;
   return {
     ...cost,
@@ -49,7 +49,7 @@ function addCopying(cost: Candidate["cost"], { gpuSwap }: PlacedJob): Candidate[
 export class Swappables {
   /** Whether some job's memory is on its way out. */
   areLeaving: boolean = false;
-  private readonly byId: Map<string, Candidate> = new Map();
+  private readonly byId: Map<string, PossibleVictim> = new Map();
 
   /** Returns a function that undoes it. */
   add(job: PlacedJob, frees: Room): () => void {

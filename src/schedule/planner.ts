@@ -226,6 +226,7 @@ class Pass {
       const { timeline, request, gpus, shownGpus } = this.spreader.place(immediate.length > 0 ? immediate : offers);
       // Room that is free already is taken at once, though the job must wait for the rest.
       timeline.grant(request, gpus, immediate.length > 0);
+      if (immediate.length === 0) this.swapOutFor(timeline, demandOf(request.ask, gpus));
       offers = offers.filter((offer) => offer.timeline !== timeline);
       return { machine: timeline.machine.name, gpuUuids: shownGpus.map((gpu) => timeline.machine.gpus[gpu]!.uuid) };
     });
