@@ -24,7 +24,7 @@ export function RunsPanel({ job: { runs }, showsMachine }: { job: Job; showsMach
         keyOf={({ number }) => number}
         columns={[
           { title: "Run", cell: ({ number }) => number },
-          showsMachine && { title: "Machine", cell: ({ node }) => node },
+          showsMachine && { title: "Machine", cell: ({ nodeList }) => nodeList.join(", ") },
           { title: "State", cell: (run) => <StateBadge job={run} /> },
           { title: "Cause", isMinor: true, cell: ({ cause }) => cause },
           { title: "Started", kind: "figure", isMinor: true, cell: ({ startedAt }) => formatTime(startedAt) },

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import type { JobGpuDetail } from "../../../src/model/gpu.js";
-import { type Explanation, isActive, type Job, jobPath } from "../../../src/model/job.js";
+import { type Explanation, isActive, type Job, jobPath, nodeListOf } from "../../../src/model/job.js";
 import { resourceLabel } from "../../../src/model/overview.js";
 import { CPU, type ResourceId } from "../../../src/model/resources.js";
 import { formatCommand, plural, printable } from "../../../src/model/text.js";
@@ -49,7 +49,7 @@ export function JobView({ id, nodes, overview, query }: ViewProps & { id: string
           </h1>
           <p class="muted">
             <StateBadge job={job} /> {job.id} · <a href={linkTo("/jobs", { user: job.user })}>{printable(job.user)}</a>
-            {job.node && ` on ${job.node}`}
+            {job.node && ` on ${nodeListOf(job).join(", ")}`}
           </p>
         </div>
         {isActive(job) && <JobActions job={job} onDone={refresh} />}

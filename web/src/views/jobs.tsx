@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import { ACTIVE_STATES, isActive, JOB_STATES, type Job, type JobState } from "../../../src/model/job.js";
+import { ACTIVE_STATES, isActive, JOB_STATES, type Job, type JobState, nodeListOf } from "../../../src/model/job.js";
 import { limitLabel } from "../../../src/model/overview.js";
 import { CPU, type PerResource } from "../../../src/model/resources.js";
 import type { JobPortion } from "../../../src/model/sample.js";
@@ -110,7 +110,7 @@ function columnsFor(rows: Row[], nodes: ViewProps["nodes"]): Array<Column<Row> |
     },
     wordsColumn("User", ({ user }) => user),
     rows.some(({ project }) => project) && wordsColumn("Project", ({ project }) => project),
-    nodes.length > 1 && wordsColumn("Machine", ({ node }) => node),
+    nodes.length > 1 && wordsColumn("Machine", (job) => nodeListOf(job).join(", ")),
     {
       title: "State",
       orderOf: (row) => (isActive(row) ? String(STATE_ORDER.indexOf(row.state)) : row.state),

@@ -1,10 +1,10 @@
 import type { VNode } from "preact";
-import type { Job } from "../../../src/model/job.js";
+import { type Job, nodeListOf } from "../../../src/model/job.js";
 import type { NodeStatus } from "../../../src/model/lab.js";
 import { describeLargest } from "../../../src/model/outside.js";
 import { resourceLabel } from "../../../src/model/overview.js";
 import { CPU } from "../../../src/model/resources.js";
-import { groupBy, sumOf } from "../../../src/model/statistics.js";
+import { sumOf } from "../../../src/model/statistics.js";
 import { plural, printable } from "../../../src/model/text.js";
 import { formatSize } from "../../../src/model/units.js";
 import { linkTo, monitorLink } from "../data/address.js";
@@ -21,7 +21,7 @@ const MAX_JOBS_PER_MACHINE = 12;
 export function PoolView({ overview, nodes: all }: ViewProps): VNode {
   const here = overview.node;
   const { value: started, error } = useStartedJobs(true);
-  const jobsByNode = groupBy(started ?? [], ({ node }) => node);
+  const jobsOn = (name: string): Job[] => (started ?? []).filter((job) => nodeListOf(job).includes(name));
   const alive = all.filter(({ state }) => state !== "down");
   const cores = sumOf(alive, (node) => node.cores);
   const gpus = alive.flatMap((node) => node.gpus);
@@ -46,12 +46,7 @@ export function PoolView({ overview, nodes: all }: ViewProps): VNode {
       <Problem message={error} />
       <div class="grid machines">
         {all.map((node) => (
-          <Machine
-            key={node.name}
-            node={node}
-            isHere={node.name === here.name}
-            jobs={jobsByNode.get(node.name) ?? []}
-          />
+          <Machine key={node.name} node={node} isHere={node.name === here.name} jobs={jobsOn(node.name)} />
         ))}
       </div>
       <IdlePanel jobs={started ?? []} showsMachine />
