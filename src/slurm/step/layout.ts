@@ -81,6 +81,7 @@ export function layoutVariables(
     PET_MASTER_ADDR: job.MASTER_ADDR,
     PET_MASTER_PORT: job.MASTER_PORT,
   };
+  const beginsAtMaster = layout.nodes[0] === expandHostlist(job.SLURM_JOB_NODELIST!)[0];
   const values = {
     SLURM_PROCID: first + localRank,
     SLURM_NODEID: nodeId,
@@ -92,7 +93,7 @@ export function layoutVariables(
     SLURM_LAUNCH_NODE_IPADDR: job.SLURM_LAUNCH_NODE_IPADDR,
     SLURM_SRUN_COMM_HOST: job.SLURM_LAUNCH_NODE_IPADDR,
     ...(!keepsTaskCount && { ...counts, SLURM_TASKS_PER_NODE: formatCounts(layout.tasks) }),
-    ...(nodeCount > 1 && total === nodeCount && ofTorchrun),
+    ...(nodeCount > 1 && total === nodeCount && beginsAtMaster && ofTorchrun),
   };
   return Object.fromEntries(Object.entries(values).map(([name, value]) => [name, value?.toString()]));
 }
