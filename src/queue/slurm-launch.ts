@@ -1,5 +1,5 @@
 // What a run gets if it is a batch script, came through Slurm's commands or has tasks.
-import { chmodSync, existsSync } from "node:fs";
+import { chmodSync, existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Home } from "../host/home.js";
 import { SLURM_ENTRY } from "../host/install.js";
@@ -18,6 +18,15 @@ import {
 
 const USUAL_PATH = "PATH=/usr/local/bin:/usr/bin:/bin";
 
+const LOGIN_BASH = /^#!.*\bbash[ \t]+(-[a-z]*l[a-z]*|--login)\b/;
+const AFTER_PROFILE_NAME = "after-profile.sh";
+/** Bash reads this through BASH_ENV, and it then hands over to the user's own file, if they had named one. */
+const AFTER_PROFILE = `case :$PATH: in *:"\${BASH_SOURCE%/*}":*) ;; *) PATH=$PATH:\${BASH_SOURCE%/*} ;; esac
+BASH_ENV=\${FAIRWARP_BASH_ENV-}
+unset FAIRWARP_BASH_ENV
+if [ -n "$BASH_ENV" ]; then . "$BASH_ENV"; else unset BASH_ENV; fi
+`;
+
 interface SlurmLaunch {
   /** The words that go before the job's command. */
   launcher: Buffer[];
@@ -32,6 +41,8 @@ function commandsFolderIn(home: Home): string {
   const folder = join(home.path, "slurm");
   if (homesWithCommands.has(home) && existsSync(folder)) return folder;
   writeCommands(folder, SLURM_ENTRY);
+  writeFileSync(join(folder, AFTER_PROFILE_NAME), AFTER_PROFILE);
+  chmodSync(join(folder, AFTER_PROFILE_NAME), 0o644);
   chmodSync(folder, 0o755);
   homesWithCommands.add(home);
   return folder;
@@ -45,6 +56,15 @@ function withCommandsOnPath(environment: readonly string[], folder: string): str
   return [
     ...environment.filter((entry) => !isPath(entry)),
     path.split(/[=:]/).includes(added) ? path : `${path}:${added}`,
+  ];
+}
+
+/** Debian's profile sets PATH afresh, so a script that starts with `#!/bin/bash -l` would lose the commands. */
+function withCommandsAfterProfile(environment: string[], script: string | null, folder: string): string[] {
+  if (!LOGIN_BASH.test(script ?? "")) return environment;
+  return [
+    ...environment.map((entry) => entry.replace(/^BASH_ENV=/, "FAIRWARP_BASH_ENV=")),
+    `BASH_ENV=${bytesOf(join(folder, AFTER_PROFILE_NAME)).toString("latin1")}`,
   ];
 }
 
@@ -81,12 +101,13 @@ export function slurmLaunchOf(job: PlacedRecord, launch: Launch, home: Home, sur
   if (!batchScript && !slurm && ntasks === null && nodes === 1) return { launcher: [], environment, variables: {} };
   const { node, gpuUuids } = job.phase.run;
   const gpuIndexes = gpuUuids.flatMap((own) => surroundings.gpus.find(({ uuid }) => uuid === own)?.index ?? []);
+  const folder = commandsFolderIn(home);
   const launcher = launcherOf(job, launch, surroundings).map(bytesOf);
   const settingsOfOne = { ...job.settings, ntasks: ntasks && Math.ceil(ntasks / nodes) };
   const ofOne = jobVariables({ ...job, settings: settingsOfOne }, { ...surroundings, node, gpuIndexes });
   return {
     launcher,
-    environment: withCommandsOnPath(environment, commandsFolderIn(home)),
+    environment: withCommandsAfterProfile(withCommandsOnPath(environment, folder), launch.script, folder),
     variables: {
       // The commands must reach this daemon whatever --export has kept, and wherever in a pool the job was submitted.
       FAIRWARP_HOME: home.path,

@@ -4,6 +4,7 @@ import { availableParallelism } from "node:os";
 import { fileURLToPath } from "node:url";
 import { afterEach, beforeEach, expect, type TestContext, test } from "vitest";
 import { SlurmLab } from "../slurm/support.js";
+import { Screen } from "../support/screen.js";
 import { need, needPrograms } from "../support/tools.js";
 
 const PYTHON = process.env.FAIRWARP_TEST_PYTHON ?? "python3";
@@ -65,4 +66,27 @@ test("PyTorch's DistributedDataParallel averages the gradients of srun's tasks",
       ?.sort(),
   ).toEqual(["0: gradient 2.0", "1: gradient 2.0"]);
   expect(await lab.output("sacct -nP -j 1.0 -o state,ntasks")).toBe("COMPLETED|2");
+});
+
+test("srun --pty and salloc give a shell on the user's terminal, in which srun starts steps", async (context) => {
+  needPrograms(context, "tmux");
+  const screen = new Screen();
+  context.onTestFinished(() => screen.close());
+  await screen.open(lab, 90, 40);
+  lab.write("inner", "PS1='inside$ '\n");
+  await screen.enter(`PATH=${lab.commands}:$PATH; srun --pty bash --rcfile inner; echo "srun gave $?"`);
+  await screen.shows("inside$");
+  await screen.enter('echo "step $SLURM_STEP_ID on $(stty size)"; sleep 600');
+  await screen.shows("step 0 on 40 90");
+  await screen.press("C-c");
+  await screen.enter("exit 3");
+  await screen.shows("srun gave 3");
+
+  await screen.enter('clear; salloc -n1 bash --rcfile inner; echo "salloc gave $?"');
+  await screen.shows(/Granted job allocation 2\n.*inside\$/s);
+  await screen.enter(`srun --pty sh -c 'echo "ready $SLURM_STEP_ID"; read word; echo "got $word"'; exit`);
+  await screen.shows("ready 0");
+  await screen.enter("typed");
+  await screen.shows(/got typed\n.*Relinquishing job allocation 2\nsalloc gave 0/s);
+  expect(await lab.output("sacct -nP -o jobid,state | xargs")).toBe("1|FAILED 1.0|FAILED 2|COMPLETED 2.0|COMPLETED");
 });

@@ -124,6 +124,16 @@ test("a script with --mem-per-cpu can start steps under `submit` too", async () 
   expect(lab.read("per-cpu")).toBe("ran\n");
 });
 
+test("a script under a login shell finds the commands, though its profile sets PATH afresh", async () => {
+  lab.write("profiled", "export OWN=kept\n");
+  const home = join(lab.root, "profile");
+  mkdirSync(home);
+  writeFileSync(join(home, ".bash_profile"), "PATH=/usr/bin:/bin\n");
+  const env = { HOME: home, BASH_ENV: join(lab.work, "profiled") };
+  await lab.ok(["submit", "--wait", "-o", "after-profile"], { input: "#!/bin/bash -l\nexec srun echo $OWN\n", env });
+  expect(lab.read("after-profile")).toBe("kept\n");
+});
+
 test("a job that exports nothing starts from a login's variables", async () => {
   lab.write(".bash_profile", "echo welcome; module() { echo loaded $1; }; export -f module\n");
   const line = "printf '#!/bin/bash\\nmodule x; echo \"[$OWN]\"' | sbatch -W --export=NONE -o login";
