@@ -8,7 +8,7 @@ export interface Api {
   call<T>(method: Method, path: string, body?: unknown): Promise<T>;
 }
 
-export interface Program {
+export interface JobProgram {
   /** Byte strings, one byte a character. */
   words: string[];
   script?: Buffer;
@@ -36,7 +36,7 @@ export interface Backend extends Api {
   runningDaemon: Api;
   /** The last words of the command line, as byte strings. */
   trailingWords(count: number): string[];
-  buildRequest(program: Program, options: RequestOptions): JobRequest;
+  buildRequest(program: JobProgram, options: RequestOptions): JobRequest;
   /** The soft limit that we were started with, before Node raised it. */
   openFilesLimit(): number | null;
   submit(request: JobRequest): Promise<Job[]>;

@@ -146,13 +146,13 @@ export function arrayNumberOf({ arrayId, number }: Job): number {
 }
 
 /** A job, or the waiting tasks of an array, which Slurm lists as one. */
-export interface Listed {
+export interface ListedJob {
   job: Job;
   indexes: number[];
 }
 
-export function listed(jobs: readonly Job[], joinsTasks: boolean): Listed[] {
-  const entries = new Map<string, Listed>();
+export function listed(jobs: readonly Job[], joinsTasks: boolean): ListedJob[] {
+  const entries = new Map<string, ListedJob>();
   for (const job of jobs) {
     const waits = joinsTasks && job.state === "queued" && job.arrayId !== null && job.restarts === 0;
     const key = waits ? `${job.arrayId} ${job.cause === "held"}` : job.id;
@@ -162,13 +162,13 @@ export function listed(jobs: readonly Job[], joinsTasks: boolean): Listed[] {
   return [...entries.values()];
 }
 
-export function formatIndexes({ job, indexes }: Listed): string {
+export function formatIndexes({ job, indexes }: ListedJob): string {
   const limit = indexes.length > 1 && job.slurm?.arrayLimit;
   return formatRanges(indexes) + (limit ? `%${limit}` : "");
 }
 
 /** `12`, `12_3` or `12_[4-9%2]`. */
-export function formatJobId(entry: Listed): string {
+export function formatJobId(entry: ListedJob): string {
   const { job, indexes } = entry;
   if (indexes.length === 0) return String(job.number);
   return `${arrayNumberOf(job)}_${indexes.length > 1 ? `[${formatIndexes(entry)}]` : indexes[0]}`;

@@ -45,7 +45,7 @@ export function distinct(jobs: readonly Job[]): Job[] {
   return [...new Map(jobs.map((job) => [job.id, job])).values()].sort((first, second) => first.number - second.number);
 }
 
-interface Selection {
+interface JobSelection {
   users?: readonly string[];
   names?: readonly string[];
   /** Also the jobs that have ended since this time. */
@@ -53,7 +53,7 @@ interface Selection {
 }
 
 /** A login is left out: it would keep a script waiting for an empty queue, and `scancel -u` would end it. */
-export async function listJobs(api: Api, { users, names, endedSinceMs }: Selection): Promise<Job[]> {
+export async function listJobs(api: Api, { users, names, endedSinceMs }: JobSelection): Promise<Job[]> {
   const history = endedSinceMs === undefined ? {} : { all: true, since: new Date(endedSinceMs).toISOString() };
   const name = names?.length === 1 ? names[0] : undefined;
   const pages: Job[][] = [];

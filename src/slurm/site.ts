@@ -28,4 +28,4 @@ export const COMMAND_NAMES = [
   "sshare",
   "sstat",
 ] as const;
-export type CommandName = (typeof COMMAND_NAMES)[number];
+export type SlurmCommandName = (typeof COMMAND_NAMES)[number];

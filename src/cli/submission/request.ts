@@ -5,7 +5,7 @@ import { bytesOf, textOf } from "../../model/bytes.js";
 import { InputError } from "../../model/errors.js";
 import type { JobRequest } from "../../model/job.js";
 import { quoted } from "../../model/text.js";
-import type { Program } from "../../slurm/backend.js";
+import type { JobProgram } from "../../slurm/backend.js";
 import { splitExports } from "../../slurm/syntax.js";
 import { printWarning } from "../output.js";
 import type { JobOptions } from "./job-flags.js";
@@ -53,7 +53,7 @@ function entriesOf(variables: Record<string, string>): string[] {
 function environmentFor(
   exported: string,
   added: Record<string, string>,
-  program: Program,
+  program: JobProgram,
   isSlurms: boolean,
 ): string[] {
   const items = splitExports(exported).map(asBytes);
@@ -83,7 +83,7 @@ function folderBytes(path: string): string {
 
 /** A request that carries the submitter's own folder, umask, limits, nice value and environment. */
 export function buildRequest(
-  program: Program,
+  program: JobProgram,
   { chdir, export: exported = "ALL", cpusPerTask, ...options }: JobOptions,
 ): JobRequest {
   const cwd = folderBytes(chdir ?? ".");

@@ -3,23 +3,24 @@ import type { Backend } from "../backend.js";
 import { SlurmError } from "../failure.js";
 import { HelpWanted } from "../getopt.js";
 import { printDiagnostic, printLines } from "../output.js";
-import { type CommandName, SLURM_VERSION } from "../site.js";
+import { SLURM_VERSION, type SlurmCommandName } from "../site.js";
 
-const COMMANDS: Record<CommandName, () => Promise<{ main(backend: Backend, words: string[]): Promise<number> }>> = {
-  sbatch: () => import("./sbatch.js"),
-  srun: () => import("./srun.js"),
-  salloc: () => import("./salloc.js"),
-  squeue: () => import("./squeue.js"),
-  sacct: () => import("./sacct.js"),
-  scancel: () => import("./scancel.js"),
-  sinfo: () => import("./sinfo.js"),
-  scontrol: () => import("./scontrol.js"),
-  sacctmgr: () => import("./sacctmgr.js"),
-  sshare: () => import("./sshare.js"),
-  sstat: () => import("./sstat.js"),
-};
+const COMMANDS: Record<SlurmCommandName, () => Promise<{ main(backend: Backend, words: string[]): Promise<number> }>> =
+  {
+    sbatch: () => import("./sbatch.js"),
+    srun: () => import("./srun.js"),
+    salloc: () => import("./salloc.js"),
+    squeue: () => import("./squeue.js"),
+    sacct: () => import("./sacct.js"),
+    scancel: () => import("./scancel.js"),
+    sinfo: () => import("./sinfo.js"),
+    scontrol: () => import("./scontrol.js"),
+    sacctmgr: () => import("./sacctmgr.js"),
+    sshare: () => import("./sshare.js"),
+    sstat: () => import("./sstat.js"),
+  };
 
-function helpFor(name: CommandName, { topic, table }: HelpWanted): string[] {
+function helpFor(name: SlurmCommandName, { topic, table }: HelpWanted): string[] {
   if (topic === "version") return [`slurm ${SLURM_VERSION}`];
   const options = Object.entries(table).map(([long, { short, value }]) => {
     const placeholder = value === "required" ? "=VALUE" : value === "optional" ? "[=VALUE]" : "";
@@ -33,7 +34,7 @@ function helpFor(name: CommandName, { topic, table }: HelpWanted): string[] {
 }
 
 /** Returns the command's exit status. */
-export async function runSlurmCommand(backend: Backend, name: CommandName, words: string[]): Promise<number> {
+export async function runSlurmCommand(backend: Backend, name: SlurmCommandName, words: string[]): Promise<number> {
   try {
     return await (await COMMANDS[name]()).main(backend, words);
   } catch (error) {
@@ -48,7 +49,7 @@ export async function runSlurmCommand(backend: Backend, name: CommandName, words
   }
 }
 
-function inSlurmsWords(name: CommandName, error: FairwarpError): SlurmError {
+function inSlurmsWords(name: SlurmCommandName, error: FairwarpError): SlurmError {
   if (error instanceof SlurmError) return error;
   if (!(error instanceof NoDaemonError)) return new SlurmError(`${name}: error: ${error.message}`);
   return new SlurmError(`${name}: error: Unable to contact slurm controller (connect failure)`, error.message);

@@ -1,6 +1,6 @@
 import type { Job, JobRun } from "../../model/job.js";
 import { KIB, MINUTE_SECONDS } from "../../model/units.js";
-import { blankColumns, type Column } from "../format/report.js";
+import { blankColumns, type ReportColumn } from "../format/report.js";
 import { formatClock, formatCpuTime, formatMemory, formatMoment, type MemoryUnits } from "../format/values.js";
 import { formatHostlist } from "../hostlist.js";
 import {
@@ -11,7 +11,7 @@ import {
   formatJobId,
   formatResources,
   formatStatus,
-  type Listed,
+  type ListedJob,
   type NamedStep,
   NO_STATUS,
   outputFileOf,
@@ -29,7 +29,7 @@ import { describeUser } from "../lookup.js";
 import { CLUSTER_NAME } from "../site.js";
 
 /** One line: a job's run, a job that has none, or a step of a run. */
-export interface Account extends Listed {
+export interface AccountingLine extends ListedJob {
   run: JobRun | undefined;
   step: NamedStep | null;
 }
@@ -37,12 +37,12 @@ export interface Account extends Listed {
 const TERM = 15;
 
 /** A step that is still open in a run that has ended was killed with that run. */
-function statusOf({ job, run, step }: Account): ExitStatus {
+function statusOf({ job, run, step }: AccountingLine): ExitStatus {
   if (!step) return statusOfJob(job, run);
   return step.endedAt === null && run!.endedAt !== null ? { code: 0, signal: TERM } : statusOfStep(step);
 }
 
-export function accountedStateOf(account: Account): SlurmState {
+export function accountedStateOf(account: AccountingLine): SlurmState {
   const { job, run, step } = account;
   const state = stateOf(run ?? job);
   const ofRun = state === "COMPLETING" ? "RUNNING" : state;
@@ -52,15 +52,15 @@ export function accountedStateOf(account: Account): SlurmState {
   return signal > 0 ? "CANCELLED" : code > 0 ? "FAILED" : "COMPLETED";
 }
 
-export function startOf({ run, step }: Account): string | null {
+export function startOf({ run, step }: AccountingLine): string | null {
   return step?.startedAt ?? run?.startedAt ?? null;
 }
 
-export function endOf({ job, run, step }: Account): string | null {
+export function endOf({ job, run, step }: AccountingLine): string | null {
   return step?.endedAt ?? (run ?? job).endedAt;
 }
 
-function elapsedSecondsOf(account: Account): number {
+function elapsedSecondsOf(account: AccountingLine): number {
   const { run, step } = account;
   if (!step || step.id === "batch") return Math.floor(run?.runSeconds ?? 0);
   const end = endOf(account);
@@ -73,7 +73,7 @@ function secondsBetween(from: string | null, until: string | null): number {
     : Math.max(0, Math.floor(((until ? Date.parse(until) : Date.now()) - Date.parse(from)) / 1000));
 }
 
-function formatState(account: Account): string {
+function formatState(account: AccountingLine): string {
   const state = accountedStateOf(account);
   const { cancelledBy } = account.job;
   const uid = state === "CANCELLED" && !account.step && cancelledBy && describeUser(cancelledBy, "uid");
@@ -100,11 +100,16 @@ const UNMEASURED = `AdminComment:15 AssocID:7 AveCPUFreq:10 AveDiskRead:14 AveDi
   TRESUsageOutMaxNode:19 TRESUsageOutMaxTask:19 TRESUsageOutMin:15 TRESUsageOutMinNode:19 TRESUsageOutMinTask:19
   TRESUsageOutTot:15 WCKeyID:10`;
 
-type Value = Column<Account>["value"];
+type ColumnValue = ReportColumn<AccountingLine>["value"];
 
 /** In the order of their names, which decides what an abbreviation stands for. */
-export function accountColumns(units: MemoryUnits | undefined): Column<Account>[] {
-  const column = (title: string, width: number, value: Value, ...aliases: string[]): Column<Account> => ({
+export function accountColumns(units: MemoryUnits | undefined): ReportColumn<AccountingLine>[] {
+  const column = (
+    title: string,
+    width: number,
+    value: ColumnValue,
+    ...aliases: string[]
+  ): ReportColumn<AccountingLine> => ({
     title,
     width,
     value,
@@ -113,38 +118,39 @@ export function accountColumns(units: MemoryUnits | undefined): Column<Account>[
   const ofJob = (
     title: string,
     width: number,
-    value: (job: Job, account: Account) => ReturnType<Value>,
-  ): Column<Account> => column(title, width, (account) => (account.step ? null : value(account.job, account)));
+    value: (job: Job, account: AccountingLine) => ReturnType<ColumnValue>,
+  ): ReportColumn<AccountingLine> =>
+    column(title, width, (account) => (account.step ? null : value(account.job, account)));
   const ofStep = (
     title: string,
     width: number,
-    value: (step: NamedStep, job: Job) => ReturnType<Value>,
-  ): Column<Account> => column(title, width, ({ step, job }) => step && value(step, job));
+    value: (step: NamedStep, job: Job) => ReturnType<ColumnValue>,
+  ): ReportColumn<AccountingLine> => column(title, width, ({ step, job }) => step && value(step, job));
   const clock = (
     title: string,
-    seconds: (account: Account) => number | null,
+    seconds: (account: AccountingLine) => number | null,
     ...aliases: string[]
-  ): Column<Account> => ({
+  ): ReportColumn<AccountingLine> => ({
     ...column(title, 10, (account) => (seconds(account) === null ? null : formatClock(seconds(account)!)), ...aliases),
     neverCut: true,
   });
-  const moment = (title: string, time: (account: Account) => string | null): Column<Account> =>
+  const moment = (title: string, time: (account: AccountingLine) => string | null): ReportColumn<AccountingLine> =>
     column(title, 19, (account) => formatMoment(time(account), endOf(account) ? "None" : "Unknown"));
 
-  const suffix = ({ step }: Account): string => (step ? `.${step.id}` : "");
-  const cpus = ({ job, step }: Account): number => step?.cpus ?? cpusOf(job);
-  const allocatedSeconds = (account: Account): number => cpus(account) * elapsedSecondsOf(account);
-  const usedSeconds = ({ run, step }: Account): number => step?.cpuSeconds ?? run?.usage.cpuSeconds ?? 0;
-  const waitSeconds = ({ job, run, step }: Account): number | null =>
+  const suffix = ({ step }: AccountingLine): string => (step ? `.${step.id}` : "");
+  const cpus = ({ job, step }: AccountingLine): number => step?.cpus ?? cpusOf(job);
+  const allocatedSeconds = (account: AccountingLine): number => cpus(account) * elapsedSecondsOf(account);
+  const usedSeconds = ({ run, step }: AccountingLine): number => step?.cpuSeconds ?? run?.usage.cpuSeconds ?? 0;
+  const waitSeconds = ({ job, run, step }: AccountingLine): number | null =>
     step ? null : secondsBetween(eligibleAtOf(job), run?.startedAt ?? job.endedAt);
-  const waitCpuSeconds = (account: Account): number | null =>
+  const waitCpuSeconds = (account: AccountingLine): number | null =>
     account.step ? null : cpus(account) * waitSeconds(account)!;
   const resources = (job: Job): string => formatResources(resourcesOf(job, units).sort(([a], [b]) => (a < b ? -1 : 1)));
-  const allocated = ({ job, run, step }: Account): string | undefined =>
+  const allocated = ({ job, run, step }: AccountingLine): string | undefined =>
     run && (step ? resources(job).replace(/^billing=\d+,cpu=\d+/, `cpu=${step.cpus}`) : resources(job));
 
   return [
-    ...blankColumns<Account>(UNMEASURED),
+    ...blankColumns<AccountingLine>(UNMEASURED),
     column("Account", 10, ({ job }) => accountOf(job)),
     column("AllocCPUS", 10, cpus),
     column("AllocNodes", 10, ({ run, step }) => (step?.nodeList ?? run?.nodeList ?? []).length),

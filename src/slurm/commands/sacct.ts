@@ -11,7 +11,7 @@ import {
   cpusOf,
   currentRunOf,
   isBatch,
-  type Listed,
+  type ListedJob,
   listed,
   readState,
 } from "../job-view.js";
@@ -19,7 +19,7 @@ import { describeUser, listJobs, ownName, userNames } from "../lookup.js";
 import { printLines } from "../output.js";
 import { readInteger, readMoment } from "../values.js";
 import { jobsOfAll, matcherFor, namesStep, readReferences } from "./filters.js";
-import { type Account, accountColumns, accountedStateOf, endOf, startOf } from "./sacct-columns.js";
+import { type AccountingLine, accountColumns, accountedStateOf, endOf, startOf } from "./sacct-columns.js";
 
 const OPTIONS = {
   ...COMMON_OPTIONS,
@@ -114,7 +114,7 @@ function windowOf(options: Options): Window {
 }
 
 /** Whether it was in a state at some time in the window. */
-function wasIn(state: string, account: Account, { fromMs, untilMs }: Window): boolean {
+function wasIn(state: string, account: AccountingLine, { fromMs, untilMs }: Window): boolean {
   const timeOf = (time: string | null): number => (time === null ? Infinity : Date.parse(time));
   const [startMs, endMs] = [timeOf(startOf(account)), timeOf(endOf(account))];
   if (state === "PENDING") return Math.min(startMs, endMs) >= fromMs;
@@ -122,14 +122,14 @@ function wasIn(state: string, account: Account, { fromMs, untilMs }: Window): bo
   return state === accountedStateOf(account) && (endMs <= untilMs || endMs === Infinity);
 }
 
-function runsOf(entry: Listed, withEarlierRuns: boolean): Account[] {
+function runsOf(entry: ListedJob, withEarlierRuns: boolean): AccountingLine[] {
   const current = currentRunOf(entry.job);
   const earlier = withEarlierRuns ? entry.job.runs.filter((run) => run !== current) : [];
   return [...earlier, current].map((run) => ({ ...entry, run, step: null }));
 }
 
 /** Counts only the part of a run that lies in the window, as reports of a month's use need. */
-function truncated(account: Account, { fromMs, untilMs }: Window): Account {
+function truncated(account: AccountingLine, { fromMs, untilMs }: Window): AccountingLine {
   const { run } = account;
   if (!run) return account;
   const [startMs, endMs] = [Date.parse(run.startedAt), run.endedAt === null ? Date.now() : Date.parse(run.endedAt)];
@@ -159,7 +159,7 @@ function passesOwnFilters(job: Job, options: Options): boolean {
   );
 }
 
-function withSteps(account: Account): Account[] {
+function withSteps(account: AccountingLine): AccountingLine[] {
   const { job, run } = account;
   if (!run) return [account];
   const steps = run.steps.map((step) => ({ ...step, id: String(step.number) }));
@@ -169,7 +169,7 @@ function withSteps(account: Account): Account[] {
   ];
 }
 
-async function selectedAccounts(api: Api, options: Options): Promise<Account[]> {
+async function selectedAccounts(api: Api, options: Options): Promise<AccountingLine[]> {
   const references = readReferences(options.list("jobs") ?? [], "sacct: fatal: Bad job/step specified:");
   const states = options.list("state")?.map((text) => {
     const state = readState(text);
@@ -192,7 +192,7 @@ async function selectedAccounts(api: Api, options: Options): Promise<Account[]> 
   const window = windowOf(options);
   const selection = { users, names, endedSinceMs: window.fromMs };
   const jobs = await (options.has("jobs") ? jobsOfAll(api, references) : listJobs(api, selection));
-  const inWindow = (account: Account): boolean =>
+  const inWindow = (account: AccountingLine): boolean =>
     Date.parse(account.job.submittedAt) <= window.untilMs &&
     !(Date.parse(endOf(account) ?? "") < window.fromMs) &&
     (states?.some((state) => wasIn(state, account, window)) ?? true);

@@ -2,7 +2,7 @@ import { hostname } from "node:os";
 import { type Association, readAssociations } from "../associations.js";
 import type { Api } from "../backend.js";
 import { SlurmError } from "../failure.js";
-import { blankColumns, type Column, chooseColumns, formatReport, REPORT_OPTIONS } from "../format/report.js";
+import { blankColumns, chooseColumns, formatReport, REPORT_OPTIONS, type ReportColumn } from "../format/report.js";
 import { formatMemory } from "../format/values.js";
 import { COMMON_OPTIONS, parseArguments, splitList } from "../getopt.js";
 import { printLines } from "../output.js";
@@ -19,9 +19,9 @@ const OPTIONS = {
 } as const;
 
 /** `name` is that of the entity that is listed. */
-type Row = Association & { name: string };
+type EntityRow = Association & { name: string };
 
-function limitsOf({ user: { maxGpus, maxMemoryBytes } }: Row): string {
+function limitsOf({ user: { maxGpus, maxMemoryBytes } }: EntityRow): string {
   const limits = [
     maxGpus !== null && `gres/gpu=${maxGpus}`,
     maxMemoryBytes !== null && `mem=${formatMemory(maxMemoryBytes)}`,
@@ -29,7 +29,7 @@ function limitsOf({ user: { maxGpus, maxMemoryBytes } }: Row): string {
   return limits.filter(Boolean).join();
 }
 
-const COLUMNS: Column<Row>[] = [
+const COLUMNS: ReportColumn<EntityRow>[] = [
   { title: "Account", width: 10, aliases: ["Accounts", "Acct"], value: (row) => row.account },
   { title: "User", width: 10, aliases: ["Users"], value: (row) => row.user.name },
   { title: "Name", width: 10, value: (row) => row.name },
@@ -54,7 +54,7 @@ const COLUMNS: Column<Row>[] = [
   { title: "MaxTRESPU", width: 13, aliases: ["MaxTRESPerUser"], value: () => null },
   { title: "MaxJobsPU", width: 9, aliases: ["MaxJobsPerUser"], value: () => null },
   { title: "MaxSubmitPU", width: 11, aliases: ["MaxSubmitJobsPerUser"], value: () => null },
-  ...blankColumns<Row>(`Partition:10 Priority:10 GrpJobs:7 GrpSubmit:9 GrpWall:11 GrpTRESMins:13 GrpTRESRunMins:13
+  ...blankColumns<EntityRow>(`Partition:10 Priority:10 GrpJobs:7 GrpSubmit:9 GrpWall:11 GrpTRESMins:13 GrpTRESRunMins:13
     MaxTRES:13 MaxTRESPerNode:14 MaxTRESMins:13 MaxNodes:8 MaxCPUs:8 MaxCPUMins:11 MinTRES:13 ControlPort:12 RPC:5
     Flags:40 Preempt:10 PreemptMode:11 GraceTime:10 UsageFactor:11`),
 ];

@@ -4,7 +4,7 @@ import type { Readable } from "node:stream";
 import { bytesOf } from "../../model/bytes.js";
 import { messageOf } from "../../model/errors.js";
 import type { Job } from "../../model/job.js";
-import type { Backend, Program } from "../backend.js";
+import type { Backend, JobProgram } from "../backend.js";
 import { SlurmError } from "../failure.js";
 import { printLines } from "../output.js";
 import { loginVariables, readExportFile } from "../submission/inheritance.js";
@@ -40,7 +40,7 @@ async function readScript(path: string | undefined): Promise<Buffer> {
   throw new SlurmError(NOT_A_SCRIPT.map((line) => `sbatch: error: ${line}`).join("\n"));
 }
 
-function variablesFor({ export: exported = "ALL", exportFile, getsLoginVariables, input }: Asked): Partial<Program> {
+function variablesFor({ export: exported = "ALL", exportFile, getsLoginVariables, input }: Asked): Partial<JobProgram> {
   // As in Slurm, a job that is not given all the submitter's variables starts from those of a login.
   const startsFromLogin = getsLoginVariables || !/(^|,)(all|nil)(,|$)/i.test(exported);
   return {

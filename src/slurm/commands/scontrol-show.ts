@@ -32,7 +32,7 @@ function defaultMemoryOf({ defaultMemoryBytes }: SiteRules): number | string {
   return defaultMemoryBytes ? mebibytes(defaultMemoryBytes) : "UNLIMITED";
 }
 
-function jobRecord(entry: view.Listed): SlurmRecord {
+function jobRecord(entry: view.ListedJob): SlurmRecord {
   const { job, indexes } = entry;
   const { slurm, user } = job;
   const run = view.currentRunOf(job);
@@ -86,7 +86,7 @@ function jobRecord(entry: view.Listed): SlurmRecord {
   ];
 }
 
-function stepRecords(entry: view.Listed, only: string | null): SlurmRecord[] {
+function stepRecords(entry: view.ListedJob, only: string | null): SlurmRecord[] {
   const { job } = entry;
   return view
     .liveStepsOf(job)
@@ -178,7 +178,7 @@ function configuration(rules: SiteRules): string[] {
   return [`Configuration data as of ${formatMoment(new Date().toISOString(), "")}`, ...lines];
 }
 
-async function knownJobs(api: Api, reference: JobReference | null | undefined): Promise<view.Listed[]> {
+async function knownJobs(api: Api, reference: JobReference | null | undefined): Promise<view.ListedJob[]> {
   const endedSinceMs = Date.now() - MIN_JOB_AGE_SECONDS * 1000;
   if (reference === undefined) return view.listed(await listJobs(api, { endedSinceMs }), true);
   const found = reference ? await jobsReferredTo(api, reference) : [];

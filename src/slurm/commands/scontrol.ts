@@ -75,9 +75,9 @@ function changedTimeLimit(text: string, { timeLimitSeconds }: Job): number | nul
   return timeLimitSeconds && timeLimitSeconds + (sign === "+" ? 1 : -1) * (readTimeLimit(amount!) ?? 0);
 }
 
-type Update = (text: string, job: Job) => Omit<JobChanges, "slurm"> & { details?: Partial<SlurmDetails> };
+type FieldUpdate = (text: string, job: Job) => Omit<JobChanges, "slurm"> & { details?: Partial<SlurmDetails> };
 
-const UPDATES: Record<string, Update> = {
+const UPDATES: Record<string, FieldUpdate> = {
   name: (name) => ({ name }),
   jobname: (name) => ({ name }),
   priority: (text) => ({ priority: readInteger(text, -1e6, 1e6) }),
@@ -94,7 +94,7 @@ const UPDATES: Record<string, Update> = {
   nice: (text) => ({ details: { nice: readInteger(text, -2147483645, 2147483645) } }),
   features: (text) => ({ details: { constraint: text || undefined } }),
   ...Object.fromEntries(
-    ["partition", "account", "qos", "comment", "wckey"].map((key): [string, Update] => [
+    ["partition", "account", "qos", "comment", "wckey"].map((key): [string, FieldUpdate] => [
       key,
       (text) => ({ details: { [key]: text || undefined } }),
     ]),

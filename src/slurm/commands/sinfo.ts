@@ -3,10 +3,10 @@ import { sumOf } from "../../model/statistics.js";
 import type { Api } from "../backend.js";
 import { SlurmError } from "../failure.js";
 import {
-  type Field,
   field,
   fieldsOf,
   formatListing,
+  type ListingField,
   parseLetterFormat,
   parseNamedFormat,
   sortRows,
@@ -51,7 +51,7 @@ interface Group {
   rules: SiteRules;
 }
 
-function ofNode(keys: string, header: string, value: (node: NodeView) => string | number): Field<Group> {
+function ofNode(keys: string, header: string, value: (node: NodeView) => string | number): ListingField<Group> {
   return field<Group>(keys, header, ({ nodes }) => value(nodes[0]!));
 }
 
@@ -67,7 +67,7 @@ const isBusy = (node: NodeView): number => Number(node.running > 0);
 const cpus = (node: NodeView): number => node.cpus;
 
 /** These add up over a group, so they do not split one. */
-const TOTALS: Field<Group>[] = [
+const TOTALS: ListingField<Group>[] = [
   field("%D nodes", "NODES", ({ nodes }) => nodes.length),
   field("%N nodelist", "NODELIST", ({ nodes }) => formatHostlist(nodes.map(({ name }) => name))),
   field("%A nodeai", "NODES(A/I)", (group) => tally(group, one, isBusy).slice(0, 2).join("/")),
@@ -75,7 +75,7 @@ const TOTALS: Field<Group>[] = [
   field("%C cpusstate", "CPUS(A/I/O/T)", (group) => tally(group, cpus, (node) => node.allocatedCpus).join("/")),
 ];
 
-const FIELDS: Field<Group>[] = [
+const FIELDS: ListingField<Group>[] = [
   ...TOTALS,
   field("%P partition", "PARTITION", ({ partition }) => `${partition}${partition === DEFAULT_PARTITION ? "*" : ""}`),
   field("%R partitionname", "PARTITION", ({ partition }) => partition),
@@ -125,7 +125,7 @@ const FIELDS: Field<Group>[] = [
   field("extra", "EXTRA", "(null)"),
 ];
 
-const RESERVATION_FIELDS: Field<Reservation>[] = [
+const RESERVATION_FIELDS: ListingField<Reservation>[] = [
   field("%n", "RESV_NAME", ({ id }) => id),
   field("%t", "STATE", ({ startAt }) => (Date.parse(startAt) <= Date.now() ? "ACTIVE" : "INACTIVE")),
   field("%S", "START_TIME", ({ startAt }) => formatMoment(startAt, "")),

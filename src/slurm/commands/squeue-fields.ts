@@ -1,5 +1,5 @@
 import type { Job } from "../../model/job.js";
-import { type Field, field } from "../format/listing.js";
+import { field, type ListingField } from "../format/listing.js";
 import { formatMemory, formatMoment, formatShortClock, type MemoryUnits } from "../format/values.js";
 import { formatHostlist } from "../hostlist.js";
 import {
@@ -14,7 +14,7 @@ import {
   formatJobId,
   formatResources,
   isBatch,
-  type Listed,
+  type ListedJob,
   mayRequeue,
   minCpusOf,
   type NamedStep,
@@ -36,18 +36,23 @@ const NULL = "(null)";
 const NOT_AVAILABLE = "N/A";
 const HIGHEST_PRIORITY = 2 ** 32 - 1;
 
-export interface ListedStep extends Listed {
+export interface ListedStep extends ListedJob {
   step: NamedStep;
 }
 
 type Value = string | number;
 
-function ofJob(keys: string, header: string, value: (job: Job) => Value, sortKey?: (job: Job) => Value): Field<Listed> {
-  return field<Listed>(keys, header, ({ job }) => value(job), sortKey && (({ job }): Value => sortKey(job)));
+function ofJob(
+  keys: string,
+  header: string,
+  value: (job: Job) => Value,
+  sortKey?: (job: Job) => Value,
+): ListingField<ListedJob> {
+  return field<ListedJob>(keys, header, ({ job }) => value(job), sortKey && (({ job }): Value => sortKey(job)));
 }
 
 /** Times sort in order, with those that are unknown last. */
-function moment(keys: string, header: string, time: (job: Job) => string | null): Field<Listed> {
+function moment(keys: string, header: string, time: (job: Job) => string | null): ListingField<ListedJob> {
   return ofJob(
     keys,
     header,
@@ -56,7 +61,7 @@ function moment(keys: string, header: string, time: (job: Job) => string | null)
   );
 }
 
-function duration(keys: string, header: string, seconds: (job: Job) => number | null): Field<Listed> {
+function duration(keys: string, header: string, seconds: (job: Job) => number | null): ListingField<ListedJob> {
   const format = (job: Job): string => (seconds(job) === null ? "UNLIMITED" : formatShortClock(seconds(job)!));
   return { ...ofJob(keys, header, format, (job) => seconds(job) ?? Infinity), neverCut: true };
 }
@@ -81,7 +86,7 @@ function pendingSecondsOf(job: Job): number {
   return Math.floor(((startedAt ? Date.parse(startedAt) : Date.now()) - Date.parse(job.submittedAt)) / 1000);
 }
 
-const SHARED_WITH_STEPS: Field<Listed>[] = [
+const SHARED_WITH_STEPS: ListingField<ListedJob>[] = [
   ofJob("%P partition", "PARTITION", partitionOf),
   ofJob("%u username", "USER", (job) => job.user),
   ofJob("%U userid", "UID", (job) => Number(describeUser(job.user, "uid") ?? -1)),
@@ -132,12 +137,12 @@ const FIXED: ReadonlyArray<[keys: string, header: string, value: Value]> = [
   ["tres-per-socket", "TRES_PER_SOCKET", NOT_AVAILABLE],
 ];
 
-export function jobFields(units: MemoryUnits | undefined): Field<Listed>[] {
+export function jobFields(units: MemoryUnits | undefined): ListingField<ListedJob>[] {
   const gres = (count: number | null | undefined): string => (count ? `gres:gpu:${count}` : NOT_AVAILABLE);
   const memoryBytesOf = (job: Job): number => job.slurm?.memoryPerCpuBytes ?? job.memoryBytes ?? 0;
   return [
     ...SHARED_WITH_STEPS,
-    field<Listed>("%i jobarrayid", "JOBID", formatJobId, ({ job }) => job.number),
+    field<ListedJob>("%i jobarrayid", "JOBID", formatJobId, ({ job }) => job.number),
     ofJob("%A jobid", "JOBID", (job) => job.number),
     ofJob("%j name", "NAME", (job) => job.name),
     ofJob("%a account", "ACCOUNT", accountOf),
@@ -188,11 +193,11 @@ export function jobFields(units: MemoryUnits | undefined): Field<Listed>[] {
     duration("%L timeleft", "TIME_LEFT", (job) => {
       return job.timeLimitSeconds && Math.max(0, Math.ceil(job.timeLimitSeconds - timesOf(job).runSeconds));
     }),
-    ...FIXED.map(([keys, header, value]) => field<Listed>(keys, header, value)),
+    ...FIXED.map(([keys, header, value]) => field<ListedJob>(keys, header, value)),
   ];
 }
 
-export function stepFields(): Field<ListedStep>[] {
+export function stepFields(): ListingField<ListedStep>[] {
   const runSecondsOf = ({ step }: ListedStep): number => Math.max(0, Date.now() - Date.parse(step.startedAt)) / 1000;
   return [
     ...SHARED_WITH_STEPS,

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { isActive, type Job } from "../../model/job.js";
 import type { Api } from "../backend.js";
 import { SlurmError } from "../failure.js";
-import { type Field, formatListing, parseLetterFormat, parseNamedFormat, sortRows } from "../format/listing.js";
+import { formatListing, type ListingField, parseLetterFormat, parseNamedFormat, sortRows } from "../format/listing.js";
 import { dateLine } from "../format/values.js";
 import { type Arguments, COMMON_OPTIONS, parseArguments, splitList, valued } from "../getopt.js";
 import { arrayNumberOf, listed, liveStepsOf, readState, type SlurmState, STATE_CODES, stateOf } from "../job-view.js";
@@ -134,7 +134,13 @@ async function listing(api: Api, options: Options): Promise<string[]> {
   return formatRows(listed(jobs, joinsTasks), fields, options, format, options.has("start") ? "S" : "P,t,-p");
 }
 
-function formatRows<Row>(rows: Row[], fields: Field<Row>[], options: Options, format: string, order: string): string[] {
+function formatRows<Row>(
+  rows: Row[],
+  fields: ListingField<Row>[],
+  options: Options,
+  format: string,
+  order: string,
+): string[] {
   const { SQUEUE_FORMAT, SQUEUE_FORMAT2, SQUEUE_SORT } = process.env;
   const usesVariables = !options.has("format") && format === FORMATS.plain;
   const named = options.get("Format") ?? (usesVariables && !SQUEUE_FORMAT ? SQUEUE_FORMAT2 : undefined);

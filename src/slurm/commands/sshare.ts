@@ -1,7 +1,7 @@
 import { sumOf } from "../../model/statistics.js";
 import { type Association, readAssociations } from "../associations.js";
 import type { Api } from "../backend.js";
-import { blankColumns, type Column, chooseColumns, formatReport, REPORT_OPTIONS } from "../format/report.js";
+import { blankColumns, chooseColumns, formatReport, REPORT_OPTIONS, type ReportColumn } from "../format/report.js";
 import { COMMON_OPTIONS, parseArguments, splitList, valued } from "../getopt.js";
 import { ownName, userNames } from "../lookup.js";
 import { printLines } from "../output.js";
@@ -32,12 +32,12 @@ export async function main(api: Api, words: string[]): Promise<number> {
   const share = ({ user }: Association): number => user.weight / sumOf(users, ({ weight }) => weight);
   const use = ({ user }: Association): number =>
     user.recentUseSeconds / (sumOf(users, (other) => other.recentUseSeconds) || 1);
-  const fraction = (title: string, width: number, value: (row: Association) => number): Column<Association> => ({
+  const fraction = (title: string, width: number, value: (row: Association) => number): ReportColumn<Association> => ({
     title,
     width,
     value: (row) => (Number.isFinite(value(row)) ? value(row).toFixed(6) : "inf"),
   });
-  const known: Column<Association>[] = [
+  const known: ReportColumn<Association>[] = [
     { title: "Account", width: -20, value: (row) => row.account },
     { title: "Cluster", width: 10, value: () => CLUSTER_NAME },
     { title: "User", width: 10, value: (row) => row.user.name },

@@ -7,7 +7,7 @@ import { currentRunOf, liveStepsOf } from "../job-view.js";
 import { jobsReferredTo } from "../lookup.js";
 import { printDiagnostic, printLines } from "../output.js";
 import { readReferences } from "./filters.js";
-import { type Account, accountColumns } from "./sacct-columns.js";
+import { type AccountingLine, accountColumns } from "./sacct-columns.js";
 
 const OPTIONS = {
   ...COMMON_OPTIONS,
@@ -29,7 +29,7 @@ export async function main(api: Api, words: string[]): Promise<number> {
   const fields = options.list("format") ?? splitList(PLAIN);
   const columns = chooseColumns(fields, known, (name) => `sstat: error: Invalid field requested: "${name}"`);
 
-  const accounts: Account[] = [];
+  const accounts: AccountingLine[] = [];
   for (const reference of readReferences(ids, "sstat: fatal: Bad job/step specified:")) {
     const jobs = await jobsReferredTo(api, reference);
     const job = jobs.find(({ number }) => String(number) === reference.number) ?? jobs[0];

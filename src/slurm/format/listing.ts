@@ -5,7 +5,7 @@ import { printDiagnostic } from "../output.js";
 const NAMED_FIELD_WIDTH = 20;
 const MAX_WIDTH = 10_000;
 
-export interface Field<Row> {
+export interface ListingField<Row> {
   /** Its letter for `-o`, if it has one. */
   letter: string;
   /** Its names for `-O`, in lower case. */
@@ -22,29 +22,29 @@ export interface Field<Row> {
 export function field<Row>(
   keys: string,
   header: string,
-  value: Field<Row>["value"] | string | number,
-  sortKey?: Field<Row>["sortKey"],
-): Field<Row> {
+  value: ListingField<Row>["value"] | string | number,
+  sortKey?: ListingField<Row>["sortKey"],
+): ListingField<Row> {
   const words = keys.split(" ");
   const letter = words[0]!.startsWith("%") ? words.shift()!.slice(1) : "";
   return { letter, names: words, header, value: typeof value === "function" ? value : () => value, sortKey };
 }
 
-interface Cell<Row> {
-  field: Field<Row>;
+interface ListingCell<Row> {
+  field: ListingField<Row>;
   /** 0 takes what the value needs, and "widest" what the longest in the column needs. */
   width: number | "widest";
   alignsRight: boolean;
 }
 
-export type Layout<Row> = Array<Cell<Row> | string>;
+export type ListingLayout<Row> = Array<ListingCell<Row> | string>;
 
 function widthOf(digits: string): number {
   return Math.min(MAX_WIDTH, Number(digits));
 }
 
-function allFields<Row>(fields: readonly Field<Row>[]): Layout<Row> {
-  const rank = ({ letter }: Field<Row>): number => letter.charCodeAt(0) + (letter < "a" ? 128 : 0);
+function allFields<Row>(fields: readonly ListingField<Row>[]): ListingLayout<Row> {
+  const rank = ({ letter }: ListingField<Row>): number => letter.charCodeAt(0) + (letter < "a" ? 128 : 0);
   const lettered = fields.filter(({ letter }) => letter !== "").sort((first, second) => rank(first) - rank(second));
   return lettered.flatMap((known) => ["|", { field: known, width: 0, alignsRight: false }]).slice(1);
 }
@@ -56,7 +56,11 @@ function passedOver(complaint: string, shown: string): string {
 }
 
 /** `complaint` starts the message about a field that does not exist. */
-export function parseLetterFormat<Row>(format: string, fields: readonly Field<Row>[], complaint: string): Layout<Row> {
+export function parseLetterFormat<Row>(
+  format: string,
+  fields: readonly ListingField<Row>[],
+  complaint: string,
+): ListingLayout<Row> {
   if (format.toLowerCase() === "%all") return allFields(fields);
   return [...format.matchAll(/%(\.?)(#?)-?(\d*)(.?)|[^%]+/gs)].map(([text, dot, widest, digits, letter]) => {
     if (letter === undefined) return text;
@@ -67,7 +71,11 @@ export function parseLetterFormat<Row>(format: string, fields: readonly Field<Ro
   });
 }
 
-export function parseNamedFormat<Row>(format: string, fields: readonly Field<Row>[], complaint: string): Layout<Row> {
+export function parseNamedFormat<Row>(
+  format: string,
+  fields: readonly ListingField<Row>[],
+  complaint: string,
+): ListingLayout<Row> {
   if (format.toLowerCase() === "all") return allFields(fields);
   return (format.match(/[^,]+/g) ?? []).flatMap((item) => {
     const [, name, dot, digits, suffix = ""] = /^([^:]*)(?::(\.?)(\d*)(.*))?$/s.exec(item)!;
@@ -78,11 +86,11 @@ export function parseNamedFormat<Row>(format: string, fields: readonly Field<Row
   });
 }
 
-export function fieldsOf<Row>(layout: Layout<Row>): Field<Row>[] {
+export function fieldsOf<Row>(layout: ListingLayout<Row>): ListingField<Row>[] {
   return layout.flatMap((cell) => (typeof cell === "string" ? [] : cell.field));
 }
 
-export function formatListing<Row>(layout: Layout<Row>, rows: readonly Row[], withHeader: boolean): string[] {
+export function formatListing<Row>(layout: ListingLayout<Row>, rows: readonly Row[], withHeader: boolean): string[] {
   const columns = layout.map((cell) => {
     if (typeof cell === "string") return cell;
     const texts = [cell.field.header, ...rows.map((row) => printable(String(cell.field.value(row))))];
@@ -98,7 +106,7 @@ export function formatListing<Row>(layout: Layout<Row>, rows: readonly Row[], wi
 }
 
 /** Sorts by a list such as `P,t,-p`. Like Slurm, it passes over keys that it does not know. */
-export function sortRows<Row>(rows: readonly Row[], order: string, fields: readonly Field<Row>[]): Row[] {
+export function sortRows<Row>(rows: readonly Row[], order: string, fields: readonly ListingField<Row>[]): Row[] {
   const keys = order.split(",").flatMap((item) => {
     const key = item.replace(/^[-+#]/, "");
     const known = fields.find(

@@ -5,7 +5,7 @@ import type { Arguments } from "../getopt.js";
 
 const MAX_WIDTH = 10_000;
 
-export interface Column<Row> {
+export interface ReportColumn<Row> {
   title: string;
   /** Negative to align left. */
   width: number;
@@ -17,7 +17,7 @@ export interface Column<Row> {
 }
 
 /** Columns that Fairwarp has nothing for, from a list such as "MaxPages:8 AveRSS:10". */
-export function blankColumns<Row>(list: string): Column<Row>[] {
+export function blankColumns<Row>(list: string): ReportColumn<Row>[] {
   return list.split(/\s+/).map((item) => {
     const [title, width] = item.split(":");
     return { title: title!, width: Number(width), value: () => null };
@@ -27,10 +27,10 @@ export function blankColumns<Row>(list: string): Column<Row>[] {
 /** A name may be any start of a column's, in any case. */
 export function chooseColumns<Row>(
   items: readonly string[],
-  known: readonly Column<Row>[],
+  known: readonly ReportColumn<Row>[],
   complain: (name: string) => string,
-): Column<Row>[] {
-  const namesOf = ({ title, aliases = [] }: Column<Row>): string[] =>
+): ReportColumn<Row>[] {
+  const namesOf = ({ title, aliases = [] }: ReportColumn<Row>): string[] =>
     [title, ...aliases].map((name) => name.toLowerCase());
   return items.flatMap((item) => {
     const [name = "", width] = item.split("%");
@@ -44,7 +44,7 @@ export function chooseColumns<Row>(
   });
 }
 
-function sized<Row>(column: Column<Row>, written: string | undefined): Column<Row> {
+function sized<Row>(column: ReportColumn<Row>, written: string | undefined): ReportColumn<Row> {
   const width = Number.parseInt(written ?? "", 10);
   return width ? { ...column, width: Math.max(-MAX_WIDTH, Math.min(MAX_WIDTH, width)) } : column;
 }
@@ -56,7 +56,7 @@ export const REPORT_OPTIONS = {
 } as const;
 
 export function formatReport<Row>(
-  columns: readonly Column<Row>[],
+  columns: readonly ReportColumn<Row>[],
   rows: readonly Row[],
   options: Pick<Arguments<keyof typeof REPORT_OPTIONS>, "has">,
   delimiter: string = "|",
@@ -68,7 +68,7 @@ export function formatReport<Row>(
     return [...header, ...rows.map((row) => line(columns.map(({ value }) => printable(String(value(row) ?? "")))))];
   }
 
-  const line = (cell: (column: Column<Row>, width: number) => string): string =>
+  const line = (cell: (column: ReportColumn<Row>, width: number) => string): string =>
     columns
       .map((column) => {
         const width = Math.abs(column.width);

@@ -3,7 +3,7 @@ import { FairwarpError, InputError, NoDaemonError } from "../../model/errors.js"
 import type { DryRun, JobRequest, SlurmDetails } from "../../model/job.js";
 import type { NodeStatus } from "../../model/lab.js";
 import { mayUse, projectNamed } from "../associations.js";
-import type { Backend, Program } from "../backend.js";
+import type { Backend, JobProgram } from "../backend.js";
 import { SlurmError } from "../failure.js";
 import { formatMoment } from "../format/values.js";
 import { findJobs, ownName } from "../lookup.js";
@@ -29,7 +29,7 @@ export function refusal(command: Submitter, asked: Asked, slurmWords: string, ex
 export async function requestFor(
   backend: Backend,
   command: Submitter & SlurmDetails["origin"],
-  program: Program,
+  program: JobProgram,
   asked: Asked,
 ): Promise<JobRequest> {
   const object = (slurmWords: string, explanation: string): never => {
