@@ -57,7 +57,7 @@ test.for([
   expect(Date.parse(endAt!) - Date.parse(startAt!)).toBe(hours * 3_600_000);
 });
 
-test.for(["reserve --json list", "reserve --json cancel r1", "users --json set ada --weight 2"])(
+test.for(["reserve --json list", "reserve --json cancel r1", "users --json set first --weight 2"])(
   "%s prints JSON",
   async (line) => {
     expect(JSON.parse((await fairwarp(line.split(" "), [[]])).stdout)).toEqual([]);

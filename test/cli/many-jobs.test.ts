@@ -25,7 +25,7 @@ describe("a file of shell lines", () => {
 describe("an array", () => {
   const task = (arrayIndex: number, state = "queued", more = {}) =>
     ({
-      ...{ id: `k-1_${arrayIndex}`, arrayId: "k-1", arrayIndex, name: "sweep", user: "ada", state, exitCode: null },
+      ...{ id: `k-1_${arrayIndex}`, arrayId: "k-1", arrayIndex, name: "sweep", user: "first", state, exitCode: null },
       ...{ rate: null, usage: { memoryBytes: 0 }, ...more },
     }) as Job;
   const running = {
@@ -48,7 +48,7 @@ describe("an array", () => {
         .map((line) => line.trim().split(/ {2,}/)),
     ).toEqual([
       ["ID", "NAME", "USER", "STATE", "TIME", "CPU", "MEMORY", "REASON"],
-      ["k-1_[0-2,7]", "sweep", "ada", "2 running, 2 queued", "9s", "50%", "2 KiB", "It waits."],
+      ["k-1_[0-2,7]", "sweep", "first", "2 running, 2 queued", "9s", "50%", "2 KiB", "It waits."],
       expect.arrayContaining(["k-9", "queued"]),
     ]);
     expect(formatJobs(jobs).split("\n")).toHaveLength(6);

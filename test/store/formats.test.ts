@@ -7,7 +7,7 @@ import { SampleStore } from "../../src/store/samples.js";
 import { START_MS, virtualLab } from "../support/virtual-lab.js";
 
 // Each fixture was written by a daemon of its format, with the same few jobs.
-const FORMATS = [1];
+const FORMATS = [1, 2];
 const fixtureOf = (format) => join(import.meta.dirname, `../fixtures/database-format-${format}.db`);
 
 test.for(FORMATS)("a database of format %i opens whole, and its queue runs on", async (format) => {
