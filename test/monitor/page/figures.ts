@@ -1,7 +1,9 @@
 import { describe, expect } from "vitest";
 import type { Job } from "../../../src/model/job.js";
 import { formatDuration } from "../../../src/model/units.js";
+import { EtcdPool } from "../../support/etcd.js";
 import { type Lab, until } from "../../support/lab.js";
+import { needPrograms } from "../../support/tools.js";
 import { eventually, FLAGS, it, revive, type Tab } from "./support.js";
 
 const clock = (time: string) => time.slice(11, 19);
@@ -148,5 +150,29 @@ describe.concurrent("agrees with the commands through pause, preemption, retry a
     await tab.signIn(lab);
     await liveThrough(tab, lab, FLAGS);
     await tab.see("Sign out");
+  });
+
+  it("on a pool's machine that is not the lead", async ({ tab, skip, onTestFinished }) => {
+    needPrograms({ skip }, "etcd");
+    const pool = await new EtcdPool().start();
+    onTestFinished(() => pool.close());
+    const lead = await pool.add("lead", FLAGS);
+    const other = await pool.add("other", FLAGS);
+    expect(await other.api.get("/nodes")).toMatchObject([{ lead: true }, { lead: false }]);
+    const flags = [...FLAGS, "--etcd", pool.urls[0], "--node", "other"];
+    const victim = await liveThrough(tab, other, flags, { requestedNode: "lead" });
+
+    await tab.signIn(other);
+    const talker = await other.submit("echo afar", { requestedNode: "lead" });
+    await tab.open(other, `/jobs/${talker}`);
+    await tab.page.locator(".log", { hasText: "afar" }).waitFor();
+    await tab.follow("Pool");
+    await tab.page.locator(".machines .panel", { hasText: new RegExp(`^lead.*${victim}`) }).waitFor();
+
+    await lead.stop();
+    await tab.see("up, of 2");
+    await tab.page.locator(".badge.down").waitFor();
+    await tab.follow("History");
+    await tab.see("This leaves out lead, which is down.");
   });
 });
