@@ -1,5 +1,6 @@
 import { availableParallelism } from "node:os";
 import { defineConfig } from "vitest/config";
+import { BaseSequencer, type TestSpecification } from "vitest/node";
 
 // Tests named *.live.test.ts start real processes. Those of whole daemons mostly wait, so two files run at once. The
 // others judge shares and rates by a real clock, so each has the machine to itself.
@@ -9,8 +10,20 @@ const WHOLE_DAEMONS = "test/{advise,chaos,pool,end-to-end,monitor}/**/*.live.tes
 const CLIENTS = "test/clients/*.client.test.ts";
 const patient = { testTimeout: 120_000, hookTimeout: 120_000 };
 
+/** Each of these would keep one core busy long after the rest of its project had ended, so they start first. */
+const LONGEST = /queue\/seeded|chaos\/chaos\.live|monitor\/page\.live/;
+
+class LongestFirst extends BaseSequencer {
+  override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
+    const isLongest = (file: TestSpecification): number => Number(LONGEST.test(file.moduleId));
+    const groupOf = (file: TestSpecification): number => file.project.config.sequence.groupOrder;
+    return (await super.sort(files)).sort((a, b) => groupOf(a) - groupOf(b) || isLongest(b) - isLongest(a));
+  }
+}
+
 export default defineConfig({
   test: {
+    sequence: { sequencer: LongestFirst },
     projects: [
       {
         test: {

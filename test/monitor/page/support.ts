@@ -1,17 +1,10 @@
 import type { Browser, Page } from "playwright-core";
-import { afterAll, expect, test, vi } from "vitest";
+import { expect, test, vi } from "vitest";
 import { launchChromium } from "../../support/browser.js";
 import { Lab } from "../../support/lab.js";
 import { needPrograms } from "../../support/tools.js";
 
 export const FLAGS = ["--max-running", "2"];
-
-const daemon = new Lab();
-let starting: Promise<[Browser, Lab]> | undefined;
-afterAll(async () => {
-  const [browser] = (await starting) ?? [];
-  await Promise.all([browser?.close(), daemon.close()]);
-});
 
 /** Waits until the expectations in `check` hold. */
 export const eventually = <T>(check: () => Promise<T>) => vi.waitFor(check, { timeout: 30_000, interval: 100 });
@@ -51,12 +44,27 @@ export class Tab {
   }
 }
 
+interface Shared {
+  daemon: Lab;
+  starting?: Promise<[Browser, Lab]>;
+}
+
 /** All tests share one browser and one daemon. Each gets a fresh profile, and its jobs are cancelled after it. */
-export const it = test.extend<{ browser: Browser; tab: Tab; lab: Lab }>({
-  browser: async ({ skip }, use) => {
+export const it = test.extend<{ shared: Shared; browser: Browser; tab: Tab; lab: Lab }>({
+  shared: [
+    // biome-ignore lint/correctness/noEmptyPattern: Vitest reads a fixture's needs from this pattern.
+    async ({}, use) => {
+      const shared: Shared = { daemon: new Lab() };
+      await use(shared);
+      const [browser] = (await shared.starting) ?? [];
+      await Promise.all([browser?.close(), shared.daemon.close()]);
+    },
+    { scope: "file" },
+  ],
+  browser: async ({ skip, shared }, use) => {
     needPrograms({ skip }, "chromium");
-    starting ??= Promise.all([launchChromium(), daemon.serve(FLAGS)]);
-    await use((await starting)[0]);
+    shared.starting ??= Promise.all([launchChromium(), shared.daemon.serve(FLAGS)]);
+    await use((await shared.starting)[0]);
   },
   tab: async ({ browser }, use) => {
     const profile = await browser.newContext({
@@ -76,7 +84,7 @@ export const it = test.extend<{ browser: Browser; tab: Tab; lab: Lab }>({
     await profile.close();
     expect(faults).toEqual([]);
   },
-  lab: async ({ browser: _started }, use) => {
+  lab: async ({ browser: _started, shared: { daemon } }, use) => {
     await use(daemon);
     const jobs = await daemon.api.get("/jobs");
     const ids = new Set<string>(jobs.map(({ id, arrayId }) => arrayId ?? id).reverse());
