@@ -20,10 +20,11 @@ export async function forEachId(ids: readonly string[], act: (id: string) => Pro
   return jobs.flat();
 }
 
-export function printStates(options: { json?: boolean }, jobs: Job[]): void {
+/** `done` is said in place of the states, by a command whose effect they cannot show yet. */
+export function printStates(options: { json?: boolean }, jobs: Job[], done?: string): void {
   printResult(options, jobs, () =>
     linesOf(jobs)
-      .map((line) => `${formatLineId(line)} ${formatLineState(line)}`)
+      .map((line) => `${formatLineId(line)} ${done ?? formatLineState(line)}`)
       .join("\n"),
   );
 }

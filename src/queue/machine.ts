@@ -17,6 +17,8 @@ import { Documents } from "../store/documents.js";
 import type { JobTable } from "./job-table.js";
 import type { Obstacles } from "./obstacles.js";
 
+const INSTALLED_MEMORY_BYTES = totalmem();
+
 const SLOTS_PER_CORE = 4;
 /** Memory held outside jobs counts in whole steps, so that an idle shell keeps no job waiting. */
 const MEMORY_STEP_BYTES = 256 * MIB;
@@ -74,7 +76,9 @@ export class LocalMachine {
       cores: this.parts.executor.facts.cores,
       memoryBytes: this.memoryBytes,
       // What is not given out to jobs, as with --memory, is the first that outside work takes.
-      outsideMemoryBytes: inWholeSteps(this.parts.outside.memoryBytes - Math.max(0, totalmem() - this.memoryBytes)),
+      outsideMemoryBytes: inWholeSteps(
+        this.parts.outside.memoryBytes - Math.max(0, INSTALLED_MEMORY_BYTES - this.memoryBytes),
+      ),
       logins: this.heldByLogins(),
       cpuLoad: this.loadOn(CPU),
       gpus: this.parts.executor.latest!.gpus.map((gpu) => this.gpuForPlanner(gpu)),

@@ -2,11 +2,10 @@ import type { Users } from "../accounts/users.js";
 import type { Executor, ExecutorReport } from "../executor/executor.js";
 import { isSuspended, type PlacedRecord } from "../jobs/record.js";
 import type { JobUsage } from "../model/job.js";
-import { MIB } from "../model/units.js";
 import { IdleWatch } from "./idle-watch.js";
 import type { JobTable } from "./job-table.js";
 import type { Runner } from "./runner.js";
-import { offencesAmong } from "./use-limits.js";
+import { offencesAmong, UNNOTED_BYTES } from "./use-limits.js";
 
 export const IDLE_ACTIONS = ["warn", "swap", "end"] as const;
 
@@ -19,7 +18,7 @@ export interface IdleRule {
 }
 
 /** Undeclared memory is recorded only when it has moved by both of these, as each change is stored and planned for. */
-const MEMORY_STEP_BYTES = 16 * MIB;
+const MEMORY_STEP_BYTES = UNNOTED_BYTES;
 const MEMORY_STEP_FRACTION = 0.1;
 
 function hasMoved(notedBytes: number | undefined, bytes: number): boolean {

@@ -6,6 +6,10 @@ import type { PlacedRecord } from "../jobs/record.js";
 import type { JobUsage } from "../model/job.js";
 import { accountOfProject } from "../model/project.js";
 import { groupBy, mostBy, sumOf } from "../model/statistics.js";
+import { MIB } from "../model/units.js";
+
+/** Admission does not see this little undeclared memory, so it may have filled the limit with declared jobs beside it. */
+export const UNNOTED_BYTES: number = 16 * MIB;
 
 export interface Offence {
   id: string;
@@ -51,7 +55,11 @@ function overMemory(
   const endable = jobs.filter(mayBeEnded);
   const heldBytes = sumOf(endable, (job) => job.settings.memoryBytes ?? usedBy(job));
   const undeclared = endable.filter((job) => job.settings.memoryBytes === null && usedBy(job) > 0);
-  if (heldBytes <= limitBytes || undeclared.length === 0) return null;
+  const undeclaredBytes = sumOf(undeclared, usedBy);
+  // Declared jobs pass the limit by themselves only if it was lowered under them. That is no fault of the others.
+  const declaredBytes = heldBytes - undeclaredBytes;
+  const allowedBytes = declaredBytes > limitBytes ? limitBytes : limitBytes - declaredBytes;
+  if (undeclaredBytes <= allowedBytes + (declaredBytes > 0 ? UNNOTED_BYTES : 0)) return null;
   const job = mostBy(undeclared, usedBy);
   const detail = { account, limitBytes, heldBytes, usedBytes: usedBy(job) };
   return { id: job.id, reason: { kind: "account-memory-limit", ...detail } };

@@ -12,6 +12,7 @@ import {
   readFileSync,
   renameSync,
   rmSync,
+  statSync,
   writeFileSync,
 } from "node:fs";
 import { dirname, join } from "node:path";
@@ -86,6 +87,9 @@ function logPathsOf(home: Home): string[] {
 /** It only reads the home, so the daemon may be running or not, and is not held up. */
 export function backUp(home: Home, path: string, withLogs: boolean): BackupSummary {
   if (!existsSync(home.database)) throw new RefusedError(`There is nothing to back up: ${home.path} has no database.`);
+  if (statSync(path, { throwIfNoEntry: false })?.isDirectory())
+    throw new InputError(`${quoted(path)} is a folder. Name a file, such as ${quoted(join(path, "fairwarp.bak"))}.`);
+  if (!existsSync(dirname(path))) throw new InputError(`There is no folder ${quoted(dirname(path))}.`);
   if (existsSync(path) && !isBackup(path))
     throw new RefusedError(`${quoted(path)} exists and is no backup, so it is left alone. Choose another name.`);
   return throughDraft(path, (draft) => {
@@ -131,7 +135,7 @@ function isBackup(path: string): boolean {
 
 /** The caller must hold the home's lock. With `drain`, no job starts until an administrator has looked at the queue. */
 export function restore(home: Home, path: string, drain: boolean): BackupSummary {
-  const header = readHeader(path);
+  const header = statSync(path, { throwIfNoEntry: false })?.isFile() && readHeader(path);
   if (!header)
     throw new InputError(`${quoted(path)} is missing, damaged, or no backup. Make one with \`fairwarp backup FILE\`.`);
   if (header.format > BACKUP_FORMAT)

@@ -94,6 +94,7 @@ describe.concurrent("upkeep", () => {
     await old.ok(["backup", file]);
     await old.stop();
     expect(statSync(file).mode & 0o777).toBe(0o600);
+    expect((await old.cli(["backup", old.work])).stderr).toContain("is a folder");
     expect((await old.cli(["restore", file])).stderr).toContain("has a database already");
     expect((await fresh.cli(["restore", join(old.work, "ledger")])).stderr).toContain("no backup");
 

@@ -31,6 +31,14 @@ describe("limits bind what is used", () => {
     expect(lab.job(large)).toMatchObject({ cause: "out-of-memory", reason: expect.stringContaining("limit of 7 GiB") });
   });
 
+  test.for([GIB, 64 * MIB])("a small job is spared when a declared one fills a limit of %i bytes", async (limit) => {
+    const lab = await virtualLab();
+    const ids = [lab.submit("small", {}, first), lab.submit("idle", { memoryBytes: GIB }, first)];
+    lab.services.users.change("first", { maxMemoryBytes: limit });
+    lab.pass(2);
+    expect(lab.states(...ids)).toEqual(["running", "running"]);
+  });
+
   test("memory that was never declared counts at admission, for the machine and for its user", async () => {
     const lab = await virtualLab();
     lab.services.users.change("first", { maxMemoryBytes: 7 * GIB });

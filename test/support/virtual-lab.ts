@@ -24,6 +24,7 @@ const PROGRAMS = {
   hog: { workload: { cpuSeconds: 1, gpuSeconds: 0, threads: 8 } },
   trainer: { workload: { cpuSeconds: 0.001, gpuSeconds: 0.01 } },
   idle: { workload: light },
+  small: { workload: light, memoryBytes: 2 ** 20 },
   "six-gib": { workload: light, memoryBytes: 6 * 2 ** 30 },
   stubborn: { workload: light, leaveSeconds: 1000 },
   "two-seconds": { workload: light, units: 2 },

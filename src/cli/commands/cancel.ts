@@ -5,6 +5,7 @@ import { idsCovering, isActive, type Job, jobPath } from "../../model/job.js";
 import { Client } from "../client.js";
 import { forEachId, printStates } from "../each-job.js";
 import { addJobFilters, type JobFilters, listJobs } from "../job-filters.js";
+import { printWarning } from "../output.js";
 import { waitForEnd } from "../waiting.js";
 
 /** With no ids the filters pick among your own jobs, or those of --user. A login is ended only by its id. */
@@ -21,8 +22,10 @@ async function chosenIds(client: Client, ids: string[], { user, name, state }: J
     job.user === (user ?? job.user) &&
     job.name === (name ?? job.name) &&
     job.state === (state ?? job.state);
+  const chosen = jobs.filter(matches);
+  if (chosen.length === 0) printWarning("No unfinished job matches, so none was cancelled.");
   // The ids may name only some tasks of an array.
-  return idsCovering(jobs.filter(matches), named ? [] : jobs);
+  return idsCovering(chosen, named ? [] : jobs);
 }
 
 export function define(command: Command): void {

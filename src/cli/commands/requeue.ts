@@ -16,6 +16,7 @@ export function define(command: Command): void {
       process.on("SIGTERM", () => {});
       const client = new Client();
       const body = { hold: options.hold };
-      printStates(options, await forEachId(ids, (id) => client.call<Job[]>("POST", jobPath(id, "requeue"), body)));
+      const jobs = await forEachId(ids, (id) => client.call<Job[]>("POST", jobPath(id, "requeue"), body));
+      printStates(options, jobs, "is being requeued");
     });
 }

@@ -14,6 +14,7 @@ function describe({ takenAt, jobs, queued, running }: BackupSummary, home: Home,
     `Restored ${plural(jobs, "job")} to ${home.path}, as they stood at ${formatTime(takenAt)}.`,
     ...(running > 0 ? [`Now lost, and not run again: ${plural(running, "job")} that had started.`] : []),
     ...(queued > 0 ? [`To start ${start}: ${plural(queued, "queued job")}.`] : []),
+    ...(isDrained && queued === 0 ? ["No job starts until `fairwarp drain --undo`."] : []),
   ].join("\n");
 }
 

@@ -18,6 +18,7 @@ export function define(command: Command): void {
     .action(async (signal: string, ids: string[], options: { scope: string; json?: boolean }) => {
       const client = new Client();
       const body = { signal, scope: options.scope };
-      printStates(options, await forEachId(ids, (id) => client.call<Job[]>("POST", jobPath(id, "signal"), body)));
+      const jobs = await forEachId(ids, (id) => client.call<Job[]>("POST", jobPath(id, "signal"), body));
+      printStates(options, jobs, `was sent ${signal}`);
     });
 }
