@@ -6,12 +6,13 @@ import { BaseSequencer, type TestSpecification } from "vitest/node";
 // others judge shares and rates by a real clock, so each has the machine to itself.
 const LIVE = "test/**/*.live.test.ts";
 const WHOLE_DAEMONS = "test/{advise,chaos,pool,end-to-end,monitor}/**/*.live.test.ts";
-// These drive other people's programs, and only `npm run test:clients` runs them.
-const CLIENTS = "test/clients/*.client.test.ts";
+// These drive other people's programs, a browser and etcd among them, and only `npm run test:clients` runs them.
+const CLIENTS = ["test/clients/*.client.test.ts", "test/{pool,monitor}/*.live.test.ts"];
+const TIMED_CLIENTS = "test/clients/{logins,gpu-check}.client.test.ts";
 const patient = { testTimeout: 120_000, hookTimeout: 120_000 };
 
 /** Each of these would keep one core busy long after the rest of its project had ended, so they start first. */
-const LONGEST = /queue\/seeded|chaos\/chaos\.live|monitor\/page\.live/;
+const LONGEST = /queue\/seeded|chaos\/chaos\.live|monitor\/page\.live|clients\/(slurm|pool)/;
 
 class LongestFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
@@ -29,7 +30,7 @@ export default defineConfig({
         test: {
           name: "logic",
           include: ["test/**/*.test.ts"],
-          exclude: [LIVE, CLIENTS],
+          exclude: [LIVE, ...CLIENTS],
           setupFiles: ["test/support/setup.ts"],
           // Loading the sources afresh for each file would take longer than the tests do.
           isolate: false,
@@ -39,7 +40,16 @@ export default defineConfig({
           ...patient,
         },
       },
-      { test: { name: "daemons", include: [WHOLE_DAEMONS], maxWorkers: 2, sequence: { groupOrder: 1 }, ...patient } },
+      {
+        test: {
+          name: "daemons",
+          include: [WHOLE_DAEMONS],
+          exclude: CLIENTS,
+          maxWorkers: 2,
+          sequence: { groupOrder: 1 },
+          ...patient,
+        },
+      },
       {
         test: {
           name: "timed",
@@ -51,7 +61,23 @@ export default defineConfig({
         },
       },
       {
-        test: { name: "clients", include: [CLIENTS], fileParallelism: false, sequence: { groupOrder: 3 }, ...patient },
+        test: {
+          name: "clients",
+          include: CLIENTS,
+          exclude: [TIMED_CLIENTS],
+          maxWorkers: 2,
+          sequence: { groupOrder: 3 },
+          ...patient,
+        },
+      },
+      {
+        test: {
+          name: "clients-timed",
+          include: [TIMED_CLIENTS],
+          fileParallelism: false,
+          sequence: { groupOrder: 4 },
+          ...patient,
+        },
       },
     ],
   },

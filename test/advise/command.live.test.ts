@@ -27,7 +27,7 @@ it("records a run and advises from it, with no daemon", async () => {
 it("sets the lab, after its queue, beside the cloud", async () => {
   await lab.serve(["--max-running", "1"]);
   const { runSeconds } = await lab.ended(await lab.submit("sleep 0.2"));
-  await lab.halfWidths(await lab.submit("sleep 600", { timeLimitSeconds: 600 }), "running");
+  await lab.reaches(await lab.submit("sleep 600", { timeLimitSeconds: 600 }), "running");
   const flags = ["--prices", example("prices"), "--json"];
   const { here, options } = JSON.parse(await lab.ok(["advise", ...flags, "--", "sh", "-c", "sleep 0.2"]));
   expect(here).toMatchObject({

@@ -23,7 +23,8 @@ import {
 import { pick, randomAction, randomRequest } from "./seeded/requests.js";
 
 const SEED = Number(process.env.TEST_SEED ?? 1);
-const ROUNDS = 10;
+/** `npm run test:seeded` asks for ten. */
+const ROUNDS = Number(process.env.TEST_ROUNDS ?? 3);
 const EVENTS_PER_ROUND = 10_000;
 const MOST_UNFINISHED = 24;
 const USERS = ["first", "second", "third"].map((user) => ({ user, uid: process.getuid!(), gid: 0, admin: true }));
@@ -146,7 +147,7 @@ function drain(lab) {
   }
 }
 
-test.for(Array.from({ length: ROUNDS }, (_, round) => SEED * ROUNDS + round))(
+test.for(Array.from({ length: ROUNDS }, (_, round) => SEED * 10 + round))(
   `${EVENTS_PER_ROUND} random events with crashes keep every rule (series %i)`,
   async (seed) => {
     const random = new Random(seed);

@@ -1,5 +1,5 @@
 import { execFileSync, spawnSync } from "node:child_process";
-import { existsSync, mkdirSync, readdirSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, renameSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { buildSync } from "esbuild";
 import { packagePath } from "../../src/host/install.js";
@@ -22,9 +22,11 @@ export function isInHistory(commit: string): boolean {
 
 /** Builds an earlier commit's daemon and supervisor, unoptimised and with today's libraries. Returns its command. */
 export function buildRelease(commit: string): string {
-  const folder = packagePath(`node_modules/.cache/fairwarp-${commit}`);
-  const cli = join(folder, "dist/cli/main.js");
+  const finished = packagePath(`node_modules/.cache/fairwarp-${commit}`);
+  const cli = join(finished, "dist/cli/main.js");
   if (existsSync(cli)) return cli;
+  // Two test files may ask at once, so each builds in a folder of its own.
+  const folder = `${finished}.${process.pid}`;
   mkdirSync(join(folder, "build/Release"), { recursive: true });
   const archive = execFileSync("git", ["archive", commit, "package.json", "src", "native"], {
     cwd: packagePath(""),
@@ -40,5 +42,7 @@ export function buildRelease(commit: string): string {
     target: "es2023",
     tsconfigRaw: { compilerOptions: { verbatimModuleSyntax: true, useDefineForClassFields: true } },
   });
+  if (existsSync(cli)) rmSync(folder, { recursive: true });
+  else renameSync(folder, finished);
   return cli;
 }
