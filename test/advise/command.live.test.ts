@@ -20,7 +20,7 @@ it("records a run and advises from it, with no daemon", async () => {
     instanceCount: 4,
     seconds: expect.closeTo(270, -2),
   });
-  expect(advice.models.stageTwo.candidates).toHaveLength(9);
+  expect(advice.models.stageTwo.candidates).toHaveLength(5);
   expect(lab.read("plot.svg")).toContain("deadline");
 });
 

@@ -131,7 +131,11 @@ describe.concurrent("submitted jobs", () => {
       line,
     ]);
     expect(await lab.ended(id)).toMatchObject({ state: "timeout", exitCode: 137 });
-    expect(await lab.ok(["logs", id])).toBe("USR1\nTERM");
+    expect((await lab.ok(["logs", id])).split("\n").sort()).toEqual([
+      "TERM",
+      "USR1",
+      "fairwarp: The job is being ended. It reached its time limit of 2s.",
+    ]);
   });
 
   test("--mem ends a job that passes it", async () => {

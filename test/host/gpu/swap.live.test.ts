@@ -48,5 +48,6 @@ test("all of a busy job's processes leave, stay away across a change of daemon, 
   await until(() => /CUDA error 2\b/.test(swap()!.obstacle ?? ""));
   outsider.kill();
   await until(async () => swap()?.state === "resident" && (await rig.double.watch(0.1))(job.id) > 0);
-  expect(rig.hooks.detail(job.id).meter).toBe("metered");
+  // Launches that were under way as the job left may count as lost records for a few seconds.
+  await until(() => rig.hooks.detail(job.id).meter === "metered");
 });

@@ -63,7 +63,7 @@ describe("starting", () => {
       [rig.start(["./windows.sh"]), 127, "Windows line endings"],
       [rig.start(["/etc/passwd"]), 126, "Permission denied"],
       [rig.start(["true"], { cwd: Buffer.from("/no/such") }), 126, 'working folder "/no/such"'],
-      [rig.start(["true"], { stdoutPath: "no/such" }), 126, 'output file "no/such"'],
+      [rig.start(["true"], { stdoutPath: "windows.sh/out" }), 126, 'output file "windows.sh/out"'],
       [rig.start(["echo", "a\0owner=0 0"]), 126, "NUL"],
     ] as const;
     for (const [job, exitCode, reason] of cases) {
