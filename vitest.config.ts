@@ -8,11 +8,13 @@ const LIVE = "test/**/*.live.test.ts";
 const WHOLE_DAEMONS = "test/{advise,chaos,pool,end-to-end,monitor}/**/*.live.test.ts";
 // These drive other people's programs, a browser and etcd among them, and only `npm run test:clients` runs them.
 const CLIENTS = ["test/clients/*.client.test.ts", "test/{pool,monitor}/*.live.test.ts"];
-const TIMED_CLIENTS = "test/clients/{logins,gpu-check}.client.test.ts";
+const TIMED_CLIENTS = "test/clients/logins.client.test.ts";
+// These take too long for CI, and only `npm run test:long` runs them.
+const LONG = "test/long/*.long.test.ts";
 const patient = { testTimeout: 120_000, hookTimeout: 120_000 };
 
 /** Each of these would keep one core busy long after the rest of its project had ended, so they start first. */
-const LONGEST = /queue\/seeded|chaos\/chaos\.live|monitor\/page\.live|clients\/(slurm|pool)/;
+const LONGEST = /queue\/seeded|chaos\/chaos\.live|monitor\/page\.live|clients\/(slurm|invisible)/;
 
 class LongestFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
@@ -30,7 +32,7 @@ export default defineConfig({
         test: {
           name: "logic",
           include: ["test/**/*.test.ts"],
-          exclude: [LIVE, ...CLIENTS],
+          exclude: [LIVE, LONG, ...CLIENTS],
           setupFiles: ["test/support/setup.ts"],
           // Loading the sources afresh for each file would take longer than the tests do.
           isolate: false,
@@ -79,6 +81,7 @@ export default defineConfig({
           ...patient,
         },
       },
+      { test: { name: "long", include: [LONG], fileParallelism: false, sequence: { groupOrder: 5 }, ...patient } },
     ],
   },
 });

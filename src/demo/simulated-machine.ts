@@ -37,7 +37,7 @@ export interface SimulatedMachineOptions {
   programs: Record<string, SimulatedProgram>;
 }
 
-interface Run {
+interface SimulatedRun {
   program: SimulatedProgram;
   gpu: ResourceId | undefined;
 }
@@ -49,7 +49,7 @@ export class SimulatedMachine implements JobHost {
   readonly processes: JobHost["processes"];
   readonly hooks: JobHost["hooks"];
   private readonly model: SimulatedHost;
-  private readonly runs: Map<string, Run> = new Map();
+  private readonly runs: Map<string, SimulatedRun> = new Map();
   private readonly timers: Set<NodeJS.Timeout> = new Set();
   private readonly openedAtMs: number = performance.now();
   private utilization: PerResource = {};

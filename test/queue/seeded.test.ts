@@ -23,7 +23,7 @@ import {
 import { pick, randomAction, randomRequest } from "./seeded/requests.js";
 
 const SEED = Number(process.env.TEST_SEED ?? 1);
-/** `npm run test:seeded` asks for ten. */
+/** `npm run test:long` asks for ten. */
 const ROUNDS = Number(process.env.TEST_ROUNDS ?? 3);
 const EVENTS_PER_ROUND = 10_000;
 const MOST_UNFINISHED = 24;

@@ -7,7 +7,7 @@ import type { RequestOptions } from "../backend.js";
 import { parseArray } from "../syntax.js";
 import type { Asked } from "./options.js";
 
-export type Machine = Pick<NodeStatus, "name" | "cores" | "memoryBytes"> & { gpus: readonly unknown[] };
+export type NodeSize = Pick<NodeStatus, "name" | "cores" | "memoryBytes"> & { gpus: readonly unknown[] };
 
 /** Hears of what cannot be had, in Slurm's words and in ours. If it returns, the job goes ahead without that. */
 export type Objection = (slurmWords: string, explanation: string) => void;
@@ -28,9 +28,9 @@ function gpuCountOf({ gpus, gpusPerTask, tasksPerGpu }: Asked, tasks: number): n
 
 function candidatesFor(
   { nodes = 1, nodeList = [], excluded = [] }: Asked,
-  all: Machine[],
+  all: NodeSize[],
   object: Objection,
-): Machine[] {
+): NodeSize[] {
   if (Math.max(nodes, nodeList.length) > 1)
     object("Node count specification invalid", "`submit` runs a script on one machine, unless it is given --nodes.");
   const unknown = nodeList.find((wanted) => !all.some(({ name }) => name === wanted));
@@ -67,7 +67,7 @@ function askedOfEach(asked: Asked): Asked {
 export function settle(
   asked: Asked,
   origin: SlurmDetails["origin"],
-  all: Machine[],
+  all: NodeSize[],
   object: Objection,
   maySpan: boolean = origin !== "submit",
 ): RequestOptions {
@@ -97,9 +97,9 @@ export function settle(
   return withoutUndefined({ ...each, nodes, ntasks: each.ntasks && totalTasksOf(asked), slurm });
 }
 
-function settleOnOne(asked: Asked, origin: SlurmDetails["origin"], all: Machine[], object: Objection): RequestOptions {
+function settleOnOne(asked: Asked, origin: SlurmDetails["origin"], all: NodeSize[], object: Objection): RequestOptions {
   const machines = candidatesFor(asked, all, object);
-  const most = (amount: (machine: Machine) => number): number => Math.max(...machines.map(amount));
+  const most = (amount: (machine: NodeSize) => number): number => Math.max(...machines.map(amount));
   const cores = most((machine) => Math.ceil(machine.cores));
   const ntasks = taskCountOf(asked);
 

@@ -8,7 +8,7 @@ import { needPrograms } from "../support/tools.js";
 
 const PATIENCE_MS = 120_000;
 
-test("400 jobs finish while a daemon, a lead and etcd's leader are killed and a daemon is cut off", {
+test("1,000 jobs finish while a daemon, a lead and etcd's leader are killed and a daemon is cut off", {
   timeout: 300_000,
 }, async (context) => {
   needPrograms(context, "etcd");
@@ -38,13 +38,13 @@ test("400 jobs finish while a daemon, a lead and etcd's leader are killed and a 
     [cutOff, "suspend"],
     [crashing, "requeue"],
   ] as const) {
-    await lab.submit(`${record}; sleep 0.15`, { array: "1-100", preempt });
+    await lab.submit(`${record}; sleep 0.15`, { array: "1-250", preempt });
   }
 
-  await afterRuns(40);
+  await afterRuns(100);
   await crashing.killDaemon();
   await crashing.restart();
-  await afterRuns(80);
+  await afterRuns(200);
   link.cut();
   await lead.killDaemon();
   await until(async () => (await steady.api.get("/nodes")).find(({ name }) => name === "crashing").lead);
@@ -60,7 +60,7 @@ test("400 jobs finish while a daemon, a lead and etcd's leader are killed and a 
     await until(async () => (await lab.api.get("/jobs", { limit: 1 })).length === 0, PATIENCE_MS);
   const jobs = await history(steady);
   const timesRun = groupBy(runs(), (id) => id);
-  expect(jobs.length).toBe(403);
+  expect(jobs.length).toBe(1003);
   expect(jobs.filter(({ state }) => state !== "completed")).toEqual([]);
   expect(jobs.filter(({ id }) => !timesRun.has(id))).toEqual([]);
   expect(jobs.filter(({ id, preempt }) => preempt !== "requeue" && timesRun.get(id).length > 1)).toEqual([]);
