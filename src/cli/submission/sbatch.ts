@@ -4,7 +4,7 @@ import { plural, printable } from "../../model/text.js";
 import { tokensOf } from "../../slurm/getopt.js";
 import { type Asked, addTo, optionsOf, variablesOf } from "../../slurm/submission/options.js";
 import { directivesOf, runnableScript } from "../../slurm/submission/script.js";
-import { type Machine, settle } from "../../slurm/submission/totals.js";
+import { type NodeSize, settle } from "../../slurm/submission/totals.js";
 import { parseArray } from "../../slurm/syntax.js";
 import type { JobOptions } from "./job-flags.js";
 
@@ -97,7 +97,7 @@ function readDirective(words: string[], into: Asked, place: string, warn: (why: 
 export function settleScript(
   written: Asked,
   flags: JobOptions,
-  machines: Machine[],
+  machines: NodeSize[],
   warn: (message: string) => void,
 ): JobOptions {
   const { cpusPerTask, ntasks, gpus, nodes } = { ...written, ...flags };

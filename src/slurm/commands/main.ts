@@ -28,7 +28,7 @@ function helpFor(name: SlurmCommandName, { topic, table }: HelpWanted): string[]
   });
   return [
     `Usage: ${name} [OPTIONS...]`,
-    `This is Fairwarp's stand-in for Slurm's ${name}. Its docs/slurm.md lists where the two differ.`,
+    `This is Fairwarp's stand-in for Slurm's ${name}. Its docs/using/slurm.md lists where the two differ.`,
     ...options,
   ];
 }
