@@ -2,30 +2,12 @@ import { z } from "zod";
 import { type JobRecord, latestRunOf } from "../jobs/record.js";
 import { NotFoundError } from "../model/errors.js";
 import type { SignalScope } from "../model/job.js";
-import { MAX_NODES } from "../model/job.js";
+import { stepOutcomeSchema, stepRequestSchema } from "../queue/step-reports.js";
 import { type JobCall, namedJob } from "./named-jobs.js";
 import { type Route, routesOn } from "./route.js";
 
 const route = routesOn<JobCall["parts"]>();
-const count = z.int().min(1).max(1e5);
-
-const stepRequest = z.strictObject({
-  name: z.string().min(1).max(200),
-  tasks: count,
-  cpus: count,
-  gpus: count.optional(),
-  nodeList: z.array(z.string().max(64)).min(1).max(MAX_NODES).optional(),
-  pid: z.int().min(1),
-  overlaps: z.boolean(),
-});
-
-const stepEnd = z.strictObject({
-  number: z.int().min(0),
-  exitCode: z.int().min(0).max(255),
-  signal: z.int().min(1).max(64).nullable(),
-  cpuSeconds: z.number().min(0),
-  memoryBytes: z.int().min(0),
-});
+const stepEnd = z.strictObject({ number: z.int().min(0), ...stepOutcomeSchema.shape });
 
 export function scopeOfStep(job: JobRecord, number: number): SignalScope {
   const step = latestRunOf(job)?.steps?.find((known) => known.number === number && known.endedAt === null);
@@ -41,7 +23,7 @@ export const STEP_ROUTES: Array<Route<JobCall["parts"]>> = [
     summary: "Record a step that srun starts. None is added while the job's other steps hold too many of its cores",
     access: "user",
     socketOnly: true,
-    body: stepRequest,
+    body: stepRequestSchema,
     handle: async (call) =>
       call.parts.lab.act([await namedJob(call)], call.caller, { kind: "step-start", step: call.body }),
   }),

@@ -1,7 +1,7 @@
 // What can happen to a job, and what `transition` can ask to be done about it.
 import type { JobGpuDetail } from "../model/gpu.js";
 import type { JobChanges, JobUsage, SignalScope } from "../model/job.js";
-import type { StepOutcome, StepRequest } from "../model/steps.js";
+import type { MissedStep, StepOutcome, StepRequest } from "../model/steps.js";
 import type { Preemption } from "../schedule/plan.js";
 import type { Reason } from "./reasons.js";
 import type { Fate, Filing, Gang, JobRecord, Part, PoolPlace } from "./record.js";
@@ -61,6 +61,8 @@ export type RunEvent =
   /** The run's totals so far. */
   | { kind: "measured"; usage: JobUsage }
   | { kind: "over-gpu-memory"; usedBytes: number; fatal: boolean }
+  /** All that the run has reported while no daemon was there, including what an earlier event has brought. */
+  | { kind: "steps-missed"; steps: readonly MissedStep[] }
   | { kind: "waited-for-gpu" }
   | { kind: "holds-memory"; bytes: number }
   | { kind: "holds-gpu-memory"; bytes: number }

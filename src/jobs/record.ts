@@ -72,6 +72,8 @@ export interface Run {
 export interface LiveRun extends Run {
   /** It is paused only because a part of it is suspended on another machine. */
   readonly isStalled?: boolean;
+  /** How many of the steps that it reported while no daemon was there are in `steps` by now. */
+  readonly missedStepCount?: number;
   /** The moment up to which `runSeconds` counts. */
   readonly accountedAtMs: number;
   /** The same moment on its machine's monotonic clock, which a jump of the wall clock leaves alone. */

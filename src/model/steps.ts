@@ -34,6 +34,15 @@ export interface JobStep extends StepRequest, Omit<StepOutcome, "exitCode"> {
   endedAt: string | null;
 }
 
+/** A step whose end no daemon was there to hear of. */
+export interface MissedStep extends StepRequest, StepOutcome {
+  startedAt: string;
+  endedAt: string;
+}
+
+/** For a step whose `srun` has gone without a report. */
+export const ABANDONED: StepOutcome = { exitCode: 137, signal: 9, cpuSeconds: 0, memoryBytes: 0 };
+
 /** Tasks are dealt out in blocks, and the first machines take any that are left over. */
 export function tasksByMachine(tasks: number, machines: number): number[] {
   return Array.from({ length: machines }, (_, at) => Math.floor(tasks / machines) + Number(at < tasks % machines));

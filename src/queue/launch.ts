@@ -12,6 +12,7 @@ import { threadDefaults } from "../model/thread-defaults.js";
 import { USUAL_WINDOW } from "../model/window.js";
 import { expandFilePattern } from "../slurm/syntax.js";
 import { slurmLaunchOf } from "./slurm-launch.js";
+import { makeMissedStepsFile } from "./step-reports.js";
 
 export interface LaunchSettings {
   multiUser: boolean;
@@ -81,7 +82,13 @@ export function prepareLaunch(
 
   const scratchFolder = makeScratchFolder(runDirectory, owner);
   const pathOf = (pattern: string): string => outputPath(job, pattern, node)!;
-  const slurm = slurmLaunchOf(job, launch, home, { cores, gpus, scratchFolder, pathOf });
+  const slurm = slurmLaunchOf(job, launch, home, {
+    cores,
+    gpus,
+    scratchFolder,
+    pathOf,
+    makeMissedStepsFile: () => makeMissedStepsFile(runDirectory, owner),
+  });
   const words = launch.command.map(bytes);
   const command =
     launch.script === null ? words : [...spoolScript(launch.script, runDirectory, owner), ...words.slice(1)];

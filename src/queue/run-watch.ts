@@ -6,6 +6,8 @@ import type { RunOutcome } from "../host/job-host.js";
 import { isLogin, type PlacedRecord } from "../jobs/record.js";
 import { hookRequest } from "./launch.js";
 import type { Runner, RunnerParts } from "./runner.js";
+import { usesSlurm } from "./slurm-launch.js";
+import { readMissedSteps } from "./step-reports.js";
 
 export type RunWatchParts = Omit<RunnerParts, "store"> & { runner: Runner; reservations: Reservations };
 
@@ -46,7 +48,15 @@ export class RunWatch {
     const found = await executor.recover(hookRequest(job, home, config), terms.open(job));
     if (found.state === "ended") this.onEnded(job.id, found);
     else if (found.state === "unstarted") runner.apply([job.id], { kind: "never-began" });
-    else runner.apply([job.id], { kind: "taken-over", pid: found.pid });
+    else {
+      runner.apply([job.id], { kind: "taken-over", pid: found.pid });
+      this.recordMissedSteps(job);
+    }
+  }
+
+  private recordMissedSteps({ id, phase }: PlacedRecord): void {
+    const steps = readMissedSteps(this.parts.home.runDirectory(id, phase.run.attempt));
+    if (steps.length > 0) this.parts.runner.apply([id], { kind: "steps-missed", steps });
   }
 
   private onEnded(id: string, { exit, usage, gpu }: RunOutcome): void {
@@ -56,8 +66,10 @@ export class RunWatch {
       runner.putOff(id, isUnexplained ? "a job's supervisor died before it could start the job." : exit.failure!);
       return;
     }
+    const job = this.parts.jobs.placed.get(id);
     // A program that was not found has no pid either, and it shows as well that the machine is sound.
-    if (this.parts.jobs.placed.get(id)?.phase.run.pid === null) obstacles.onSuccess();
+    if (job?.phase.run.pid === null) obstacles.onSuccess();
+    if (job && usesSlurm(job)) this.recordMissedSteps(job);
     runner.apply([id], { kind: "exited", exit, usage, gpu: gpu.meter === "unused" ? null : gpu });
   }
 

@@ -12,6 +12,7 @@ import {
   gangVariables,
   INPUT_VARIABLE,
   jobVariables,
+  MISSED_STEPS_VARIABLE,
   OPEN_FILES_VARIABLE,
   SPAN_VARIABLES,
 } from "../slurm/variables.js";
@@ -72,6 +73,7 @@ interface Surroundings extends Pick<Allocation, "cores" | "scratchFolder"> {
   gpus: readonly GpuDevice[];
   /** Fills in a pattern for one of the job's files. */
   pathOf(pattern: string): string;
+  makeMissedStepsFile(): string;
 }
 
 function launcherOf(job: PlacedRecord, { environment }: Launch, { pathOf }: Surroundings): string[] {
@@ -94,11 +96,15 @@ function spanVariablesOf(
   return { [SPAN_VARIABLES.role]: "agent", [SPAN_VARIABLES.agents]: agents, [SPAN_VARIABLES.key]: part.key };
 }
 
+export function usesSlurm({ submission, settings }: PlacedRecord): boolean {
+  return submission.batchScript || Boolean(settings.slurm) || settings.ntasks !== null || settings.nodes > 1;
+}
+
 export function slurmLaunchOf(job: PlacedRecord, launch: Launch, home: Home, surroundings: Surroundings): SlurmLaunch {
   const { environment, limits } = launch;
-  const { slurm, ntasks, nodes } = job.settings;
+  const { ntasks, nodes } = job.settings;
   const { batchScript } = job.submission;
-  if (!batchScript && !slurm && ntasks === null && nodes === 1) return { launcher: [], environment, variables: {} };
+  if (!usesSlurm(job)) return { launcher: [], environment, variables: {} };
   const { node, gpuUuids } = job.phase.run;
   const gpuIndexes = gpuUuids.flatMap((own) => surroundings.gpus.find(({ uuid }) => uuid === own)?.index ?? []);
   const folder = commandsFolderIn(home);
@@ -112,6 +118,7 @@ export function slurmLaunchOf(job: PlacedRecord, launch: Launch, home: Home, sur
       // The commands must reach this daemon whatever --export has kept, and wherever in a pool the job was submitted.
       FAIRWARP_HOME: home.path,
       [INPUT_VARIABLE]: null,
+      [MISSED_STEPS_VARIABLE]: job.part ? null : surroundings.makeMissedStepsFile(),
       [OPEN_FILES_VARIABLE]: (!batchScript && launcher.length > 0 && limits?.nofile?.soft?.toString()) || null,
       ...ofOne,
       ...spanVariablesOf(job, ofOne),

@@ -8,6 +8,8 @@ import { CLUSTER_NAME, DEFAULT_PARTITION, DEFAULT_QOS } from "./site.js";
 /** These carry what a job's first process needs from its submitter, and go no further. */
 export const INPUT_VARIABLE: string = "FAIRWARP_BATCH_INPUT";
 export const OPEN_FILES_VARIABLE: string = "FAIRWARP_STEP_OPEN_FILES";
+/** The file in which `srun` reports a step while the daemon is away. */
+export const MISSED_STEPS_VARIABLE: string = "FAIRWARP_MISSED_STEPS";
 
 /** By these, the processes of a job on several machines find each other. */
 export const SPAN_VARIABLES = {

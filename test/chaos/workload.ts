@@ -100,7 +100,7 @@ export function planJob(name: string, random: Random): PlannedJob {
   };
 }
 
-/** Leaves out the steps whose end no daemon heard of, which stay open or are taken to have been killed. */
+/** Leaves out the steps that stayed open, or were taken to have been killed. */
 export function reportedStepsOf({ runs }: Job): JobStep[] {
   return runs.flatMap(({ steps }) => steps).filter(({ endedAt, signal }) => endedAt !== null && signal === null);
 }
@@ -142,6 +142,8 @@ export function judge(planned: readonly PlannedJob[], evidence: Evidence): strin
     if (count("step") !== runs * steps.length || count("task") !== runs * steps.length * TASKS) {
       return `ran ${count("task")} tasks, and had the right status from ${count("step")} steps, in ${runs} runs`;
     }
+    const recorded = reportedStepsOf(job).length;
+    if (recorded !== runs * steps.length) return `has ${recorded} of its ${runs * steps.length} steps recorded`;
     const misrecorded = reportedStepsOf(job).find((step) => step.exitCode !== steps[Number(step.name.at(-1))]);
     return misrecorded ? `has ${misrecorded.name} recorded with ${misrecorded.exitCode}` : null;
   };

@@ -109,14 +109,25 @@ test("held jobs can be changed, listed and cancelled by name", async () => {
   expect((await lab.ended(kept)).state).toBe("completed");
 });
 
-test("a step runs while the daemon is away", async () => {
+test("steps run while the daemon is away, and each is recorded once when it is back", async () => {
   const own = await new SlurmLab().open();
   onTestFinished(() => own.close());
-  const id = await own.sbatch("-o out", "until [ -e go ]; do sleep 0.05; done", "srun echo ran");
-  await own.reaches(id, "running");
+  const wait = (file) => `until [ -e ${file} ]; do sleep 0.05; done`;
+  const id = await own.sbatch(
+    "-o out",
+    `srun -J across sh -c 'echo began; ${wait("go")}; exit 3'`,
+    "echo junk >> $FAIRWARP_MISSED_STEPS; srun -J unseen sh -c 'exit 4'",
+    `echo ran; ${wait("back")}; srun -J after true`,
+  );
+  await until(() => own.read("out"));
   await own.killDaemon();
   own.write("go", "");
-  expect(await until(() => own.read("out"))).toBe("ran\n");
+  await until(() => own.read("out").includes("ran"));
+  await own.restart();
+  const stepsOf = ({ runs }) => runs[0].steps.map(({ number, name, exitCode }) => `${number} ${name} ${exitCode}`);
+  expect(stepsOf(await own.job(id))).toEqual(["0 across 3", "1 unseen 4"]);
+  own.write("back", "");
+  expect(stepsOf(await own.ended(id))).toEqual(["0 across 3", "1 unseen 4", "2 after 0"]);
 });
 
 test("a script with --mem-per-cpu can start steps under `submit` too", async () => {

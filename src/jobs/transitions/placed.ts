@@ -4,7 +4,7 @@ import { asksToStop, outcomeOf } from "../outcome.js";
 import { describeIdleness, farewellNote, type Reason } from "../reasons.js";
 import { type Fate, isLogin, isPlaced, isSuspended, type JobRecord, type Phase, type PlacedRecord } from "../record.js";
 import { accounted, afterRun, launchOf, pausesAfter, withRun } from "./runs.js";
-import { stepEnded, stepStarted } from "./steps.js";
+import { stepEnded, stepStarted, withMissedSteps } from "./steps.js";
 
 /** A job needs a moment to set up its handler, or the warning would kill it. */
 const EARLIEST_WARNING_SECONDS = 0.5;
@@ -78,6 +78,8 @@ function afterEvent(job: PlacedRecord, event: JobEvent, now: Moment): Transition
           : stepEnded(job, event.number, event.outcome, now);
       return next && { job: next, effects: [] };
     }
+    case "steps-missed":
+      return { job: withMissedSteps(job, event.steps), effects: [] };
     case "end":
       return toldToGo(job, event.fate, event.reason, now, event.graceSeconds);
     case "preempt":

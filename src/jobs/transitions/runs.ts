@@ -60,7 +60,7 @@ export function pausesAfter({ pauses }: Run, frozen: boolean, atMs: number): Run
 export function afterRun(job: PlacedRecord, end: Omit<PastRun, keyof Run>, runsAgain: boolean): JobRecord {
   const { accountedAtMs, accountedAtUptimeMs, warned, interruption, ...rest } = job.phase.run;
   const { undeclaredMemoryBytes, undeclaredGpuMemoryBytes, ...declared } = rest;
-  const { inProlog, isStalled, userPausedSeconds, idleSinceMs, ...run } = declared;
+  const { inProlog, isStalled, userPausedSeconds, idleSinceMs, missedStepCount, ...run } = declared;
   const { state, exitCode, reason } = end;
   // The clock may have been set back meanwhile.
   const atMs = Math.max(end.endedAtMs, run.startedAtMs);

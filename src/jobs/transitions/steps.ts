@@ -1,6 +1,6 @@
 // The record of a run's steps.
 import { sumOf } from "../../model/statistics.js";
-import type { JobStep, StepOutcome, StepRequest } from "../../model/steps.js";
+import { ABANDONED, type JobStep, type MissedStep, type StepOutcome, type StepRequest } from "../../model/steps.js";
 import type { Moment } from "../events.js";
 import type { PlacedRecord } from "../record.js";
 import { withRun } from "./runs.js";
@@ -51,4 +51,23 @@ export function stepEnded(job: PlacedRecord, number: number, outcome: StepOutcom
   return withRun(job, {
     steps: steps.with(at, { ...steps[at]!, ...outcome, endedAt: new Date(now.wallMs).toISOString() }),
   });
+}
+
+/** A report ends the step that was left open for it, or given up. Without one, it is a step of its own. */
+export function withMissedSteps(job: PlacedRecord, reports: readonly MissedStep[]): PlacedRecord {
+  const { missedStepCount = 0 } = job.phase.run;
+  if (reports.length <= missedStepCount) return job;
+  const steps = [...(job.phase.run.steps ?? [])];
+  for (const report of reports.slice(missedStepCount)) {
+    // The start times differ if the daemon died before it could answer the request to start.
+    const at = steps.findLastIndex(
+      (step) =>
+        step.pid === report.pid &&
+        (step.startedAt === report.startedAt || isOpen(step) || step.signal === ABANDONED.signal),
+    );
+    if (at >= 0) steps[at] = { ...steps[at]!, ...report };
+    else steps.push({ ...report, number: (steps.at(-1)?.number ?? -1) + 1 });
+  }
+  const forgotten = new Set(steps.filter((step) => !isOpen(step)).slice(0, Math.max(0, steps.length - STEPS_KEPT)));
+  return withRun(job, { steps: steps.filter((step) => !forgotten.has(step)), missedStepCount: reports.length });
 }

@@ -1,29 +1,27 @@
 // srun inside a job. Its tasks are its own children, so they are inside the job's share with nothing more to do. The
-// daemon only keeps the step's record, and a step runs without one while the daemon is away.
+// daemon only keeps the step's record. While it is away a step still runs, and leaves its report in a file.
 import { spawnSync } from "node:child_process";
-import { existsSync } from "node:fs";
+import { appendFileSync, existsSync } from "node:fs";
 import { basename } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { NoDaemonError } from "../../model/errors.js";
 import { type Job, jobPath } from "../../model/job.js";
 import { sum } from "../../model/statistics.js";
-import type { JobStep, StepOutcome, StepRequest } from "../../model/steps.js";
+import { ABANDONED, type JobStep, type MissedStep, type StepOutcome, type StepRequest } from "../../model/steps.js";
 import type { Api, Backend } from "../backend.js";
 import { SlurmError } from "../failure.js";
 import { stateOf } from "../job-view.js";
 import { printDiagnostic } from "../output.js";
 import type { Asked } from "../submission/options.js";
-import { OPEN_FILES_VARIABLE } from "../variables.js";
+import { MISSED_STEPS_VARIABLE, OPEN_FILES_VARIABLE } from "../variables.js";
 import { askedOfOne, layoutsOf } from "./layout.js";
 import { StepPlan } from "./plan.js";
 import { runShare } from "./share.js";
 
 const FIRST_RETRY_MS = 100;
 const LAST_RETRY_MS = 2000;
-const RESTART_PATIENCE_MS = 10_000;
 /** Steps that the daemon did not number are numbered from here by their pid, so that their files differ. */
 const UNRECORDED_STEPS_FROM = 1_000_000;
-const ABANDONED: StepOutcome = { exitCode: 137, signal: 9, cpuSeconds: 0, memoryBytes: 0 };
 const OWN_DESCRIPTORS = 64;
 const DESCRIPTORS_PER_TASK = 9;
 
@@ -59,7 +57,7 @@ class StepRecord {
       if (!waited && !quiet) {
         printDiagnostic(`srun: Job ${job} step creation temporarily disabled, retrying (Requested nodes are busy)`);
       }
-      // An srun that was killed, or that ended while the daemon was away, left its step open.
+      // An srun that was killed left its step open.
       for (const { number, pid } of open) if (!existsSync(`/proc/${pid}`)) await this.close(number, ABANDONED);
       await sleep(waitMs);
     }
@@ -69,12 +67,11 @@ class StepRecord {
     return this.api.call("POST", jobPath(this.jobId, "steps/end"), { number, ...outcome });
   }
 
-  /** Waits out a restart of the daemon, since a step whose end is never reported counts as killed. */
-  async report(number: number, outcome: StepOutcome): Promise<void> {
-    const giveUpAtMs = performance.now() + RESTART_PATIENCE_MS;
-    while ((await this.close(number, outcome).catch(unlessDaemonIsAway)) === null && performance.now() < giveUpAtMs) {
-      await sleep(FIRST_RETRY_MS);
-    }
+  async report(number: number | undefined, step: MissedStep): Promise<void> {
+    const { exitCode, signal, cpuSeconds, memoryBytes } = step;
+    const outcome = { exitCode, signal, cpuSeconds, memoryBytes };
+    if (number !== undefined && (await this.close(number, outcome).catch(unlessDaemonIsAway)) !== null) return;
+    appendFileSync(process.env[MISSED_STEPS_VARIABLE]!, `${JSON.stringify(step)}\n`);
   }
 
   async jobIsEnding(): Promise<boolean> {
@@ -112,10 +109,11 @@ export async function runStep(backend: Backend, jobId: string, words: string[], 
   const requests = best ? layouts.map(({ nodes }) => ({ ...request, nodeList: nodes })) : [request];
   const recorded = await record.open(requests, asked).catch(unlessDaemonIsAway);
   const step = recorded?.number ?? UNRECORDED_STEPS_FROM + process.pid;
+  const startedAt = recorded?.startedAt ?? new Date().toISOString();
+  const layout = layouts.find(({ nodes }) => nodes[0] === recorded?.nodeList?.[0]) ?? best;
 
   let outcome: StepOutcome = { ...ABANDONED, exitCode: 1, signal: null };
   try {
-    const layout = layouts.find(({ nodes }) => nodes[0] === recorded?.nodeList?.[0]) ?? best;
     outcome = await runShare(
       { words, asked, step, layout, gpuPositions: recorded?.gpuPositions },
       {
@@ -124,7 +122,9 @@ export async function runStep(backend: Backend, jobId: string, words: string[], 
       },
     );
   } finally {
-    if (recorded !== null) await record.report(recorded.number, outcome).catch(() => {});
+    const whole = { ...request, nodeList: layout?.nodes, ...outcome, startedAt, endedAt: new Date().toISOString() };
+    // The tasks' status matters more to the script than the record of it does.
+    await record.report(recorded?.number, whole).catch(() => {});
   }
   return outcome.exitCode;
 }
