@@ -1,8 +1,9 @@
 import fc from "fast-check";
-import { afterEach, vi } from "vitest";
+import { beforeEach, vi } from "vitest";
 
 // A fixed seed keeps property tests repeatable. Set TEST_SEED to explore other cases.
 fc.configureGlobal({ seed: Number(process.env.TEST_SEED ?? 20260101) });
 
-// Test files share a process, so a virtual clock left running would stop the next file's timers.
-afterEach(() => void vi.useRealTimers());
+// Test files share a process, so a virtual clock left running would stop the next file's timers. It is put away after
+// the test's own clean-up, because Node stops running immediates once it has been asked to clear a fake one.
+beforeEach(({ onTestFinished }) => onTestFinished(() => void vi.useRealTimers()));
