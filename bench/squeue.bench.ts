@@ -40,8 +40,10 @@ export const benchmark: Benchmark = {
       queueForOthers(lab);
       await lab.restart();
 
+      // Variables such as NODE_EXTRA_CA_CERTS would slow bare Node too, and so flatter the ratios.
+      const env = { PATH: process.env.PATH, FAIRWARP_HOME: lab.home };
       const output = (program: string, ...words: string[]): string =>
-        execFileSync(program, words, { env: lab.env, encoding: "utf8", maxBuffer: Number.POSITIVE_INFINITY });
+        execFileSync(program, words, { env, encoding: "utf8", maxBuffer: Number.POSITIVE_INFINITY });
       const squeue = (...words: string[]): number =>
         output(join(lab.commands, "squeue"), "-h", ...words).split("\n").length - 1;
       const user = userInfo().username;
