@@ -24,6 +24,7 @@ export class Judge {
   get isQuiet(): boolean {
     const isIdle = ({ serving, host }: Member): boolean =>
       Boolean(serving?.pool?.membership.session) &&
+      serving!.pool!.membership.state.unreported.length === 0 &&
       host.live.size + serving!.jobs.active.size === 0 &&
       [...serving!.pool!.membership.state.jobs.values()].every(isSettled);
     return this.faults.unmended === 0 && this.members.every(isIdle);
