@@ -5,6 +5,7 @@
 #include <uv.h>
 
 #include <cerrno>
+#include <cstdlib>
 #include <string>
 #include <string_view>
 
@@ -31,13 +32,24 @@ void SendWhatIsTaken(const Fd& connection, std::string_view bytes) {
   }
 }
 
-std::string ReceiveToEnd(const Fd& connection) {
+// The daemon may start a job before it closes the connection, so an answer that states its length ends there.
+bool IsWhole(const std::string& answer) {
+  constexpr std::string_view kLength = "\r\nContent-Length: ";
+  constexpr std::string_view kEndOfHead = "\r\n\r\n";
+  const size_t head_bytes = answer.find(kEndOfHead);
+  if (head_bytes == std::string::npos) return false;
+  const size_t at = std::string_view(answer).substr(0, head_bytes).find(kLength);
+  if (at == std::string::npos) return false;
+  return answer.size() - head_bytes - kEndOfHead.size() >= strtoull(&answer[at + kLength.size()], nullptr, 10);
+}
+
+std::string ReceiveAnswer(const Fd& connection) {
   std::string bytes;
   char buffer[65536];
   for (;;) {
     const ssize_t count = read(connection.get(), buffer, sizeof buffer);
     if (count > 0) {
-      bytes.append(buffer, count);
+      if (IsWhole(bytes.append(buffer, count))) return bytes;
     } else if (count == 0 || errno != EINTR) {
       return bytes;
     }
@@ -53,7 +65,7 @@ Napi::Value Exchange(const Napi::CallbackInfo& info) {
     ThrowCodedError(info.Env());
   }
   SendWhatIsTaken(connection, info[1].As<Napi::String>().Utf8Value());
-  return Napi::String::New(info.Env(), ReceiveToEnd(connection));
+  return Napi::String::New(info.Env(), ReceiveAnswer(connection));
 }
 
 const Exports kExports([](Napi::Env env, Napi::Object exports) {

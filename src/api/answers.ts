@@ -28,6 +28,7 @@ export interface Answers {
   getJob: Job;
   explainJob: Explanation;
   waitForJob: Job[];
+  waitForJobs: Job[];
   changeJob: Job[];
   cancelJob: Job[];
   pauseJob: Job[];

@@ -1,7 +1,7 @@
 import type { Response } from "express";
 import type { Caller } from "../accounts/identity.js";
 import type { JobAction } from "../jobs/events.js";
-import { hasEnded, isQueued, latestRunOf } from "../jobs/record.js";
+import { hasEnded, isQueued, type JobRecord, latestRunOf } from "../jobs/record.js";
 import type { Job } from "../model/job.js";
 import { wantsHistory } from "../queue/job-list.js";
 import { withinCallersRights } from "./callers-rights.js";
@@ -9,6 +9,7 @@ import { closingOf } from "./closing.js";
 import { type JobCall, namedJob, namedJobs } from "./named-jobs.js";
 import {
   adoptionRequest,
+  awaitedJobs,
   cancellation,
   jobChanges,
   jobQuery,
@@ -29,6 +30,24 @@ async function act(call: JobCall & { caller: Caller; response: Response }, actio
   const targets = action.kind === "interrupt" ? [await namedJob(call)] : await namedJobs(call);
   call.response.locals.target = targets.length === 1 ? targets[0]!.id : targets[0]!.submission.id;
   return call.parts.lab.act(targets, call.caller, action);
+}
+
+async function endedJobs(
+  { lab, jobs }: JobRouteParts,
+  caller: Caller,
+  references: string[],
+  response: Response,
+): Promise<Iterable<Job>> {
+  const closing = closingOf(response);
+  const ended: JobRecord[][] = [];
+  const ids: string[] = [];
+  for (const reference of references) ids.push(await lab.resolve(reference, caller));
+  // An id that is given twice is answered once, so that no answer is longer than the history.
+  for (const id of new Set(ids)) {
+    await jobs.until(id, closing);
+    ended.push(jobs.named(id));
+  }
+  return lab.describe(ended.flat(), caller);
 }
 
 export const JOB_ROUTES: Array<Route<JobRouteParts>> = [
@@ -108,11 +127,16 @@ export const JOB_ROUTES: Array<Route<JobRouteParts>> = [
     path: "/jobs/:id/wait",
     summary: "Answer when a job, or every task of an array, has ended",
     access: "user",
-    handle: async ({ parts: { lab, jobs }, caller, id: reference, response }) => {
-      const id = await lab.resolve(reference, caller);
-      await jobs.until(id, closingOf(response));
-      return lab.describe(jobs.named(id), caller);
-    },
+    handle: ({ parts, caller, id, response }) => endedJobs(parts, caller, [id], response),
+  }),
+  route({
+    name: "waitForJobs",
+    method: "post",
+    path: "/jobs/wait",
+    summary: "Answer when all these jobs and arrays have ended",
+    access: "user",
+    body: awaitedJobs,
+    handle: ({ parts, caller, body, response }) => endedJobs(parts, caller, body.ids, response),
   }),
   route({
     name: "changeJob",

@@ -23,21 +23,35 @@ export function isLazyList(answer: unknown): answer is Iterable<unknown> {
   return typeof answer === "object" && answer !== null && !Array.isArray(answer) && Symbol.iterator in answer;
 }
 
-async function* slicesOf(items: Iterable<unknown>): AsyncIterable<string> {
+/** Each slice is the JSON of as many items as can be written in `SLICE_MS`. The last one is returned. */
+function* slicesOf(items: Iterable<unknown>): Generator<string, string> {
   let [text, separator, untilMs] = ["[", "", performance.now() + SLICE_MS];
   for (const item of items) {
     if (separator && performance.now() >= untilMs) {
       yield text;
-      await awaitTurn();
       [text, untilMs] = ["", performance.now() + SLICE_MS];
     }
     text += separator + JSON.stringify(item);
     separator = ",";
   }
-  yield `${text}]`;
+  return `${text}]`;
+}
+
+async function* inTurns(slices: Iterator<string, string>): AsyncIterable<string> {
+  for (;;) {
+    await awaitTurn();
+    const { value, done } = slices.next();
+    yield value;
+    if (done) return;
+  }
 }
 
 /** Answers with a JSON array. A slow reader is waited for, so the whole of it is never in memory. */
-export function sendList(items: Iterable<unknown>, response: Response): Promise<void> {
-  return pipeline(slicesOf(items), response.type("json"));
+export async function sendList(items: Iterable<unknown>, response: Response): Promise<void> {
+  const slices = slicesOf(items);
+  const first = slices.next();
+  response.type("json");
+  if (first.done) return void response.send(first.value);
+  response.write(first.value);
+  await pipeline(inTurns(slices), response);
 }

@@ -175,6 +175,7 @@ export const attachQuery = z.strictObject({
 });
 export const streamQuery = z.strictObject({ run: z.coerce.number().int().min(1).describe("As told by `attach`.") });
 
+export const awaitedJobs = z.strictObject({ ids: z.array(z.string().max(200)).min(1).max(MAX_JOBS_PER_REQUEST) });
 export const cancellation = z.strictObject({ force: z.boolean().default(false) });
 export const requeueRequest = z.strictObject({
   hold: z.boolean().default(false).describe("It then waits until it is resumed."),

@@ -9,7 +9,7 @@ export type Query = Record<string, string | number | boolean | undefined>;
 
 /** native/addon/exchange.cc */
 interface ExchangeExports {
-  /** Connects, sends the request, and returns all that arrives before the server closes the connection. */
+  /** Connects, sends the request, and returns the answer with its head. */
   exchange(socketPath: string, request: string): string;
 }
 

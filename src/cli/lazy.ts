@@ -17,9 +17,12 @@ export async function addLazyCommands(
   for (let above = parent.parent; above; above = above.parent) depth++;
   // Completions describe every command, so they need them all.
   const loadsAll = words[0] === "completions";
+  // The others are listed only for the parent's help, and for a guess at a mistyped name.
+  const isKnown = Object.values(summariesByHeading).some((summaries) => Object.hasOwn(summaries, words[depth] ?? ""));
 
   for (const [heading, summaries] of Object.entries(summariesByHeading)) {
     for (const [name, summary] of Object.entries(summaries)) {
+      if (isKnown && !loadsAll && name !== words[depth]) continue;
       const command = parent.command(name).summary(summary).helpGroup(heading);
       command.description(sentence(summary));
       if (loadsAll || name === words[depth]) await (await load(name)).define(command);

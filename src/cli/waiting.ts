@@ -12,12 +12,13 @@ const FIRST_LOOK_MS = 1000;
 const LOOK_EVERY_MS = 3000;
 const BROKEN_PIPE_STATUS = 141;
 
-/** Waits for a job or a whole array to end, also across a restart of the daemon. */
-export async function waitForEnd(client: Client, id: string): Promise<Job[]> {
+/** Waits for jobs or whole arrays to end, also across a restart of the daemon. */
+export async function waitForEnd(client: Client, ...ids: string[]): Promise<Job[]> {
   let giveUpAtMs = 0;
   for (;;) {
     try {
-      return await client.get<Job[]>(jobPath(id, "wait"));
+      if (ids.length > 1) return await client.call<Job[]>("POST", "/jobs/wait", { ids });
+      return await client.get<Job[]>(jobPath(ids[0]!, "wait"));
     } catch (error) {
       if (!(error instanceof NoDaemonError)) throw error;
       if (!(error instanceof NotConnectedError)) giveUpAtMs = performance.now() + RESTART_PATIENCE_MS;

@@ -2,8 +2,8 @@
 // link in the run's folder records where.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { chownSync, mkdtempSync, symlinkSync } from "node:fs";
-import { lstat, readlink, rmdir } from "node:fs/promises";
+import { chownSync, mkdtempSync, readlinkSync, symlinkSync } from "node:fs";
+import { lstat, rmdir } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { codeOf } from "../model/errors.js";
@@ -25,7 +25,7 @@ export function makeScratchFolder(runDirectory: string, owner: { uid: number; gi
 
 export async function removeScratchFolder(runDirectory: string): Promise<void> {
   try {
-    const folder = await readlink(join(runDirectory, LINK_NAME));
+    const folder = readlinkSync(join(runDirectory, LINK_NAME));
     await rmdir(folder).catch(() => removeAsItsOwner(folder));
   } catch (error) {
     if (codeOf(error) !== "ENOENT") throw error;

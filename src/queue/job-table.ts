@@ -40,6 +40,8 @@ export class JobTable extends EventEmitter<TableEvents> {
   private readonly watchers: EventEmitter = new EventEmitter().setMaxListeners(0);
   /** Changes that a full disk has kept out of the store so far. */
   private readonly unsaved: Map<string, JobRecord> = new Map();
+  /** The jobs whose latest change can wait for the next write. */
+  private readonly deferredIds: Set<string> = new Set();
   /** By submission, the jobs of a dry run that is being answered. */
   private supposed: ReadonlyMap<string, JobRecord[]> = new Map();
   private lastWriteFailed: boolean = false;
@@ -68,6 +70,13 @@ export class JobTable extends EventEmitter<TableEvents> {
     if (changes.length === 0) return;
     for (const { after } of changes) this.unsaved.set(after.id, after);
     this.flush();
+    this.adopt(changes);
+  }
+
+  /** For a change to a placed job that the next daemon could learn from its run. It goes along with the next write. */
+  saveLater(changes: readonly TableChange[]): void {
+    if (changes.length === 0) return;
+    for (const { after } of changes) this.deferredIds.add(after.id);
     this.adopt(changes);
   }
 
@@ -118,6 +127,11 @@ export class JobTable extends EventEmitter<TableEvents> {
   /** Writes what is unsaved, and says whether it could. */
   flush(): boolean {
     return this.write([]);
+  }
+
+  /** As `flush`, but with no transaction where no job has changed. */
+  flushChanges(): boolean {
+    return this.unsaved.size + this.deferredIds.size === 0 || this.flush();
   }
 
   /** Writes the running jobs' accounts too. */
@@ -201,9 +215,12 @@ export class JobTable extends EventEmitter<TableEvents> {
 
   private write(more: readonly JobRecord[]): boolean {
     try {
-      const jobs = [...this.unsaved.values(), ...more];
+      const deferred = [...this.deferredIds].flatMap((id) => this.placed.get(id) ?? []);
+      const newest = new Map([...deferred, ...this.unsaved.values(), ...more].map((job) => [job.id, job]));
+      const jobs = [...newest.values()];
       this.ledger.commitWith(jobs, () => this.store.write(jobs));
       this.unsaved.clear();
+      this.deferredIds.clear();
       this.lastWriteFailed = false;
     } catch (error) {
       if (!this.lastWriteFailed) this.log.error({ err: error }, "cannot write to the database, so no job starts");

@@ -76,7 +76,7 @@ export class RunWatch {
   private onReport({ usage, gpuDetails, elapsedSeconds }: ExecutorReport): void {
     const { jobs, runner, ledger, reservations, spentFolders, obstacles } = this.parts;
     // Until a run's end is in the store, its folder holds the only copy of the exit status.
-    if (jobs.isWritable || jobs.flush()) void spentFolders.sweep();
+    if (jobs.flushChanges()) void spentFolders.sweep();
     for (const job of jobs.placed.values()) {
       const { id, phase } = job;
       // Until the program has been executed, the report may still hold the totals of the job's run before.

@@ -52,7 +52,9 @@ export class Runner extends EventEmitter<{ changed: [readonly TableChange[]] }> 
   applyEach(events: ReadonlyArray<readonly [id: string, event: JobEvent]>): void {
     const steps = this.stepsFor(events);
     for (const step of steps) this.charge(step);
-    this.parts.jobs.save(steps);
+    // A run's folder has its pid too, so that needs no transaction of its own.
+    if (events.every(([, { kind }]) => kind === "executed")) this.parts.jobs.saveLater(steps);
+    else this.parts.jobs.save(steps);
     this.follow(steps);
   }
 

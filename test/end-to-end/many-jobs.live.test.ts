@@ -27,6 +27,21 @@ test("a request that the daemon stops reading still gets its answer", async () =
   expect([status, stderr]).toEqual([2, expect.stringContaining("limit of 16 MiB")]);
 });
 
+test("one request waits for several jobs and arrays, and refuses an unknown id at once", async () => {
+  const gated = await lab.submit("until [ -e open ]; do sleep 0.05; done; exit 3");
+  const array = await lab.submit("true", { array: "1-2" });
+  const wait = (...ids) => lab.api.call("POST", "/jobs/wait", { ids });
+  await expect(wait(gated, "nonesuch")).rejects.toThrow('There is no job "nonesuch"');
+  const waiting = wait(gated, array, gated);
+  await lab.ended(`${array}_2`);
+  lab.write("open", "");
+  expect((await waiting).map(({ id, exitCode }) => `${id} ${exitCode}`)).toEqual([
+    `${gated} 3`,
+    `${array}_1 0`,
+    `${array}_2 0`,
+  ]);
+});
+
 test("an array is one line on a terminal, and a line for each task in a pipe", async (context) => {
   needPrograms(context, "script");
   const env = { ...process.env, FAIRWARP_HOME: lab.home };

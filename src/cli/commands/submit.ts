@@ -48,9 +48,7 @@ export function define(command: Command): void {
       if (withoutGpu) printWarning(`Job ${withoutGpu.id}${rest}: ${withoutGpu.reason}`);
       if (options.wait) {
         failIfCutShort();
-        const ids = new Set(jobs.map(({ id, arrayId }) => arrayId ?? id));
-        jobs = [];
-        for (const id of ids) jobs.push(...(await waitForEnd(client, id)));
+        jobs = await waitForEnd(client, ...new Set(jobs.map(({ id, arrayId }) => arrayId ?? id)));
         exitAs(jobs);
       }
       if (options.json) printResult(options, single ? jobs[0] : jobs, String);
