@@ -100,6 +100,7 @@ const END_REASONS: Record<string, string> = {
 };
 
 export function reasonOf({ state, cause }: Job): string {
+  if (state === "lost") return "NodeDown";
   return (state === "queued" ? WAIT_REASONS : END_REASONS)[cause ?? ""] ?? "None";
 }
 

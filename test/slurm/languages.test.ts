@@ -1,5 +1,6 @@
 import fc from "fast-check";
 import { expect, test, vi } from "vitest";
+import type { Job } from "../../src/model/job.js";
 import { GIB, KIB, MIB } from "../../src/model/units.js";
 import { field, formatListing, parseLetterFormat } from "../../src/slurm/format/listing.js";
 import {
@@ -11,6 +12,7 @@ import {
 } from "../../src/slurm/format/values.js";
 import { parseArguments, valued } from "../../src/slurm/getopt.js";
 import { expandHostlist, formatHostlist } from "../../src/slurm/hostlist.js";
+import { reasonOf, stateOf } from "../../src/slurm/job-view.js";
 import { StepPlan } from "../../src/slurm/step/plan.js";
 import { overlay } from "../../src/slurm/submission/options.js";
 import { readCommandLine, readVariables } from "../../src/slurm/submission/read.js";
@@ -64,6 +66,16 @@ test("Slurm's dates have the month first", () => {
 test("a job's name cannot steer the terminal or add a line", () => {
   const layout = parseLetterFormat("%j", [field<string>("%j", "NAME", (name) => name)], "");
   expect(formatListing(layout, ["a\n\u001b[2J"], false)).toEqual(["a\\x0a\\x1b[2J"]);
+});
+
+test("a doubled percent sign starts a field, as ReFrame writes it", () => {
+  const layout = parseLetterFormat("%%j|%%.3j", [field<string>("%j", "NAME", (name) => name)], "");
+  expect(formatListing(layout, ["a"], false)).toEqual(["a|  a"]);
+});
+
+test("a job that was lost has the reason that PSI/J expects of NODE_FAIL", () => {
+  const job = { state: "lost", cause: "status-unknown" } as Job;
+  expect([stateOf(job), reasonOf(job)]).toEqual(["NODE_FAIL", "NodeDown"]);
 });
 
 const asked = (line: string, command: "sbatch" | "srun" = "sbatch") => readCommandLine(command, line.split(" ")).asked;

@@ -62,9 +62,9 @@ export function parseLetterFormat<Row>(
   complaint: string,
 ): ListingLayout<Row> {
   if (format.toLowerCase() === "%all") return allFields(fields);
-  return [...format.matchAll(/%(\.?)(#?)-?(\d*)(.?)|[^%]+/gs)].map(([text, dot, widest, digits, letter]) => {
+  // Slurm splits a format at each run of percent signs, so ReFrame's `%%i` is the job's id.
+  return [...format.matchAll(/%+(\.?)(#?)-?(\d*)(.?)|[^%]+/gs)].map(([text, dot, widest, digits, letter]) => {
     if (letter === undefined) return text;
-    if (letter === "%") return "%";
     const known = fields.find((candidate) => letter !== "" && candidate.letter === letter);
     if (!known) return passedOver(`${complaint}: ${letter}`, text);
     return { field: known, width: widest ? "widest" : widthOf(digits!), alignsRight: dot === "." };
