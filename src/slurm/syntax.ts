@@ -79,7 +79,8 @@ function parseClause(clause: string): Condition[] {
     );
   }
   if (clause.includes("+")) throw new InputError(`${quoted(clause)} has a delay, which is not supported. Use --begin.`);
-  return targets.map((target) => ({ kind, target }));
+  // Slurm also writes a whole array as `12_*`.
+  return targets.map((target) => ({ kind, target: target.replace(/(?<=\d)_\*$/, "") }));
 }
 
 export function formatDependency({ any, clauses, singleton }: Dependency): string {

@@ -129,6 +129,7 @@ describe("Slurm's syntax", () => {
       any: true,
       clauses: [[{}, {}], [{ target: "3" }]],
     });
+    expect(parseDependency("afterok:7_*:8_2").clauses).toMatchObject([[{ target: "7" }, { target: "8_2" }]]);
     expect(() => parseDependency("afterwards:1")).toThrow("afterok");
   });
 
