@@ -86,6 +86,13 @@ test("tasks' lines stay whole, and their output can be opened by name", async ()
   expect([stdout.split("\n").sort().join(" "), stderr]).toEqual([" 00 11 22", "x\nx\nx\n"]);
 });
 
+test("a step's MaxRSS counts what its task has started", async () => {
+  lab.write("hold.py", "import time\nheld = b'x' * (64 << 20)\ntime.sleep(1.2)\n");
+  const id = await lab.sbatch("--wait", "srun sh -c 'python3 hold.py; true'");
+  const shown = await lab.output(`sacct -nP -j ${id}.0 --units=M -o MaxRSS`);
+  expect(Number.parseFloat(shown)).toBeGreaterThan(64);
+});
+
 test("an array's task requeues only itself by its own number", async () => {
   const line =
     "[ $SLURM_ARRAY_TASK_ID$SLURM_RESTART_COUNT = 0 ] && scontrol requeuehold $SLURM_JOB_ID && sleep 60; sleep 1";

@@ -6,11 +6,11 @@ import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { codeOf } from "../../model/errors.js";
 import type { StepOutcome } from "../../model/steps.js";
-import { KIB } from "../../model/units.js";
 import { formatRanges } from "../hostlist.js";
 import { printDiagnostic } from "../output.js";
 import { KILL_WAIT_SECONDS } from "../site.js";
 import type { Asked } from "../submission/options.js";
+import { peakMemoryBytesOf } from "./memory.js";
 
 /** Tasks that fail in the same way within this time share a line. */
 const REPORT_DELAY_MS = 200;
@@ -57,14 +57,6 @@ function sendSignal(target: number, signal: NodeJS.Signals): void {
     process.kill(target, signal);
   } catch {
     // It has gone already.
-  }
-}
-
-function peakMemoryBytesOf(pid: number): number {
-  try {
-    return Number(/^VmHWM:\s*(\d+)/m.exec(readFileSync(`/proc/${pid}/status`, "latin1"))?.[1] ?? 0) * KIB;
-  } catch {
-    return 0;
   }
 }
 
