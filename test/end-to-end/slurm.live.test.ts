@@ -93,6 +93,23 @@ test("a step's MaxRSS counts what its task has started", async () => {
   expect(Number.parseFloat(shown)).toBeGreaterThan(64);
 });
 
+test.for([
+  ["scontrol show config | grep SchedulerTimeSlice", "SchedulerTimeSlice      = 5 sec"],
+  ["sacctmgr -P show qos format=Name,MaxTRESPerJob,MaxJobsPA | head -1", "Name|MaxTRES|MaxJobsPA"],
+  ["squeue -n none -O NTPerCore:0,Origin:.7 2>&1", "NTASKS_PER_CORE ORIGIN"],
+])("`%s` has what clients look for", async ([line, answer]) => {
+  expect(await lab.output(line!)).toBe(answer);
+});
+
+test("sacct selects by time limit and by the number of machines", async () => {
+  const ids = await Promise.all(["5", "10"].map((minutes) => lab.sbatch(`--hold -t ${minutes}`, "true")));
+  const limitsWith = (flags: string) =>
+    lab.output(`sacct -nP --whole-hetjob -j ${ids.join()} -o TimelimitRaw ${flags} | sort -n | xargs`);
+  const found = await Promise.all(["-k 5", "-k 6 -K 10", "-K 1 -i 1", "-i 2-4"].map(limitsWith));
+  expect(found).toEqual(["5", "10", "5 10", ""]);
+  await lab.output(`scancel ${ids.join(" ")}`);
+});
+
 test("an array's task requeues only itself by its own number", async () => {
   const line =
     "[ $SLURM_ARRAY_TASK_ID$SLURM_RESTART_COUNT = 0 ] && scontrol requeuehold $SLURM_JOB_ID && sleep 60; sleep 1";

@@ -17,7 +17,7 @@ import {
 } from "../job-view.js";
 import { describeUser, listJobs, ownName, userNames } from "../lookup.js";
 import { printLines } from "../output.js";
-import { readInteger, readMoment } from "../values.js";
+import { readInteger, readMoment, readTimeLimit } from "../values.js";
 import { jobsOfAll, matcherFor, namesStep, readReferences } from "./filters.js";
 import { type AccountingLine, accountColumns, accountedStateOf, endOf, startOf } from "./sacct-columns.js";
 
@@ -46,17 +46,21 @@ const OPTIONS = {
   long: { short: "l" },
   name: valued(),
   ncpus: valued("I"),
+  nnodes: valued("i"),
   noconvert: {},
   nodelist: valued("N"),
   partition: valued("r"),
   qos: valued("q"),
   starttime: valued("S"),
   state: valued("s"),
+  "timelimit-max": valued("K"),
+  "timelimit-min": valued("k"),
   truncate: { short: "T" },
   units: valued(),
   "use-local-uid": {},
   user: valued("u", "uid"),
   wckeys: valued("W"),
+  "whole-hetjob": { value: "optional" },
 } as const;
 type Options = Arguments<keyof typeof OPTIONS>;
 
@@ -142,18 +146,29 @@ function truncated(account: AccountingLine, { fromMs, untilMs }: Window): Accoun
   return { ...account, run: { ...run, ...part } };
 }
 
+/** `range` is one count, or the least and the most, as in `2-8`. */
+function isWithin(count: number, range: string | undefined): boolean {
+  const [least = 0, most = least || Infinity] = range?.split("-").map((text) => readInteger(text, 1, 1e6)) ?? [];
+  return count >= least && count <= most;
+}
+
+/** As sacct(1) has it, the least limit alone selects that very limit, and the most alone is ignored. */
+function hasWantedTimeLimit({ timeLimitSeconds }: Job, options: Options): boolean {
+  const least = options.get("timelimit-min");
+  if (least === undefined) return true;
+  const secondsOf = (text: string): number => readTimeLimit(text) ?? Infinity;
+  const limitSeconds = timeLimitSeconds ?? Infinity;
+  return limitSeconds >= secondsOf(least) && limitSeconds <= secondsOf(options.get("timelimit-max") ?? least);
+}
+
 /** The filters that only sacct has. */
 function passesOwnFilters(job: Job, options: Options): boolean {
-  const [least = 0, most = least || Infinity] =
-    options
-      .get("ncpus")
-      ?.split("-")
-      .map((text) => readInteger(text, 1, 1e6)) ?? [];
   const isInGroup = (group: string): boolean => group === describeUser(job.user, /^\d+$/.test(group) ? "gid" : "group");
   const features: string[] = job.slurm?.constraint?.match(/[\w.-]+/g) ?? [];
   return (
-    cpusOf(job) >= least &&
-    cpusOf(job) <= most &&
+    isWithin(cpusOf(job), options.get("ncpus")) &&
+    isWithin(job.nodes, options.get("nnodes")) &&
+    hasWantedTimeLimit(job, options) &&
     (options.list("group")?.some(isInGroup) ?? true) &&
     (options.list("constraints")?.every((feature) => features.includes(feature)) ?? true)
   );

@@ -49,14 +49,16 @@ const COLUMNS: ReportColumn<EntityRow>[] = [
   { title: "QOS", width: 20, aliases: ["QOSLevel"], value: (row) => row.qos.join() },
   { title: "MaxJobs", width: 7, value: (row) => row.user.maxRunning },
   { title: "GrpTRES", width: 13, value: limitsOf },
-  { title: "MaxSubmit", width: 9, aliases: ["MaxSubmitJobs"], value: () => null },
-  { title: "MaxWall", width: 11, aliases: ["MaxWallDurationPerJob"], value: () => null },
-  { title: "MaxTRESPU", width: 13, aliases: ["MaxTRESPerUser"], value: () => null },
-  { title: "MaxJobsPU", width: 9, aliases: ["MaxJobsPerUser"], value: () => null },
-  { title: "MaxSubmitPU", width: 11, aliases: ["MaxSubmitJobsPerUser"], value: () => null },
-  ...blankColumns<EntityRow>(`Partition:10 Priority:10 GrpJobs:7 GrpSubmit:9 GrpWall:11 GrpTRESMins:13 GrpTRESRunMins:13
-    MaxTRES:13 MaxTRESPerNode:14 MaxTRESMins:13 MaxNodes:8 MaxCPUs:8 MaxCPUMins:11 MinTRES:13 ControlPort:12 RPC:5
-    Flags:40 Preempt:10 PreemptMode:11 GraceTime:10 UsageFactor:11`),
+  ...blankColumns<EntityRow>(`MaxSubmit:9:MaxSubmitJobs MaxWall:11:MaxWallDurationPerJob MaxTRESPU:13:MaxTRESPerUser
+    MaxJobsPU:9:MaxJobsPerUser MaxSubmitPU:11:MaxSubmitJobsPerUser:MaxSubmitJobsPU Partition:10 Priority:10 GrpJobs:7
+    GrpSubmit:9:GrpSubmitJobs GrpWall:11 GrpTRESMins:13 GrpTRESRunMins:13 MaxTRES:13:MaxTRESPerJob:MaxTRESPJ
+    MaxTRESPerNode:14:MaxTRESPN MaxTRESMins:13:MaxTRESMinsPerJob MaxNodes:8:MaxNodesPerJob MaxCPUs:8:MaxCPUsPerJob
+    MaxCPUMins:11:MaxCPUMinsPerJob MinTRES:13:MinTRESPerJob ControlPort:12 RPC:5 Flags:40 Preempt:10 PreemptMode:11
+    GraceTime:10 UsageFactor:11 MaxTRESPA:13:MaxTRESPerAccount MaxJobsPA:9:MaxJobsPerAccount
+    MaxSubmitPA:11:MaxSubmitJobsPerAccount:MaxSubmitJobsPA MaxCPUsPU:9:MaxCPUsPerUser MaxNodesPU:10:MaxNodesPerUser
+    GrpCPUs:8 GrpCPUMins:11 GrpNodes:8 GrpMem:7:GrpMemory GrpJobsAccrue:13 MaxJobsAccrue:13 MinPrioThres:12:MinPrioThreshold
+    UsageThres:10:UsageThreshold LimitFactor:11 PreemptExemptTime:19 ID:6 ParentID:8 ParentName:10 Coordinators:20
+    DefaultWCKey:10`),
 ];
 
 interface Entity {

@@ -169,6 +169,8 @@ function configuration(rules: SiteRules): string[] {
     MaxMemPerNode: "UNLIMITED",
     MinJobAge: `${MIN_JOB_AGE_SECONDS} sec`,
     MpiDefault: "none",
+    // Toil fails without this, and polls at about this interval. It is the least that Slurm allows.
+    SchedulerTimeSlice: "5 sec",
     SchedulerType: "sched/backfill",
     SelectType: "select/cons_tres",
     SLURM_VERSION,

@@ -16,11 +16,11 @@ export interface ReportColumn<Row> {
   value(row: Row): string | number | null | undefined;
 }
 
-/** Columns that Fairwarp has nothing for, from a list such as "MaxPages:8 AveRSS:10". */
+/** Columns that Fairwarp has nothing for. Each in the list has a width and any other names: "MaxTRES:13:MaxTRESPJ". */
 export function blankColumns<Row>(list: string): ReportColumn<Row>[] {
   return list.split(/\s+/).map((item) => {
-    const [title, width] = item.split(":");
-    return { title: title!, width: Number(width), value: () => null };
+    const [title, width, ...aliases] = item.split(":");
+    return { title: title!, width: Number(width), aliases, value: () => null };
   });
 }
 
