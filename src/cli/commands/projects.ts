@@ -1,11 +1,12 @@
 import type { Command } from "commander";
+import { lookupUser } from "../../host/system.js";
 import type { Project } from "../../model/project.js";
-import { urlSegment } from "../../model/text.js";
+import { quoted, urlSegment } from "../../model/text.js";
 import { type Column, formatTable } from "../../report/table.js";
 import { Client } from "../client.js";
 import { listFlag } from "../flags.js";
 import { addLimitFlags, LIMIT_COLUMNS } from "../limit-flags.js";
-import { printResult } from "../output.js";
+import { printResult, printWarning } from "../output.js";
 
 const COLUMNS: Column<Project>[] = [
   { title: "PROJECT", value: (project) => project.name, align: "left" },
@@ -42,6 +43,9 @@ export function define(command: Command): void {
       const { json, members } = set.optsWithGlobals<Options>();
       const project = await new Client().call<Project>("PATCH", pathOf(name), { ...limits, members });
       printResult({ json }, project, () => formatTable(COLUMNS, [project]));
+      // The account may be made later, or exist only on another machine of a pool.
+      const unknown = (members ?? []).filter((member) => !/^(@|\d+$)/.test(member) && !lookupUser(member));
+      for (const member of unknown) printWarning(`There is no user ${quoted(member)} on this machine.`);
     });
 
   command
