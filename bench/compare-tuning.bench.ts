@@ -7,7 +7,7 @@ import type { Trace } from "../src/compare/trace.js";
 import { createPolicy, DEFAULT_POLICY_OPTIONS } from "../src/control/policies.js";
 import { Random } from "../src/model/random.js";
 import { mean, sumOf } from "../src/model/statistics.js";
-import type { Workload } from "../src/sim/host/workload.js";
+import type { SimulatedWorkload } from "../src/sim/host/workload.js";
 import type { Benchmark } from "./support/benchmark.js";
 
 type Variant = keyof typeof TUNED_GAINS;
@@ -50,7 +50,7 @@ function games(seed: number): Scenario {
   return scenarioFrom("games", { host: { cores: 4, gpus: 1 }, duration: RUN_SECONDS, workloads });
 }
 
-function isGame({ unitKind, maxRate }: Workload): boolean {
+function isGame({ unitKind, maxRate }: SimulatedWorkload): boolean {
   return unitKind === "frames" && !maxRate;
 }
 

@@ -9,7 +9,7 @@ import { ControlLoop, PERIOD_SECONDS } from "../src/control/loop.js";
 import { createPolicy, DEFAULT_POLICY_OPTIONS, type PolicyName } from "../src/control/policies.js";
 import { median, quantile } from "../src/model/statistics.js";
 import { SimulatedHost } from "../src/sim/host/host.js";
-import type { Workload } from "../src/sim/host/workload.js";
+import type { SimulatedWorkload } from "../src/sim/host/workload.js";
 import type { Benchmark, Figure } from "./support/benchmark.js";
 import { cpuMillisecondsOf } from "./support/timing.js";
 
@@ -17,7 +17,7 @@ type Recorder = (figure: Figure) => void;
 
 const NAMES: string[] = ["three-games", "games-and-compute", "starved-trainer", "sweep-against-one"];
 const CHANGE_AT_SECONDS: number = 10;
-const CHANGES: ((model: Workload) => Partial<Workload>)[] = [
+const CHANGES: ((model: SimulatedWorkload) => Partial<SimulatedWorkload>)[] = [
   ({ cpuSeconds }) => ({ cpuSeconds: cpuSeconds * 2 }),
   ({ cpuSeconds }) => ({ cpuSeconds: cpuSeconds / 3 }),
   ({ gpuSeconds }) => ({ gpuSeconds: gpuSeconds * 1.5 || 0.02 }),

@@ -9,7 +9,7 @@ import { type JobDescription, jobKeyOf, type RunHistory } from "./runs.js";
 
 const MAX_READINGS = 6;
 
-export interface JobQuery {
+export interface AdviceQuery {
   /** The jobs that the user may mean: one, unless columns were left out. */
   jobs: JobDescription[];
   warnings: string[];
@@ -66,7 +66,7 @@ function checkedValue(column: string, written: string, known: string[], warnings
 }
 
 /** Columns left out are filled in from the jobs of the history that agree most with what was given. */
-export function queryOf(pairs: readonly string[], history: RunHistory): JobQuery {
+export function queryOf(pairs: readonly string[], history: RunHistory): AdviceQuery {
   const known = [...new Set(history.runs.map(({ job }) => job))];
   const warnings: string[] = [];
   const given = new Map<string, string>();

@@ -8,7 +8,7 @@ import { InputError } from "../model/errors.js";
 import { gpuResource } from "../model/resources.js";
 import { quoted } from "../model/text.js";
 import { MIB } from "../model/units.js";
-import type { Workload } from "../sim/host/workload.js";
+import type { SimulatedWorkload } from "../sim/host/workload.js";
 import type { Scenario, ScenarioWorkload, WorkloadPhase } from "./scenario.js";
 import { type ScenarioFields, scenarioSchema, type WorkloadFields } from "./scenario-schema.js";
 
@@ -80,7 +80,16 @@ function phasesOf(fields: WorkloadFields, device: number | null): WorkloadPhase[
   const { processes, alternates, spins, variation } = fields;
   const gpu = gpuResource(device ?? 0);
   const unitKind = fields.frames || fields.targetRate !== undefined ? "frames" : "launches";
-  let model: Workload = { cpuSeconds: 0, gpuSeconds: 0, gpu, processes, alternates, spins, variation, unitKind };
+  let model: SimulatedWorkload = {
+    cpuSeconds: 0,
+    gpuSeconds: 0,
+    gpu,
+    processes,
+    alternates,
+    spins,
+    variation,
+    unitKind,
+  };
   return [{ ...fields, at: fields.start }, ...fields.phases].map((phase) => {
     model = {
       ...model,

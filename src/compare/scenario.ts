@@ -1,11 +1,11 @@
 import type { JobTerms } from "../control/report.js";
 import { CPU, gpuResource, type PerResource } from "../model/resources.js";
-import type { Workload } from "../sim/host/workload.js";
+import type { SimulatedWorkload } from "../sim/host/workload.js";
 
 /** What a workload is like from a moment on. */
 export interface WorkloadPhase {
   atSeconds: number;
-  model: Workload;
+  model: SimulatedWorkload;
 }
 
 export interface ScenarioWorkload {
@@ -64,6 +64,6 @@ export function epochsOf({ workloads, durationSeconds }: Scenario): Epoch[] {
 }
 
 /** The model in force at a moment of the workload's run. */
-export function modelAt({ phases }: ScenarioWorkload, atSeconds: number): Workload {
+export function modelAt({ phases }: ScenarioWorkload, atSeconds: number): SimulatedWorkload {
   return phases.findLast((phase) => phase.atSeconds <= atSeconds)!.model;
 }

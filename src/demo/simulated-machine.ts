@@ -10,7 +10,7 @@ import { sumOf } from "../model/statistics.js";
 import { quoted } from "../model/text.js";
 import { GIB } from "../model/units.js";
 import { SimulatedHost } from "../sim/host/host.js";
-import type { Workload } from "../sim/host/workload.js";
+import type { SimulatedWorkload } from "../sim/host/workload.js";
 
 const GPU_MEMORY_BYTES = 24 * GIB;
 const KERNEL_SECONDS = 0.002;
@@ -18,7 +18,7 @@ const NOT_FOUND = 127;
 
 /** A model that stands in for a program. */
 export interface SimulatedProgram {
-  workload: Workload;
+  workload: SimulatedWorkload;
   /** The work after which it exits. Without it, it runs until it is ended. */
   units?: number;
   exitCode?: number;

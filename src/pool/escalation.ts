@@ -1,7 +1,7 @@
 // The live pool's side of the hierarchy: what a group tells the others, and where a job goes when its group has no room.
 import { Timelines } from "../schedule/admission.js";
 import { Hierarchy } from "../schedule/hierarchy/escalation.js";
-import { roominess, type Room as SummaryRoom, summarize } from "../schedule/hierarchy/summary.js";
+import { type RoomSummary, roominess, summarize } from "../schedule/hierarchy/summary.js";
 import { candidatesOn } from "../schedule/preemption.js";
 import {
   ALL_SEATS,
@@ -37,7 +37,7 @@ function offerOf(machine: Machine, room: Room): number[] {
   ];
 }
 
-function needOf({ needs, priority }: QueueJob, search: Search): SummaryRoom {
+function needOf({ needs, priority }: QueueJob, search: Search): RoomSummary {
   const { memoryBytes, gpus, exclusive, gpuMemoryBytes } = needs;
   const need = [1, memoryBytes, Number(takesWholeMachine(needs)), gpus, exclusive ? gpus : 0, gpuMemoryBytes];
   return search === "clearable" ? [...need, TOP_RANK - (priority - 1)] : need;

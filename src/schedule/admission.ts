@@ -13,7 +13,7 @@ import {
   shortagesOf,
   withoutMemory,
 } from "./room.js";
-import type { Machine, PlacedJob, QueueJob, QueueSnapshot, Reservation } from "./snapshot.js";
+import type { BookedRoom, Machine, PlacedJob, QueueJob, QueueSnapshot } from "./snapshot.js";
 import { type RoomRequest, secondsLeftOf, Timeline } from "./timeline.js";
 import { Accounts } from "./users.js";
 
@@ -29,7 +29,7 @@ function returnOf(job: PlacedJob, ask: Ask): RoomRequest {
   };
 }
 
-function requestOn(timeline: Timeline, job: QueueJob | PlacedJob, reservation: Reservation | undefined): RoomRequest {
+function requestOn(timeline: Timeline, job: QueueJob | PlacedJob, reservation: BookedRoom | undefined): RoomRequest {
   const inside = timeline.reservationOf(job);
   if (!("state" in job)) {
     const ask = askOf(job.needs, timeline.machine, reservation);
@@ -76,7 +76,7 @@ function vacantRoomOf(machine: Machine): Room {
 export class Timelines {
   readonly timelines: Timeline[];
   readonly accounts: Accounts;
-  private readonly reservations: Map<string, Reservation[]>;
+  private readonly reservations: Map<string, BookedRoom[]>;
   private readonly vacantRooms: Map<Timeline, Room>;
   private readonly nowSeconds: number;
 
@@ -113,7 +113,7 @@ export class Timelines {
     if (job.reservation !== null && !booked && !isPlaced) {
       return { kind: "reservation-over", reservation: job.reservation };
     }
-    const bookedOn = (name: string): Reservation | undefined => booked?.find(({ machine }) => machine === name);
+    const bookedOn = (name: string): BookedRoom | undefined => booked?.find(({ machine }) => machine === name);
     const only = isPlaced ? job.machine : job.needs.machine;
     if (!isPlaced && only !== null && booked && !bookedOn(only)) {
       return { kind: "reservation-elsewhere", reservation: booked[0]!.id, machine: booked[0]!.machine };

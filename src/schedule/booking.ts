@@ -7,24 +7,24 @@ import { conflictOf, victimsFor } from "./clearing.js";
 import { describeShortages } from "./explain.js";
 import type { ReservationConflict, Shortage } from "./plan.js";
 import { reservedSlots } from "./room.js";
-import type { Machine, QueueSnapshot, Reservation } from "./snapshot.js";
+import type { BookedRoom, Machine, QueueSnapshot } from "./snapshot.js";
 import { victimMethod } from "./victims/methods.js";
-import type { Choice } from "./victims/shortfall.js";
+import type { VictimChoice } from "./victims/shortfall.js";
 
-export interface ReservationRequest extends Omit<Reservation, "machine" | "gpuUuids"> {
+export interface BookingRequest extends Omit<BookedRoom, "machine" | "gpuUuids"> {
   /** Null leaves the choice to the planner. */
   machine: string | null;
   gpus: number;
 }
 
 export interface Booking {
-  reservation: Reservation;
+  reservation: BookedRoom;
   /** Jobs that are there already, cannot be moved, and may still be in the way at the start. */
   conflict: ReservationConflict | null;
 }
 
 /** The GPUs that no overlapping reservation has, those with the fewest and most movable jobs first. */
-function unbookedGpus(machine: Machine, overlapping: readonly Reservation[], { placed }: QueueSnapshot): string[] {
+function unbookedGpus(machine: Machine, overlapping: readonly BookedRoom[], { placed }: QueueSnapshot): string[] {
   const burdenOf = (uuid: string): number =>
     sumOf(placed, (job) => {
       if (job.machine !== machine.name || job.needs.gpuOptional || !job.gpuUuids.includes(uuid)) return 0;
@@ -40,18 +40,18 @@ function unbookedGpus(machine: Machine, overlapping: readonly Reservation[], { p
 
 /** What the reservation lacks at the worst moment of its period, which is always the start of one of them. */
 function shortagesBeside(
-  others: readonly Reservation[],
-  wanted: Reservation,
+  others: readonly BookedRoom[],
+  wanted: BookedRoom,
   gpus: number,
   machine: Machine,
 ): Shortage[] {
-  const peakOf = (amountOf: (reservation: Reservation) => number): number =>
+  const peakOf = (amountOf: (reservation: BookedRoom) => number): number =>
     [wanted, ...others].reduce((peak, { startSeconds }) => {
       const moment = Math.max(startSeconds, wanted.startSeconds);
       const concurrent = others.filter((other) => other.startSeconds <= moment && moment < other.endSeconds);
       return Math.max(peak, sumOf(concurrent, amountOf));
     }, 0);
-  const slotsOf = (reservation: Reservation): number => reservedSlots(reservation, machine);
+  const slotsOf = (reservation: BookedRoom): number => reservedSlots(reservation, machine);
   const shortages: Shortage[] = [
     { resource: "cores", needed: wanted.cores, available: machine.cores - peakOf(({ cores }) => cores) },
     {
@@ -68,9 +68,9 @@ function shortagesBeside(
 }
 
 /** The reservation as it would be on this machine, or what stands against it. */
-function reserveOn(machine: Machine, request: ReservationRequest, snapshot: QueueSnapshot): Reservation | string {
+function reserveOn(machine: Machine, request: BookingRequest, snapshot: QueueSnapshot): BookedRoom | string {
   const { id, startSeconds, endSeconds, cores, memoryBytes, gpus } = request;
-  const beside = (others: readonly Reservation[]): [Reservation, Shortage[]] => {
+  const beside = (others: readonly BookedRoom[]): [BookedRoom, Shortage[]] => {
     const gpuUuids = unbookedGpus(machine, others, snapshot).slice(0, gpus);
     const reservation = { id, machine: machine.name, startSeconds, endSeconds, cores, memoryBytes, gpuUuids };
     return [reservation, shortagesBeside(others, reservation, gpus, machine)];
@@ -88,10 +88,10 @@ function reserveOn(machine: Machine, request: ReservationRequest, snapshot: Queu
 }
 
 function assess(
-  reservation: Reservation,
+  reservation: BookedRoom,
   snapshot: QueueSnapshot,
   nowSeconds: number,
-): Booking & { choice: Choice | null } {
+): Booking & { choice: VictimChoice | null } {
   const machines = snapshot.machines.filter(({ name }) => name === reservation.machine);
   const reservations = [...snapshot.reservations, reservation];
   const timeline = new Timelines({ ...snapshot, machines, reservations }, nowSeconds).timelines[0]!;
@@ -101,7 +101,7 @@ function assess(
   return { reservation, conflict: conflictOf(timeline, reservation, opening), choice };
 }
 
-function checkRequest(request: ReservationRequest, nowSeconds: number): void {
+function checkRequest(request: BookingRequest, nowSeconds: number): void {
   if (request.endSeconds <= Math.max(request.startSeconds, nowSeconds)) {
     throw new InputError("A reservation must end after it starts, and in the future. Give a later end.");
   }
@@ -111,7 +111,7 @@ function checkRequest(request: ReservationRequest, nowSeconds: number): void {
 }
 
 /** Books on the machine where the victims would cost least. Throws a RefusedError that names what is in the way. */
-export function bookReservation(request: ReservationRequest, snapshot: QueueSnapshot, nowSeconds: number): Booking {
+export function bookReservation(request: BookingRequest, snapshot: QueueSnapshot, nowSeconds: number): Booking {
   checkRequest(request, nowSeconds);
   const machines = snapshot.machines.filter(({ name }) => request.machine === null || name === request.machine);
   if (machines.length === 0) {
@@ -129,8 +129,7 @@ export function bookReservation(request: ReservationRequest, snapshot: QueueSnap
   }
 
   const method = victimMethod(snapshot.settings.preemption);
-  const isDraining = ({ machine }: Reservation): boolean =>
-    machines.some((one) => one.name === machine && one.draining);
+  const isDraining = ({ machine }: BookedRoom): boolean => machines.some((one) => one.name === machine && one.draining);
   const [best] = possible
     .map((reservation) => assess(reservation, snapshot, nowSeconds))
     .sort(

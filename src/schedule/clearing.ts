@@ -2,10 +2,10 @@
 import type { Preemption, ReservationConflict } from "./plan.js";
 import { candidatesOn, preempt } from "./preemption.js";
 import { addTo, type Room, reservedRoom } from "./room.js";
-import type { Reservation } from "./snapshot.js";
+import type { BookedRoom } from "./snapshot.js";
 import type { Opening, Timeline } from "./timeline.js";
 import type { VictimMethod } from "./victims/methods.js";
-import { type Choice, isMetBy, type PossibleVictim } from "./victims/shortfall.js";
+import { isMetBy, type PossibleVictim, type VictimChoice } from "./victims/shortfall.js";
 
 const SOON_SECONDS = 0.001;
 /**
@@ -22,7 +22,7 @@ export interface Clearing {
 }
 
 /** How far the room is overcommitted, counting only what the reservation books. */
-function missingFor(timeline: Timeline, reservation: Reservation, free: Room): Room {
+function missingFor(timeline: Timeline, reservation: BookedRoom, free: Room): Room {
   return reservedRoom(reservation, timeline.machine).map((booked, at) => (booked > 0 ? Math.max(0, -free[at]!) : 0));
 }
 
@@ -39,9 +39,9 @@ function freedBy(timeline: Timeline, candidates: readonly PossibleVictim[]): Roo
 export function victimsFor(
   timeline: Timeline,
   method: VictimMethod,
-  reservation: Reservation,
+  reservation: BookedRoom,
   opening?: Opening,
-): Choice | null {
+): VictimChoice | null {
   const wanted = missingFor(timeline, reservation, opening?.free ?? timeline.settled);
   if (wanted.every((amount) => amount === 0)) return null;
   const candidates = candidatesOn(timeline, opening);
@@ -55,11 +55,7 @@ export function victimsFor(
 }
 
 /** The jobs that hold room which the reservation needs and preemption cannot give it. */
-export function conflictOf(
-  timeline: Timeline,
-  reservation: Reservation,
-  opening?: Opening,
-): ReservationConflict | null {
+export function conflictOf(timeline: Timeline, reservation: BookedRoom, opening?: Opening): ReservationConflict | null {
   const missing = missingFor(timeline, reservation, opening?.freeIfCleared ?? timeline.settled);
   if (missing.every((amount) => amount === 0)) return null;
   const freesByJob = new Map(candidatesOn(timeline, opening).map(({ job, frees }) => [job.id, frees]));
@@ -84,7 +80,7 @@ export function noticeForNewcomers(timeline: Timeline): number[] {
 /** Tells each victim to go as late as still gets it out in time, since it may yet finish by itself. */
 export function clearReservations(timeline: Timeline, method: VictimMethod): Clearing {
   const clearing: Clearing = { preemptions: [], conflicts: [], wakeAtSeconds: [] };
-  const clear = (reservation: Reservation, opening?: Opening): void => {
+  const clear = (reservation: BookedRoom, opening?: Opening): void => {
     const firstNoticeSeconds = reservation.startSeconds - timeline.longestNoticeSeconds;
     const choice = timeline.nowSeconds < firstNoticeSeconds ? null : victimsFor(timeline, method, reservation, opening);
     for (const { job, cost } of choice?.victims ?? []) {

@@ -1,5 +1,6 @@
 // What the planner answers. Its reasons are plain JSON, so they can be stored or sent as they are.
-import type { PreemptMode, UserLimits } from "./snapshot.js";
+import type { PreemptMode } from "../model/job.js";
+import type { UserLimits } from "./snapshot.js";
 
 export interface Start {
   job: string;

@@ -13,7 +13,7 @@ import type { Needs, QueueJob, QueueSnapshot } from "./snapshot.js";
 import { type Offer, Spreader } from "./spreading.js";
 import { overstays, type Timeline } from "./timeline.js";
 import { type VictimMethod, victimMethod } from "./victims/methods.js";
-import type { Choice } from "./victims/shortfall.js";
+import type { VictimChoice } from "./victims/shortfall.js";
 
 export function planQueue(snapshot: QueueSnapshot, nowSeconds: number): QueuePlan {
   return new Pass(snapshot, nowSeconds).run();
@@ -236,7 +236,7 @@ class Pass {
     return null;
   }
 
-  private takeVictims(job: QueueJob, { bid, choice }: { bid: Bid; choice: Choice }): void {
+  private takeVictims(job: QueueJob, { bid, choice }: { bid: Bid; choice: VictimChoice }): void {
     for (const { job: victim } of choice.victims) {
       this.plan.preemptions.push(preempt(bid.timeline, victim, { kind: "job", id: job.id, priority: job.priority }));
       // A victim that leaves one of its machines leaves them all.

@@ -9,7 +9,7 @@ import type { PlacedJob, QueueJob } from "./snapshot.js";
 import type { Opening, Timeline } from "./timeline.js";
 import type { VictimMethod } from "./victims/methods.js";
 import { type Cost, costOfPreempting } from "./victims/objectives.js";
-import { type Choice, type PossibleVictim, shortfallOf } from "./victims/shortfall.js";
+import { type PossibleVictim, shortfallOf, type VictimChoice } from "./victims/shortfall.js";
 
 const REPEAT_PREEMPTIONS = 2;
 /** The delay before a requeued job returns doubles with each repeat, up to this many times the guard. */
@@ -83,8 +83,8 @@ export class Preemptor {
   }
 
   /** The best choice on any of the machines. */
-  choose(bids: readonly Bid[]): { bid: Bid; choice: Choice } | null {
-    let best: { bid: Bid; choice: Choice } | null = null;
+  choose(bids: readonly Bid[]): { bid: Bid; choice: VictimChoice } | null {
+    let best: { bid: Bid; choice: VictimChoice } | null = null;
     for (const bid of bids) {
       const choice = this.chooseOn(bid);
       if (choice && (!best || this.method.compare(choice, best.choice) < 0)) best = { bid, choice };
@@ -101,7 +101,7 @@ export class Preemptor {
     return fits(request.ask, room);
   }
 
-  private chooseOn(bid: Bid): Choice | null {
+  private chooseOn(bid: Bid): VictimChoice | null {
     const { timeline, request } = bid;
     if (this.wastedSearches >= MOST_WASTED_SEARCHES || !this.couldMakeRoom(bid)) return null;
     const { candidates } = this.takeable(timeline, request.job.priority);

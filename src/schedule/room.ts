@@ -1,6 +1,6 @@
 // A machine's space as one vector, so that fitting, freeing and reserving are the same arithmetic for every resource.
 import type { Shortage } from "./plan.js";
-import type { Gpu, Machine, Needs, PlacedJob, Reservation } from "./snapshot.js";
+import type { BookedRoom, Gpu, Machine, Needs, PlacedJob } from "./snapshot.js";
 
 /** Slots, cores and memory, then memory and seats for each GPU. A negative amount means it is overcommitted. */
 export type Room = number[];
@@ -67,18 +67,18 @@ function acceptsModel(needs: Needs, gpu: Gpu): boolean {
   return !needs.gpuModels?.length || needs.gpuModels.includes(gpu.model);
 }
 
-export function reservedSlots(reservation: Reservation, machine: Machine): number {
+export function reservedSlots(reservation: BookedRoom, machine: Machine): number {
   const proportional = Math.floor((machine.slots * reservation.cores) / machine.cores);
   return Math.min(machine.slots, Math.max(1, reservation.gpuUuids.length, proportional));
 }
 
-function slotsFor(needs: Needs, machine: Machine, reservation: Reservation | undefined): number {
+function slotsFor(needs: Needs, machine: Machine, reservation: BookedRoom | undefined): number {
   if (!takesWholeMachine(needs)) return 1;
   return Math.max(1, reservation ? reservedSlots(reservation, machine) : machine.slots);
 }
 
 /** A job in a reservation that has GPUs is confined to those. */
-export function askOf(needs: Needs, machine: Machine, reservation?: Reservation): Ask {
+export function askOf(needs: Needs, machine: Machine, reservation?: BookedRoom): Ask {
   const allows = (gpu: Gpu): boolean =>
     acceptsModel(needs, gpu) && (!reservation?.gpuUuids.length || reservation.gpuUuids.includes(gpu.uuid));
   return {
@@ -92,7 +92,7 @@ export function askOf(needs: Needs, machine: Machine, reservation?: Reservation)
 }
 
 /** The same for a job that already has its GPUs, which count even if it asked for none, once it uses them. */
-export function askOfPlaced(job: PlacedJob, machine: Machine, reservation?: Reservation): Ask {
+export function askOfPlaced(job: PlacedJob, machine: Machine, reservation?: BookedRoom): Ask {
   const held = job.needs.gpuOptional ? [] : job.gpuUuids;
   const gpuBytes = machine.gpus.map((gpu) => (held.includes(gpu.uuid) ? bytesOn(gpu, job.needs) : Infinity));
   return Object.assign(askOf(job.needs, machine, reservation), {
@@ -118,7 +118,7 @@ export function allowedGpus(ask: Ask): number[] {
   return [...ask.gpuBytes.keys()].filter((gpu) => ask.gpuBytes[gpu] !== Infinity);
 }
 
-export function reservedRoom(reservation: Reservation, machine: Machine): Room {
+export function reservedRoom(reservation: BookedRoom, machine: Machine): Room {
   const room = [reservedSlots(reservation, machine), reservation.cores, reservation.memoryBytes];
   for (const gpu of machine.gpus) {
     const bytes = Math.max(0, Math.min(wholeCardBytes(gpu), gpu.memoryBytes - gpu.outsideMemoryBytes));

@@ -1,4 +1,5 @@
 // What the planner is told. Every time is in seconds on one clock, the same as the `nowSeconds` given with it.
+import type { PreemptMode } from "../model/job.js";
 import type { QueueSettings } from "./settings.js";
 
 export interface Gpu {
@@ -55,8 +56,6 @@ export interface Needs {
   /** The GPU models that it accepts. Absent or empty means any. */
   gpuModels?: readonly string[];
 }
-
-export type PreemptMode = "suspend" | "requeue" | "cancel" | "never";
 
 /** A job that may start as soon as there is room. Leave out those held by a start time, dependency or array limit. */
 export interface QueueJob {
@@ -138,7 +137,7 @@ export interface QueueUser {
 }
 
 /** Made by `bookReservation`. Its jobs use its room first, and may add any room that is free beside it. */
-export interface Reservation {
+export interface BookedRoom {
   id: string;
   machine: string;
   startSeconds: number;
@@ -157,7 +156,7 @@ export interface QueueSnapshot {
   /** A user who is not listed has weight 1, no recent use and no limits. */
   users: readonly QueueUser[];
   /** Those that have ended are ignored. */
-  reservations: readonly Reservation[];
+  reservations: readonly BookedRoom[];
   /** Start from `DEFAULT_QUEUE_SETTINGS`. */
   settings: QueueSettings;
 }

@@ -1,4 +1,6 @@
 // What is free on one machine now, and at the future moments that have been promised to someone.
+
+import type { PreemptMode } from "../model/job.js";
 import { gpuMemoryOf, isGpuMemory, Swappables, swappedPartOf } from "./gpu-swap.js";
 import {
   type Ask,
@@ -16,7 +18,7 @@ import {
   reservedRoom,
 } from "./room.js";
 import type { QueueSettings } from "./settings.js";
-import type { Machine, PlacedJob, PreemptMode, QueueJob, Reservation } from "./snapshot.js";
+import type { BookedRoom, Machine, PlacedJob, QueueJob } from "./snapshot.js";
 import { suspendSeconds } from "./victims/objectives.js";
 
 /**
@@ -42,7 +44,7 @@ export interface HeldRoom {
 
 /** The start of a reservation that is still to come. */
 export interface Opening {
-  reservation: Reservation;
+  reservation: BookedRoom;
   free: Room;
   /** What would be free if every job that can be preempted were. */
   freeIfCleared: Room;
@@ -59,7 +61,7 @@ export interface RoomRequest {
    */
   ignoresHolds: boolean;
   /** The reservation that it runs in, which has begun. */
-  inside: Reservation | undefined;
+  inside: BookedRoom | undefined;
 }
 
 /** What is left to a request, once the promises that it would run into are kept. */
@@ -79,7 +81,7 @@ export class Timeline {
   readonly holds: HeldRoom[] = [];
   readonly openings: Opening[];
   /** The reservations that have begun. */
-  readonly reservations: Reservation[];
+  readonly reservations: BookedRoom[];
   /** The jobs that were running or paused when the pass began, and have not been preempted in it. */
   running: PlacedJob[];
   /** The jobs, suspended ones too, that pauses have kept past their promised end. */
@@ -97,7 +99,7 @@ export class Timeline {
   constructor(
     machine: Machine,
     placed: readonly PlacedJob[],
-    reservations: readonly Reservation[],
+    reservations: readonly BookedRoom[],
     settings: QueueSettings,
     nowSeconds: number,
   ) {
@@ -130,7 +132,7 @@ export class Timeline {
     return this.longestGraceSeconds + this.swapOutSeconds;
   }
 
-  reservationOf(job: QueueJob): Reservation | undefined {
+  reservationOf(job: QueueJob): BookedRoom | undefined {
     return job.reservation === null ? undefined : this.reservations.find(({ id }) => id === job.reservation);
   }
 
@@ -169,7 +171,7 @@ export class Timeline {
   }
 
   /** A reservation that has begun and whose idle room the request would fit in. */
-  reservationInTheWay(request: RoomRequest): Reservation | undefined {
+  reservationInTheWay(request: RoomRequest): BookedRoom | undefined {
     return this.reservations.find((reservation) => {
       if (reservation === request.inside) return false;
       const room = [...this.seenBy(request, this.settled)];

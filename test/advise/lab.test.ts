@@ -7,7 +7,7 @@ import { adviceFiles } from "./support.js";
 
 const { prices } = adviceFiles();
 const job = (runSeconds, rest = {}) => ({
-  user: "ada",
+  user: "one",
   command: ["train"],
   cwd: "/a",
   state: "completed",

@@ -3,10 +3,10 @@ import { createPolicy, type PolicyName } from "../../src/control/policies.js";
 import type { Policy } from "../../src/control/policy.js";
 import type { ControlReport, JobTerms } from "../../src/control/report.js";
 import { SimulatedHost, type SimulatedHostOptions } from "../../src/sim/host/host.js";
-import type { Workload } from "../../src/sim/host/workload.js";
+import type { SimulatedWorkload } from "../../src/sim/host/workload.js";
 
-export const hog = (threads = 16): Workload => ({ cpuSeconds: 0.05, gpuSeconds: 0, threads });
-export const gpuHog = (processes = 1): Workload => ({ cpuSeconds: 0.001, gpuSeconds: 0.01, processes });
+export const hog = (threads = 16): SimulatedWorkload => ({ cpuSeconds: 0.05, gpuSeconds: 0, threads });
+export const gpuHog = (processes = 1): SimulatedWorkload => ({ cpuSeconds: 0.001, gpuSeconds: 0.01, processes });
 
 export function termsOf(id: string, terms: Partial<JobTerms> = {}): JobTerms {
   const limits = { targetRate: null, maxRate: null, maxCpus: null, reserved: {} };
@@ -25,7 +25,7 @@ export class Rig {
     this.loop = new ControlLoop(this.host, typeof policy === "string" ? createPolicy(policy) : policy);
   }
 
-  add(id: string, workload: Workload, terms: Partial<JobTerms> = {}): this {
+  add(id: string, workload: SimulatedWorkload, terms: Partial<JobTerms> = {}): this {
     this.host.set(id, workload);
     this.terms.set(id, termsOf(id, terms));
     return this;

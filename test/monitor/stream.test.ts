@@ -48,7 +48,7 @@ describe("the stream", () => {
     const { submit, pass, call, join } = await watchedLab({ gpus: 1, maxRunning: 3 });
     const early = join();
     const hog = submit("hog");
-    submit("trainer", {}, member("ada"));
+    submit("trainer", {}, member("one"));
     submit("failing", { array: "1-60" });
     pass(3);
     await call("pauseJob", { id: hog });
@@ -138,9 +138,9 @@ describe("the stream", () => {
 
   it("lists the front of each user's queue, and counts the rest", async () => {
     const { submit, pass, call } = await watchedLab({ maxRunning: 1 });
-    submit("idle", { array: "1-500" }, member("ada"));
+    submit("idle", { array: "1-500" }, member("one"));
     pass(1);
-    const last = submit("idle", {}, member("grace"));
+    const last = submit("idle", {}, member("other"));
     const { jobs, node } = await call("getOverview");
     expect(node.queued).toBe(500);
     expect(jobs).toHaveLength(52);
@@ -151,13 +151,13 @@ describe("the stream", () => {
 describe("the recorder", () => {
   it("totals each user's jobs", async () => {
     const { submit, pass, services } = await watchedLab();
-    submit("hog", { array: "1-3" }, member("ada"));
-    submit("hog", {}, member("grace"));
+    submit("hog", { array: "1-3" }, member("one"));
+    submit("hog", {}, member("other"));
     pass(10);
     const { users, jobs } = services.recorder.latest!;
     expect(users.map(({ name, measured }) => [name, measured.cpu])).toEqual([
-      ["ada", expect.closeTo(0.5, 1)],
-      ["grace", expect.closeTo(0.5, 1)],
+      ["one", expect.closeTo(0.5, 1)],
+      ["other", expect.closeTo(0.5, 1)],
     ]);
     expect(jobs[0]).toMatchObject({ limit: "contended", limitedBy: "cpu" });
   });
@@ -165,12 +165,12 @@ describe("the recorder", () => {
   it("gives jobs that run together different colours, which outlast others' exits and a restart", async () => {
     const { submit, pass, services } = await watchedLab();
     const colours = ({ latest }) => Object.fromEntries(latest.jobs.map(({ id, colour }) => [id, colour]));
-    submit("two-seconds", { array: "1-5" }, member("ada"));
-    submit("idle", { array: "1-3" }, member("grace"));
+    submit("two-seconds", { array: "1-5" }, member("one"));
+    submit("idle", { array: "1-3" }, member("other"));
     pass(1);
     const first = colours(services.recorder);
     pass(5);
-    submit("idle", { array: "1-5" }, member("grace"));
+    submit("idle", { array: "1-5" }, member("other"));
     pass(2);
     const later = colours(services.recorder);
     expect(new Set(Object.values(later)).size).toBe(8);
@@ -180,7 +180,7 @@ describe("the recorder", () => {
     const restarted = new Recorder(services);
     pass(1);
     expect(colours(restarted)).toEqual(later);
-    expect(restarted.colourOfUser("grace")).toBe(1);
+    expect(restarted.colourOfUser("other")).toBe(1);
   });
 
   it("marks a restart that changes the policy, and no other", async () => {

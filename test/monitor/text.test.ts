@@ -13,8 +13,8 @@ import { member, virtualLab } from "../support/virtual-lab.js";
 describe("top", () => {
   async function overview() {
     const { submit, pass, call } = await virtualLab({ gpus: 1, maxRunning: 2 });
-    submit("hog", { name: "\x1b]0;title\x07\x1b[2J" }, member("ada"));
-    submit("hog", { name: "訓練する長い名前の仕事", array: "1-30" }, member("grace"));
+    submit("hog", { name: "\x1b]0;title\x07\x1b[2J" }, member("one"));
+    submit("hog", { name: "訓練する長い名前の仕事", array: "1-30" }, member("other"));
     pass(10);
     return await call("getOverview");
   }
@@ -24,8 +24,8 @@ describe("top", () => {
     // The simulated machine measures with noise.
     expect(text).toMatch(/^CPU {4}\[a{38,41}b{38,41} {0,3}\] ( 9[7-9]|100)% busy$/m);
     expect(text).toMatch(/^GPU 0 {2}\[ {80}\] {3}0% busy$/m);
-    expect(text).toMatch(/a ada {2}b grace/);
-    expect(text).toMatch(/ada +50% of 100% +- +Competes for the CPU/);
+    expect(text).toMatch(/a one {2}b other/);
+    expect(text).toMatch(/one +50% of 100% +- +Competes for the CPU/);
     expect(text).toMatch(/queued: Waiting for 1 running slot/);
   });
 

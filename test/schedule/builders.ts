@@ -1,6 +1,7 @@
 import { GIB } from "../../src/model/units.js";
 import { DEFAULT_QUEUE_SETTINGS } from "../../src/schedule/settings.js";
 import {
+  type BookedRoom,
   type Gpu,
   type Machine,
   type Needs,
@@ -10,7 +11,6 @@ import {
   type QueueJob,
   type QueueSnapshot,
   type QueueUser,
-  type Reservation,
 } from "../../src/schedule/snapshot.js";
 
 export const NOW = 1_000_000;
@@ -51,7 +51,7 @@ export function user(name: string, changes: Partial<QueueUser> = {}): QueueUser 
   return { name, weight: 1, recentUse: 0, limits: NO_LIMITS, ...changes };
 }
 
-export function reservation(changes: Partial<Reservation> = {}): Reservation {
+export function reservation(changes: Partial<BookedRoom> = {}): BookedRoom {
   const period = { startSeconds: NOW + 1000, endSeconds: NOW + 2000 };
   return { id: "r1", machine: "m1", ...period, cores: 0, memoryBytes: 0, gpuUuids: [], ...changes };
 }

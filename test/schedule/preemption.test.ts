@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { GIB } from "../../src/model/units.js";
-import { bookReservation, type ReservationRequest } from "../../src/schedule/booking.js";
+import { type BookingRequest, bookReservation } from "../../src/schedule/booking.js";
 import { describeConflict, describePreemption, describeWait } from "../../src/schedule/explain.js";
 import { planQueue } from "../../src/schedule/planner.js";
 import type { QueueSnapshot } from "../../src/schedule/snapshot.js";
@@ -160,7 +160,7 @@ describe("a reservation", () => {
 });
 
 describe("booking", () => {
-  const book = (changes: Partial<ReservationRequest>, world: Partial<QueueSnapshot> = {}) =>
+  const book = (changes: Partial<BookingRequest>, world: Partial<QueueSnapshot> = {}) =>
     bookReservation({ ...reservation({ id: "new" }), machine: null, gpus: 0, ...changes }, snapshot(world), NOW);
 
   test("refuses what overlaps, and accepts what only touches or fits between", () => {

@@ -3,7 +3,7 @@ import { RefusedError } from "../../model/errors.js";
 import { CPU, gpuResource, type PerResource } from "../../model/resources.js";
 import { sum } from "../../model/statistics.js";
 import { quoted } from "../../model/text.js";
-import type { Workload } from "../../sim/host/workload.js";
+import type { SimulatedWorkload } from "../../sim/host/workload.js";
 import type { ScenarioWorkload } from "../scenario.js";
 import { commandOf } from "./commands.js";
 import type { LiveWorkloads } from "./lab.js";
@@ -20,7 +20,7 @@ const LEAST_USE = 0.001;
  * Runs a command alone to find what it wants, which the best allocation and the simulation both need.
  * For a program that counts no units, a unit is what it does in a second alone.
  */
-export async function calibrate(lab: LiveWorkloads, workload: ScenarioWorkload): Promise<Workload> {
+export async function calibrate(lab: LiveWorkloads, workload: ScenarioWorkload): Promise<SimulatedWorkload> {
   const id = lab.start({ ...workload, command: commandOf(workload, CALIBRATION_SECONDS) });
   await lab.wait(WARM_UP_SECONDS);
   const samples: HostSample[] = [lab.host.measure()];

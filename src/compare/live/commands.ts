@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { GPU_LOAD, packagePath } from "../../host/install.js";
 import { RefusedError } from "../../model/errors.js";
-import type { Workload } from "../../sim/host/workload.js";
+import type { SimulatedWorkload } from "../../sim/host/workload.js";
 import type { ScenarioWorkload } from "../scenario.js";
 
 const CPU_LOAD = packagePath("build/Release/fairwarp-cpu-load");
@@ -26,7 +26,15 @@ function builtInScript({ phases }: ScenarioWorkload): string[] {
   return [lines.join("\n"), "sh", CPU_LOAD, GPU_LOAD];
 }
 
-function loadOf({ cpuSeconds, gpuSeconds, threads = 1, processes = 1, maxRate, alternates, spins }: Workload): string {
+function loadOf({
+  cpuSeconds,
+  gpuSeconds,
+  threads = 1,
+  processes = 1,
+  maxRate,
+  alternates,
+  spins,
+}: SimulatedWorkload): string {
   const program = gpuSeconds > 0 ? GPU_LOAD : CPU_LOAD;
   if (!existsSync(program)) {
     throw new RefusedError(`The built-in workload ${program} has not been built. Run "fairwarp doctor" to see why.`);

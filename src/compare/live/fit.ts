@@ -1,6 +1,6 @@
 import { RefusedError } from "../../model/errors.js";
 import { plural, quoted } from "../../model/text.js";
-import { soloRate, type Workload } from "../../sim/host/workload.js";
+import { type SimulatedWorkload, soloRate } from "../../sim/host/workload.js";
 import type { Scenario } from "../scenario.js";
 
 export interface LiveCapacity {
@@ -47,7 +47,7 @@ function checkGpus(scenario: Scenario, needed: number, { gpus, gpuProblem }: Liv
 }
 
 /** Threads are rounded up, and a limit on the rate then takes back the extra speed. */
-function rescaled(model: Workload, fromCores: number, toCores: number): Workload {
+function rescaled(model: SimulatedWorkload, fromCores: number, toCores: number): SimulatedWorkload {
   const factor = toCores / fromCores;
   const scaled = { ...model, cpuSeconds: model.cpuSeconds * factor, threads: Math.ceil((model.threads ?? 1) * factor) };
   const rateAlone = soloRate(model, fromCores);

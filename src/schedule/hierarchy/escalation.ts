@@ -1,4 +1,4 @@
-import { mayFit, mergeSummaries, type Room, roominess, type Summary, summarize } from "./summary.js";
+import { mayFit, mergeSummaries, type RoomSummary, roominess, type Summary, summarize } from "./summary.js";
 
 export interface Candidate {
   group: number;
@@ -42,7 +42,7 @@ export class Hierarchy {
    * Yields once each group that may have room: the nearest to `origin` first, and the roomiest among those equally
    * near.
    */
-  *search(origin: number, need: Room): Generator<Candidate> {
+  *search(origin: number, need: RoomSummary): Generator<Candidate> {
     // An origin that lies outside the tree is equally far from every group.
     const isKnown = origin < this.levels[0]!.length;
     for (let level = isKnown ? 0 : this.levels.length - 1; level < this.levels.length; level++) {
@@ -52,7 +52,12 @@ export class Hierarchy {
     }
   }
 
-  private *groupsWithin(level: number, scope: number, need: Room, skippedChild: number | null): Generator<number> {
+  private *groupsWithin(
+    level: number,
+    scope: number,
+    need: RoomSummary,
+    skippedChild: number | null,
+  ): Generator<number> {
     const summary = this.levels[level]![scope];
     if (!summary || !mayFit(summary, need)) return;
     if (level === 0) {

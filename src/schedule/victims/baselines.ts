@@ -2,13 +2,13 @@
 import { addCosts, type Cost, NO_COST, type Ranker } from "./objectives.js";
 import {
   after,
-  type Choice,
   gainOf,
   isMet,
   minimalChoice,
   type PossibleVictim,
   type Shortfall,
   stillMissing,
+  type VictimChoice,
 } from "./shortfall.js";
 
 /** The candidate with the lowest key goes next. `gain` is how much of what is still missing it would supply. */
@@ -19,7 +19,7 @@ export function greedyChoice(
   candidates: readonly PossibleVictim[],
   ranker: Ranker,
   keyOf: GreedyKey,
-): Choice | null {
+): VictimChoice | null {
   const taken = new Set<PossibleVictim>();
   let left = shortfall;
   while (!isMet(left)) {
@@ -42,9 +42,9 @@ export function exhaustiveChoice(
   shortfall: Shortfall,
   candidates: readonly PossibleVictim[],
   ranker: Ranker,
-): Choice | null {
+): VictimChoice | null {
   const taken: PossibleVictim[] = [];
-  let best = null as Choice | null;
+  let best = null as VictimChoice | null;
   const extend = (from: number, left: Shortfall, cost: Cost): void => {
     const places = stillMissing(left);
     for (let index = from; index < candidates.length; index++) {

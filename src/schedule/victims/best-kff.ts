@@ -3,7 +3,6 @@ import { FIRST_GPU } from "../room.js";
 import { addCosts, type Cost, NO_COST, type Ranker, TIE } from "./objectives.js";
 import {
   after,
-  type Choice,
   gainOf,
   isMet,
   isMetBy,
@@ -11,6 +10,7 @@ import {
   type PossibleVictim,
   type Shortfall,
   stillMissing,
+  type VictimChoice,
 } from "./shortfall.js";
 
 /** Once it has a choice, the search may visit this many partial sets for each of the k. */
@@ -31,7 +31,7 @@ interface PricedVictim {
  * so far, so each choice that it finds is better than the last, and with no limit the last is the best of all.
  */
 class VictimSearch {
-  best: Choice | null = null;
+  best: VictimChoice | null = null;
   private choicesLeft: number;
   private visitsLeft: number;
   private readonly shortfall: Shortfall;
@@ -112,7 +112,7 @@ export function bestOfFirstK(
   candidates: readonly PossibleVictim[],
   ranker: Ranker,
   k: number,
-): Choice | null {
+): VictimChoice | null {
   const search = new VictimSearch(shortfall, ranker, k);
   // Grace periods run at the same time, so a victim's own may add nothing to the price of a set.
   const remaining = candidates.map((candidate) => {

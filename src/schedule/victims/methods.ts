@@ -3,7 +3,7 @@ import type { PlacedJob } from "../snapshot.js";
 import { exhaustiveChoice, type GreedyKey, greedyChoice } from "./baselines.js";
 import { bestOfFirstK } from "./best-kff.js";
 import { rankerOf } from "./objectives.js";
-import { type Choice, isMetBy, type PossibleVictim, type Shortfall } from "./shortfall.js";
+import { isMetBy, type PossibleVictim, type Shortfall, type VictimChoice } from "./shortfall.js";
 
 /**
  * With more candidates than this, exhaustive search runs as Best-KFF with an unlimited k, which gives the same answer
@@ -13,9 +13,9 @@ const MOST_ENUMERATED = 20;
 
 export interface VictimMethod {
   /** Null when not even all the candidates together would do. */
-  choose(shortfall: Shortfall, candidates: readonly PossibleVictim[]): Choice | null;
+  choose(shortfall: Shortfall, candidates: readonly PossibleVictim[]): VictimChoice | null;
   /** Between machines: negative when the first choice is better. A tie goes to the earlier machine. */
-  compare(first: Choice, second: Choice): number;
+  compare(first: VictimChoice, second: VictimChoice): number;
 }
 
 /** Given the jobs that could be taken and how much of each resource is missing, says each one's turn: lowest first. */
@@ -26,14 +26,14 @@ export interface VictimSettings extends PreemptionSettings {
   victimOrder?: VictimOrder;
 }
 
-function oldestStart({ victims }: Choice): number {
+function oldestStart({ victims }: VictimChoice): number {
   return Math.min(...victims.map(({ job }) => job.startedAtSeconds));
 }
 
 export function victimMethod({ method, k, ranking, victimOrder }: VictimSettings): VictimMethod {
   const ranker = rankerOf(ranking);
-  const byRanking = (first: Choice, second: Choice): number => ranker.compare(first.cost, second.cost);
-  const greedy = (keyOf: GreedyKey, totalOf: (choice: Choice) => number): VictimMethod => ({
+  const byRanking = (first: VictimChoice, second: VictimChoice): number => ranker.compare(first.cost, second.cost);
+  const greedy = (keyOf: GreedyKey, totalOf: (choice: VictimChoice) => number): VictimMethod => ({
     choose: (shortfall, candidates) => greedyChoice(shortfall, candidates, ranker, keyOf),
     compare: (first, second) => totalOf(first) - totalOf(second),
   });

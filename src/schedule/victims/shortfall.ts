@@ -17,7 +17,7 @@ export interface Shortfall {
 }
 
 /** A minimal set of victims: without any one of them there is not enough room. */
-export interface Choice {
+export interface VictimChoice {
   victims: PossibleVictim[];
   cost: Cost;
 }
@@ -73,7 +73,11 @@ export function gainOf({ frees }: PossibleVictim, { missing }: Shortfall, places
 }
 
 /** Makes a sufficient set minimal by sparing the dearest victims first. */
-export function minimalChoice(sufficient: readonly PossibleVictim[], shortfall: Shortfall, ranker: Ranker): Choice {
+export function minimalChoice(
+  sufficient: readonly PossibleVictim[],
+  shortfall: Shortfall,
+  ranker: Ranker,
+): VictimChoice {
   let left = sufficient.reduce((rest, victim) => after(rest, victim.frees), shortfall);
   const victims: PossibleVictim[] = [];
   for (const victim of sufficient.toSorted((first, second) => ranker.compare(second.cost, first.cost))) {

@@ -3,7 +3,7 @@ import type { HostView } from "../../schedule/consolidation/machine.js";
 import type { Departure } from "../../schedule/consolidation/planner.js";
 import { type Candidate, Hierarchy } from "../../schedule/hierarchy/escalation.js";
 import { assignGroups, membersByGroup } from "../../schedule/hierarchy/groups.js";
-import { type Room, type Summary, summarize } from "../../schedule/hierarchy/summary.js";
+import { type RoomSummary, type Summary, summarize } from "../../schedule/hierarchy/summary.js";
 import { countAwake, type Framework } from "./frameworks.js";
 import { Manager, type Network, Processor } from "./manager.js";
 import type { Vm } from "./server.js";
@@ -20,7 +20,7 @@ interface EscalatingRequest {
 }
 
 function summarizeGroup({ scope, algorithm }: Manager): Summary {
-  const rooms: Room[] = [];
+  const rooms: RoomSummary[] = [];
   for (const machine of scope) {
     if (machine.closed) continue;
     const mips = machine.isAwake ? algorithm.headroom(machine) : machine.kind.capacity;

@@ -1,6 +1,6 @@
 import type { JobControl } from "../../control/host.js";
 import { CPU, type PerResource, type ResourceId } from "../../model/resources.js";
-import type { Workload } from "./workload.js";
+import type { SimulatedWorkload } from "./workload.js";
 
 const LOAD_TOLERANCE = 1e-4;
 const MOST_ROUNDS = 60;
@@ -37,7 +37,7 @@ export class Flow {
   private gpuStageSeconds: number = 0;
   private workSeconds: number = 0;
 
-  constructor(public workload: Workload) {}
+  constructor(public workload: SimulatedWorkload) {}
 
   /** Sets the conditions for the next stretch of time. With no weight, a thread or a context counts as one. */
   prepare(control: JobControl | undefined, cores: number, costFactor: number): void {

@@ -2,7 +2,7 @@ import type { Host, HostSample, JobControl, JobCounters } from "../../control/ho
 import { Random } from "../../model/random.js";
 import { CPU, gpuResource, type PerResource } from "../../model/resources.js";
 import { Flow, shareOut } from "./flow.js";
-import type { Workload } from "./workload.js";
+import type { SimulatedWorkload } from "./workload.js";
 
 export const DEFAULT_NOISE: number = 0.05;
 export const DEFAULT_DELAY_SECONDS: number = 0.05;
@@ -65,7 +65,7 @@ export class SimulatedHost implements Host {
   }
 
   /** Starts a workload, or moves a running one to a new phase. */
-  set(id: string, workload: Workload): void {
+  set(id: string, workload: SimulatedWorkload): void {
     const resident = this.residents.get(id);
     if (resident) {
       resident.flow.workload = workload;

@@ -2,7 +2,7 @@ import type { UnitKind } from "../../control/host.js";
 import type { ResourceId } from "../../model/resources.js";
 
 /** What a simulated program is really like. No policy ever sees this. */
-export interface Workload {
+export interface SimulatedWorkload {
   /** Core-seconds and GPU-seconds for one unit of work. At least one is above 0. */
   cpuSeconds: number;
   gpuSeconds: number;
@@ -24,7 +24,7 @@ export interface Workload {
 }
 
 /** Units a second with `cores` cores and a GPU to itself. */
-export function soloRate(workload: Workload, cores: number): number {
+export function soloRate(workload: SimulatedWorkload, cores: number): number {
   const cpuStage = workload.cpuSeconds / Math.min(workload.threads ?? 1, cores);
   const unitSeconds = workload.alternates ? cpuStage + workload.gpuSeconds : Math.max(cpuStage, workload.gpuSeconds);
   return Math.min(1 / unitSeconds, workload.maxRate ?? Infinity);

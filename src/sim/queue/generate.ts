@@ -2,7 +2,7 @@
 import type { Random } from "../../model/random.js";
 import { clamp } from "../../model/statistics.js";
 import { HOUR_SECONDS, MINUTE_SECONDS } from "../../model/units.js";
-import type { ReservationRequest } from "../../schedule/booking.js";
+import type { BookingRequest } from "../../schedule/booking.js";
 import { type Machine, NO_NEEDS } from "../../schedule/snapshot.js";
 import { coreSecondsOf, type JobLog, type LoggedJob } from "./workload.js";
 
@@ -44,7 +44,7 @@ export function generateReservations(
   fraction: number,
   bytesPerCore: number,
   random: Random,
-): ReservationRequest[] {
+): BookingRequest[] {
   const spanSeconds = jobs.reduce((last, job) => Math.max(last, job.submitSeconds + job.runSeconds), 0);
   const shortestSeconds = Math.min(HOUR_SECONDS, spanSeconds / 48);
   const sizes: Array<{ cores: number; seconds: number }> = [];

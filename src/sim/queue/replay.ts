@@ -1,11 +1,11 @@
 // Replays a scenario through the production planner. This file only applies its plans to simulated machines.
 import { RefusedError } from "../../model/errors.js";
 import { sumOf } from "../../model/statistics.js";
-import { bookReservation, type ReservationRequest } from "../../schedule/booking.js";
+import { type BookingRequest, bookReservation } from "../../schedule/booking.js";
 import type { Preemption, Start } from "../../schedule/plan.js";
 import { planQueue } from "../../schedule/planner.js";
 import type { PreemptionSettings, QueueSettings } from "../../schedule/settings.js";
-import type { PlacedJob, QueueJob, QueueSnapshot, Reservation } from "../../schedule/snapshot.js";
+import type { BookedRoom, PlacedJob, QueueJob, QueueSnapshot } from "../../schedule/snapshot.js";
 import type { VictimSettings } from "../../schedule/victims/methods.js";
 import { resumeSeconds, suspendSeconds } from "../../schedule/victims/objectives.js";
 import { Engine, type ScheduledEvent } from "../engine.js";
@@ -48,9 +48,9 @@ class Replay implements ReplayView {
   private readonly settings: QueueSettings;
   private readonly waiting: Map<string, { entry: ScenarioJob; job: QueueJob }> = new Map();
   private readonly runs: Map<string, RunningJob> = new Map();
-  private readonly reservations: Set<Reservation> = new Set();
+  private readonly reservations: Set<BookedRoom> = new Set();
   /** The reservations that have begun and still wait for their room. */
-  private readonly unserved: Set<Reservation> = new Set();
+  private readonly unserved: Set<BookedRoom> = new Set();
   /** Each machine moves one job's memory at a time. */
   private readonly swapFreeAt: Map<string, number> = new Map();
   private nextPlan: ScheduledEvent | null = null;
@@ -208,7 +208,7 @@ class Replay implements ReplayView {
     else this.waiting.set(id, { entry: run.entry, job: { ...run.entry.job, preemptions, lastPreemptedAtSeconds } });
   }
 
-  private book(request: ReservationRequest): void {
+  private book(request: BookingRequest): void {
     try {
       const { reservation } = bookReservation(request, this.snapshot(), this.nowSeconds);
       this.reservations.add(reservation);
@@ -223,10 +223,9 @@ class Replay implements ReplayView {
     }
   }
 
-  private hasRoomFor(reservation: Reservation): boolean {
+  private hasRoomFor(reservation: BookedRoom): boolean {
     const machine = this.scenario.machines.find(({ name }) => name === reservation.machine)!;
-    const isServed = (other: Reservation): boolean =>
-      other.startSeconds <= this.nowSeconds && !this.unserved.has(other);
+    const isServed = (other: BookedRoom): boolean => other.startSeconds <= this.nowSeconds && !this.unserved.has(other);
     const holders = [
       reservation,
       ...[...this.reservations].filter((other) => other.machine === machine.name && isServed(other)),
@@ -240,7 +239,7 @@ class Replay implements ReplayView {
     );
   }
 
-  private serve(reservation: Reservation): void {
+  private serve(reservation: BookedRoom): void {
     const { cores, startSeconds, endSeconds } = reservation;
     this.unserved.delete(reservation);
     this.ledger.served(cores, this.nowSeconds - startSeconds, endSeconds - this.nowSeconds, endSeconds);

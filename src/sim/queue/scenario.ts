@@ -1,14 +1,15 @@
 // Turns a log and the user's choices into the machines, jobs and reservations that every run of a sweep shares.
 import { InputError } from "../../model/errors.js";
+import type { PreemptMode } from "../../model/job.js";
 import { Random } from "../../model/random.js";
 import { DAY_SECONDS, GIB, MIB } from "../../model/units.js";
 import { neverFits } from "../../schedule/admission.js";
-import type { ReservationRequest } from "../../schedule/booking.js";
+import type { BookingRequest } from "../../schedule/booking.js";
 import { describeNeverFits } from "../../schedule/explain.js";
 import { DEFAULT_HALF_LIFE_SECONDS } from "../../schedule/fair-share.js";
 import { shapeKey } from "../../schedule/placement.js";
 import { DEFAULT_QUEUE_SETTINGS, type QueueSettings, type SwapSpeeds } from "../../schedule/settings.js";
-import type { Machine, Needs, PreemptMode, QueueJob } from "../../schedule/snapshot.js";
+import type { Machine, Needs, QueueJob } from "../../schedule/snapshot.js";
 import { withEstimatedLimits } from "./estimates.js";
 import { generateReservations } from "./generate.js";
 import { type JobLog, type LoggedJob, MOST_GPUS, peakOf } from "./workload.js";
@@ -55,7 +56,7 @@ export interface QueueScenario {
   machines: Machine[];
   /** In order of submission, from time 0. */
   jobs: ScenarioJob[];
-  reservations: ReservationRequest[];
+  reservations: BookingRequest[];
   noticeSeconds: number;
   halfLifeSeconds: number;
   settings: QueueSettings;

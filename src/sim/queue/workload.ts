@@ -1,6 +1,8 @@
 // What every kind of log is read into.
+
+import type { PreemptMode } from "../../model/job.js";
 import { sumOf } from "../../model/statistics.js";
-import type { Needs, PreemptMode } from "../../schedule/snapshot.js";
+import type { Needs } from "../../schedule/snapshot.js";
 
 export interface LoggedJob {
   user: string;
