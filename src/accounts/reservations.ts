@@ -15,7 +15,7 @@ function secondsOf(time: string): number {
 }
 
 /** `id` is given where the reservation has been booked on another machine already. */
-export type BookingRequest = ReservationRequest & { user: string; id?: string };
+export type OwnedRequest = ReservationRequest & { user: string; id?: string };
 
 export function isInForce({ startAt, endAt }: Reservation, nowMs: number): boolean {
   return Date.parse(startAt) <= nowMs && nowMs < Date.parse(endAt);
@@ -67,7 +67,7 @@ export class Reservations {
   }
 
   /** The warning names running jobs that cannot be preempted, and may still be in the way at the start. */
-  book(request: BookingRequest, snapshot: QueueSnapshot, nowMs: number): Reservation & { warning: string | null } {
+  book(request: OwnedRequest, snapshot: QueueSnapshot, nowMs: number): Reservation & { warning: string | null } {
     const { name = null, user } = request;
     if (this.booked.size >= MAX_RESERVATIONS)
       throw new InputError(`There can be at most ${MAX_RESERVATIONS} reservations.`);

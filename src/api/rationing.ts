@@ -13,12 +13,12 @@ export interface Rations {
 export const RATIONS: Rations = { connections: 4096, burstRequests: 50_000, requestsPerSecond: 500 };
 /** A connection past the limit is kept just long enough to be told so. */
 const REFUSAL_MS = 1000;
-/** Addresses are without number, so beyond this many accounts the idle ones are forgotten. */
-const MAX_IDLE_ACCOUNTS = 10_000;
+/** Addresses are without number, so beyond this many allowances the idle ones are forgotten. */
+const MAX_IDLE_ALLOWANCES = 10_000;
 
 export class TooManyError extends InputError {}
 
-interface Account {
+interface Allowance {
   connections: number;
   requestsLeft: number;
   countedAtMs: number;
@@ -43,7 +43,7 @@ export const BY_ADDRESS: Party = {
 
 /** Keeps one party's runaway script from taking a shared daemon's descriptors or time from the others. */
 export class Rationing {
-  private readonly accounts: Map<string | number, Account> = new Map();
+  private readonly allowances: Map<string | number, Allowance> = new Map();
   private readonly admitted: WeakSet<Socket> = new WeakSet();
 
   constructor(
@@ -53,11 +53,11 @@ export class Rationing {
 
   onConnection(socket: Socket): void {
     const { connections } = this.rations;
-    const account = this.accountOf(this.party.of(socket));
-    account.connections++;
-    socket.once("close", () => account.connections--);
-    if (account.connections <= connections) this.admitted.add(socket);
-    else if (account.connections <= connections + Math.ceil(connections / 4))
+    const allowance = this.allowanceOf(this.party.of(socket));
+    allowance.connections++;
+    socket.once("close", () => allowance.connections--);
+    if (allowance.connections <= connections) this.admitted.add(socket);
+    else if (allowance.connections <= connections + Math.ceil(connections / 4))
       setTimeout(() => socket.destroy(), REFUSAL_MS).unref();
     else socket.destroy();
   }
@@ -66,36 +66,36 @@ export class Rationing {
   onRequest(socket: Socket, holderUid?: number): void {
     const { connections, burstRequests, requestsPerSecond } = this.rations;
     const { noun } = this.party;
-    const connected = this.accountOf(this.party.of(socket));
+    const connected = this.allowanceOf(this.party.of(socket));
     if (connected.connections > connections && !this.admitted.has(socket)) {
       throw new TooManyError(
         `You have ${plural(connections, "connection")} to the daemon open, which is the limit for each ${noun}. ` +
           "End some of the commands or pages that hold them, such as `run`, `wait` and `logs -f`.",
       );
     }
-    const account = holderUid === undefined ? connected : this.accountOf(holderUid);
+    const allowance = holderUid === undefined ? connected : this.allowanceOf(holderUid);
     const nowMs = performance.now();
-    const earned = ((nowMs - account.countedAtMs) / 1000) * requestsPerSecond;
-    account.requestsLeft = Math.min(burstRequests, account.requestsLeft + earned);
-    account.countedAtMs = nowMs;
-    if (account.requestsLeft < 1) {
+    const earned = ((nowMs - allowance.countedAtMs) / 1000) * requestsPerSecond;
+    allowance.requestsLeft = Math.min(burstRequests, allowance.requestsLeft + earned);
+    allowance.countedAtMs = nowMs;
+    if (allowance.requestsLeft < 1) {
       throw new TooManyError(
         `You are past the limit of ${plural(requestsPerSecond, "request")} a second for each ` +
           `${holderUid === undefined ? noun : "user"}. ` +
           "Slow the script that asks, or use `fairwarp wait` and arrays in place of loops.",
       );
     }
-    account.requestsLeft--;
+    allowance.requestsLeft--;
   }
 
-  private accountOf(name: string | number): Account {
-    const known = this.accounts.get(name);
+  private allowanceOf(name: string | number): Allowance {
+    const known = this.allowances.get(name);
     if (known) return known;
-    if (this.accounts.size >= MAX_IDLE_ACCOUNTS) {
-      for (const [other, { connections }] of this.accounts) if (connections === 0) this.accounts.delete(other);
+    if (this.allowances.size >= MAX_IDLE_ALLOWANCES) {
+      for (const [other, { connections }] of this.allowances) if (connections === 0) this.allowances.delete(other);
     }
-    const account = { connections: 0, requestsLeft: this.rations.burstRequests, countedAtMs: performance.now() };
-    this.accounts.set(name, account);
-    return account;
+    const allowance = { connections: 0, requestsLeft: this.rations.burstRequests, countedAtMs: performance.now() };
+    this.allowances.set(name, allowance);
+    return allowance;
   }
 }

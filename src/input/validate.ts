@@ -8,13 +8,13 @@ export type FieldPath = readonly PropertyKey[];
 /** Names the place of a field, such as its file and line. */
 export type Locate = (path: FieldPath) => string;
 
-interface Problem {
+interface Mistake {
   path: FieldPath;
   message: string;
   isUnknownKey?: boolean;
 }
 
-const MAX_PROBLEMS_SHOWN = 5;
+const MAX_MISTAKES_SHOWN = 5;
 /** In a value with more parts than this the search ends at the first fault, since listing them all could take minutes. */
 const MAX_PARTS_SEARCHED = 10_000;
 const MAX_SPELLINGS_SOUGHT = 100;
@@ -64,7 +64,7 @@ function unknownKeys(keys: readonly string[], schema: unknown): string {
   const known = Object.keys((schema as z.ZodObject).shape ?? {});
   const remedy = (key: string): string => (known.length > 0 ? suggestName(key, known) : "Remove it.");
   return keys
-    .slice(0, MAX_PROBLEMS_SHOWN)
+    .slice(0, MAX_MISTAKES_SHOWN)
     .map((key) => `is an unknown key. ${remedy(key)}`)
     .join("\n");
 }
@@ -108,7 +108,7 @@ function isOfAnotherKind(issues: readonly z.core.$ZodIssue[]): boolean {
   return issues.some(({ code, path }) => path.length === 0 && (code === "invalid_type" || code === "invalid_value"));
 }
 
-function problemsOf(issue: z.core.$ZodIssue, above: FieldPath): Problem[] {
+function mistakesOf(issue: z.core.$ZodIssue, above: FieldPath): Mistake[] {
   const path = [...above, ...issue.path];
   if (issue.code === "unrecognized_keys") {
     const messages = issue.message.split("\n");
@@ -121,7 +121,7 @@ function problemsOf(issue: z.core.$ZodIssue, above: FieldPath): Problem[] {
   if (issue.code === "invalid_union") {
     // The alternative that came nearest is the one that the writer meant.
     const [nearest] = issue.errors.filter((issues) => !isOfAnotherKind(issues)).sort((a, b) => a.length - b.length);
-    if (nearest) return nearest.flatMap((inner) => problemsOf(inner, path));
+    if (nearest) return nearest.flatMap((inner) => mistakesOf(inner, path));
   }
   return [{ path, message: issue.message }];
 }
@@ -178,15 +178,15 @@ export function validate<Schema extends z.ZodType>(
   const result = attempt(value, schema, place);
   if (result.success) return result.data;
 
-  const problems = result.error.issues.flatMap((issue) => problemsOf(issue, []));
+  const mistakes = result.error.issues.flatMap((issue) => mistakesOf(issue, []));
   // A misspelt key is often why another is missing, so it comes first.
-  problems.sort((a, b) => Number(b.isUnknownKey ?? false) - Number(a.isUnknownKey ?? false));
-  const lines = problems.slice(0, MAX_PROBLEMS_SHOWN).map(({ path, message }) => {
+  mistakes.sort((a, b) => Number(b.isUnknownKey ?? false) - Number(a.isUnknownKey ?? false));
+  const lines = mistakes.slice(0, MAX_MISTAKES_SHOWN).map(({ path, message }) => {
     const continuesSentence = /^(is|must|cannot) /.test(message);
     const field = formatPath(path);
     const parts = continuesSentence ? [`${field || "the input"} ${message}`] : [field, message];
     return [typeof place === "string" ? place : place(path), ...parts].filter((part) => part !== "").join(": ");
   });
-  if (problems.length > lines.length) lines.push(`…and ${plural(problems.length - lines.length, "more problem")}.`);
+  if (mistakes.length > lines.length) lines.push(`…and ${plural(mistakes.length - lines.length, "more problem")}.`);
   throw new InputError(lines.join("\n"));
 }

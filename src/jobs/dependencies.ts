@@ -28,7 +28,7 @@ class Gate {
 }
 
 /** A submission's dependency. Its tasks share one gate, and each has another for what it needs of its counterparts. */
-interface Terms {
+interface Conditions {
   any: boolean;
   singleton: boolean;
   shared: Gate;
@@ -49,7 +49,7 @@ function dependsOnOthers(job: JobRecord | undefined): job is JobRecord {
 /** Knows which queued jobs still wait for others. A change to a job costs only as much as the verdicts that it settles. */
 export class Dependencies {
   private readonly watches: Map<string, Watch> = new Map();
-  private readonly termsBySubmission: Map<string, Terms> = new Map();
+  private readonly conditionsBySubmission: Map<string, Conditions> = new Map();
   private readonly ownGates: Map<string, Gate> = new Map();
   private readonly namesakes: Namesakes = new Namesakes();
 
@@ -86,7 +86,7 @@ export class Dependencies {
   holdOn(job: JobRecord): Hold | null {
     const own = this.ownGates.get(job.id);
     if (!own) return null;
-    const { any, singleton, shared } = this.termsBySubmission.get(job.submission.id)!;
+    const { any, singleton, shared } = this.conditionsBySubmission.get(job.submission.id)!;
     if (any && (shared.isAnyMet || own.isAnyMet)) return null;
     const [[first], failed] = [shared.pending.size > 0 ? shared.pending : own.pending, shared.failed ?? own.failed];
     if (failed && !(any && first)) return { kind: "dependency-failed", condition: failed };
@@ -106,7 +106,7 @@ export class Dependencies {
   }
 
   private isSingleton(id: string): boolean {
-    return this.ownGates.has(id) && this.termsBySubmission.get(id.split("_")[0]!)!.singleton;
+    return this.ownGates.has(id) && this.conditionsBySubmission.get(id.split("_")[0]!)!.singleton;
   }
 
   private settle({ target, pending }: Watch, affected: Set<string>): void {
@@ -121,14 +121,14 @@ export class Dependencies {
   }
 
   private enter({ id, submission, arrayIndex }: JobRecord): void {
-    let terms = this.termsBySubmission.get(submission.id);
+    let terms = this.conditionsBySubmission.get(submission.id);
     if (!terms) {
       const { any, singleton, clauses } = parseDependency(submission.dependency!);
       const isOwn = ({ kind }: Condition): boolean => kind === "aftercorr" && arrayIndex !== null;
       const conditions = clauses.flat();
       const shared = this.open(conditions.filter((condition) => !isOwn(condition)));
       terms = { any, singleton, shared, ofCounterparts: conditions.filter(isOwn) };
-      this.termsBySubmission.set(submission.id, terms);
+      this.conditionsBySubmission.set(submission.id, terms);
     }
     const own = this.open(
       terms.ofCounterparts.map(({ kind, target }) => ({ kind, target: `${target}_${arrayIndex}` })),
@@ -142,10 +142,10 @@ export class Dependencies {
     if (!own) return;
     this.ownGates.delete(id);
     this.close(own);
-    const { shared } = this.termsBySubmission.get(submission.id)!;
+    const { shared } = this.conditionsBySubmission.get(submission.id)!;
     shared.jobIds.delete(id);
     if (shared.jobIds.size > 0) return;
-    this.termsBySubmission.delete(submission.id);
+    this.conditionsBySubmission.delete(submission.id);
     this.close(shared);
   }
 

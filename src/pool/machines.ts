@@ -1,5 +1,5 @@
 import type { Caller } from "../accounts/identity.js";
-import { type BookingRequest, tryBooking } from "../accounts/reservations.js";
+import { type OwnedRequest, tryBooking } from "../accounts/reservations.js";
 import type { OwnSettings } from "../accounts/users.js";
 import { isLoopback } from "../host/network.js";
 import { FairwarpError, InputError, RefusedError } from "../model/errors.js";
@@ -57,7 +57,7 @@ export class Machines {
   }
 
   /** On several machines it is booked on all of them, or given up again. */
-  async reserve(request: BookingRequest, caller: Caller): Promise<Booked> {
+  async reserve(request: OwnedRequest, caller: Caller): Promise<Booked> {
     const booked: Booked[] = [];
     try {
       for (const node of this.machinesFor(request)) {
@@ -123,7 +123,7 @@ export class Machines {
   }
 
   /** Several machines are taken from one group, as a job's must be. */
-  private machinesFor(request: BookingRequest): string[] {
+  private machinesFor(request: OwnedRequest): string[] {
     const { state } = this.membership;
     const { node, nodes = 1 } = request;
     if (node && nodes > 1) throw new InputError("--node names one machine, so it cannot go with --nodes.");

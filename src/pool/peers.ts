@@ -1,6 +1,6 @@
 import type { IncomingMessage } from "node:http";
 import type { Caller } from "../accounts/identity.js";
-import type { BookingRequest } from "../accounts/reservations.js";
+import type { OwnedRequest } from "../accounts/reservations.js";
 import type { JobAction } from "../jobs/events.js";
 import type { JobRecord } from "../jobs/record.js";
 import type { DryRun, Explanation, Job } from "../model/job.js";
@@ -41,7 +41,7 @@ export interface Questions {
   usage(query: UsageQuery): UsageRow[];
   outsideUsage(query: UsageQuery): OutsideUsageRow[];
   drain(drain: Drain, caller: Caller): Promise<NodeStatus>;
-  reserve(request: BookingRequest, caller: Caller): Promise<Booked>;
+  reserve(request: OwnedRequest, caller: Caller): Promise<Booked>;
   cancelReservation(reservation: Reservation, caller: Caller): Promise<void>;
 }
 
