@@ -1,4 +1,5 @@
 import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Caller } from "../../../src/accounts/identity.js";
 import { type Config, loadConfig } from "../../../src/daemon/config.js";
@@ -31,11 +32,14 @@ export class SimulatedPool implements World {
   private readonly delays: Random;
   /** In memory, since a daemon syncs its database. */
   private readonly folder: string = mkdtempSync("/dev/shm/fairwarp-");
+  private readonly outerTemporaryFolder: string = tmpdir();
 
   private constructor(
     seed: number,
     private readonly config: Config,
   ) {
+    // The jobs' scratch folders then go when the pool does.
+    process.env.TMPDIR = this.folder;
     this.random = new Random(seed);
     this.delays = this.random.fork();
     this.time = new VirtualTime(this.random.fork());
@@ -109,6 +113,7 @@ export class SimulatedPool implements World {
   close(): void {
     for (const member of this.members.values()) member.crash();
     this.time.close();
+    process.env.TMPDIR = this.outerTemporaryFolder;
     rmSync(this.folder, { recursive: true, force: true });
   }
 }
