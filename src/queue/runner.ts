@@ -13,6 +13,7 @@ import { now } from "./clock.js";
 import type { JobTable, TableChange } from "./job-table.js";
 import { hookRequest, type LaunchSettings, prepareLaunch } from "./launch.js";
 import type { Obstacles } from "./obstacles.js";
+import { withSlurmsFarewell } from "./slurm-launch.js";
 import type { SpentFolders } from "./spent-folders.js";
 import type { Terms } from "./terms.js";
 
@@ -128,7 +129,8 @@ export class Runner extends EventEmitter<{ changed: [readonly TableChange[]] }> 
       else if (effect.kind === "note") this.tell(job.id, effect.text);
       else if (effect.kind === "freeze") executor.setPaused(job.id, effect.frozen);
       else if (effect.kind === "signal") executor.signal(job.id, effect.signal, effect.scope);
-      else if (effect.kind === "terminate") executor.terminate(job.id, effect.signal, effect.graceSeconds, effect.note);
+      else if (effect.kind === "terminate")
+        executor.terminate(job.id, effect.signal, effect.graceSeconds, withSlurmsFarewell(effect.note, job));
       else if (effect.kind === "discard-folder") spentFolders.add(home.runDirectory(job.id, effect.attempt));
     }
   }

@@ -3,9 +3,10 @@ import { chmodSync, existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Home } from "../host/home.js";
 import { SLURM_ENTRY } from "../host/install.js";
-import type { Launch, PlacedRecord } from "../jobs/record.js";
+import { isPlaced, type JobRecord, type Launch, type PlacedRecord } from "../jobs/record.js";
 import { bytesOf, textOf } from "../model/bytes.js";
 import type { GpuDevice } from "../model/gpu.js";
+import { formatMoment } from "../slurm/format/values.js";
 import { writeCommands } from "../slurm/install.js";
 import {
   type Allocation,
@@ -124,4 +125,11 @@ export function slurmLaunchOf(job: PlacedRecord, launch: Launch, home: Home, sur
       ...spanVariablesOf(job, ofOne),
     },
   };
+}
+
+/** Tools tell that a job timed out by Slurm's words at the end of a line of its output. */
+export function withSlurmsFarewell(note: string | undefined, job: JobRecord): string | undefined {
+  if (note === undefined || !isPlaced(job) || !job.settings.slurm || job.reason?.kind !== "time-limit") return note;
+  const moment = formatMoment(new Date().toISOString(), "");
+  return `${note} *** JOB ${job.number} ON ${job.phase.run.node} CANCELLED AT ${moment} DUE TO TIME LIMIT ***`;
 }

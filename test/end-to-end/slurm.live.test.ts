@@ -101,6 +101,16 @@ test.for([
   expect(await lab.output(line!)).toBe(answer);
 });
 
+test("the output of a job that times out says so in Slurm's words too", async () => {
+  const id = await lab.sbatch("-o late", "sleep 60");
+  await lab.reaches(id, "running");
+  await lab.ok(["set", id, "--time", "1s"]);
+  const { number, node } = await lab.ended(id);
+  expect(lab.read("late").replace(/AT \d{4}-\d\d-\d\dT\d\d:\d\d:\d\d/, "AT NOW")).toBe(
+    `fairwarp: The job is being ended. It reached its time limit of 1s. *** JOB ${number} ON ${node} CANCELLED AT NOW DUE TO TIME LIMIT ***\n`,
+  );
+});
+
 test("sacct selects by time limit and by the number of machines", async () => {
   const ids = await Promise.all(["5", "10"].map((minutes) => lab.sbatch(`--hold -t ${minutes}`, "true")));
   const limitsWith = (flags: string) =>
