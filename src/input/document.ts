@@ -5,7 +5,7 @@ import { formatSize, MIB } from "../model/units.js";
 import { parseJson } from "./json.js";
 import { type Parsed, placeAt, type Source, type ValueLimits } from "./syntax.js";
 import { readText, sourceNameOf, tooLarge } from "./text.js";
-import { validate } from "./validate.js";
+import { validateTyped } from "./validate.js";
 import { parseYaml } from "./yaml.js";
 
 export interface DocumentLimits extends ValueLimits {
@@ -54,7 +54,7 @@ export function parseDocument<Schema extends z.ZodType>(
   const source = { name: sourceName, text: text.replace(/\r\n?/g, "\n") };
   try {
     const { value, offsetOf } = parse(source, { ...DEFAULT_LIMITS, ...limits });
-    return validate(value, schema, (path) => placeAt(source, offsetOf(path)));
+    return validateTyped(value, schema, (path) => placeAt(source, offsetOf(path)));
   } catch (error) {
     const pasted = error instanceof InputError && PASTED_SPACE.exec(source.text);
     if (!pasted) throw error;

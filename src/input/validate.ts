@@ -1,6 +1,7 @@
 import type { z } from "zod";
 import { InputError } from "../model/errors.js";
 import { plural, printable, quoted } from "../model/text.js";
+import { respell } from "./letter-case.js";
 import { listNames, suggestName } from "./spelling.js";
 
 export type FieldPath = readonly PropertyKey[];
@@ -18,6 +19,7 @@ const MAX_MISTAKES_SHOWN = 5;
 /** In a value with more parts than this the search ends at the first fault, since listing them all could take minutes. */
 const MAX_PARTS_SEARCHED = 10_000;
 const MAX_SPELLINGS_SOUGHT = 100;
+const MAX_RESPELLINGS = 8;
 const KINDS: Record<string, string> = {
   string: "text",
   number: "a number",
@@ -163,6 +165,22 @@ function attempt<Schema extends z.ZodType>(
     if (!(error instanceof RangeError && /call stack/.test(error.message))) throw error;
     const name = (typeof place === "string" ? place : place([])) || "The input";
     throw new InputError(`${name}: there are too many faults to list. Try a small part of it first.`);
+  }
+}
+
+/** As `validate`, for a value that was read from a file. Its keys and choices may be in any letter case. */
+export function validateTyped<Schema extends z.ZodType>(
+  value: unknown,
+  schema: Schema,
+  place: Locate,
+): z.output<Schema> {
+  // What lies below a respelt key is seen only by the next round.
+  for (let round = 1; ; round++) {
+    try {
+      return validate(value, schema, place);
+    } catch (error) {
+      if (round > MAX_RESPELLINGS || hasManyParts(value) || !respell(value, schema)) throw error;
+    }
   }
 }
 

@@ -38,7 +38,7 @@ describe("documents", () => {
     ["maxRate:", "workloads[1].maxRate is empty. Give a number."],
     ["cpu: 3", 'workloads[1].cpu: "3" has no unit.'],
     ["cpu: [3]", "workloads[1].cpu must be a duration such as"],
-    ["preempt: Suspend", 'workloads[1].preempt cannot be "Suspend". Did you mean "suspend"?'],
+    ["preempt: suspnd", 'workloads[1].preempt cannot be "suspnd". Did you mean "suspend"?'],
     ["command: [sleep, 1]", "workloads[1].command[1] must be text, not 1. Put it in quotes."],
     ["command: 7", "workloads[1].command must be text, or a list, not 7."],
     ["demand: { gpu: x }", "workloads[1].demand.gpu must be a number"],
@@ -48,9 +48,17 @@ describe("documents", () => {
     expect(() => read(withField(field))).toThrow(`mix, line 4: ${message}`);
   });
 
+  test("takes keys and choices in any letter case, but keeps that of names", () => {
+    expect(read("Workloads:\n  - { NAME: Ab, maxrate: 2, Preempt: NEVER, demand: { GPU: 1 } }\n")).toEqual({
+      workloads: [{ name: "Ab", maxRate: 2, preempt: "never", demand: new Map([["GPU", 1]]) }],
+    });
+    expect(() => read(withField("Name: c"))).toThrow("line 4: workloads[1].Name is an unknown key");
+    expect(() => read(withField("MaxRate: -1"))).toThrow(/line [34]: workloads\[1\].maxRate must be more than 0/);
+  });
+
   test("gives lines in JSON", () => {
     const json = (second: string) => `{"workloads": [\n{"name": "a\\"[,"},\n${second}\n]}`;
-    expect(() => read(json('{"name": "b",\n"MaxRate": 1}'))).toThrow("line 4: workloads[1].MaxRate is an unknown");
+    expect(() => read(json('{"name": "b",\n"maxRat": 1}'))).toThrow("line 4: workloads[1].maxRat is an unknown");
     expect(() => read(json("{}"))).toThrow("line 3: workloads[1].name is missing");
     expect(() => read(json('{"name": "b",\n"n\\u0061me": "c"}'))).toThrow('line 4: the key "name" is a duplicate');
     expect(() => read(json('{"name": "a\\"[,"}'))).toThrow(/line 3: workloads\[1\].name: .* is a duplicate/);
