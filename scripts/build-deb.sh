@@ -19,8 +19,8 @@ for part in README.md docs examples; do ln -s "../../../lib/fairwarp/$part" "$ro
 for unit in "$packaging"/*.service; do
   sed '/^# By way of env/d; s,/usr/bin/env fairwarp,/usr/bin/fairwarp,' "$unit" >"$root/lib/systemd/system/${unit##*/}"
 done
-# A limit that ends jobs is the operator's to choose, so every setting but the administrators starts as a comment.
-sed -E '1s/Copy it to .*, and run/Remove the # from a setting to use it, and run/; /^admins:/!s/^[a-z]/# &/' \
+# A limit that ends jobs is the operator's to choose, so the time limits start as comments.
+sed -E '1s/Copy it to .*, and run/Remove the # from a setting to use it, and run/; s/^(defaultTime|maxTime):/# &/' \
   "$packaging/config.yaml" >"$root/etc/fairwarp/config.yaml"
 install -D -m 644 "$packaging/debian/needrestart.conf" "$root/etc/needrestart/conf.d/fairwarp.conf"
 
