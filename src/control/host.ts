@@ -29,6 +29,8 @@ export interface HostSample {
   /** Core-seconds and GPU-seconds used by everything that is not a job. */
   outsideSeconds: PerResource;
   jobs: ReadonlyMap<string, JobCounters>;
+  /** For now a weight on the CPU takes a second or two to act, as one that is set through systemd does. */
+  cpuWeightsLag?: boolean;
 }
 
 /** How one job is to be treated until the next call of `enforce`. */

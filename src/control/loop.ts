@@ -37,7 +37,7 @@ export class ControlLoop {
     const sample = this.host.measure();
     const jobs = this.track(terms);
     const elapsedSeconds = this.read(jobs, sample);
-    correctGains(jobs, this.host.dividesGpusExactly ?? false);
+    correctGains(jobs, this.host.dividesGpusExactly ?? false, sample.cpuWeightsLag ?? false);
 
     const capacity = this.outside.capacityLeft(jobs);
     for (const job of jobs) job.wanted = estimateDemand(job, capacity);

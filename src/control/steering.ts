@@ -31,12 +31,14 @@ const ANCHOR_FRACTION = 0.1;
 const NOTABLE_WAIT = 0.02;
 /** How fast the gain of a job that is to be served first grows while it still waits. */
 const PROMPT_GROWTH = 4;
+/** Where weights lag, several readings show the same error before a step acts. Larger steps would then overshoot. */
+const LARGEST_LAGGING_STEP = 0.02;
 const MIN_SENSITIVITY = 0.25;
 /** The planned load is raised to this power, which gives about 1 for a full resource and about 0 for any other. */
 const FULLNESS_POWER = 32;
 
 /** Corrects each job's gains by the gap between the share that it had and the use just measured. */
-export function correctGains(jobs: readonly TrackedJob[], dividesGpusExactly: boolean): void {
+export function correctGains(jobs: readonly TrackedJob[], dividesGpusExactly: boolean, cpuWeightsLag: boolean): void {
   for (const job of jobs) {
     if (job.usage.readSeconds === 0 || !hasShare(job)) continue;
     const correction = job.usage.changed && usesOtherResources(job) ? 0 : correctionStep(job);
@@ -47,7 +49,8 @@ export function correctGains(jobs: readonly TrackedJob[], dividesGpusExactly: bo
         use.gain = 1;
         continue;
       }
-      const step = isServedFirst(job, use) ? Math.log(PROMPT_GROWTH) : correction;
+      const largest = cpuWeightsLag && use.resource === CPU ? LARGEST_LAGGING_STEP : Infinity;
+      const step = isServedFirst(job, use) ? Math.log(PROMPT_GROWTH) : clamp(correction, -largest, largest);
       if (step > 0 && use.waitedNow <= NOTABLE_WAIT * use.usedNow) continue;
       use.gain *= Math.exp(Math.min(step, spinAllowance(job, use)));
     }

@@ -106,7 +106,7 @@ export class LinuxHost implements JobHost {
       this.usage.set(id, this.outside.amendUsage(id, usageFrom(tree.cpuSeconds, ownBytes, inside)));
     }
     const outsideSeconds = { [CPU]: cpu.outsideCpuSeconds - this.outside.loginCpuSeconds, ...hooked.outsideGpuSeconds };
-    return { atSeconds: performance.now() / 1000, outsideSeconds, jobs };
+    return { atSeconds: performance.now() / 1000, outsideSeconds, jobs, cpuWeightsLag: this.outside.weightsLag };
   }
 
   usageOf(id: string): JobUsage | undefined {

@@ -36,6 +36,22 @@ describe("shares", () => {
     expectNear(got.other!.cores, 2);
   });
 
+  test("they hold steady where weights take a second and a half to act", () => {
+    const rig = new Rig().add("login", hog(12)).add("job", hog(4), { weight: 3 });
+    const { host } = rig;
+    const [enforce, measure] = [host.enforce.bind(host), host.measure.bind(host)];
+    const waiting = Array(6).fill(new Map());
+    host.enforce = (controls) => {
+      waiting.push(controls);
+      enforce(waiting.shift());
+    };
+    host.measure = () => ({ ...measure(), cpuWeightsLag: true });
+    rig.run(12);
+    const cores = Array.from({ length: 20 }, () => rig.measure(1).login!.cores);
+    expectNear(mean(cores), 1);
+    expect(standardDeviation(cores)).toBeLessThan(0.08);
+  });
+
   test("they settle within two seconds of an arrival and of an exit", () => {
     const rig = new Rig().add("first", hog(), { weight: 3 }).run(5).add("second", hog(64));
     expectNear(rig.run(1.5).measure(0.5).second!.cores, 1, 0.1);

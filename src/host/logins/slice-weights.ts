@@ -6,7 +6,7 @@ import type { Bystanders } from "./slice-use.js";
 const LEAST_USER_SLICE_WEIGHT = 5;
 const MOST_USER_SLICE_WEIGHT = 2000;
 /** Less than this is a login's idle chatter. */
-const NOTABLE_CORES = 0.05;
+export const NOTABLE_CORES: number = 0.05;
 
 export interface SliceContender {
   weight: number;

@@ -8,7 +8,7 @@ import { GovernorLink } from "./governor-link.js";
 import type { Login } from "./login.js";
 import { journalPath, loginsFolder, type Order, type ProcessMove } from "./orders.js";
 import { SliceUse } from "./slice-use.js";
-import { type SliceContender, sliceWeights } from "./slice-weights.js";
+import { NOTABLE_CORES, type SliceContender, sliceWeights } from "./slice-weights.js";
 
 const RESTART_GAP_MS = 1000;
 
@@ -52,6 +52,13 @@ export class Steering {
     mkdirSync(loginsFolder(parts.stateDirectory), { recursive: true });
     chmodSync(loginsFolder(parts.stateDirectory), 0o711);
     this.governor = this.startGovernor();
+  }
+
+  /** Whether a busy login's share is being set through systemd. */
+  get weightsLag(): boolean {
+    return (
+      this.usesSlices && [...this.parts.logins.values()].some(({ runnableThreads }) => runnableThreads >= NOTABLE_CORES)
+    );
   }
 
   move(process: KnownProcess, to: ProcessMove["to"]): void {

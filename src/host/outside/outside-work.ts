@@ -148,6 +148,10 @@ export class OutsideWork {
     return new Map([...(this.logins?.byUid.values() ?? [])].map((login) => [login.id, login.counters]));
   }
 
+  get weightsLag(): boolean {
+    return this.logins?.steering.weightsLag ?? false;
+  }
+
   /** `weigh` writes the weights of the jobs' cgroups, and with them those of the logins that it is given. */
   enforce(controls: ReadonlyMap<string, CpuControl>, weigh: (logins: readonly ControlledJob[]) => void): void {
     this.logins?.steering.prepare();
