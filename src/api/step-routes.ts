@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { type JobRecord, latestRunOf } from "../jobs/record.js";
-import { NotFoundError } from "../model/errors.js";
+import { NotFoundError, RefusedError } from "../model/errors.js";
 import type { SignalScope } from "../model/job.js";
 import { stepOutcomeSchema, stepRequestSchema } from "../queue/step-reports.js";
 import { type JobCall, namedJob } from "./named-jobs.js";
@@ -37,7 +37,11 @@ export const STEP_ROUTES: Array<Route<JobCall["parts"]>> = [
     body: stepEnd,
     handle: async (call) => {
       const { number, ...outcome } = call.body;
-      return call.parts.lab.act([await namedJob(call)], call.caller, { kind: "step-end", number, outcome });
+      const jobs = await call.parts.lab.act([await namedJob(call)], call.caller, { kind: "step-end", number, outcome });
+      // After a refusal, srun leaves its report where the next daemon will find it.
+      if (!call.parts.jobs.isWritable)
+        throw new RefusedError("The step's end cannot be stored until the disk has room.");
+      return jobs;
     },
   }),
 ];

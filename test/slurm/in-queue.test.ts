@@ -13,6 +13,21 @@ test("an account is the project of that name, for its members, and otherwise onl
   expect(() => projectOf("vision", second)).toThrow("not a member");
 });
 
+test("a step's end that a full disk keeps out of the store is refused, and its later report is not counted twice", async () => {
+  const lab = await virtualLab();
+  const id = lab.submit("idle");
+  lab.pass(1);
+  const step = { name: "x", tasks: 1, cpus: 1, pid: 101, overlaps: false };
+  const outcome = { exitCode: 3, signal: null, cpuSeconds: 0, memoryBytes: 0 };
+  await lab.call("startStep", { id, body: step });
+  lab.services.database.pragma("query_only = ON");
+  await expect(lab.call("endStep", { id, body: { number: 0, ...outcome } })).rejects.toThrow("cannot be stored");
+  const [recorded] = lab.job(id).runs[0].steps;
+  const report = { ...step, ...outcome, startedAt: recorded.startedAt, endedAt: recorded.endedAt };
+  lab.services.runner.apply([id], { kind: "steps-missed", steps: [report] });
+  expect(lab.job(id).runs[0].steps).toEqual([{ ...report, number: 0 }]);
+});
+
 test("steps that ask for GPUs get different ones, and wait when none is left", async () => {
   const lab = await virtualLab({ gpus: 2 });
   const id = lab.submit("idle", { gpus: 2 });

@@ -58,19 +58,22 @@ class StepRecord {
         printDiagnostic(`srun: Job ${job} step creation temporarily disabled, retrying (Requested nodes are busy)`);
       }
       // An srun that was killed left its step open.
-      for (const { number, pid } of open) if (!existsSync(`/proc/${pid}`)) await this.close(number, ABANDONED);
+      for (const { number, pid } of open)
+        if (!existsSync(`/proc/${pid}`)) await this.close(number, ABANDONED).catch(() => {});
       await sleep(waitMs);
     }
   }
 
-  close(number: number, outcome: StepOutcome): Promise<unknown> {
+  close(number: number, outcome: StepOutcome): Promise<Job[]> {
     return this.api.call("POST", jobPath(this.jobId, "steps/end"), { number, ...outcome });
   }
 
+  /** A daemon whose disk was full may have died without storing the step's start, and the next then knows of no such step. */
   async report(number: number | undefined, step: MissedStep): Promise<void> {
     const { exitCode, signal, cpuSeconds, memoryBytes } = step;
     const outcome = { exitCode, signal, cpuSeconds, memoryBytes };
-    if (number !== undefined && (await this.close(number, outcome).catch(unlessDaemonIsAway)) !== null) return;
+    const [job] = number === undefined ? [] : await this.close(number, outcome).catch(() => []);
+    if (job?.runs.at(-1)?.steps.some(({ startedAt }) => startedAt === step.startedAt)) return;
     appendFileSync(process.env[MISSED_STEPS_VARIABLE]!, `${JSON.stringify(step)}\n`);
   }
 
