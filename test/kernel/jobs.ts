@@ -70,7 +70,7 @@ await check("--mem kills the whole job through memory.max, and spares the others
 });
 
 await check("pause stops a job, and cancel reaches a process that left its session", async () => {
-  const job = await system.start(`setsid sh -c '${SPIN}' & ${SPIN}`);
+  const job = await system.start(`setsid sh -c '${SPIN}' & exec ${SPIN}`);
   await eventually(() => read(job.group, "cgroup.procs").includes("\n"));
   await system.call("POST", jobPath(job.id, "pause"), {});
   near("cores while paused", (await coresUsed(job))[0]!, 0, 0);
