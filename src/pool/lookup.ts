@@ -50,7 +50,9 @@ export class Lookup {
   /** Makes sure that a job which someone has named is in this machine's table, if the pool has it. */
   async learnOf(reference: string, caller: Caller | null): Promise<void> {
     const [id] = ID_OR_NUMBER.exec(reference.trim().toLowerCase()) ?? [];
-    if (id === undefined || this.idOf(reference, caller)) return;
+    if (id === undefined) return;
+    const knownId = this.idOf(reference, caller);
+    if (knownId) return this.seekNamesake(id, knownId);
     await this.membership.catchUp().catch(() => {});
     if (!this.idOf(reference, caller)) await this.recall([id]);
     if (this.idOf(reference, caller) || this.membership.session) return;
@@ -138,6 +140,14 @@ export class Lookup {
     return state.liveGroups.flatMap((group) =>
       state.liveMachines(group).some((machine) => this.peers.isSelf(machine)) ? [] : state.leadOf(group)!,
     );
+  }
+
+  /** A job that was never in the pool may have the number of one that is, in a group that this machine does not follow. */
+  private async seekNamesake(typed: string, knownId: string): Promise<void> {
+    const isNumber = !typed.includes("-");
+    if (!isNumber || !this.membership.session || this.parts.jobs.get(knownId)?.pool) return;
+    await this.membership.catchUp().catch(() => {});
+    if (this.otherLeads.length > 0) await this.recall([typed]);
   }
 
   private idOf(reference: string, caller: Caller | null): string | null {

@@ -85,6 +85,7 @@ export class SettlingIn {
       missing().filter((job) => jobs.isHere(job) && job.submission.kind === "job"),
       true,
     );
+    await submissions.passOwnNumbers();
     await announcer.shareUsers();
     dispatcher.request();
   }

@@ -113,6 +113,12 @@ export class Submissions {
     await this.takeNumbers(1);
   }
 
+  /** Keeps the pool from handing out the numbers that this machine used before it joined. */
+  async passOwnNumbers(): Promise<void> {
+    const { entry } = await (await this.membership.connected()).etcd.read(PATHS.nextNumber);
+    if (Number(String(entry?.value ?? 1)) < this.parts.store.nextNumber) await this.restoreNumbers();
+  }
+
   /** The job can then be queued again should etcd lose it. */
   private keepLaunch({ submission, launch }: NewSubmission): void {
     const { jobs, store, log } = this.parts;

@@ -11,7 +11,7 @@ import {
   type JobRecord,
   type PlacedRecord,
 } from "../jobs/record.js";
-import { NotFoundError } from "../model/errors.js";
+import { InputError, NotFoundError } from "../model/errors.js";
 import { groupBy } from "../model/statistics.js";
 import { quoted } from "../model/text.js";
 import type { JobFilter, JobStore, NewSubmission } from "../store/jobs.js";
@@ -163,7 +163,7 @@ export class JobTable extends EventEmitter<TableEvents> {
     const candidates =
       typed === "last" && user !== null
         ? this.store.list({ user, exceptKind: "login", limit: 1 }).map((job) => job.submission.id)
-        : [typed, `${this.store.idPrefix}-${typed}`, this.idOfNumbered(typed)];
+        : [typed, this.idOfNumbered(typed), `${this.store.idPrefix}-${typed}`];
     const id = candidates.find((candidate) => candidate && (this.hasActive(candidate) || this.store.has(candidate)));
     if (candidates.length === 0) throw new NotFoundError("`last` is your newest job, and you have none. Give an id.");
     if (!id) throw new NotFoundError(`There is no job ${quoted(reference)}. \`fairwarp ps --all\` lists the jobs.`);
@@ -207,10 +207,18 @@ export class JobTable extends EventEmitter<TableEvents> {
   /** An array has the number of its first task, and names them all by it. `7_2` is the task of index 2. */
   private idOfNumbered(typed: string): string | undefined {
     const [, number, index = ""] = /^(\d+)(_\d+)?$/.exec(typed) ?? [];
-    const id = number === undefined ? undefined : this.store.idOfNumber(Number(number));
+    const id = number === undefined ? undefined : this.likeliestOf(this.store.idsOfNumber(Number(number)));
     const submissionId = id?.split("_")[0];
     if (submissionId?.endsWith(`-${Number(number)}`)) return submissionId + index;
     return index ? undefined : id;
+  }
+
+  /** Among jobs that share a number: one that was submitted and is unfinished, else any unfinished one, else the newest. */
+  private likeliestOf(ids: readonly string[]): string | undefined {
+    const unfinished = ids.filter((id) => this.hasActive(id.split("_")[0]!));
+    const submitted = unfinished.filter((id) => this.get(id)!.submission.kind === "job");
+    if (submitted.length < 2) return submitted[0] ?? unfinished[0] ?? ids[0];
+    throw new InputError(`Several unfinished jobs have that number. Give one of ${submitted.join(", ")}.`);
   }
 
   private write(more: readonly JobRecord[]): boolean {

@@ -145,10 +145,9 @@ export class JobStore {
     return this.sql("SELECT ended_at_ms FROM jobs WHERE id = ?").pluck().get(id) as number | null | undefined;
   }
 
-  idOfNumber(number: number): string | undefined {
-    return this.sql("SELECT id FROM jobs WHERE number = ? ORDER BY position DESC").pluck().get(number) as
-      | string
-      | undefined;
+  /** Newest first. There are several only in a pool, whose machines have each numbered jobs of their own too. */
+  idsOfNumber(number: number): string[] {
+    return this.sql("SELECT id FROM jobs WHERE number = ? ORDER BY position DESC").pluck().all(number) as string[];
   }
 
   /** The newest jobs that match or, with `after`, the oldest. They are listed oldest first. */

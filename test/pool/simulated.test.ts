@@ -1,6 +1,7 @@
 // What users and operators meet in a pool, on the simulated one. With groups of two, m0 and m2 lead.
 
 import { expect, test } from "vitest";
+import { newJobs } from "../../src/jobs/record.js";
 import { GIB } from "../../src/model/units.js";
 import { PATHS } from "../../src/pool/records.js";
 import { EMPTY } from "./simulation/etcd-store.js";
@@ -30,6 +31,26 @@ test.for(["m1", "m3"])("an array's number names all its tasks on %s, where it wa
   await pool.pass(3);
   expect(await pool.states("m0", array)).toBe("completed cancelled cancelled");
   expect(pool.runsOf(after)).toEqual([]);
+});
+
+test.for([16, 1])("in groups of %i, a number means the pool's job and not a newcomer's old one", async (groupSize) => {
+  const pool = await openSimulatedPool(1, { groupSize });
+  const running = await pool.submit("m0", work(60));
+  const newcomer = await pool.add({}, ({ store, database }) => {
+    const [{ submission, settings }] = pool.member("m0").services.jobs.named(running);
+    const [old] = newJobs({ ...submission, id: `${store.idPrefix}-1`, submittedAtMs: 0 }, [null], settings);
+    const phase = { kind: "ended", state: "completed", exitCode: 0, atMs: 0 };
+    database.transaction(() => store.write([{ ...old, phase }]))();
+    store.nextNumber = 500;
+  });
+  await pool.pass(2);
+  expect((await pool.show(newcomer.name, "1")).map(({ id }) => id)).toEqual([running]);
+  expect(await pool.states(newcomer.name, "h001-1")).toBe("completed");
+  const after = await pool.submit(newcomer.name, work(1, { dependency: "afterok:1" }));
+  await pool.pass(5);
+  expect(pool.runsOf(after)).toEqual([]);
+  const later = await pool.add();
+  expect(Number((await pool.submit(later.name, work(1))).split("-")[1])).toBeGreaterThanOrEqual(500);
 });
 
 test.for(["restored", "wiped"])("when etcd is %s, nothing runs again, is lost or is forgotten", async (how) => {

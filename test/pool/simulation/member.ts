@@ -84,7 +84,7 @@ export class Member {
   }
 
   /** Starts the daemon, in the order in which the real one starts. */
-  async boot(): Promise<void> {
+  async boot(beforeJoining?: (services: Services) => void): Promise<void> {
     const { world, config } = this;
     const life = { isAlive: true, connections: [] as Etcd[] };
     [this.life, this.isDeaf] = [life, false];
@@ -96,6 +96,7 @@ export class Member {
     // Its samples would be written by a timer that outlives a crash.
     services.recorder.flush = (): void => {};
     this.services = services;
+    beforeJoining?.(services);
     const connect = async (): Promise<Etcd> => {
       const etcd = new SimulatedEtcd(world.store, this.wireOn(clock));
       life.connections = [...life.connections.slice(-1), etcd];

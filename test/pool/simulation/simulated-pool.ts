@@ -3,6 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Caller } from "../../../src/accounts/identity.js";
 import { type Config, loadConfig } from "../../../src/daemon/config.js";
+import type { Services } from "../../../src/daemon/services.js";
 import type { JobAction } from "../../../src/jobs/events.js";
 import type { Job, JobRequest } from "../../../src/model/job.js";
 import { Random } from "../../../src/model/random.js";
@@ -61,7 +62,8 @@ export class SimulatedPool implements World {
     }
   }
 
-  async add(settings: Partial<PoolSettings> = {}): Promise<Member> {
+  /** `beforeJoining` can give the machine a past. */
+  async add(settings: Partial<PoolSettings> = {}, beforeJoining?: (services: Services) => void): Promise<Member> {
     const node = `m${this.members.size}`;
     const idPrefix = `h${String(this.members.size).padStart(3, "0")}`;
     const member = new Member(
@@ -71,7 +73,7 @@ export class SimulatedPool implements World {
       idPrefix,
     );
     this.members.set(node, member);
-    await this.time.finish(member.boot());
+    await this.time.finish(member.boot(beforeJoining));
     return member;
   }
 
