@@ -273,10 +273,12 @@ export function liveStepsOf(job: Job): NamedStep[] {
   const run = currentRunOf(job);
   if (!run || run.endedAt !== null) return [];
   const steps = run.steps.filter(({ endedAt }) => endedAt === null);
-  return [
-    ...steps.map((step) => ({ ...step, id: String(step.number) })),
-    ...(isBatch(job) ? [batchStepOf(job, run)] : []),
-  ];
+  return [...steps.map(namedStepOf), ...(isBatch(job) ? [batchStepOf(job, run)] : [])];
+}
+
+/** As Slurm shows it, with the cores of all its machines. */
+export function namedStepOf(step: JobStep): NamedStep {
+  return { ...step, id: String(step.number), cpus: step.cpus * (step.nodeList?.length ?? 1) };
 }
 
 /** The script itself as a step, with what the run's other steps did not use. */
@@ -287,7 +289,8 @@ export function batchStepOf(job: Job, run: JobRun): NamedStep {
     id: "batch",
     name: "batch",
     tasks: 1,
-    cpus: cpusOf(job),
+    cpus: cpusOf(job) / job.nodes,
+    nodeList: run.nodeList.slice(0, 1),
     overlaps: true,
     startedAt: run.startedAt,
     endedAt: run.endedAt,

@@ -13,6 +13,7 @@ import {
   isBatch,
   type ListedJob,
   listed,
+  namedStepOf,
   readState,
 } from "../job-view.js";
 import { describeUser, listJobs, ownName, userNames } from "../lookup.js";
@@ -177,7 +178,7 @@ function passesOwnFilters(job: Job, options: Options): boolean {
 function withSteps(account: AccountingLine): AccountingLine[] {
   const { job, run } = account;
   if (!run) return [account];
-  const steps = run.steps.map((step) => ({ ...step, id: String(step.number) }));
+  const steps = run.steps.map(namedStepOf);
   return [
     account,
     ...[...(isBatch(job) ? [batchStepOf(job, run)] : []), ...steps].map((step) => ({ ...account, step })),

@@ -91,10 +91,10 @@ function stepRecords(entry: view.ListedJob, only: string | null): SlurmRecord[] 
   return view
     .liveStepsOf(job)
     .filter(({ id }) => id === (only ?? id))
-    .map(({ id, name, startedAt, cpus, tasks }) => [
+    .map(({ id, name, startedAt, cpus, tasks, nodeList }) => [
       `StepId=${view.formatJobId(entry)}.${id} UserId=${describeUser(job.user, "uid")} StartTime=${formatMoment(startedAt, "")} TimeLimit=UNLIMITED`,
       `State=${view.stateOf(job)} Partition=${view.partitionOf(job)} NodeList=${job.node}`,
-      `Nodes=1 CPUs=${cpus} Tasks=${tasks} Name=${name} Network=${NULL}`,
+      `Nodes=${nodeList?.length ?? 1} CPUs=${cpus} Tasks=${tasks} Name=${name} Network=${NULL}`,
     ]);
 }
 
