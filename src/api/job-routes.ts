@@ -2,6 +2,7 @@ import type { Response } from "express";
 import type { Caller } from "../accounts/identity.js";
 import type { JobAction } from "../jobs/events.js";
 import { hasEnded, isQueued, type JobRecord, latestRunOf } from "../jobs/record.js";
+import { NotFoundError } from "../model/errors.js";
 import type { Job } from "../model/job.js";
 import { wantsHistory } from "../queue/job-list.js";
 import { withinCallersRights } from "./callers-rights.js";
@@ -32,6 +33,22 @@ async function act(call: JobCall & { caller: Caller; response: Response }, actio
   return call.parts.lab.act(targets, call.caller, action);
 }
 
+/** The id of the job, or of an array's first or last task. One that has expired meanwhile just gives an empty page. */
+async function cursorOf(
+  parts: JobRouteParts,
+  caller: Caller | null,
+  id: string | undefined,
+  taskAt: 0 | -1,
+): Promise<string | undefined> {
+  if (id === undefined) return undefined;
+  try {
+    return (await namedJobs({ parts, caller, id })).at(taskAt)!.id;
+  } catch (error) {
+    if (error instanceof NotFoundError) return id;
+    throw error;
+  }
+}
+
 async function endedJobs(
   { lab, jobs }: JobRouteParts,
   caller: Caller,
@@ -60,8 +77,10 @@ export const JOB_ROUTES: Array<Route<JobRouteParts>> = [
     query: jobQuery,
     handle: async ({ parts, caller, query }) => {
       const { id, limit = wantsHistory(query) ? MAX_PAGE_SIZE : undefined } = query;
-      if (id === undefined) return parts.lab.list({ ...query, limit }, caller);
-      return parts.lab.describe(await namedJobs({ parts, caller, id }), caller);
+      if (id !== undefined) return parts.lab.describe(await namedJobs({ parts, caller, id }), caller);
+      const before = await cursorOf(parts, caller, query.before, 0);
+      const after = await cursorOf(parts, caller, query.after, -1);
+      return parts.lab.list({ ...query, limit, before, after }, caller);
     },
   }),
   route({

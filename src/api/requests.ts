@@ -161,8 +161,8 @@ export const jobQuery = z.strictObject({
     .max(MAX_PAGE_SIZE)
     .optional()
     .describe("Only the newest so many or, with `after`, the oldest."),
-  before: z.string().optional().describe("Only the jobs that came before the one with this full id."),
-  after: z.string().optional().describe("Only the jobs that came after the one with this full id."),
+  before: z.string().optional().describe("Only the jobs that came before the one with this id or number."),
+  after: z.string().optional().describe("Only the jobs that came after the one with this id or number."),
 });
 
 export const logQuery = z.strictObject({

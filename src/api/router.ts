@@ -77,7 +77,9 @@ export function apiRouter<Parts>(
     );
   }
   router.use(() => {
-    throw new NotFoundError("There is no such route. If Fairwarp was upgraded, restart the daemon.");
+    throw new NotFoundError(
+      "There is no such route, or it takes another method. If Fairwarp was upgraded, restart the daemon.",
+    );
   });
   return router.use(errorHandler(parts.log));
 }

@@ -98,6 +98,7 @@ function plainMessage(issue: z.core.$ZodRawIssue): string {
     case "invalid_union":
       return noAlternative(issue);
     case "invalid_format":
+      if (issue.format === "datetime") return wrongKind("a time such as 2026-12-31T09:00:00Z", issue.input);
       return `must be in the form ${issue.pattern ?? issue.format}, not ${describeValue(issue.input)}.`;
     case "invalid_key":
       return `is not allowed as a key: ${issue.issues[0]?.message}`;

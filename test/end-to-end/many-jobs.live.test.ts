@@ -42,6 +42,14 @@ test("one request waits for several jobs and arrays, and refuses an unknown id a
   ]);
 });
 
+test("a list is paged by a job's number as by its id, and a bad time is explained", async () => {
+  const ids = [await lab.submit("true"), await lab.submit("true", { array: "1-2" }), await lab.submit("true")];
+  const page = async (query) => (await lab.api.get("/jobs", { all: true, limit: 1, ...query })).map(({ id }) => id);
+  const number = ids[1].split("-")[1];
+  expect([await page({ before: number }), await page({ after: number })]).toEqual([[ids[0]], [ids[2]]]);
+  await expect(page({ since: "2026-12-31" })).rejects.toThrow("since must be a time such as 2026-12-31T09:00:00Z");
+});
+
 test("an array is one line on a terminal, and a line for each task in a pipe", async (context) => {
   needPrograms(context, "script");
   const env = { ...process.env, FAIRWARP_HOME: lab.home };
