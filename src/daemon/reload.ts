@@ -75,3 +75,8 @@ export function applyConfig(
   dispatcher.pass();
   return { changed, needRestart: differing.filter((key) => !changed.includes(key)) };
 }
+
+export async function withWarnings(reloaded: Reloaded, logins: LoginJobs): Promise<Reloaded> {
+  const warnings = await logins.doubtsAboutNames();
+  return warnings.length > 0 ? { ...reloaded, warnings } : reloaded;
+}

@@ -34,7 +34,7 @@ import { AuditLog } from "../upkeep/audit-log.js";
 import { LogKeeper } from "../upkeep/log-keeper.js";
 import { SiteHooks } from "../upkeep/site-hooks.js";
 import type { Config } from "./config.js";
-import { applyConfig } from "./reload.js";
+import { applyConfig, withWarnings } from "./reload.js";
 
 /** All of the daemon's parts. Only the wiring knows this type: each part names the few others that it uses. */
 export type Services = MonitorParts &
@@ -115,7 +115,7 @@ export function createServices(
     recorder,
     logKeeper: new LogKeeper(forQueue),
     audit: new AuditLog(database, log),
-    reload: async () => applyConfig(services, await readConfig()),
+    reload: async () => withWarnings(applyConfig(services, await readConfig()), services.logins),
     lab: machineLab,
     pool: null,
   };

@@ -1,3 +1,4 @@
+import { execFile } from "node:child_process";
 import { closeSync, existsSync, openSync, statfsSync } from "node:fs";
 import type { Socket } from "node:net";
 import { totalmem } from "node:os";
@@ -43,6 +44,15 @@ function isRepresentable(nameOrUid: string | number): boolean {
 /** Looks through NSS, so that LDAP and SSSD users are found too. A string is always a name. */
 export function lookupUser(nameOrUid: string | number): SystemUser | null {
   return isRepresentable(nameOrUid) ? loadAddon<SystemExports>().lookupUser(nameOrUid) : null;
+}
+
+/** False too where the directory gives no answer in time. */
+export function isMissingGroup(name: string): Promise<boolean> {
+  const notFoundStatus = 2;
+  if (!isRepresentable(name)) return Promise.resolve(true);
+  return new Promise((resolve) =>
+    execFile("getent", ["group", "--", name], { timeout: 2000 }, (error) => resolve(error?.code === notFoundStatus)),
+  );
 }
 
 /** Node has four threads for such work, and a directory server that hangs must leave some for files and the GPUs. */

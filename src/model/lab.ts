@@ -191,6 +191,8 @@ export interface AuditEntry {
 export interface Reloaded {
   changed: string[];
   needRestart: string[];
+  /** Sentences about settings that were taken but look mistaken. It is left out when there are none. */
+  warnings?: string[];
 }
 
 /** Something worth marking on a time axis. */

@@ -3,7 +3,7 @@ import { chooseProject } from "../accounts/projects.js";
 import type { Users } from "../accounts/users.js";
 import type { Executor } from "../executor/executor.js";
 import { isSystemUid } from "../host/logins/accounts.js";
-import { lookupUserAsync, type SystemUser } from "../host/system.js";
+import { isMissingGroup, lookupUserAsync, type SystemUser } from "../host/system.js";
 import type { JobEvent } from "../jobs/events.js";
 import { isLogin, isPlaced, type JobRecord } from "../jobs/record.js";
 import { quoted } from "../model/text.js";
@@ -28,6 +28,13 @@ function endOf(job: JobRecord): JobEvent {
   const { usage, accountedAtMs } = job.phase.run;
   const exit = { exitCode: 0, signal: null, failure: null, memoryKill: null, endedAtMs: accountedAtMs };
   return { kind: "exited", exit, usage, gpu: null };
+}
+
+async function problemWith(name: string): Promise<string | null> {
+  if (name.startsWith("@")) return (await isMissingGroup(name.slice(1))) ? "but there is no such group now" : null;
+  const account = await lookupUserAsync(name);
+  if (!account) return "but there is no such user now";
+  return isSystemUid(account.uid) ? "a system account, which is never governed" : null;
 }
 
 /** Decides which users are governed, and keeps a job of kind `login` for each of them who runs anything outside jobs. */
@@ -69,13 +76,18 @@ export class LoginJobs {
     }
   }
 
-  private async warnOfNames(): Promise<void> {
-    const { config, log } = this.parts;
-    for (const name of config.govern.filter((each) => !each.startsWith("@"))) {
-      const account = await lookupUserAsync(name);
-      if (!account) log.warn(`--govern names ${quoted(name)}, but there is no such user now.`);
-      else if (isSystemUid(account.uid)) log.warn(`--govern names ${name}, a system account, which is never governed.`);
+  /** A sentence for each name in `govern` that can match nobody. */
+  async doubtsAboutNames(): Promise<string[]> {
+    const doubts: string[] = [];
+    for (const name of this.parts.config.govern) {
+      const problem = await problemWith(name);
+      if (problem) doubts.push(`govern names ${quoted(name)}, ${problem}.`);
     }
+    return doubts;
+  }
+
+  private async warnOfNames(): Promise<void> {
+    for (const doubt of await this.doubtsAboutNames()) this.parts.log.warn(doubt);
   }
 
   private onArrival(uid: number): void {

@@ -133,3 +133,14 @@ test("while the database cannot be written nothing is acknowledged or started, a
     { kind: "running" },
   ]);
 });
+
+test("a name in govern that can match nobody is pointed out", async () => {
+  const lab = await virtualLab();
+  vi.useRealTimers();
+  lab.services.config.govern = ["@root", "@nosuchgroup", "nosuchuser", "root"];
+  expect(await lab.services.logins.doubtsAboutNames()).toEqual([
+    'govern names "@nosuchgroup", but there is no such group now.',
+    'govern names "nosuchuser", but there is no such user now.',
+    'govern names "root", a system account, which is never governed.',
+  ]);
+});

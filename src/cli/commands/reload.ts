@@ -9,7 +9,8 @@ export function define(command: Command): void {
     .option("--json", "print the keys that changed as JSON")
     .action(async (options: { json?: boolean }) => {
       const reloaded = await new Client().call<Reloaded>("POST", "/reload");
-      const { changed, needRestart } = reloaded;
+      const { changed, needRestart, warnings = [] } = reloaded;
+      for (const warning of warnings) printWarning(warning);
       if (needRestart.length > 0) printWarning(`only a restart changes ${needRestart.join(", ")}.`);
       printResult(options, reloaded, () =>
         changed.length > 0 ? `Changed ${changed.join(", ")}.` : "Nothing has changed.",
