@@ -83,12 +83,16 @@ export class Daemon extends Client {
   }
 }
 
+export function coresUsed(...jobs: Array<Pick<Started, "group">>): Promise<number[]> {
+  return coresUsedOver(MEASURE_MS, jobs);
+}
+
 /** By the kernel's own accounts, once the controls have settled. */
-export async function coresUsed(...jobs: Array<Pick<Started, "group">>): Promise<number[]> {
+export async function coresUsedOver(spanMs: number, jobs: Array<Pick<Started, "group">>): Promise<number[]> {
   const usedMs = (): number[] => jobs.map(({ group }) => Number(/\d+/.exec(read(group, "cpu.stat"))![0]) / 1000);
   await sleep(MEASURE_MS / 2);
   const [before, fromMs] = [usedMs(), performance.now()];
-  await sleep(MEASURE_MS);
+  await sleep(spanMs);
   return usedMs().map((ms, at) => (ms - before[at]!) / (performance.now() - fromMs));
 }
 

@@ -7,7 +7,19 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Home, SYSTEM_HOME } from "../../src/host/home.js";
 import { type Job, jobPath } from "../../src/model/job.js";
 import { processState } from "../support/lab.js";
-import { check, coresUsed, Daemon, eventually, groupOf, near, read, run, SPIN, spinners } from "./guest.js";
+import {
+  check,
+  coresUsed,
+  coresUsedOver,
+  Daemon,
+  eventually,
+  groupOf,
+  near,
+  read,
+  run,
+  SPIN,
+  spinners,
+} from "./guest.js";
 
 const UIDS = { first: 21001, second: 21002, third: 21003 };
 type User = keyof typeof UIDS;
@@ -21,6 +33,9 @@ while time.monotonic() < began + 5:
     while time.process_time() < until: pass
     time.sleep(0.02); rounds += 1
 print(rounds)`;
+
+/** The emulated daemon takes up to a third of the core in bursts of seconds, which only the jobs' slice feels at first. */
+const SHARES_SPAN_MS = 40_000;
 
 const daemon = new Daemon(new Home(SYSTEM_HOME));
 const sliceOf = (user: User): { group: string } => ({ group: `/sys/fs/cgroup/user.slice/user-${UIDS[user]}.slice` });
@@ -46,7 +61,7 @@ async function reloadWith(settings: string): Promise<void> {
 }
 
 async function expectShares(what: string, due: number[], ...groups: Array<{ group: string }>): Promise<void> {
-  const cores = await coresUsed(...groups);
+  const cores = await coresUsedOver(SHARES_SPAN_MS, groups);
   console.log(`     cores: ${cores.map((each) => each.toFixed(3)).join(", ")}`);
   const total = cores.reduce((sum, each) => sum + each);
   // Emulation is slow, so a miss does not keep the next case from being measured.
