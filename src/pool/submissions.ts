@@ -26,6 +26,8 @@ type Filed = Omit<NewSubmission, "launch"> & { launch: Launch | null };
 /** Puts jobs into the pool's queue. */
 export class Submissions {
   private block: { next: number; end: number } = { next: 0, end: 0 };
+  /** By submission, for the requests that etcd has yet to confirm. The store cannot keep these until it has the jobs. */
+  private readonly unconfirmedLaunches: Map<string, Launch> = new Map();
   private lastDraw: Promise<unknown> = Promise.resolve();
 
   constructor(
@@ -48,13 +50,20 @@ export class Submissions {
     // The id is this request's alone, so a refused write means that an earlier try got through.
     const filing = { batch: id, filedUnder };
     const isFiled = (): boolean => membership.state.batches.has(PATHS.batch(filing));
+    const { epoch } = membership.state;
+    for (const { submission, launch } of prepared) this.unconfirmedLaunches.set(submission.id, launch);
     await membership
       .patiently(async () => {
         if (!isFiled()) await membership.commit([this.stepFor(prepared, filing, null)]);
         if (!isFiled()) await membership.catchUp();
         if (!isFiled()) throw new Error("the write was not confirmed");
+        // Another machine may have filed the jobs again after etcd lost them, and it had no command to file.
+        if (membership.state.epoch !== epoch) await this.restoreLaunches(prepared.flatMap(({ jobs }) => jobs));
       })
-      .catch(explained(`The request may or may not have been queued: once etcd is back, see \`fairwarp show ${id}\`.`));
+      .catch(explained(`The request may or may not have been queued: once etcd is back, see \`fairwarp show ${id}\`.`))
+      .finally(() => {
+        for (const { submission } of prepared) this.unconfirmedLaunches.delete(submission.id);
+      });
     for (const submitted of prepared) this.keepLaunch(submitted);
     return prepared.flatMap(({ submission }) => this.parts.jobs.named(submission.id));
   }
@@ -101,7 +110,8 @@ export class Submissions {
     const shared = jobs.flatMap(({ id }) => state.jobs.get(id) ?? []);
     const filedAlone = shared.filter((job) => !isSettled(job) && job.pool.batch === job.submission.id);
     const steps = [...groupBy(filedAlone, ({ pool }) => pool.batch)].flatMap(([id, [job]]) => {
-      const [launch, path] = [this.parts.store.launchOf(job!.submission), PATHS.launches(id)];
+      const launch = this.parts.store.launchOf(job!.submission) ?? this.unconfirmedLaunches.get(id);
+      const path = PATHS.launches(id);
       return launch ? putIfAbsent(path, secret!.seal(path, { [id]: launch })) : [];
     });
     await this.membership.commit(steps);

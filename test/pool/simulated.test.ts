@@ -19,6 +19,10 @@ test("a short search of seeds finds no job forgotten, started in part or run twi
   expect((await runTrial(SEED)).fingerprint).toBe(results[0].fingerprint);
 });
 
+test("a job whose submit is still unconfirmed when etcd is wiped keeps its command", async () => {
+  expect((await runTrial(251)).problems).toEqual([]);
+});
+
 test.for(["m1", "m3"])("an array's number names all its tasks on %s, where it was not submitted", async (at) => {
   const pool = await openSimulatedPool(4);
   const array = await pool.submit("m0", work(5, { array: "1-3%1" }));
