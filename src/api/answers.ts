@@ -5,6 +5,7 @@ import type {
   DaemonStatus,
   NodeStatus,
   PolicySettings,
+  Reloaded,
   Reservation,
   UsageRow,
   User,
@@ -59,7 +60,7 @@ export interface Answers {
   deleteLog: { freedBytes: number };
   deleteOwnLogs: { freedBytes: number };
   listChanges: AuditEntry[];
-  reload: { changed: string[]; needRestart: string[] };
+  reload: Reloaded;
   getUsage: UsageRow[];
   getOutsideUsage: OutsideUsageRow[];
   listReservations: Reservation[];
