@@ -58,6 +58,8 @@ export class GangParts {
     const ids = [...this.unsettled];
     this.unsettled.clear();
     try {
+      // Word that every machine has written back comes by another watch than the jobs do, and may overtake them.
+      if (membership.state.unreported.length === 0 && ids.some((id) => this.isBehind(id))) await membership.catchUp();
       const refused = new Set<string | undefined>();
       for (const id of ids) {
         this.follow(id);
@@ -73,6 +75,13 @@ export class GangParts {
     for (const id of ids) this.unsettled.add(id);
   }
 
+  /** A restored etcd may not know of a part's gang until the job's first machine has written back. */
+  private isBehind(id: string): boolean {
+    const [local, shared] = [this.parts.jobs.active.get(id), this.roles.membership.state.jobs.get(id)];
+    if (!local?.part || local.part.isOver || local.part.isReleased) return false;
+    return !shared || (shared.pool.version < local.pool!.version && !isSettled(shared));
+  }
+
   /** Keeps a part as its job is: paused with it, under its settings, and gone with its gang. */
   private follow(id: string): void {
     const { jobs, runner } = this.parts;
@@ -81,8 +90,6 @@ export class GangParts {
     const [local, shared] = [jobs.active.get(id), state.jobs.get(id)];
     if (!local?.part || !membership.session) return;
     const isCurrent = shared?.pool.gang?.key === local.part.key;
-    // A restored etcd may not know of the gang until the job's first machine has written back.
-    const isBehind = !shared || (shared.pool.version < local.pool!.version && !isSettled(shared));
     if (!state.isFollowed(PATHS.batch(local.pool!)) && !shared) {
       this.unsettled.add(id);
       this.chore.request(20 * AFTER_CONFLICT_MS);
@@ -92,7 +99,7 @@ export class GangParts {
       if (shared) ownership.absorb([id]);
       else lookup.askAfter([id]);
     } else if (!isCurrent) {
-      if (!isBehind || state.unreported.length === 0) runner.apply([id], { kind: "part-released" });
+      if (!this.isBehind(id) || state.unreported.length === 0) runner.apply([id], { kind: "part-released" });
     } else if (isPlaced(local)) {
       // Whoever waits here for the job to have an owner is woken by this.
       if (local.pool!.owner !== shared.pool.owner)

@@ -13,7 +13,9 @@ function eventAfter(job: JobRecord, machine: string, { fate, reason }: PartEnd):
   if (reason?.kind === "preempted") return { kind: "preempt", preemption: reason.preemption };
   const afterLoss = isRestartable(job) ? "requeued" : "failed";
   const failure: Reason = { kind: "part-failed", machine, cause: reason, isSilent: false };
-  return { kind: "end", fate: fate === "lost" ? afterLoss : fate, reason: failure };
+  // A machine that lets its part go has cancelled only that, and nobody has cancelled the job.
+  const isLoss = fate === "lost" || reason?.kind === "given-up";
+  return { kind: "end", fate: isLoss ? afterLoss : fate, reason: failure };
 }
 
 /**

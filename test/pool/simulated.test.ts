@@ -19,8 +19,11 @@ test("a short search of seeds finds no job forgotten, started in part or run twi
   expect((await runTrial(SEED)).fingerprint).toBe(results[0].fingerprint);
 });
 
-test("a job whose submit is still unconfirmed when etcd is wiped keeps its command", async () => {
-  expect((await runTrial(251)).problems).toEqual([]);
+test.for([
+  [251, "a job whose submit is still unconfirmed when etcd is wiped keeps its command"],
+  [1680, "a part is kept when its machine hears of a restore's end before it hears of the job"],
+])("seed %i: %s", async ([seed]) => {
+  expect((await runTrial(seed)).problems).toEqual([]);
 });
 
 test.for(["m1", "m3"])("an array's number names all its tasks on %s, where it was not submitted", async (at) => {
