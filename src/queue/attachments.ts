@@ -2,6 +2,7 @@ import { EventEmitter } from "node:events";
 import { readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import type { Home } from "../host/home.js";
+import { readExit } from "../host/process/run-files.js";
 import { connectToStream, dismissClient } from "../host/stream/connect.js";
 import { hasEnded, isPlaced, isQueued, type JobRecord } from "../jobs/record.js";
 import type { JobTable } from "./job-table.js";
@@ -120,7 +121,13 @@ export class Attachments extends EventEmitter<{ changed: [id: string] }> {
     clearTimeout(audience.timer);
     audience.isOver = true;
     this.releaseSupervisor(job, clientId);
-    if (needsClient(job)) runner.apply([id], { kind: "end", fate: "cancelled", reason: { kind: reason } });
+    if (needsClient(job) && !this.hasExited(job))
+      runner.apply([id], { kind: "end", fate: "cancelled", reason: { kind: reason } });
+  }
+
+  /** A client can hear of its job's exit, and leave, before a daemon that has just started does. */
+  private hasExited(job: JobRecord): boolean {
+    return isPlaced(job) && readExit(this.parts.home.runDirectory(job.id, job.phase.run.attempt)) !== null;
   }
 
   private audienceOf(id: string): Audience {

@@ -1,3 +1,5 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { GIB } from "../../src/model/units.js";
 import { member, START_MS, virtualLab } from "../support/virtual-lab.js";
@@ -254,4 +256,20 @@ test("a reason keeps the letter case of a machine's name", async () => {
   const lab = await virtualLab();
   await lab.call("drainNode", { id: "here", body: { draining: true } });
   expect(lab.why(lab.submit("idle")).reason).toContain("here is draining");
+});
+
+test.for([
+  [false, "cancelled"],
+  [true, "completed"],
+])("a client leaves, and its run's exit is on record (%s), so the job is %s", async ([hasExited, state]) => {
+  const lab = await virtualLab();
+  const { attachments, home } = lab.services;
+  const id = lab.submit("two-seconds", { attached: true });
+  await attachments.attend(id, 1, new AbortController().signal).next();
+  lab.pass(1);
+  const exit = { version: 1, exitCode: 0, signal: 0, failure: "", cpuMicroseconds: 0 };
+  if (hasExited) writeFileSync(join(home.runDirectory(id, 1), "exit.json"), JSON.stringify(exit));
+  attachments.dismiss(id, 1);
+  lab.pass(3);
+  expect(lab.states(id)).toEqual([state]);
 });
