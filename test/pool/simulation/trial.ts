@@ -80,8 +80,11 @@ export async function runTrial(seed: number, inspect?: (pool: SimulatedPool) => 
       await pool.time.pass(pool.random.between(0.5, 1.5) * STEP_SECONDS);
       faults.takeBackup();
     }
-    for (let seconds = 0; seconds < MOST_QUIET_SECONDS && !judge.isQuiet; seconds += 2) await pool.time.pass(2);
-    await pool.time.pass(3);
+    // A submit that a fault has held up can still arrive in a quiet pool, so the quiet must last.
+    for (let seconds = 0, quietSeconds = 0; seconds < MOST_QUIET_SECONDS && quietSeconds < 4; seconds++) {
+      await pool.time.pass(1);
+      quietSeconds = judge.isQuiet ? quietSeconds + 1 : 0;
+    }
     await judge.judge();
     const story = pool.runs.map(({ id, machine, startedAtMs, endedAtMs }) => [id, machine, startedAtMs, endedAtMs]);
     return {
