@@ -10,7 +10,9 @@ case $1 in run | submit | shell | slurm)
     count=$((count + 1))
   done
 esac
-exec node "$0" "$@"
+# src/host/install.ts gives the reason for this flag.
+if [ "$1" = serve ]; then node_flag=--max-semi-space-size=2; else node_flag=; fi
+exec node $node_flag "$0" "$@"
 */;
 // The commands that scripts call in loops are bundled, each with the code that V8 has compiled for it. Node starts
 // such a bundle far sooner than it does a tree of ES modules. scripts/build-js.sh says which they are.

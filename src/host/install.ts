@@ -27,3 +27,6 @@ export const GPU_LOAD: string = packagePath("build-hooks/bin/fairwarp-gpu-load")
 
 /** The program behind each of Slurm's commands. */
 export const SLURM_ENTRY: string = packagePath("bin/slurm.js");
+
+/** A daemon's garbage is short-lived, and V8 would let its young generation grow to 48 MiB. bin/fairwarp.js has this too. */
+export const DAEMON_NODE_FLAG: string = "--max-semi-space-size=2";

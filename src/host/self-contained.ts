@@ -36,7 +36,7 @@ function launcher(): string {
   return `#!/bin/sh
 ${shellPart}fairwarp_path=$0
 if [ -L "$0" ] || [ "$0" = "\${0%/*}" ]; then fairwarp_path=$(command -p readlink -f "$0"); fi
-exec "\${fairwarp_path%/*}/../libexec/node" "\${fairwarp_path%/*}/fairwarp.js" "$@"
+exec "\${fairwarp_path%/*}/../libexec/node" $node_flag "\${fairwarp_path%/*}/fairwarp.js" "$@"
 `;
 }
 

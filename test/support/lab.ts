@@ -8,6 +8,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { Client } from "../../src/cli/client.js";
 import { Home } from "../../src/host/home.js";
+import { DAEMON_NODE_FLAG } from "../../src/host/install.js";
 import { type Job, type JobRequest, jobPath } from "../../src/model/job.js";
 
 export const CLI: string = fileURLToPath(new URL("../../bin/fairwarp.js", import.meta.url));
@@ -70,7 +71,13 @@ export class Lab {
   }
 
   spawn(args: string[], { input = "", cli = CLI, through = [], env, ...options }: LabOptions = {}): ChildProcess {
-    const [program, ...words] = [...through, process.execPath, cli, ...args];
+    const [program, ...words] = [
+      ...through,
+      process.execPath,
+      ...(args[0] === "serve" ? [DAEMON_NODE_FLAG] : []),
+      cli,
+      ...args,
+    ];
     const child = spawn(program!, words, {
       cwd: this.work,
       env: { ...process.env, FAIRWARP_HOME: this.home, ...env },

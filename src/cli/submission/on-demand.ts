@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { loadAddon } from "../../host/addon.js";
 import type { Home } from "../../host/home.js";
 import { inheritanceOf } from "../../host/inheritance.js";
-import { packagePath } from "../../host/install.js";
+import { DAEMON_NODE_FLAG, packagePath } from "../../host/install.js";
 import { messageOf, RefusedError } from "../../model/errors.js";
 import { canGiveMore } from "../../model/resource-limits.js";
 import { LAUNCHER_PREFIX, submittersInheritance } from "./submitter.js";
@@ -51,7 +51,7 @@ export async function startDaemon(home: Home): Promise<StartingDaemon> {
   const variables = Object.entries(process.env).filter(
     ([name]) => !NOT_PASSED_ON.includes(name) && !name.startsWith(LAUNCHER_PREFIX),
   );
-  const child = spawn(process.execPath, [packagePath("bin/fairwarp.js"), "serve", "--port", "0"], {
+  const child = spawn(process.execPath, [DAEMON_NODE_FLAG, packagePath("bin/fairwarp.js"), "serve", "--port", "0"], {
     cwd: "/",
     detached: true,
     env: { ...Object.fromEntries(variables), FAIRWARP_HOME: home.path, [MARK]: home.path },
