@@ -33,7 +33,8 @@ async function verdictsOf(context: TestContext, steps: string, { python = "exit 
   return Object.fromEntries(tried.map(({ name, verdict, detail }) => [name, `${verdict}: ${detail}`]));
 }
 
-test.concurrent("Mesa's frames are counted and paced with no display", async (context) => {
+// Mesa draws on the CPU, so this runs alone.
+test("Mesa's frames are counted and paced with no display", async (context) => {
   need(context, existsSync(RENDERERS[0]!.command[0]!), "EGL's headers");
   expect(await verdictsOf(context, "frames")).toEqual({
     "EGL beside compute": expect.stringMatching(/^passed: .* on llvmpipe/),
@@ -44,7 +45,7 @@ test.concurrent("Mesa's frames are counted and paced with no display", async (co
 
 test.concurrent("a CUPTI that leaks memory fails the floods", async (context) => {
   const verdicts = await verdictsOf(context, "growth", { faults: { leakedBytesPerRecord: 4096 } });
-  expect(verdicts["a flood of kernels"]).toMatch(/^failed: .*resident memory by \d{2,}(\.\d)? MiB/);
+  expect(verdicts["a flood of kernels"]).toMatch(/^failed: .*resident memory by (\d{2,}(\.\d)? MiB|[\d.]+ GiB)/);
 });
 
 test.concurrent.for<[Faults, RegExp]>([
