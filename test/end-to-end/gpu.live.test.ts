@@ -29,8 +29,10 @@ test("a daemon places, caps, explains and paces jobs on two GPUs, and its death 
   const [ownGpu] = await gpusOf(alone);
   expect([await gpusOf(capped), await gpusOf(profiled)]).toEqual([[1 - ownGpu!], [1 - ownGpu!]]);
   expect(await lab.ok(["logs", capped])).toMatch(/^{"result":2,.*\n{"result":0,/);
-  expect(await lab.ok(["show", capped])).toMatch(/GPU meter +metered\n.*GPU memory cap +.*alloc/);
-  expect(await lab.ok(["show", profiled])).toMatch(/GPU meter +unmetered: CUPTI is held by Simulated Profiler/);
+  // A meter is read once a second.
+  const shown = (id) => expect.poll(() => lab.ok(["show", id]), { timeout: 15_000 });
+  await shown(capped).toMatch(/GPU meter +metered\n.*GPU memory cap +.*alloc/);
+  await shown(profiled).toMatch(/GPU meter +unmetered: CUPTI is held by Simulated Profiler/);
   expect((await lab.job(tooLarge)).state).toBe("queued");
 
   await lab.ok(["cancel", alone]);
