@@ -54,7 +54,9 @@ export class RunWatch {
     }
   }
 
-  private recordMissedSteps({ id, phase }: PlacedRecord): void {
+  private recordMissedSteps(job: PlacedRecord): void {
+    if (!usesSlurm(job)) return;
+    const { id, phase } = job;
     const steps = readMissedSteps(this.parts.home.runDirectory(id, phase.run.attempt));
     if (steps.length > 0) this.parts.runner.apply([id], { kind: "steps-missed", steps });
   }
@@ -69,7 +71,7 @@ export class RunWatch {
     const job = this.parts.jobs.placed.get(id);
     // A program that was not found has no pid either, and it shows as well that the machine is sound.
     if (job?.phase.run.pid === null) obstacles.onSuccess();
-    if (job && usesSlurm(job)) this.recordMissedSteps(job);
+    if (job) this.recordMissedSteps(job);
     runner.apply([id], { kind: "exited", exit, usage, gpu: gpu.meter === "unused" ? null : gpu });
   }
 
