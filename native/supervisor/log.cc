@@ -83,7 +83,9 @@ void Log::Append(std::string_view bytes) {
   if (!resumed_) Resume();
   while (!bytes.empty()) {
     if ((!last_segment_ || RoomInLastSegment() <= 0) && !OpenSegment()) break;
-    const std::string_view part = bytes.substr(0, RoomInLastSegment());
+    // A part is kept or dropped whole, so beyond what is known to fit it is only one block.
+    constexpr int64_t kBlockBytes = 4096;
+    const std::string_view part = bytes.substr(0, std::min(RoomInLastSegment(), std::max(allowed_bytes_, kBlockBytes)));
     DropOldest(part.size());
     const size_t written = LeavesReserve(part.size()) ? WriteAll(last_segment_.get(), part) : 0;
     segments_.back().bytes += written;
